@@ -1,0 +1,1 @@
+//! The explore engine: searches the interleavings of a library's emulated machine code.

@@ -1,0 +1,126 @@
+//! The library functions that workloads call, and their arguments.
+
+use super::Object;
+
+numbered! {
+    /// A tested function, named by its C symbol.
+    pub enum Function {
+        MutexInit = "pthread_mutex_init",
+        MutexDestroy = "pthread_mutex_destroy",
+        MutexLock = "pthread_mutex_lock",
+        MutexTrylock = "pthread_mutex_trylock",
+        MutexTimedlock = "pthread_mutex_timedlock",
+        MutexUnlock = "pthread_mutex_unlock",
+        MutexattrInit = "pthread_mutexattr_init",
+        MutexattrDestroy = "pthread_mutexattr_destroy",
+        MutexattrSettype = "pthread_mutexattr_settype",
+        MutexattrSetrobust = "pthread_mutexattr_setrobust",
+        MutexattrSetprotocol = "pthread_mutexattr_setprotocol",
+        MutexattrSetpshared = "pthread_mutexattr_setpshared",
+        CondInit = "pthread_cond_init",
+        CondDestroy = "pthread_cond_destroy",
+        CondWait = "pthread_cond_wait",
+        CondTimedwait = "pthread_cond_timedwait",
+        CondSignal = "pthread_cond_signal",
+        CondBroadcast = "pthread_cond_broadcast",
+        RwlockInit = "pthread_rwlock_init",
+        RwlockDestroy = "pthread_rwlock_destroy",
+        RwlockRdlock = "pthread_rwlock_rdlock",
+        RwlockTryrdlock = "pthread_rwlock_tryrdlock",
+        RwlockTimedrdlock = "pthread_rwlock_timedrdlock",
+        RwlockWrlock = "pthread_rwlock_wrlock",
+        RwlockTrywrlock = "pthread_rwlock_trywrlock",
+        RwlockTimedwrlock = "pthread_rwlock_timedwrlock",
+        RwlockUnlock = "pthread_rwlock_unlock",
+        RwlockattrInit = "pthread_rwlockattr_init",
+        RwlockattrDestroy = "pthread_rwlockattr_destroy",
+        RwlockattrSetkind = "pthread_rwlockattr_setkind_np",
+        RwlockattrSetpshared = "pthread_rwlockattr_setpshared",
+        SpinInit = "pthread_spin_init",
+        SpinDestroy = "pthread_spin_destroy",
+        SpinLock = "pthread_spin_lock",
+        SpinTrylock = "pthread_spin_trylock",
+        SpinUnlock = "pthread_spin_unlock",
+        SemInit = "sem_init",
+        SemDestroy = "sem_destroy",
+        SemWait = "sem_wait",
+        SemTrywait = "sem_trywait",
+        SemTimedwait = "sem_timedwait",
+        SemPost = "sem_post",
+        BarrierInit = "pthread_barrier_init",
+        BarrierDestroy = "pthread_barrier_destroy",
+        BarrierWait = "pthread_barrier_wait",
+        Malloc = "malloc",
+        Free = "free",
+    }
+}
+
+impl Function {
+    /// Whether the function fails by returning -1 and setting `errno`.
+    pub const fn sets_errno(self) -> bool {
+        matches!(
+            self,
+            Self::SemInit
+                | Self::SemDestroy
+                | Self::SemWait
+                | Self::SemTrywait
+                | Self::SemTimedwait
+                | Self::SemPost
+        )
+    }
+
+    /// Whether the function waits for an event that another role announces, rather than for a lock.
+    pub const fn awaits_event(self) -> bool {
+        matches!(
+            self,
+            Self::CondWait | Self::CondTimedwait | Self::SemWait | Self::SemTimedwait | Self::BarrierWait
+        )
+    }
+}
+
+/// One argument of a library call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arg {
+    Int(i64),
+    /// The address of an object.
+    Object(Object),
+    /// The address of a `timespec` on the real-time clock.
+    Deadline(Deadline),
+}
+
+impl Arg {
+    pub const NULL: Self = Self::Int(0);
+}
+
+impl From<Object> for Arg {
+    fn from(object: Object) -> Self {
+        Self::Object(object)
+    }
+}
+
+/// When a timed call gives up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Deadline {
+    /// So far away that the call counts as blocked for good.
+    Distant,
+    /// So near that it may pass at any moment of the call.
+    Imminent,
+}
+
+/// What a call returned. The numbers are the same on every supported architecture.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Errno(pub i32);
+
+impl Errno {
+    pub const OK: Self = Self(0);
+    /// `PTHREAD_BARRIER_SERIAL_THREAD`.
+    pub const SERIAL: Self = Self(-1);
+    pub const INTERRUPTED: Self = Self(4);
+    pub const AGAIN: Self = Self(11);
+    pub const FAULT: Self = Self(14);
+    pub const BUSY: Self = Self(16);
+    pub const INVALID: Self = Self(22);
+    pub const NO_SUCH_FUNCTION: Self = Self(38);
+    pub const NOT_SUPPORTED: Self = Self(95);
+    pub const TIMED_OUT: Self = Self(110);
+}

@@ -1,0 +1,125 @@
+//! What a workload may do, in whichever world runs it.
+//!
+//! Roles share only words and object handles. They use no pointers, atomics, statics, clocks or
+//! values with `Drop`, so a world can see every interaction and can abandon a role at any point.
+
+mod function;
+mod object;
+mod violation;
+
+pub use function::{Arg, Deadline, Errno, Function};
+pub use object::{Object, ObjectSpec, Primitive, Storage};
+pub use violation::{Kind, Unsupported, Violation};
+
+/// A 64-bit cell that all roles of a round share. It holds zero when the round starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Word(pub u32);
+
+/// One thread of a round. Role 0 runs the workload's `round` and spawns the others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Role(pub u32);
+
+/// The most bytes that a spawned role may capture.
+pub const MAX_CAPTURE: usize = 48;
+
+/// One role's view of the place where a workload runs.
+pub trait World: Sized + 'static {
+    /// Whether this world searches interleavings. Its rounds must then be tiny.
+    const SEARCHES: bool;
+
+    /// The value of the workload's parameter number `index` in this round: the position of a
+    /// choice, or the number itself.
+    fn parameter(&self, index: usize) -> u64;
+
+    /// How many roles the round has, role 0 included.
+    fn roles(&self) -> u32;
+
+    /// A number below `choices`. This is a workload's only source of randomness.
+    fn choose(&self, choices: u32) -> u32;
+
+    /// Starts `role`. Only role 0 spawns, and it joins a role before spawning it again.
+    fn spawn(&self, role: Role, body: impl FnOnce(&Self) + Copy + Send + 'static);
+
+    /// Waits for the body of `role` to return.
+    fn join(&self, role: Role);
+
+    /// Waits until `role` is blocked inside a library call, and says whether it is. Gives up if the
+    /// role ends, waits on a word, or spins.
+    fn wait_asleep(&self, role: Role) -> bool;
+
+    /// Lets other roles run, after an attempt that cannot succeed until one of them has.
+    fn back_off(&self);
+
+    /// Reads a word. Word operations are sequentially consistent.
+    fn load(&self, word: Word) -> u64;
+
+    /// Writes a word.
+    fn store(&self, word: Word, value: u64);
+
+    /// Adds to a word, wrapping, and returns what it held before.
+    fn add(&self, word: Word, amount: i64) -> u64;
+
+    /// Waits until the word satisfies `ready`, and returns that value. Once true, `ready` must stay
+    /// true until the caller acts.
+    fn wait_until(&self, word: Word, ready: impl Fn(u64) -> bool + Copy + 'static) -> u64;
+
+    /// Reads a word that a tested lock protects. It adds no fence that could hide a missing one.
+    fn load_protected(&self, word: Word) -> u64 {
+        self.load(word)
+    }
+
+    /// Writes a word that a tested lock protects. Nobody may `wait_until` on such a word.
+    fn store_protected(&self, word: Word, value: u64) {
+        self.store(word, value);
+    }
+
+    /// Calls the library. A failure gives the error number, also for functions that report through
+    /// `errno`; an absent function gives `ENOSYS`.
+    fn call(&self, function: Function, args: &[Arg]) -> Errno;
+
+    /// As `call`, for a call after which another role may destroy the first argument, perhaps
+    /// before the call has returned. This is the call that stress aims at.
+    fn parting_call(&self, function: Function, args: &[Arg]) -> Errno {
+        self.call(function, args)
+    }
+
+    /// Runs `body` with fresh memory for an object. Afterwards it waits for parting calls on the
+    /// object to return, and checks the memory.
+    fn with_object<R>(&self, spec: ObjectSpec, body: impl FnOnce(Object) -> R) -> R;
+
+    /// Takes memory for an object from the library's `malloc`. Any role may `discard` it.
+    fn allocate(&self, primitive: Primitive, padding: u32) -> Object;
+
+    /// Ends an allocated object as `with_object` does, and frees it.
+    fn discard(&self, object: Object);
+
+    /// Declares that the object's destroy call has returned, so its memory belongs to the program
+    /// again. From here on, an access by a call that began earlier is late. If another role is still
+    /// inside a parting call on it, the round has reached its race.
+    fn retire(&self, object: Object);
+
+    /// Reads the 16-bit lane at `offset` of a live object.
+    fn peek(&self, object: Object, offset: u32) -> u16;
+
+    /// Writes the 16-bit lane at `offset` of a live object.
+    fn poke(&self, object: Object, offset: u32, value: u16);
+
+    /// Makes a harmless system call, which aborts any transaction that this role is in.
+    fn abort_transaction(&self);
+
+    /// Marks where a role is about to race with a parting call on `object`. A world that cannot pick
+    /// thread switches times the role here.
+    fn approach(&self, _object: Object) {}
+
+    /// Marks where a short delay makes contention likelier.
+    fn linger(&self) {}
+
+    /// Declares that this round did what the workload is for. A cell with no such round cannot pass.
+    fn reached(&self);
+
+    /// Counts one occurrence of the workload's observation number `index`.
+    fn observe(&self, index: usize);
+
+    /// Ends the round with a finding.
+    fn report(&self, violation: Violation) -> !;
+}

@@ -1,0 +1,44 @@
+//! The ways in which a round can end other than cleanly.
+
+use super::{Errno, Function};
+
+numbered! {
+    /// The class of a finding, named as in the records.
+    pub enum Kind {
+        WriteAfterDestroy = "write-after-destroy",
+        ReadAfterDestroy = "read-after-destroy",
+        LostWakeup = "lost-wakeup",
+        Exclusion = "exclusion",
+        Deadlock = "deadlock",
+        SlowProgress = "slow-progress",
+        HeapCorruption = "heap-corruption",
+        WrongResult = "wrong-result",
+        Misuse = "misuse",
+        Crash = "crash",
+        IllegalInstruction = "illegal-instruction",
+        UndefinedSymbol = "undefined-symbol",
+        StackSmash = "stack-smash",
+        Abort = "abort",
+        Hang = "hang",
+        ExitStatus = "exit-status",
+    }
+}
+
+/// A promise of POSIX that a workload saw broken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Violation {
+    pub kind: Kind,
+    /// The call to blame.
+    pub function: Function,
+    /// What went wrong, as the rest of a sentence that starts with the function's name.
+    pub complaint: &'static str,
+    pub expected: i64,
+    pub observed: i64,
+}
+
+/// The library declined an optional feature, so this choice of parameters cannot be tested.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Unsupported {
+    pub function: Function,
+    pub error: Errno,
+}
