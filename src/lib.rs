@@ -7,5 +7,6 @@ mod numbered;
 pub mod world;
 
 pub mod bisect;
+pub mod elf;
 pub mod explore;
 pub mod libc;

@@ -1,6 +1,15 @@
 //! C library builds: finding, identifying, storing and compiling them.
 
-use std::path::PathBuf;
+mod assemble;
+mod host;
+mod identify;
+mod locate;
+mod rooted;
+mod search_path;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
 
 numbered! {
     /// A supported processor architecture.
@@ -8,6 +17,36 @@ numbered! {
         X86_64 = "x86_64",
         Aarch64 = "aarch64",
         Ppc64le = "ppc64le",
+    }
+}
+
+impl Arch {
+    /// The architecture that this program was compiled for.
+    pub const HOST: Self = if cfg!(target_arch = "x86_64") {
+        Self::X86_64
+    } else if cfg!(target_arch = "aarch64") {
+        Self::Aarch64
+    } else if cfg!(all(target_arch = "powerpc64", target_endian = "little")) {
+        Self::Ppc64le
+    } else {
+        panic!("lockrattle runs on x86_64, aarch64 and ppc64le")
+    };
+
+    /// The first part of a GNU triplet.
+    pub const fn gnu_name(self) -> &'static str {
+        match self {
+            Self::Ppc64le => "powerpc64le",
+            _ => self.name(),
+        }
+    }
+
+    /// The name that programs ask for glibc's loader by.
+    pub const fn loader_name(self) -> &'static str {
+        match self {
+            Self::X86_64 => "ld-linux-x86-64.so.2",
+            Self::Aarch64 => "ld-linux-aarch64.so.1",
+            Self::Ppc64le => "ld64.so.2",
+        }
     }
 }
 
@@ -26,6 +65,8 @@ pub struct Libc {
     pub name: String,
     pub flavour: Flavour,
     pub version: String,
+    /// The vendor's name for this build, such as `Debian GLIBC 2.36-9+deb12u14`.
+    pub release: Option<String>,
     pub arch: Arch,
     /// A hash of the loader and the libraries.
     pub id: String,
@@ -34,8 +75,46 @@ pub struct Libc {
     /// The dynamic loader. Links are resolved inside the build's own root, here and below.
     pub loader: PathBuf,
     /// Each library of the build that a threaded program needs, by the name it is asked for
-    /// (`libc.so.6`, `libpthread.so.0`, `libdl.so.2`, and others if present).
+    /// (`libc.so.6`, `libpthread.so.0`, `libdl.so.2`, and others if present). The main library is first.
+    /// musl has only `libc.so`, which is also its loader.
     pub libraries: Vec<(String, PathBuf)>,
     /// Folders for the loader's `--library-path`.
     pub search_path: Vec<PathBuf>,
+}
+
+impl Libc {
+    /// The library that this machine's own programs use.
+    pub fn host() -> Result<Self> {
+        host::find()
+    }
+
+    /// The build in a folder, sysroot or glibc build tree, used in place.
+    pub fn locate(dir: impl AsRef<Path>) -> Result<Self> {
+        locate::one(dir.as_ref())
+    }
+
+    /// The file that serves `name`, such as `libpthread.so.0`.
+    pub fn library(&self, name: &str) -> Option<&Path> {
+        self.libraries.iter().find(|(known, _)| known == name).map(|(_, path)| path.as_path())
+    }
+
+    pub fn main_library(&self) -> &Path {
+        &self.libraries[0].1
+    }
+
+    /// For people: `glibc 2.36 x86_64`.
+    pub fn describe(&self) -> String {
+        format!("{} {} {}", self.flavour, self.version, self.arch)
+    }
+}
+
+/// The builds that one value of `--libc` stands for.
+pub fn resolve(spec: &str) -> Result<Vec<Libc>> {
+    if spec == "host" {
+        return Ok(vec![Libc::host()?]);
+    }
+    if Path::new(spec).exists() || spec.contains('/') {
+        return Ok(vec![Libc::locate(spec)?]);
+    }
+    bail!("no libc is called `{spec}`; the nearest is `host`")
 }

@@ -1,0 +1,154 @@
+//! What the rest of the program needs to know about ELF files.
+
+use std::fmt;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use object::read::elf::ElfFile64;
+use object::{LittleEndian, Object, ObjectKind, ObjectSegment, ObjectSymbol, SymbolKind};
+
+use crate::libc::Arch;
+
+/// Every supported architecture is 64-bit and little-endian.
+pub type File<'data> = ElfFile64<'data, LittleEndian>;
+
+pub const MAGIC: &[u8; 4] = b"\x7fELF";
+
+/// The error for a sound ELF file of an architecture that cannot be tested.
+#[derive(Debug)]
+pub struct Unsupported(String);
+
+impl fmt::Display for Unsupported {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "it is for {}; the supported architectures are {}", self.0, Arch::NAMES.join(", "))
+    }
+}
+
+impl std::error::Error for Unsupported {}
+
+/// The architecture named in the header at the start of `bytes`.
+pub fn header_arch(bytes: &[u8]) -> Result<Arch> {
+    ensure!(!bytes.is_empty(), "it is empty");
+    ensure!(bytes.starts_with(MAGIC), "it is not an ELF file");
+    ensure!(bytes.len() >= 20, "it is truncated inside its ELF header");
+    let (wide, little) = (bytes[4] == 2, bytes[5] == 1);
+    let machine = [bytes[18], bytes[19]];
+    let machine = if little { u16::from_le_bytes(machine) } else { u16::from_be_bytes(machine) };
+    let other = match (machine, wide, little) {
+        (62, true, true) => return Ok(Arch::X86_64),
+        (183, true, true) => return Ok(Arch::Aarch64),
+        (21, true, true) => return Ok(Arch::Ppc64le),
+        (3, ..) => "32-bit x86".into(),
+        (62, ..) => "x32".into(),
+        (40, ..) => "32-bit Arm".into(),
+        (20, ..) => "32-bit PowerPC".into(),
+        (21, ..) => "big-endian ppc64".into(),
+        (22, ..) => "s390".into(),
+        (243, ..) => "RISC-V".into(),
+        _ => format!("ELF machine {machine}"),
+    };
+    Err(Unsupported(other).into())
+}
+
+/// Parses a whole shared object. The error completes the sentence "cannot use FILE: ...".
+pub fn parse_shared_object(bytes: &[u8]) -> Result<(Arch, File<'_>)> {
+    let arch = header_arch(bytes)?;
+    let file = File::parse(bytes).context("it is truncated or damaged")?;
+    ensure!(file.kind() == ObjectKind::Dynamic, "it is an ELF file, but not a shared object");
+    let needed = file.segments().map(|s| s.file_range().0.saturating_add(s.file_range().1)).max();
+    match needed {
+        Some(needed) if needed <= bytes.len() as u64 => Ok((arch, file)),
+        Some(needed) => bail!("it is truncated: {} bytes of at least {needed}", bytes.len()),
+        None => bail!("it is damaged: it has nothing to load"),
+    }
+}
+
+/// Reads a regular file, where a plain read would hang on a pipe or never end on a device.
+pub fn read(path: &Path) -> Result<Vec<u8>> {
+    let cannot = || format!("cannot read {}", path.display());
+    ensure!(fs::metadata(path).with_context(cannot)?.is_file(), "{} is not a file", path.display());
+    fs::read(path).with_context(cannot)
+}
+
+/// The architecture of the shared object at `path`, or why it is none.
+pub fn arch_of(path: &Path) -> Result<Arch> {
+    let bytes = read(path)?;
+    Ok(parse_shared_object(&bytes).with_context(|| format!("cannot use {}", path.display()))?.0)
+}
+
+/// Where, under a root, the debug file with this build ID belongs.
+pub fn debug_path(build_id: &[u8]) -> Option<PathBuf> {
+    let (first, rest) = build_id.split_first()?;
+    let rest: String = rest.iter().map(|byte| format!("{byte:02x}")).collect();
+    Some(format!("usr/lib/debug/.build-id/{first:02x}/{rest}.debug").into())
+}
+
+/// The GNU build ID of an ELF file, which its debug file shares.
+pub fn build_id(bytes: &[u8]) -> Option<&[u8]> {
+    File::parse(bytes).ok()?.build_id().ok()?
+}
+
+#[derive(Clone, Debug)]
+struct Function {
+    start: u64,
+    size: u64,
+    name: String,
+}
+
+/// The functions of one ELF file. Addresses are the file's own: a run-time address less the load bias.
+#[derive(Clone, Debug, Default)]
+pub struct Symbols {
+    /// Sorted by start, with one name for each.
+    functions: Vec<Function>,
+}
+
+impl Symbols {
+    /// Reads the symbol tables of `path`, and of its debug file if a folder above it holds one.
+    pub fn load(path: &Path) -> Result<Self> {
+        let bytes = read(path)?;
+        let debug = build_id(&bytes).and_then(debug_path).and_then(|debug| {
+            fs::canonicalize(path).ok()?.ancestors().find_map(|root| fs::read(root.join(&debug)).ok())
+        });
+        Self::from_files(&bytes, debug.as_deref()).with_context(|| format!("cannot use {}", path.display()))
+    }
+
+    /// Reads the symbol tables of a file that is already in memory.
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
+        Self::from_files(bytes, None)
+    }
+
+    fn from_files(bytes: &[u8], debug: Option<&[u8]>) -> Result<Self> {
+        header_arch(bytes)?;
+        let file = File::parse(bytes).context("it is truncated or damaged")?;
+        // A damaged debug file costs only its names.
+        let debug = debug.and_then(|bytes| File::parse(bytes).ok());
+        let exported = file.dynamic_symbols().map(|symbol| (symbol, false));
+        let internal = file.symbols().chain(debug.iter().flat_map(|debug| debug.symbols()));
+        let mut found: Vec<_> = exported
+            .chain(internal.map(|symbol| (symbol, true)))
+            .filter(|(symbol, _)| symbol.kind() == SymbolKind::Text && !symbol.is_undefined())
+            .filter(|(symbol, _)| symbol.size() > 0)
+            .filter_map(|(symbol, internal)| {
+                let name = symbol.name().ok()?.split('@').next()?;
+                let name = name.strip_prefix("__GI_").unwrap_or(name);
+                // Among aliases, the one that a programmer would write sorts first.
+                let underscores = name.len() - name.trim_start_matches('_').len();
+                Some((symbol.address(), internal, underscores, name.len(), name, symbol.size()))
+            })
+            .collect();
+        found.sort_unstable();
+        found.dedup_by_key(|function| function.0);
+        let function =
+            |(start, _, _, _, name, size): (_, _, _, _, &str, _)| Function { start, size, name: name.into() };
+        Ok(Self { functions: found.into_iter().map(function).collect() })
+    }
+
+    /// The function that holds `address`, and the offset into it. Never a mere neighbour.
+    pub fn locate(&self, address: u64) -> Option<(&str, u64)> {
+        let after = self.functions.partition_point(|function| function.start <= address);
+        let function = &self.functions[after.checked_sub(1)?];
+        let offset = address - function.start;
+        (offset < function.size).then_some((function.name.as_str(), offset))
+    }
+}

@@ -1,0 +1,73 @@
+//! The C library that this machine's own programs use.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use object::read::ReadCache;
+use object::read::elf::{FileHeader, ProgramHeader};
+use object::{LittleEndian, elf::FileHeader64};
+
+use super::assemble::{self, LIBC};
+use super::locate::{Candidate, LIBRARY_FOLDERS};
+use super::{Arch, Libc, search_path};
+
+/// Asks the shell rather than this program, which may be linked statically. Lists no folder: a host's
+/// library folder holds thousands of names, and this is on the way to every first finding.
+pub(super) fn find() -> Result<Libc> {
+    let arch = Arch::HOST;
+    let usual = LIBRARY_FOLDERS.iter().map(|libs| Path::new("/").join(libs).join(arch.loader_name()));
+    let musl = PathBuf::from(format!("/lib/ld-musl-{}.so.1", arch.gnu_name()));
+    let loader = (interpreter(Path::new("/bin/sh")).into_iter().chain(usual).chain([musl]))
+        .find(|loader| loader.exists())
+        .context("this machine has no dynamic loader in a usual place; name a library with --libc")?;
+
+    let is_musl = loader.file_name().is_some_and(|name| name.to_string_lossy().starts_with("ld-musl-"));
+    let path = if is_musl { loader } else { glibc_beside(&fs::canonicalize(&loader)?)? };
+    let mut libc = assemble::build(&Candidate { root: "/".into(), path }, "host".into())?;
+    if let Some(tuned) = tuned_copy_in_use(libc.main_library()) {
+        libc = with_tuned_copy(libc, tuned)?;
+    }
+    Ok(libc)
+}
+
+fn interpreter(program: &Path) -> Option<PathBuf> {
+    let data = ReadCache::new(fs::File::open(program).ok()?);
+    let segments =
+        FileHeader64::<LittleEndian>::parse(&data).ok()?.program_headers(LittleEndian, &data).ok()?;
+    let path = segments.iter().find_map(|segment| segment.interpreter(LittleEndian, &data).ok()?)?;
+    Some(str::from_utf8(path).ok()?.into())
+}
+
+fn glibc_beside(loader: &Path) -> Result<PathBuf> {
+    let multiarch = format!("/usr/lib/{}-linux-gnu", Arch::HOST.gnu_name());
+    let folders =
+        loader.parent().into_iter().chain([multiarch.as_str(), "/usr/lib64", "/lib64"].map(Path::new));
+    folders.map(|folder| folder.join(LIBC)).find(|path| path.exists()).with_context(|| {
+        format!("found no {LIBC} for this machine's loader, {}; name a library with --libc", loader.display())
+    })
+}
+
+/// POWER distributions ship copies tuned for each CPU below the plain one. The loader has chosen for us.
+fn tuned_copy_in_use(plain: &Path) -> Option<PathBuf> {
+    let maps = fs::read_to_string("/proc/self/maps").ok()?;
+    let mut mapped = maps.lines().filter_map(|line| Some(Path::new(&line[line.find('/')?..])));
+    let folder = plain.parent()?;
+    let tuned =
+        |path: &&Path| *path != plain && path.starts_with(folder) && path.file_name() == plain.file_name();
+    mapped.find(tuned).map(PathBuf::from)
+}
+
+fn with_tuned_copy(plain: Libc, path: PathBuf) -> Result<Libc> {
+    // A tuned folder that lacks a library which the tests need is not a build of its own.
+    let Ok(mut tuned) = assemble::build(&Candidate { root: "/".into(), path }, plain.name.clone()) else {
+        return Ok(plain);
+    };
+    for (name, path) in plain.libraries {
+        if tuned.library(&name).is_none() {
+            tuned.libraries.push((name, path));
+        }
+    }
+    tuned.search_path = search_path::for_build(&tuned)?;
+    Ok(tuned)
+}

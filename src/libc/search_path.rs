@@ -1,0 +1,68 @@
+//! Makes sure that a loader which searches by name finds exactly the files of the build.
+
+use std::fs::{self, DirBuilder};
+use std::io::ErrorKind;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::Libc;
+use super::assemble::{LIBDL, LIBPTHREAD};
+
+/// Subfolders in which a loader prefers a copy that is tuned for the CPU.
+const TUNED: [&str; 8] =
+    ["glibc-hwcaps", "tls", "haswell", "atomics", "power7", "power8", "power9", "power10"];
+
+/// The build's own folders where they will do, and otherwise a folder of links to its files.
+pub(super) fn for_build(libc: &Libc) -> Result<Vec<PathBuf>> {
+    let mut wanted: Vec<(&str, &Path)> =
+        libc.libraries.iter().map(|(name, path)| (name.as_str(), path.as_path())).collect();
+    // Since 2.34 these are empty, and a build tree may lack them. The host's must not stand in.
+    let absent = [LIBPTHREAD, LIBDL].into_iter().filter(|name| libc.library(name).is_none());
+    wanted.extend(absent.map(|name| (name, libc.main_library())));
+
+    let mut folders: Vec<PathBuf> = Vec::new();
+    for folder in wanted.iter().filter_map(|(_, path)| path.parent()) {
+        if !folders.iter().any(|seen| seen == folder) && !confuses_loader(folder) {
+            folders.push(folder.into());
+        }
+    }
+    let leads_to = |&(name, path): &(&str, &Path)| {
+        let first = folders.iter().find_map(|folder| fs::metadata(folder.join(name)).ok());
+        first.zip(fs::metadata(path).ok()).is_some_and(|(a, b)| (a.dev(), a.ino()) == (b.dev(), b.ino()))
+    };
+    let tuned = folders.first().is_some_and(|folder| TUNED.iter().any(|name| folder.join(name).is_dir()));
+    if tuned || !wanted.iter().all(leads_to) {
+        folders.insert(0, link_folder(&wanted).context("cannot make a folder of links to the libraries")?);
+    }
+    Ok(folders)
+}
+
+/// The loader splits its path at `:` and `;`, and expands `$`.
+fn confuses_loader(folder: &Path) -> bool {
+    folder.as_os_str().as_bytes().iter().any(|byte| b":;$".contains(byte))
+}
+
+/// The folder is named after its contents, so runs share it and none has to remove it.
+fn link_folder(links: &[(&str, &Path)]) -> Result<PathBuf> {
+    // SAFETY: geteuid has no preconditions.
+    let user = unsafe { libc::geteuid() };
+    let base = std::env::temp_dir().join(format!("lockrattle-links-{user}"));
+    let folder = base.join(format!("{:016x}", xxh3_64(format!("{links:?}").as_bytes())));
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(&folder)
+        .with_context(|| base.display().to_string())?;
+    ensure!(fs::symlink_metadata(&base)?.uid() == user, "{} belongs to another user", base.display());
+    for (name, path) in links {
+        match symlink(path, folder.join(name)) {
+            Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error.into()),
+            _ => {}
+        }
+    }
+    Ok(folder)
+}
