@@ -3,10 +3,25 @@
 #[macro_use]
 #[path = "../stress/numbered.rs"]
 mod numbered;
+#[path = "../stress/tuning.rs"]
+pub mod tuning;
+#[path = "../stress/workloads/mod.rs"]
+pub mod workloads;
 #[path = "../stress/world/mod.rs"]
 pub mod world;
 
 pub mod bisect;
+pub mod cli;
+pub mod clock;
 pub mod elf;
+pub mod engine;
 pub mod explore;
+pub mod host;
+pub mod layout;
 pub mod libc;
+pub mod plan;
+pub mod record;
+pub mod report;
+pub mod run;
+pub mod stress;
+pub mod suggest;

@@ -1,0 +1,69 @@
+//! Compiles the programs in `stress/` that the binary embeds.
+//!
+//! They must run on every libc, so they link against stubs whose symbols carry no version. `rustc` is
+//! called directly because `cargo package` leaves out any folder with a manifest of its own.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+/// libpthread comes before libc: before glibc 2.34, libc's own mutex functions only forward.
+const NEEDED: [&str; 3] = ["libpthread.so.0", "libdl.so.2", "libc.so.6"];
+
+fn main() {
+    println!("cargo::rerun-if-changed=stress");
+    println!("cargo::rerun-if-env-changed=RUSTC_WORKSPACE_WRAPPER");
+    let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
+    let stubs = NEEDED.map(|soname| build_stub(&out, soname));
+
+    let mut programs = vec![("bin", PathBuf::from("stress/worker/main.rs"), out.join("worker"))];
+    for entry in fs::read_dir("stress/models").expect("stress/models is readable") {
+        let source = entry.expect("stress/models is readable").path();
+        let name = source.file_stem().unwrap_or_default().to_string_lossy().replace('_', "-");
+        programs.push(("cdylib", source, out.join(format!("{name}.so"))));
+    }
+    std::thread::scope(|scope| {
+        for (crate_type, source, output) in programs.iter().filter(|(_, source, _)| source.exists()) {
+            let mut command = rustc(crate_type, source, output);
+            command.arg("-Clink-arg=-Wl,--no-as-needed,-z,now,-z,defs");
+            command.args(stubs.iter().map(|stub| format!("-Clink-arg={}", stub.display())));
+            scope.spawn(|| run(command));
+        }
+    });
+}
+
+fn build_stub(out: &Path, soname: &str) -> PathBuf {
+    let stub = out.join(format!("stub-{soname}"));
+    let mut command = rustc("cdylib", Path::new("stress/stub.rs"), &stub);
+    command.arg(format!("-Clink-arg=-Wl,-soname,{soname}"));
+    run(command);
+    stub
+}
+
+fn rustc(crate_type: &str, source: &Path, output: &Path) -> Command {
+    let rustc = env::var_os("RUSTC").expect("cargo sets RUSTC");
+    // Without the wrapper, clippy would silently skip this code.
+    let mut command = match env::var_os("RUSTC_WORKSPACE_WRAPPER").filter(|wrapper| !wrapper.is_empty()) {
+        Some(wrapper) => {
+            let mut command = Command::new(wrapper);
+            command.arg(rustc).arg("-Wclippy::undocumented_unsafe_blocks");
+            command
+        }
+        None => Command::new(rustc),
+    };
+    command.args(["--edition=2024", "--crate-type", crate_type, "--target"]);
+    command.arg(env::var_os("TARGET").expect("cargo sets TARGET"));
+    command.args(["-Cpanic=abort", "-Clto=fat", "-Copt-level=3", "-Ccodegen-units=1", "-Cstrip=debuginfo"]);
+    if let Some(linker) = env::var_os("RUSTC_LINKER") {
+        command.arg(format!("-Clinker={}", linker.to_string_lossy()));
+    }
+    command.arg(source).arg("-o").arg(output);
+    command
+}
+
+fn run(mut command: Command) {
+    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    let messages = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success(), "{command:?} failed:\n{messages}");
+    messages.lines().for_each(|line| println!("cargo::warning={line}"));
+}

@@ -1,0 +1,39 @@
+//! `lockrattle list`.
+
+use crate::plan::{Model, Rotation, value_name};
+use crate::tuning;
+use crate::workloads::{self, Group, Parameter, Values};
+
+pub fn describe() -> String {
+    let mut lines = Vec::new();
+    for group in Group::ALL {
+        let mut members = workloads::ALL.iter().filter(|workload| workload.group == *group).peekable();
+        if members.peek().is_some() {
+            lines.push(format!("Workloads in `{group}` and `all`:"));
+        }
+        for workload in members {
+            lines.push(format!("  {:<18}{}", workload.name, workload.summary));
+            lines.extend(workload.parameters.iter().map(describe_parameter));
+        }
+    }
+    lines.push("\nParameters that stress adds (the last two wherever a destroy races with a call):".into());
+    lines.extend(tuning::PARAMETERS.iter().map(describe_parameter));
+    lines.push(
+        "\nFix a parameter with --set NAME=VALUE; otherwise the values shown rotate inside a cell.".into(),
+    );
+    lines.push(
+        "\nModels, for --preload model:NAME. They are our own small preloads, not real libraries:".into(),
+    );
+    lines.extend(Model::all().iter().map(|model| format!("  {:<20}{}", model.name, model.summary)));
+    lines.join("\n")
+}
+
+fn describe_parameter(parameter: &'static Parameter) -> String {
+    let name = |value| value_name(parameter, value);
+    let values: Vec<String> = Rotation::new(parameter, None).values.into_iter().map(name).collect();
+    let range = match parameter.values {
+        Values::Choice(_) => String::new(),
+        Values::Number { least, most, .. } => format!("; any from {} to {}", name(least), name(most)),
+    };
+    format!("      {}={}  ({}{range})", parameter.name, values.join(","), parameter.help)
+}

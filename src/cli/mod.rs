@@ -1,0 +1,63 @@
+//! The command line. Only this layer prints.
+
+mod console;
+mod host;
+mod list;
+mod run;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::record::exit;
+use crate::report::text::printable;
+
+/// Finds races in the locks of a C library, as compiled and shipped.
+#[derive(Parser)]
+#[command(
+    version,
+    max_term_width = 110,
+    after_help = "Example:\n  lockrattle run    # test this machine's libc"
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(Box<run::RunCommand>),
+    /// Lists the workloads, their parameters, and the models
+    #[command(after_help = "Example:\n  lockrattle list")]
+    List,
+    /// Shows this machine's CPU, SMT, HTM and libc, and what can be tested here
+    #[command(after_help = "Example:\n  lockrattle host")]
+    Host,
+}
+
+/// Runs the command in this process's arguments.
+pub fn main() -> ExitCode {
+    let status = match Cli::parse().command {
+        Command::Run(command) => command.execute(),
+        Command::List => print(&list::describe()),
+        Command::Host => print(&host::describe()),
+    };
+    ExitCode::from(status.unwrap_or_else(|error| {
+        warn(&format!("error: {error:#}"));
+        exit::BAD_INPUT
+    }))
+}
+
+/// Prints a command's whole answer. A reader that has seen enough, such as `head`, is no error.
+fn print(text: &str) -> anyhow::Result<u8> {
+    match writeln!(std::io::stdout(), "{}", printable(text)) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(exit::CLEAN),
+    }
+}
+
+fn warn(text: &str) {
+    // With standard error gone there is nowhere left to complain.
+    let _ = writeln!(std::io::stderr(), "{}", printable(text));
+}

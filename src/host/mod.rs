@@ -1,0 +1,71 @@
+//! The machine that the harness runs on. Everything here only reads; SMT is never switched.
+
+mod placement;
+mod quota;
+mod topology;
+
+pub use topology::{Cpu, Topology};
+
+use std::fs;
+use std::path::Path;
+
+use crate::record::HostInfo;
+
+/// This machine, as far as this process may use it.
+#[derive(Clone, Debug)]
+pub struct Host {
+    pub topology: Topology,
+    pub info: HostInfo,
+}
+
+impl Host {
+    pub fn detect() -> Self {
+        let allowed: Vec<usize> =
+            core_affinity::get_core_ids().unwrap_or_default().iter().map(|cpu| cpu.id).collect();
+        let topology = Topology::read(Path::new("/"), &allowed);
+        let info = HostInfo {
+            name: read_line("/proc/sys/kernel/hostname").unwrap_or_default(),
+            kernel: read_line("/proc/sys/kernel/osrelease").unwrap_or_default(),
+            arch: crate::libc::Arch::HOST.name().into(),
+            cpu: cpu_model().unwrap_or_else(|| "unknown CPU".into()),
+            cpus: topology.cpus.len(),
+            cpu_quota: topology.quota,
+            cores: topology.cores().len(),
+            sockets: topology.sockets().len(),
+            smt: topology.smt,
+            threads_per_core: topology.threads_per_core,
+            htm: has_htm(),
+        };
+        Self { topology, info }
+    }
+}
+
+fn read_line(path: impl AsRef<Path>) -> Option<String> {
+    Some(fs::read_to_string(path).ok()?.trim().to_owned())
+}
+
+/// Reads only as far as the first CPU: the whole file takes long to produce on a large machine.
+fn cpu_model() -> Option<String> {
+    use std::io::BufRead;
+    let lines = std::io::BufReader::new(fs::File::open("/proc/cpuinfo").ok()?).lines();
+    lines.map_while(Result::ok).find_map(|line| {
+        let (key, value) = line.split_once(':')?;
+        match key.trim() {
+            "model name" | "cpu" => Some(value.trim().to_owned()),
+            "CPU part" => Some(format!("Arm part {}", value.trim())),
+            _ => None,
+        }
+    })
+}
+
+#[cfg(target_arch = "x86_64")]
+fn has_htm() -> bool {
+    std::arch::is_x86_feature_detected!("rtm")
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn has_htm() -> bool {
+    const PPC_FEATURE2_HTM: libc::c_ulong = 0x4000_0000;
+    // SAFETY: getauxval takes any key.
+    cfg!(target_arch = "powerpc64") && unsafe { libc::getauxval(libc::AT_HWCAP2) } & PPC_FEATURE2_HTM != 0
+}

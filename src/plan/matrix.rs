@@ -1,0 +1,218 @@
+//! The matrix options, and their expansion into cells.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+
+use super::{Cell, Preload, parameters_of, parse_value};
+use crate::libc::{self, Arch, Libc};
+use crate::record::{Elision, Engine, HostInfo, Placement};
+use crate::suggest::Unknown;
+use crate::workloads::{self, Group, Parameter};
+
+const MAX_THREADS: i64 = 4096;
+const MAX_CELLS: usize = 100_000;
+
+/// What to run. Each option with several values is an axis.
+#[derive(Args, Clone, Debug, Default)]
+pub struct Matrix {
+    /// Workloads, or the groups core, regressions and all [default: core]
+    #[arg(value_name = "WORKLOAD")]
+    pub workloads: Vec<String>,
+    /// host, or a directory, sysroot or glibc build tree [default: host]
+    #[arg(long, help_heading = AXES)]
+    pub libc: Vec<String>,
+    /// none, FILE[:FILE…] or model:NAME [default: none]
+    #[arg(long, help_heading = AXES)]
+    pub preload: Vec<String>,
+    /// stress or explore [default: each that can run the cell]
+    #[arg(long, value_delimiter = ',', help_heading = AXES)]
+    pub engine: Vec<Engine>,
+    /// any, same-cpu, smt-siblings, separate-cores or separate-sockets [default: any]
+    #[arg(long, value_delimiter = ',', help_heading = AXES)]
+    pub placement: Vec<Placement>,
+    /// Thread counts, such as 2,8,64 [default: the workload's own]
+    #[arg(long, value_name = "N", value_delimiter = ',', help_heading = AXES,
+          value_parser = clap::value_parser!(u32).range(1..=MAX_THREADS))]
+    pub threads: Vec<u32>,
+    /// Fixes a parameter, as in storage=stack,heap; the others rotate inside each cell
+    #[arg(long, value_name = "NAME=VALUES", help_heading = AXES)]
+    pub set: Vec<String>,
+    /// on or off [default: both, where the library and the CPU have it]
+    #[arg(long, value_delimiter = ',', help_heading = AXES)]
+    pub elision: Vec<Elision>,
+    /// An environment variable; giving one name twice makes an axis
+    #[arg(long, value_name = "NAME=VALUE", help_heading = AXES)]
+    pub env: Vec<String>,
+}
+
+const AXES: &str = "Matrix (repeat an option to add a value to its axis)";
+
+/// The values given for each name.
+type Assignments<'a> = BTreeMap<&'a str, Vec<&'a str>>;
+
+impl Matrix {
+    /// Every distinct cell, explore's first.
+    pub fn expand(&self, host: &HostInfo) -> Result<Vec<Cell>> {
+        let selected = self.selected_workloads()?;
+        let settings = self.settings(&selected)?;
+        let environment = self.environment()?;
+        let preloads =
+            self.preload.iter().map(|text| Preload::parse_list(text)).collect::<Result<Vec<_>>>()?;
+
+        let mut cells = Vec::new();
+        for libc in self.libraries()? {
+            for &workload in &selected {
+                let engines = if self.engine.is_empty() { able_engines(&libc) } else { self.engine.clone() };
+                cells
+                    .extend(engines.into_iter().map(|engine| Cell::new(workload, engine, Arc::clone(&libc))));
+            }
+        }
+        cells = multiply(cells, |_| preloads.clone(), |cell, preload| cell.preload = preload)?;
+        for (name, texts) in &settings {
+            let values = |cell: &Cell| {
+                let parameters =
+                    parameters_of(cell.workload(), cell.engine).filter(|parameter| parameter.name == *name);
+                parameters.flat_map(|parameter| understood_values(parameter, texts)).collect()
+            };
+            cells = multiply(cells, values, |cell, (name, value)| _ = cell.fixed.insert(name, value))?;
+        }
+        let placements =
+            |cell: &Cell| if cell.engine == Engine::Explore { Vec::new() } else { self.placement.clone() };
+        cells = multiply(cells, placements, |cell, placement| cell.placement = placement)?;
+        cells = multiply(cells, |_| self.threads.clone(), |cell, threads| cell.threads = threads)?;
+        cells = multiply(cells, |cell| self.elisions(cell, host), |cell, elision| cell.elision = elision)?;
+        for (&name, values) in &environment {
+            cells = multiply(
+                cells,
+                |_| values.clone(),
+                |cell, value| _ = cell.env.insert(name.into(), value.into()),
+            )?;
+        }
+
+        let mut keys = HashSet::new();
+        cells.retain(|cell| keys.insert(cell.key()));
+        cells.sort_by_key(|cell| cell.engine);
+        Ok(cells)
+    }
+
+    fn selected_workloads(&self) -> Result<Vec<usize>> {
+        let default = [Group::Core.name().to_owned()];
+        let mut selected = Vec::new();
+        for name in if self.workloads.is_empty() { &default[..] } else { &self.workloads } {
+            let before = selected.len();
+            selected.extend((0..workloads::ALL.len()).filter(|&index| {
+                let workload = workloads::ALL[index];
+                [workload.name, workload.group.name(), "all"].contains(&name.as_str())
+            }));
+            if selected.len() == before {
+                let names = workloads::ALL.iter().map(|workload| workload.name);
+                let groups =
+                    Group::ALL.iter().filter(|group| workloads::ALL.iter().any(|w| w.group == **group));
+                bail!(Unknown::new(
+                    "workload",
+                    name,
+                    names.chain(groups.map(|group| group.name())).chain(["all"])
+                ));
+            }
+        }
+        Ok(selected)
+    }
+
+    fn libraries(&self) -> Result<Vec<Arc<Libc>>> {
+        let default = ["host".to_owned()];
+        let mut libraries = Vec::new();
+        for spec in if self.libc.is_empty() { &default[..] } else { &self.libc } {
+            libraries.extend(libc::resolve(spec)?.into_iter().map(Arc::new));
+        }
+        Ok(libraries)
+    }
+
+    /// Each name and each value must mean something to at least one selected workload.
+    fn settings(&self, selected: &[usize]) -> Result<Assignments<'_>> {
+        let known: Vec<&Parameter> =
+            selected.iter().flat_map(|&index| parameters_of(workloads::ALL[index], Engine::Stress)).collect();
+        let mut settings = Assignments::new();
+        for setting in &self.set {
+            let (name, values) = setting
+                .split_once('=')
+                .with_context(|| format!("--set {setting:?} must be NAME=VALUE, as in storage=stack"))?;
+            let name = name.trim();
+            let named: Vec<&Parameter> =
+                known.iter().copied().filter(|parameter| parameter.name == name).collect();
+            if named.is_empty() {
+                let names: std::collections::BTreeSet<_> =
+                    known.iter().map(|parameter| parameter.name).collect();
+                bail!(Unknown::new("parameter", name, names));
+            }
+            for value in values.split(',').map(str::trim) {
+                if named.iter().all(|parameter| parse_value(parameter, value).is_err()) {
+                    parse_value(named[0], value)?;
+                }
+                settings.entry(name).or_default().push(value);
+            }
+        }
+        Ok(settings)
+    }
+
+    fn environment(&self) -> Result<Assignments<'_>> {
+        let mut environment = Assignments::new();
+        for variable in &self.env {
+            let (name, value) = variable
+                .split_once('=')
+                .filter(|(name, _)| !name.is_empty())
+                .with_context(|| format!("--env {variable:?} must be NAME=VALUE"))?;
+            ensure!(
+                name != "LD_PRELOAD",
+                "use --preload instead of --env LD_PRELOAD, so that its loading is checked"
+            );
+            environment.entry(name).or_default().push(value);
+        }
+        Ok(environment)
+    }
+
+    fn elisions(&self, cell: &Cell, host: &HostInfo) -> Vec<Elision> {
+        let cpu_has_it =
+            if cell.engine == Engine::Explore { cell.libc.arch != Arch::Aarch64 } else { host.htm };
+        match self.elision.is_empty() && cell.libc.has_elision && cpu_has_it {
+            true => Elision::ALL.to_vec(),
+            false => self.elision.clone(),
+        }
+    }
+}
+
+fn able_engines(_libc: &Libc) -> Vec<Engine> {
+    vec![Engine::Stress]
+}
+
+fn understood_values(parameter: &'static Parameter, texts: &[&str]) -> Vec<(&'static str, u64)> {
+    texts.iter().filter_map(|text| Some((parameter.name, parse_value(parameter, text).ok()?))).collect()
+}
+
+/// Replaces each cell by one for each of its values on an axis. A cell with none there stays as it is.
+fn multiply<T>(
+    cells: Vec<Cell>,
+    values: impl Fn(&Cell) -> Vec<T>,
+    apply: impl Fn(&mut Cell, T),
+) -> Result<Vec<Cell>> {
+    let mut product = Vec::with_capacity(cells.len());
+    for cell in cells {
+        let values = values(&cell);
+        if values.is_empty() {
+            product.push(cell);
+            continue;
+        }
+        for value in values {
+            let mut variant = cell.clone();
+            apply(&mut variant, value);
+            product.push(variant);
+        }
+        ensure!(
+            product.len() <= MAX_CELLS,
+            "the matrix has more than {MAX_CELLS} cells; drop an axis or some values"
+        );
+    }
+    Ok(product)
+}

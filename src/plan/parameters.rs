@@ -1,0 +1,72 @@
+//! Parameters as users write them and as rounds see them.
+
+use anyhow::{Result, bail};
+
+use crate::record::Engine;
+use crate::workloads::{Parameter, Values, Workload};
+use crate::{suggest, tuning};
+
+/// The parameters of a workload on an engine: the workload's own first.
+pub fn parameters_of(
+    workload: &'static Workload,
+    engine: Engine,
+) -> impl Iterator<Item = &'static Parameter> {
+    let tuning = match engine {
+        Engine::Stress => tuning::parameters(workload),
+        _ => &[],
+    };
+    workload.parameters.iter().chain(tuning)
+}
+
+/// The values that one parameter takes within a cell.
+#[derive(Clone, Debug)]
+pub struct Rotation {
+    pub parameter: &'static Parameter,
+    pub values: Vec<u64>,
+}
+
+impl Rotation {
+    pub fn new(parameter: &'static Parameter, fixed: Option<u64>) -> Self {
+        let values = match (fixed, &parameter.values) {
+            (Some(value), _) => vec![value],
+            (None, Values::Choice(names)) => (0..names.len() as u64).collect(),
+            (None, Values::Number { usual, .. }) => usual.to_vec(),
+        };
+        Self { parameter, values }
+    }
+}
+
+/// Reads one value of a parameter.
+pub fn parse_value(parameter: &Parameter, text: &str) -> Result<u64> {
+    match parameter.values {
+        Values::Choice(names) => {
+            Ok(suggest::position(&format!("value of {}", parameter.name), text, names)? as u64)
+        }
+        Values::Number { least, most, .. } => {
+            let number = match text.to_lowercase().strip_prefix("0x") {
+                Some(digits) => u64::from_str_radix(digits, 16),
+                None => text.parse(),
+            };
+            match number {
+                Ok(number) if (least..=most).contains(&number) => Ok(number),
+                _ => bail!(
+                    "{} must be a number from {} to {}, not {text:?}",
+                    parameter.name,
+                    value_name(parameter, least),
+                    value_name(parameter, most)
+                ),
+            }
+        }
+    }
+}
+
+/// Writes one value of a parameter. Bit patterns, whose range ends in all ones, are hexadecimal.
+pub fn value_name(parameter: &Parameter, value: u64) -> String {
+    match parameter.values {
+        Values::Choice(names) => {
+            names.get(value as usize).map_or_else(|| value.to_string(), |name| (*name).into())
+        }
+        Values::Number { most, .. } if most & 0xfff == 0xfff => format!("{value:#06x}"),
+        Values::Number { .. } => value.to_string(),
+    }
+}

@@ -1,0 +1,147 @@
+//! The record of one cell.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Elision, Engine, Finding, Guard, Placement, Smt};
+use crate::libc::{Arch, Flavour, Libc};
+
+numbered! {
+    /// What a cell concluded.
+    pub enum Verdict {
+        /// No finding, and the cell provably reached its race.
+        Pass = "pass",
+        /// At least one finding.
+        Fail = "fail",
+        /// It ran, but did not reach the race, or the control was not caught.
+        Inconclusive = "inconclusive",
+        /// It cannot apply here.
+        Skip = "skip",
+        /// The harness could not run it.
+        Error = "error",
+    }
+}
+
+/// What was run, and what came of it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CellRecord {
+    /// A key of the matrix values that stays the same when the library is rebuilt.
+    pub cell: String,
+    pub workload: String,
+    /// The parameters that `--set` fixed.
+    pub params: BTreeMap<String, String>,
+    pub engine: Engine,
+    pub libc: LibcInfo,
+    pub preload: Vec<String>,
+    pub placement: Placement,
+    pub threads: u32,
+    pub elision: Elision,
+    pub guard: Guard,
+    pub env: BTreeMap<String, String>,
+    pub seed: u64,
+    pub smt: Smt,
+    pub seconds: f64,
+    #[serde(flatten)]
+    pub outcome: Outcome,
+}
+
+/// Which library a cell ran on.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LibcInfo {
+    pub name: String,
+    pub kind: Flavour,
+    pub version: String,
+    pub arch: Arch,
+    pub id: String,
+}
+
+impl From<&Libc> for LibcInfo {
+    fn from(libc: &Libc) -> Self {
+        Self {
+            name: libc.name.clone(),
+            kind: libc.flavour,
+            version: libc.version.clone(),
+            arch: libc.arch,
+            id: libc.id.clone(),
+        }
+    }
+}
+
+/// The part of a cell's record that its engine supplies.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Outcome {
+    pub verdict: Verdict,
+    /// Why the verdict is neither `pass` nor `fail`.
+    pub reason: Option<String>,
+    /// Rounds, schedules or program runs.
+    pub rounds: u64,
+    /// Rounds that reached the race.
+    #[serde(default)]
+    pub reached: u64,
+    /// Rounds with a finding.
+    pub hits: u64,
+    /// Whether the library was seen to attempt a transaction.
+    pub elision_active: bool,
+    pub findings: Vec<Finding>,
+    /// What a pass covered, as a sentence.
+    #[serde(default)]
+    pub coverage: Option<String>,
+    /// For each parameter that rotated, the rounds that each of its values got.
+    #[serde(default)]
+    pub rotation: BTreeMap<String, BTreeMap<String, Tally>>,
+    /// The file that really served each tested function.
+    #[serde(default)]
+    pub served_by: BTreeMap<String, String>,
+    /// How often the workload made each of its observations.
+    #[serde(default)]
+    pub observations: BTreeMap<String, u64>,
+    /// What was left out or went unusually, one sentence each.
+    #[serde(default)]
+    pub notes: Vec<String>,
+    /// The CPUs that the threads were bound to, if any.
+    #[serde(default)]
+    pub cpus: Vec<usize>,
+}
+
+/// How many rounds ran, and how many of them reached the race.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tally {
+    pub rounds: u64,
+    pub reached: u64,
+}
+
+impl Outcome {
+    /// An outcome with no work to show.
+    pub fn new(verdict: Verdict, reason: Option<String>) -> Self {
+        Self {
+            verdict,
+            reason,
+            rounds: 0,
+            reached: 0,
+            hits: 0,
+            elision_active: false,
+            findings: Vec::new(),
+            coverage: None,
+            rotation: BTreeMap::new(),
+            served_by: BTreeMap::new(),
+            observations: BTreeMap::new(),
+            notes: Vec::new(),
+            cpus: Vec::new(),
+        }
+    }
+
+    pub fn skip(reason: impl Into<String>) -> Self {
+        Self::new(Verdict::Skip, Some(reason.into()))
+    }
+
+    pub fn error(reason: impl Into<String>) -> Self {
+        Self::new(Verdict::Error, Some(reason.into()))
+    }
+
+    /// Changes the verdict to one that needs a reason.
+    pub fn conclude(&mut self, verdict: Verdict, reason: impl Into<String>) {
+        self.verdict = verdict;
+        self.reason = Some(reason.into());
+    }
+}

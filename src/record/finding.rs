@@ -1,0 +1,143 @@
+//! An accusation and its evidence.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::world::{Kind, Primitive, Violation};
+
+/// One fault. What the engine could not know is `None`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Finding {
+    pub kind: Kind,
+    /// One sentence that names the broken promise.
+    pub message: String,
+    /// From the start of the object; negative in front of it.
+    pub offset: Option<i64>,
+    pub size: Option<u32>,
+    /// The library call that is to blame.
+    pub function: Option<String>,
+    /// The file name of the library that holds the guilty code.
+    pub module: Option<String>,
+    /// The replay file, relative to the results folder.
+    pub replay: Option<String>,
+    /// The value of every parameter in the failing round.
+    #[serde(default)]
+    pub params: BTreeMap<String, String>,
+    /// The name of the field at `offset`.
+    #[serde(default)]
+    pub field: Option<String>,
+    /// The accessed bytes before and after, as little-endian hexadecimal numbers.
+    #[serde(default)]
+    pub before: Option<String>,
+    #[serde(default)]
+    pub after: Option<String>,
+    /// The guilty instruction, disassembled.
+    #[serde(default)]
+    pub instruction: Option<String>,
+    /// Where that instruction is, as `module+0x…`, followed by its symbol if it has one.
+    #[serde(default)]
+    pub location: Option<String>,
+    /// Who waits for what, in a hang.
+    #[serde(default)]
+    pub stuck: Vec<StuckThread>,
+    #[serde(default)]
+    pub timeline: Option<Timeline>,
+    /// How it was found, as a sentence.
+    #[serde(default)]
+    pub found: Option<String>,
+    /// What the engine needs to run it again. The run moves this into the replay file.
+    #[serde(skip)]
+    pub recipe: Option<serde_json::Value>,
+}
+
+/// Threads that are stuck in the same way.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StuckThread {
+    pub role: String,
+    pub count: u32,
+    /// Completes a sentence that starts with the role, such as "is asleep in sem_wait".
+    pub state: String,
+}
+
+/// The decisive steps of a failing round, a column per thread.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Timeline {
+    pub threads: Vec<String>,
+    pub events: Vec<TimelineEvent>,
+}
+
+/// One row of a timeline.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TimelineEvent {
+    /// The column.
+    pub thread: usize,
+    /// 0 for what the workload does, 1 for what happens inside a library call.
+    pub depth: u8,
+    pub text: String,
+    /// A remark in the margin, such as "released" or "<- here".
+    pub remark: Option<String>,
+}
+
+impl Finding {
+    /// A finding with no evidence yet.
+    pub fn new(kind: Kind, message: impl Into<String>) -> Self {
+        Self {
+            kind,
+            message: message.into(),
+            offset: None,
+            size: None,
+            function: None,
+            module: None,
+            replay: None,
+            params: BTreeMap::new(),
+            field: None,
+            before: None,
+            after: None,
+            instruction: None,
+            location: None,
+            stuck: Vec::new(),
+            timeline: None,
+            found: None,
+            recipe: None,
+        }
+    }
+
+    /// What a workload's own oracle reported.
+    pub fn violation(violation: &Violation) -> Self {
+        let Violation { kind, function, complaint, expected, observed } = *violation;
+        Self::broken_promise(kind, function.name(), complaint, expected, observed)
+    }
+
+    /// As `violation`, for one whose text has crossed a process boundary.
+    pub fn broken_promise(kind: Kind, function: &str, complaint: &str, expected: i64, observed: i64) -> Self {
+        let message = format!("{function} {complaint}: expected {expected}, saw {observed}.");
+        Self { function: Some(function.into()), ..Self::new(kind, message) }
+    }
+
+    /// A read or write by `function` of an object that was already destroyed.
+    pub fn late_access(
+        function: &str,
+        primitive: Primitive,
+        wrote: bool,
+        offset: i64,
+        size: Option<u32>,
+    ) -> Self {
+        let amount = match size {
+            Some(1) => "1 byte ".into(),
+            Some(size) => format!("{size} bytes "),
+            None => String::new(),
+        };
+        let (kind, deed) = match wrote {
+            true => (Kind::WriteAfterDestroy, format!("wrote {amount}into")),
+            false => (Kind::ReadAfterDestroy, format!("read {amount}from")),
+        };
+        let message = format!("{function} {deed} a {primitive} that another thread had already destroyed.");
+        Self { offset: Some(offset), size, function: Some(function.into()), ..Self::new(kind, message) }
+    }
+
+    /// Bytes in memory order, as `before` and `after` show them.
+    pub fn hex(bytes: &[u8]) -> String {
+        bytes.iter().rev().fold("0x".into(), |text, byte| format!("{text}{byte:02x}"))
+    }
+}

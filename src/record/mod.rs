@@ -1,0 +1,40 @@
+//! The records that a run emits. Everything that users see is derived from them.
+
+mod cell;
+mod finding;
+mod names;
+mod run;
+
+pub use cell::{CellRecord, LibcInfo, Outcome, Tally, Verdict};
+pub use finding::{Finding, StuckThread, Timeline, TimelineEvent};
+pub use names::{Elision, Engine, Guard, Placement};
+pub use run::{HostInfo, RunRecord, Smt, Summary, exit};
+
+use serde::{Deserialize, Serialize};
+
+/// The version of the record format. Fields may be added within a version; none may change.
+pub const FORMAT: u32 = 1;
+
+/// One line of a results file.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "kebab-case")]
+pub enum Record {
+    Run(RunRecord),
+    /// A cell with a planted fault. It has done its job if its verdict is `fail`.
+    Control(CellRecord),
+    Cell(CellRecord),
+    Summary(Summary),
+}
+
+impl Record {
+    /// The record as one line of JSON, without the line end.
+    pub fn to_line(&self) -> String {
+        #[derive(Serialize)]
+        struct Line<'a> {
+            format: u32,
+            #[serde(flatten)]
+            record: &'a Record,
+        }
+        serde_json::to_string(&Line { format: FORMAT, record: self }).expect("records have only string keys")
+    }
+}

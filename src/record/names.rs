@@ -1,0 +1,78 @@
+//! The values of the matrix options, and how every named enum is written in JSON.
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+use super::{Smt, Verdict};
+use crate::libc::{Arch, Flavour};
+use crate::suggest;
+use crate::world::Kind;
+
+numbered! {
+    /// What runs a cell.
+    pub enum Engine {
+        Explore = "explore",
+        Stress = "stress",
+    }
+}
+
+numbered! {
+    /// Which CPUs a cell's threads run on.
+    pub enum Placement {
+        Any = "any",
+        SameCpu = "same-cpu",
+        SmtSiblings = "smt-siblings",
+        SeparateCores = "separate-cores",
+        SeparateSockets = "separate-sockets",
+    }
+}
+
+numbered! {
+    /// Whether the library is told to elide locks.
+    pub enum Elision {
+        Off = "off",
+        On = "on",
+    }
+}
+
+numbered! {
+    /// The mode of the preload that watches a user's program.
+    pub enum Guard {
+        None = "none",
+    }
+}
+
+macro_rules! written_by_name {
+    ($($type:ident as $what:literal),+) => {$(
+        impl std::str::FromStr for $type {
+            type Err = suggest::Unknown;
+
+            fn from_str(name: &str) -> Result<Self, Self::Err> {
+                suggest::position($what, name, Self::NAMES).map(|index| Self::ALL[index])
+            }
+        }
+
+        impl Serialize for $type {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.serialize_str(self.name())
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $type {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+            }
+        }
+    )+};
+}
+
+written_by_name!(
+    Arch as "architecture",
+    Elision as "elision setting",
+    Engine as "engine",
+    Flavour as "kind of libc",
+    Guard as "guard",
+    Kind as "kind of finding",
+    Placement as "placement",
+    Smt as "SMT state",
+    Verdict as "verdict"
+);

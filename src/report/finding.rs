@@ -1,0 +1,75 @@
+//! A finding on the terminal: the broken promise, the evidence, the timeline, and how to see it again.
+
+use std::path::Path;
+
+use super::text::quoted;
+use crate::record::{Finding, Timeline};
+
+/// `folder` is what the finding's replay path is relative to.
+pub fn describe_finding(finding: &Finding, folder: &Path) -> String {
+    let mut lines: Vec<String> = finding.message.lines().map(Into::into).collect();
+    lines.extend(evidence(finding));
+    for stuck in &finding.stuck {
+        let others = if stuck.count > 1 { format!(" (×{})", stuck.count) } else { String::new() };
+        lines.push(format!("  {}{others} {}", stuck.role, stuck.state));
+    }
+    if let Some(timeline) = &finding.timeline {
+        lines.push(String::new());
+        lines.extend(columns(timeline).iter().map(|row| format!("  {row}")));
+        lines.push(String::new());
+    }
+    if !finding.params.is_empty() {
+        let values: Vec<String> =
+            finding.params.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        lines.push(format!("With {}.", values.join(" ")));
+    }
+    lines.extend(finding.found.clone());
+    let command =
+        |replay| format!("Again: lockrattle replay {}", quoted(&folder.join(replay).to_string_lossy()));
+    lines.extend(finding.replay.as_ref().map(command));
+    lines.iter().map(|line| format!("  {line}").trim_end().to_owned()).collect::<Vec<_>>().join("\n")
+}
+
+/// Such as "Offset 22 (__elision), 0x1111 -> 0x1110, by `sth r9,0(r4)` at libpthread.so.0+0x14a3c."
+fn evidence(finding: &Finding) -> Option<String> {
+    let mut parts = Vec::new();
+    parts.extend(finding.offset.map(|offset| match &finding.field {
+        Some(field) => format!("offset {offset} ({field})"),
+        None => format!("offset {offset}"),
+    }));
+    parts.extend(
+        finding.before.as_ref().zip(finding.after.as_ref()).map(|(old, new)| format!("{old} -> {new}")),
+    );
+    parts.extend(finding.location.as_ref().map(|location| match &finding.instruction {
+        Some(instruction) => format!("by `{instruction}` at {location}"),
+        None => format!("at {location}"),
+    }));
+    let sentence = parts.join(", ");
+    let (first, rest) = sentence.split_at_checked(1)?;
+    Some(format!("{}{rest}.", first.to_uppercase()))
+}
+
+/// A heading row, then a row for each event, in its thread's column.
+fn columns(timeline: &Timeline) -> Vec<String> {
+    let cell = |depth: u8, text: &str| format!("{}{text}", "  ".repeat(depth.into()));
+    let widths: Vec<usize> = (timeline.threads.iter().enumerate())
+        .map(|(thread, name)| {
+            let events = timeline.events.iter().filter(|event| event.thread == thread);
+            events.map(|event| cell(event.depth, &event.text).chars().count()).fold(name.len(), usize::max)
+                + 3
+        })
+        .collect();
+    let heading =
+        timeline.threads.iter().zip(&widths).map(|(name, &width)| format!("{name:width$}")).collect();
+    let rows = timeline.events.iter().map(|event| {
+        let indent: usize = widths.iter().take(event.thread).sum();
+        let width = widths.get(event.thread).copied().unwrap_or(0);
+        format!(
+            "{:indent$}{:width$}{}",
+            "",
+            cell(event.depth, &event.text),
+            event.remark.as_deref().unwrap_or("")
+        )
+    });
+    std::iter::once(heading).chain(rows).collect()
+}

@@ -1,0 +1,23 @@
+//! Stands in for the C library at link time. It lists all that the embedded programs may import;
+//! each name exists in glibc 2.12 and in musl.
+
+#![no_std]
+
+macro_rules! exports {
+    ($($name:ident)+) => {$(
+        #[unsafe(no_mangle)]
+        pub extern "C" fn $name() {}
+    )+};
+}
+
+exports! {
+    __errno_location __libc_start_main _exit abort bcmp dlsym memcmp memcpy memmove memset
+    pthread_attr_init pthread_attr_setstack pthread_create sigaction strlen syscall
+}
+
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    loop {
+        core::hint::spin_loop();
+    }
+}

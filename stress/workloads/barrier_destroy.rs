@@ -1,0 +1,78 @@
+//! The serial thread destroys a barrier as soon as its own wait returns. The round is over by then,
+//! so nobody is blocked.
+
+use super::calls::{chosen, expect, join_others, must, spawn_others};
+use super::{Group, Parameter, Round, Threads, Workload};
+use crate::world::{
+    Arg, Errno, Function, Kind, Object, ObjectSpec, Primitive, Storage, Violation, Word, World,
+};
+
+pub const WORKLOAD: Workload = Workload {
+    name: "barrier-destroy",
+    group: Group::Core,
+    summary: "destroys a barrier while other threads are still leaving it",
+    race: "the barrier was destroyed while another thread was still inside its wait",
+    parameters: &[Parameter::STORAGE],
+    observations: &[],
+    tests: &[Function::BarrierWait, Function::BarrierDestroy],
+    parts: true,
+    threads: Threads::PAIRS,
+    words: |_| 2,
+    role_name: |_, _| "waiter",
+};
+
+const ARRIVED: Word = Word(0);
+const SERIAL_THREADS: Word = Word(1);
+
+pub fn round<W: World>(world: &W) -> Round {
+    let spec =
+        ObjectSpec { storage: chosen(world, 0, Storage::ALL), ..ObjectSpec::local(Primitive::Barrier) };
+    world.with_object(spec, |barrier| {
+        must(world, Function::BarrierInit, &[barrier.into(), Arg::NULL, Arg::Int(world.roles().into())]);
+        spawn_others(world, move |world, _| pass(world, barrier));
+        world.approach(barrier);
+        pass(world, barrier);
+        join_others(world);
+        expect_one_serial_thread(world, world.load(SERIAL_THREADS));
+    });
+    Ok(())
+}
+
+fn pass<W: World>(world: &W, barrier: Object) {
+    world.add(ARRIVED, 1);
+    let result = world.parting_call(Function::BarrierWait, &[barrier.into()]);
+    let arrived = world.load(ARRIVED);
+    if arrived != u64::from(world.roles()) {
+        world.report(Violation {
+            kind: Kind::WrongResult,
+            function: Function::BarrierWait,
+            complaint: "returned before all threads had arrived",
+            expected: world.roles().into(),
+            observed: arrived as i64,
+        });
+    }
+    if result != Errno::SERIAL {
+        return expect(world, Function::BarrierWait, Errno::OK, result);
+    }
+    expect_one_serial_thread(world, world.add(SERIAL_THREADS, 1) + 1);
+    // A library may refuse, rather than wait, while threads are leaving.
+    loop {
+        match world.call(Function::BarrierDestroy, &[barrier.into()]) {
+            Errno::BUSY => world.back_off(),
+            result => break expect(world, Function::BarrierDestroy, Errno::OK, result),
+        }
+    }
+    world.retire(barrier);
+}
+
+fn expect_one_serial_thread<W: World>(world: &W, serial_threads: u64) {
+    if serial_threads != 1 {
+        world.report(Violation {
+            kind: Kind::WrongResult,
+            function: Function::BarrierWait,
+            complaint: "named the wrong number of serial threads",
+            expected: 1,
+            observed: serial_threads as i64,
+        });
+    }
+}

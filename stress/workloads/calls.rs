@@ -1,0 +1,165 @@
+//! Library calls with their results checked.
+
+use crate::world::{Arg, Deadline, Errno, Function, Kind, Object, Role, Violation, World};
+
+numbered! {
+    /// How a role takes a lock or a token.
+    pub enum Acquire {
+        Block = "lock",
+        Try = "trylock",
+        Timed = "timedlock",
+    }
+}
+
+/// The functions that take and release one kind of hold on an object.
+#[derive(Clone, Copy)]
+pub struct Hold {
+    pub block: Function,
+    pub attempt: Function,
+    pub timed: Option<Function>,
+    pub release: Function,
+}
+
+impl Hold {
+    pub const MUTEX: Self = Self {
+        block: Function::MutexLock,
+        attempt: Function::MutexTrylock,
+        timed: Some(Function::MutexTimedlock),
+        release: Function::MutexUnlock,
+    };
+    pub const READ: Self = Self {
+        block: Function::RwlockRdlock,
+        attempt: Function::RwlockTryrdlock,
+        timed: Some(Function::RwlockTimedrdlock),
+        release: Function::RwlockUnlock,
+    };
+    pub const WRITE: Self = Self {
+        block: Function::RwlockWrlock,
+        attempt: Function::RwlockTrywrlock,
+        timed: Some(Function::RwlockTimedwrlock),
+        release: Function::RwlockUnlock,
+    };
+    pub const SPIN: Self = Self {
+        block: Function::SpinLock,
+        attempt: Function::SpinTrylock,
+        timed: None,
+        release: Function::SpinUnlock,
+    };
+    pub const TOKEN: Self = Self {
+        block: Function::SemWait,
+        attempt: Function::SemTrywait,
+        timed: Some(Function::SemTimedwait),
+        release: Function::SemPost,
+    };
+
+    /// The function that takes the hold in this way.
+    pub fn function(self, how: Acquire) -> Function {
+        match how {
+            Acquire::Block => self.block,
+            Acquire::Try => self.attempt,
+            Acquire::Timed => self.timed.unwrap_or(self.attempt),
+        }
+    }
+
+    /// Takes the hold, retrying for as long as POSIX lets the call fail.
+    pub fn take<W: World>(self, world: &W, object: Object, how: Acquire) {
+        loop {
+            let taken = match how {
+                Acquire::Block => self.outcome(world, self.block, world.call(self.block, &[object.into()])),
+                Acquire::Try => self.try_take(world, object),
+                Acquire::Timed => self.take_by(world, object, Deadline::Distant),
+            };
+            if taken {
+                return;
+            }
+            world.back_off();
+        }
+    }
+
+    /// Makes one attempt without waiting.
+    pub fn try_take<W: World>(self, world: &W, object: Object) -> bool {
+        self.outcome(world, self.attempt, world.call(self.attempt, &[object.into()]))
+    }
+
+    /// Makes one attempt that waits until the deadline at most.
+    pub fn take_by<W: World>(self, world: &W, object: Object, deadline: Deadline) -> bool {
+        match self.timed {
+            Some(timed) => {
+                self.outcome(world, timed, world.call(timed, &[object.into(), Arg::Deadline(deadline)]))
+            }
+            None => self.try_take(world, object),
+        }
+    }
+
+    /// Releases a hold on an object that outlives the call.
+    pub fn release<W: World>(self, world: &W, object: Object) {
+        must(world, self.release, &[object.into()]);
+    }
+
+    /// Releases a hold on an object that the next holder may destroy.
+    pub fn part<W: World>(self, world: &W, object: Object) {
+        let result = world.parting_call(self.release, &[object.into()]);
+        // A futex wake on memory that is gone fails harmlessly, and some `sem_post`s pass that on.
+        if !(self.release.sets_errno() && result == Errno::FAULT) {
+            expect(world, self.release, Errno::OK, result);
+        }
+    }
+
+    fn outcome<W: World>(self, world: &W, function: Function, result: Errno) -> bool {
+        let may_fail = match result {
+            Errno::OK => return true,
+            Errno::BUSY => function == self.attempt && !function.sets_errno(),
+            Errno::AGAIN => function == self.attempt && function.sets_errno(),
+            Errno::TIMED_OUT => Some(function) == self.timed,
+            Errno::INTERRUPTED => function.sets_errno(),
+            _ => false,
+        };
+        if !may_fail {
+            expect(world, function, Errno::OK, result);
+        }
+        false
+    }
+}
+
+/// Makes a call that has no reason to fail.
+pub fn must<W: World>(world: &W, function: Function, args: &[Arg]) {
+    expect(world, function, Errno::OK, world.call(function, args));
+}
+
+/// Reports a result other than the one that POSIX requires.
+pub fn expect<W: World>(world: &W, function: Function, expected: Errno, observed: Errno) {
+    if observed != expected {
+        world.report(Violation {
+            kind: Kind::WrongResult,
+            function,
+            complaint: "returned the wrong result",
+            expected: expected.0.into(),
+            observed: observed.0.into(),
+        });
+    }
+}
+
+/// Destroys an object and hands its memory back to the program.
+pub fn destroy<W: World>(world: &W, function: Function, object: Object) {
+    must(world, function, &[object.into()]);
+    world.retire(object);
+}
+
+/// Runs `body` in every role but 0, passing it the role's number.
+pub fn spawn_others<W: World>(world: &W, body: impl FnOnce(&W, u32) + Copy + Send + 'static) {
+    for role in 1..world.roles() {
+        world.spawn(Role(role), move |world| body(world, role));
+    }
+}
+
+/// Waits for every role but 0.
+pub fn join_others<W: World>(world: &W) {
+    for role in 1..world.roles() {
+        world.join(Role(role));
+    }
+}
+
+/// The value of a choice parameter, as the item of `values` at the same position.
+pub fn chosen<W: World, T: Copy>(world: &W, parameter: usize, values: &[T]) -> T {
+    values[world.parameter(parameter) as usize]
+}

@@ -1,0 +1,159 @@
+//! Every role takes one lock again and again, checking who else is inside and that no update is lost.
+//!
+//! A lost wake-up leaves a role stuck, which the engine sees. Rounds are short so that later
+//! releases have little chance to hide one.
+
+use super::calls::{Acquire, Hold, chosen, join_others, spawn_others};
+use super::{Parameter, Values};
+use crate::world::{Deadline, Kind, Object, Role, Violation, Word, World};
+
+/// The low half counts shared holders, the high half exclusive ones.
+const INSIDE: Word = Word(0);
+const EXCLUSIVE: i64 = 1 << 32;
+/// Raised by each exclusive holder with a plain load and store.
+const COUNTER: Word = Word(1);
+const INCREMENTS: Word = Word(2);
+
+pub const RACE: &str = "a thread asked for the lock while another held it";
+
+numbered! {
+    /// How the roles take the lock.
+    pub enum Style {
+        Block = "lock",
+        Try = "trylock",
+        Timed = "timedlock",
+        /// A timed attempt that may well expire, then a plain one.
+        Expiring = "expiring",
+        Mixed = "mixed",
+    }
+}
+
+/// These three come first in each contention workload's parameters, in this order.
+pub const ACQUIRE: Parameter = Parameter::choice("acquire", "how the lock is taken", Style::NAMES);
+pub const START: Parameter =
+    Parameter::choice("start", "whether a waiter is asleep before the first release", &["asleep", "running"]);
+pub const TURNS: Parameter = Parameter {
+    name: "turns",
+    help: "how often each thread takes the lock in a round",
+    values: Values::Number { usual: &[1, 32], least: 1, most: 10_000 },
+};
+
+pub fn words(_roles: u32) -> u32 {
+    3
+}
+
+pub fn role_name(_role: u32, _roles: u32) -> &'static str {
+    "contender"
+}
+
+/// The ways in which a lock can be held.
+#[derive(Clone, Copy)]
+pub enum Holds {
+    Exclusive(Hold),
+    /// By one writer, or by any number of readers.
+    ReadOrWrite,
+    /// By as many as the semaphore has tokens.
+    Tokens(u32),
+}
+
+/// An initialised lock to contend for.
+#[derive(Clone, Copy)]
+pub struct Contention {
+    pub lock: Object,
+    pub holds: Holds,
+    /// Roles from this one on only poll. Many threads spinning on few CPUs would take minutes.
+    pub first_polling_role: u32,
+}
+
+impl Contention {
+    pub fn new(lock: Object, holds: Holds) -> Self {
+        Self { lock, holds, first_polling_role: u32::MAX }
+    }
+
+    pub fn run<W: World>(self, world: &W) {
+        let (hold, weight) = self.pick_hold(world, true);
+        self.visit(world, hold, weight, Style::Block, || {
+            spawn_others(world, move |world, role| self.contend(world, role));
+            if world.parameter(1) == 0 {
+                world.wait_asleep(Role(1));
+            }
+        });
+        self.contend(world, 0);
+        join_others(world);
+        let (expected, observed) = (world.load(INCREMENTS) as i64, world.load(COUNTER) as i64);
+        if observed != expected {
+            let complaint = "let an update to a protected counter get lost";
+            world.report(Violation {
+                kind: Kind::Exclusion,
+                function: hold.block,
+                complaint,
+                expected,
+                observed,
+            });
+        }
+    }
+
+    fn contend<W: World>(self, world: &W, role: u32) {
+        let turns = if W::SEARCHES { world.parameter(2).min(2) } else { world.parameter(2) };
+        for _ in 0..turns {
+            let style = match chosen(world, 0, Style::ALL) {
+                _ if role >= self.first_polling_role => Style::Try,
+                Style::Mixed => Style::ALL[world.choose(Style::Mixed as u32) as usize],
+                style => style,
+            };
+            let (hold, weight) = self.pick_hold(world, false);
+            self.visit(world, hold, weight, style, || world.linger());
+        }
+    }
+
+    fn pick_hold<W: World>(self, world: &W, prefer_exclusive: bool) -> (Hold, i64) {
+        match self.holds {
+            Holds::Exclusive(hold) => (hold, EXCLUSIVE),
+            Holds::ReadOrWrite if prefer_exclusive || world.choose(2) == 0 => (Hold::WRITE, EXCLUSIVE),
+            Holds::ReadOrWrite => (Hold::READ, 1),
+            Holds::Tokens(1) => (Hold::TOKEN, EXCLUSIVE),
+            Holds::Tokens(_) => (Hold::TOKEN, 1),
+        }
+    }
+
+    /// One critical section. The plain accesses come first and last, next to the lock's own fences.
+    fn visit<W: World>(self, world: &W, hold: Hold, weight: i64, style: Style, inside: impl FnOnce()) {
+        if world.load(INSIDE) != 0 {
+            world.reached();
+        }
+        let how = match style {
+            Style::Try => Acquire::Try,
+            Style::Timed => Acquire::Timed,
+            _ => Acquire::Block,
+        };
+        if !(style == Style::Expiring && hold.take_by(world, self.lock, Deadline::Imminent)) {
+            hold.take(world, self.lock, how);
+        }
+        let counter = world.load_protected(COUNTER);
+        let others = world.add(INSIDE, weight);
+        let (exclusive, shared) = ((others >> 32) as u32, others as u32);
+        let room = match self.holds {
+            Holds::Tokens(tokens) => tokens,
+            Holds::ReadOrWrite if weight != EXCLUSIVE && exclusive == 0 => u32::MAX,
+            _ => 1,
+        };
+        if exclusive + shared >= room {
+            world.report(Violation {
+                kind: Kind::Exclusion,
+                function: hold.function(how),
+                complaint: "let in more threads than the lock allows",
+                expected: room.into(),
+                observed: (exclusive + shared + 1).into(),
+            });
+        }
+        inside();
+        if weight == EXCLUSIVE {
+            world.add(INCREMENTS, 1);
+        }
+        world.add(INSIDE, -weight);
+        if weight == EXCLUSIVE {
+            world.store_protected(COUNTER, counter + 1);
+        }
+        hold.release(world, self.lock);
+    }
+}

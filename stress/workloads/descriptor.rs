@@ -1,0 +1,84 @@
+//! What a workload declares about itself.
+
+use crate::world::{Function, Storage};
+
+numbered! {
+    /// The named set that a workload belongs to, besides `all`.
+    pub enum Group {
+        Core = "core",
+        Regressions = "regressions",
+    }
+}
+
+/// A workload's name, parameters and needs.
+#[derive(Debug)]
+pub struct Workload {
+    pub name: &'static str,
+    pub group: Group,
+    pub summary: &'static str,
+    /// What happened in a round that reached the race, completing "In N rounds …".
+    pub race: &'static str,
+    pub parameters: &'static [Parameter],
+    /// What `World::observe` counts.
+    pub observations: &'static [&'static str],
+    /// The functions under test. A library that lacks one is skipped.
+    pub tests: &'static [Function],
+    /// Whether it makes parting calls, and so has a window to aim at.
+    pub parts: bool,
+    pub threads: Threads,
+    /// How many words a round with this many roles uses.
+    pub words: fn(roles: u32) -> u32,
+    pub role_name: fn(role: u32, roles: u32) -> &'static str,
+}
+
+/// How a workload uses threads.
+#[derive(Clone, Copy, Debug)]
+pub struct Threads {
+    pub least: u32,
+    /// The default under stress.
+    pub stressed: u32,
+    /// The default in a world that searches.
+    pub searched: u32,
+    pub teams: Teams,
+}
+
+/// What stress does with more threads than a round needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Teams {
+    /// All of them join one round.
+    One,
+    /// They form small teams, each running rounds of its own.
+    Many,
+}
+
+impl Threads {
+    /// A race between two threads.
+    pub const PAIRS: Self = Self { least: 2, stressed: 2, searched: 2, teams: Teams::Many };
+    /// Everybody on one lock.
+    pub const CROWD: Self = Self { least: 2, stressed: 4, searched: 3, teams: Teams::One };
+}
+
+/// Something that `--set` can fix, and that otherwise rotates inside a cell.
+#[derive(Debug)]
+pub struct Parameter {
+    pub name: &'static str,
+    pub help: &'static str,
+    pub values: Values,
+}
+
+/// The values that a parameter takes. The first is the plainest.
+#[derive(Debug)]
+pub enum Values {
+    /// Names, which a round sees as their positions.
+    Choice(&'static [&'static str]),
+    /// Any number from `least` to `most`; `usual` rotates.
+    Number { usual: &'static [u64], least: u64, most: u64 },
+}
+
+impl Parameter {
+    pub const STORAGE: Self = Self::choice("storage", "where the object lives", Storage::NAMES);
+
+    pub const fn choice(name: &'static str, help: &'static str, names: &'static [&'static str]) -> Self {
+        Self { name, help, values: Values::Choice(names) }
+    }
+}

@@ -1,0 +1,40 @@
+//! Contention on a spinlock.
+
+use super::calls::{Hold, chosen, destroy};
+use super::contention::{self, Contention, Holds};
+use super::setup::Sharing;
+use super::{Group, Parameter, Round, Threads, Workload};
+use crate::world::{Function, Primitive, Storage, World};
+
+pub const WORKLOAD: Workload = Workload {
+    name: "spin-contend",
+    group: Group::Core,
+    summary: "checks a contended spinlock for exclusion and lost updates",
+    race: contention::RACE,
+    parameters: &[
+        Parameter::choice("acquire", "how the lock is taken", &["lock", "trylock"]),
+        Parameter::choice(
+            "start",
+            "whether a waiter has arrived before the first release",
+            &["waiting", "running"],
+        ),
+        contention::TURNS,
+        Sharing::PARAMETER,
+    ],
+    observations: &[],
+    tests: &[Function::SpinLock, Function::SpinTrylock, Function::SpinUnlock],
+    parts: false,
+    threads: Threads::CROWD,
+    words: contention::words,
+    role_name: contention::role_name,
+};
+
+pub fn round<W: World>(world: &W) -> Round {
+    let sharing = chosen(world, 3, Sharing::ALL);
+    world.with_object(sharing.spec(Primitive::Spin, Storage::Stack), |lock| {
+        sharing.init_spinlock(world, lock)?;
+        Contention { lock, holds: Holds::Exclusive(Hold::SPIN), first_polling_role: 16 }.run(world);
+        destroy(world, Function::SpinDestroy, lock);
+        Ok(())
+    })
+}

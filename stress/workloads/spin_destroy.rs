@@ -1,0 +1,36 @@
+//! The destroy race on a spinlock.
+
+use super::calls::{Acquire, Hold, chosen};
+use super::handoff::{self, Handoff};
+use super::setup::Sharing;
+use super::{Group, Parameter, Round, Threads, Workload};
+use crate::world::{Function, Primitive, Storage, World};
+
+pub const WORKLOAD: Workload = Workload {
+    name: "spin-destroy",
+    group: Group::Core,
+    summary: "destroys a spinlock while another thread is still unlocking it",
+    race: handoff::RACE,
+    parameters: &[
+        Parameter::STORAGE,
+        Sharing::PARAMETER,
+        Parameter::choice("acquire", "how the spinlock is taken", &["lock", "trylock"]),
+    ],
+    observations: &[],
+    tests: &[Function::SpinLock, Function::SpinTrylock, Function::SpinUnlock],
+    parts: true,
+    threads: Threads::PAIRS,
+    words: handoff::words,
+    role_name: handoff::role_name,
+};
+
+pub fn round<W: World>(world: &W) -> Round {
+    let sharing = chosen(world, 1, Sharing::ALL);
+    let how = chosen(world, 2, Acquire::ALL);
+    world.with_object(sharing.spec(Primitive::Spin, chosen(world, 0, Storage::ALL)), |lock| {
+        sharing.init_spinlock(world, lock)?;
+        Handoff { finishers: Hold::SPIN, owner: Hold::SPIN, how, destroy: Function::SpinDestroy }
+            .race(world, lock);
+        Ok(())
+    })
+}
