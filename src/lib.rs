@@ -20,6 +20,7 @@ pub mod host;
 pub mod layout;
 pub mod libc;
 pub mod plan;
+pub mod program;
 pub mod record;
 pub mod report;
 pub mod run;

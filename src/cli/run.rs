@@ -33,7 +33,7 @@ pub struct RunCommand {
     /// Writes DIR/results.jsonl as the run goes, with the replay files beside it
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// How many CPUs explore may use [default: all]
+    /// How many CPUs explore may use [default: all], or copies of a program run at once [default: 1]
     #[arg(long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
     #[command(flatten)]
@@ -56,7 +56,7 @@ impl RunCommand {
             cells,
             bounds: self.bounds,
             seed: self.seed.unwrap_or_else(|| rand::random::<u32>().into()),
-            jobs: self.jobs.map_or(host.topology.parallelism(), NonZeroUsize::get),
+            jobs: self.jobs.map(NonZeroUsize::get),
             command: std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect(),
         };
         match run.execute(&mut folder, &Console::new(self.json, self.out.unwrap_or_default())) {

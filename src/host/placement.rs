@@ -10,6 +10,7 @@ impl Topology {
         let mut cpus = match placement {
             Placement::Any => return Ok(Vec::new()),
             Placement::SameCpu => return Ok(self.cpus.iter().take(1).map(|cpu| cpu.id).collect()),
+            Placement::SmtOff => return Ok(self.cores().iter().map(|core| core[0].id).collect()),
             Placement::SmtSiblings => self.sibling_pairs()?,
             Placement::SeparateCores => self.one_per_core()?,
             Placement::SeparateSockets => self.alternating_sockets()?,

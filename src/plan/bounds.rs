@@ -16,9 +16,12 @@ const LEAST_CELL: Duration = Duration::from_millis(250);
 /// What `core` gets on one library then. Start-up and wind-down keep the whole under 25 s.
 const DEFAULT_CORE: Duration = Duration::from_secs(24);
 
+/// How often a program runs then.
+const DEFAULT_REPEAT: u64 = 10;
+
 /// The bounds that the user set. All of them are kept.
 #[derive(Args, Clone, Copy, Debug, Default)]
-#[command(next_help_heading = "Bounds (with none: 2s a cell at most, and 25s for core)")]
+#[command(next_help_heading = "Bounds (with none: 2s a cell at most, 25s for core, 10 runs of a program)")]
 pub struct Bounds {
     /// Time for each cell, such as 90s or 1.5h
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
@@ -26,8 +29,8 @@ pub struct Bounds {
     /// Time for the whole run
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub budget: Option<Duration>,
-    /// Rounds or schedules for each cell
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    /// Rounds, schedules or runs of a program for each cell
+    #[arg(long, visible_alias = "repeat", value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     pub rounds: Option<u64>,
     /// Count hits instead of stopping a cell at its first
     #[arg(long)]
@@ -52,6 +55,15 @@ impl Bounds {
             budget: Some(for_core + DEFAULT_CELL * others.len() as u32),
             ..self
         }
+    }
+
+    /// The limits for each of `cells` program cells, which run in turns within `budget_left`. A program
+    /// is never cut short unless the user set a time, and its failures are always counted.
+    pub fn for_programs(&self, budget_left: Option<Duration>, cells: usize) -> Limits {
+        let share = budget_left.map(|left| left / cells.max(1) as u32);
+        let duration = self.duration.into_iter().chain(share).min();
+        let rounds = self.rounds.or(duration.is_none().then_some(DEFAULT_REPEAT));
+        Limits { duration, overtime: Duration::ZERO, rounds, keep_going: true }
     }
 
     /// The limits for the next of `cells_left` cells, once `spent` has gone. Time that earlier cells

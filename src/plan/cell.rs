@@ -6,16 +6,23 @@ use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 
-use super::{Preload, Rotation, parameters_of, value_name};
+use super::{Preload, Program, Rotation, parameters_of, program, value_name};
 use crate::libc::Libc;
-use crate::record::{Elision, Engine, Placement};
+use crate::record::{Elision, Engine, Guard, Placement};
 use crate::workloads::{self, Workload};
+
+/// What a cell runs.
+#[derive(Clone, Debug)]
+pub enum Subject {
+    /// A position in `workloads::ALL`.
+    Workload(usize),
+    Program(Arc<Program>),
+}
 
 /// A unit of work that gets one verdict.
 #[derive(Clone, Debug)]
 pub struct Cell {
-    /// The position in `workloads::ALL`.
-    pub workload: usize,
+    pub subject: Subject,
     /// The parameters that do not rotate, by name.
     pub fixed: BTreeMap<&'static str, u64>,
     pub engine: Engine,
@@ -23,8 +30,10 @@ pub struct Cell {
     /// In the order of `LD_PRELOAD`.
     pub preload: Vec<Preload>,
     pub placement: Placement,
+    /// 0 for a program that has no `{threads}` to replace.
     pub threads: u32,
     pub elision: Elision,
+    pub guard: Guard,
     pub env: BTreeMap<String, String>,
 }
 
@@ -32,21 +41,47 @@ impl Cell {
     /// A cell with every other option at its default.
     pub fn new(workload: usize, engine: Engine, libc: Arc<Libc>) -> Self {
         let threads = workloads::ALL[workload].threads;
+        let threads = if engine == Engine::Explore { threads.searched } else { threads.stressed };
+        Self::plain(Subject::Workload(workload), engine, libc, threads)
+    }
+
+    /// A cell for a user's program, with every other option at its default.
+    pub fn for_program(program: Arc<Program>, libc: Arc<Libc>) -> Self {
+        Self::plain(Subject::Program(program), Engine::Program, libc, 0)
+    }
+
+    fn plain(subject: Subject, engine: Engine, libc: Arc<Libc>, threads: u32) -> Self {
         Self {
-            workload,
+            subject,
             fixed: BTreeMap::new(),
             engine,
             libc,
             preload: Vec::new(),
             placement: Placement::Any,
-            threads: if engine == Engine::Explore { threads.searched } else { threads.stressed },
+            threads,
             elision: Elision::Off,
+            guard: Guard::None,
             env: BTreeMap::new(),
         }
     }
 
     pub fn workload(&self) -> &'static Workload {
-        workloads::ALL[self.workload]
+        match self.subject {
+            Subject::Workload(position) => workloads::ALL[position],
+            Subject::Program(_) => &program::DESCRIPTOR,
+        }
+    }
+
+    /// The workload's position in `workloads::ALL`, for the engines that run nothing else.
+    pub fn workload_position(&self) -> usize {
+        workloads::position(self.workload().name).expect("only the program engine is given programs")
+    }
+
+    pub fn program(&self) -> Option<&Program> {
+        match &self.subject {
+            Subject::Workload(_) => None,
+            Subject::Program(program) => Some(program),
+        }
     }
 
     /// The values that each parameter takes in this cell: the workload's first, then the engine's.
@@ -72,6 +107,10 @@ impl Cell {
             let _ = write!(key, " {name}={value}");
         };
         self.params().iter().for_each(|(name, value)| add(name, value));
+        if let Some(program) = self.program() {
+            add("command", &format_args!("{:?}", program.command));
+            add("guard", &self.guard);
+        }
         add("engine", &self.engine);
         add("libc", &self.libc.name);
         if !self.preload.is_empty() {

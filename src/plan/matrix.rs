@@ -6,13 +6,15 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 
-use super::{Cell, Preload, parameters_of, parse_value};
+use super::{Cell, Preload, Program, parameters_of, parse_value};
 use crate::libc::{self, Arch, Libc};
-use crate::record::{Elision, Engine, HostInfo, Placement};
+use crate::record::{Elision, Engine, Guard, HostInfo, Placement};
 use crate::suggest::Unknown;
 use crate::workloads::{self, Group, Parameter};
 
 const MAX_THREADS: i64 = 4096;
+/// What replaces a program's `{threads}` unless `--threads` says otherwise.
+const PROGRAM_THREADS: u32 = 4;
 const MAX_CELLS: usize = 100_000;
 
 /// What to run. Each option with several values is an axis.
@@ -30,7 +32,7 @@ pub struct Matrix {
     /// stress or explore [default: each that can run the cell]
     #[arg(long, value_delimiter = ',', help_heading = AXES)]
     pub engine: Vec<Engine>,
-    /// any, same-cpu, smt-siblings, separate-cores or separate-sockets [default: any]
+    /// any, same-cpu, smt-siblings, separate-cores, separate-sockets; for programs also smt-off [default: any]
     #[arg(long, value_delimiter = ',', help_heading = AXES)]
     pub placement: Vec<Placement>,
     /// Thread counts, such as 2,8,64 [default: the workload's own]
@@ -46,6 +48,11 @@ pub struct Matrix {
     /// An environment variable; giving one name twice makes an axis
     #[arg(long, value_name = "NAME=VALUE", help_heading = AXES)]
     pub env: Vec<String>,
+    /// For programs: none, check, shake, settle or placebo [default: none]
+    #[arg(long, value_delimiter = ',', help_heading = AXES)]
+    pub guard: Vec<Guard>,
+    #[command(flatten)]
+    pub program: Program,
 }
 
 const AXES: &str = "Matrix (repeat an option to add a value to its axis)";
@@ -56,7 +63,8 @@ type Assignments<'a> = BTreeMap<&'a str, Vec<&'a str>>;
 impl Matrix {
     /// Every distinct cell, explore's first.
     pub fn expand(&self, host: &HostInfo) -> Result<Vec<Cell>> {
-        let selected = self.selected_workloads()?;
+        let program = self.checked_program()?;
+        let selected = if program.is_some() { Vec::new() } else { self.selected_workloads()? };
         let settings = self.settings(&selected)?;
         let environment = self.environment()?;
         let preloads =
@@ -64,6 +72,7 @@ impl Matrix {
 
         let mut cells = Vec::new();
         for libc in self.libraries()? {
+            cells.extend(program.clone().map(|program| Cell::for_program(program, Arc::clone(&libc))));
             for &workload in &selected {
                 let engines = if self.engine.is_empty() { able_engines(&libc) } else { self.engine.clone() };
                 cells
@@ -82,7 +91,8 @@ impl Matrix {
         let placements =
             |cell: &Cell| if cell.engine == Engine::Explore { Vec::new() } else { self.placement.clone() };
         cells = multiply(cells, placements, |cell, placement| cell.placement = placement)?;
-        cells = multiply(cells, |_| self.threads.clone(), |cell, threads| cell.threads = threads)?;
+        cells = multiply(cells, |cell| self.thread_counts(cell), |cell, threads| cell.threads = threads)?;
+        cells = multiply(cells, |_| self.guard.clone(), |cell, guard| cell.guard = guard)?;
         cells = multiply(cells, |cell| self.elisions(cell, host), |cell, elision| cell.elision = elision)?;
         for (&name, values) in &environment {
             cells = multiply(
@@ -92,10 +102,46 @@ impl Matrix {
             )?;
         }
 
+        if let Some((program, cell)) = program.zip(cells.first()) {
+            program.executable(cell.env.get("PATH").map(String::as_str))?;
+        }
+
         let mut keys = HashSet::new();
         cells.retain(|cell| keys.insert(cell.key()));
         cells.sort_by_key(|cell| cell.engine);
         Ok(cells)
+    }
+
+    /// The user's program, if there is one, once the other options are seen to agree with that.
+    fn checked_program(&self) -> Result<Option<Arc<Program>>> {
+        if self.program.command.is_empty() {
+            ensure!(
+                !self.program.has_options()
+                    && self.guard.iter().all(|&guard| guard == Guard::None)
+                    && !self.placement.contains(&Placement::SmtOff)
+                    && !self.engine.contains(&Engine::Program),
+                "--guard, --timeout, --stall, --fail-on, --ignore and --placement smt-off are for a program \
+                 of your own; name it after `--`"
+            );
+            return Ok(None);
+        }
+        ensure!(self.workloads.is_empty(), "name either workloads or a program after `--`, not both");
+        ensure!(self.set.is_empty(), "--set is for workloads; vary a program with --env or --threads");
+        ensure!(
+            self.engine.iter().all(|&engine| engine == Engine::Program),
+            "--engine is for workloads; a program always runs on this machine"
+        );
+        Ok(Some(Arc::new(self.program.clone())))
+    }
+
+    /// A program that is never told the count has no such axis.
+    fn thread_counts(&self, cell: &Cell) -> Vec<u32> {
+        let Some(program) = cell.program() else { return self.threads.clone() };
+        match program.words().iter().chain(&self.env).any(|text| text.contains("{threads}")) {
+            false => Vec::new(),
+            true if self.threads.is_empty() => vec![PROGRAM_THREADS],
+            true => self.threads.clone(),
+        }
     }
 
     fn selected_workloads(&self) -> Result<Vec<usize>> {

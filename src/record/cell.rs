@@ -29,6 +29,9 @@ pub struct CellRecord {
     /// A key of the matrix values that stays the same when the library is rebuilt.
     pub cell: String,
     pub workload: String,
+    /// The command, if the workload is a user's program.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub program: Vec<String>,
     /// The parameters that `--set` fixed.
     pub params: BTreeMap<String, String>,
     pub engine: Engine,
@@ -102,6 +105,19 @@ pub struct Outcome {
     /// The CPUs that the threads were bound to, if any.
     #[serde(default)]
     pub cpus: Vec<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exposure: Option<Exposure>,
+}
+
+/// How long a user's program was watched. `rounds` counts its runs, and `hits` those that failed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Exposure {
+    /// The lifetimes of all runs together.
+    pub seconds: f64,
+    /// Runs that were still alive when the cell's time was up.
+    pub survived: u64,
+    /// Runs whose failure `--ignore` matched.
+    pub ignored: u64,
 }
 
 /// How many rounds ran, and how many of them reached the race.
@@ -128,6 +144,7 @@ impl Outcome {
             observations: BTreeMap::new(),
             notes: Vec::new(),
             cpus: Vec::new(),
+            exposure: None,
         }
     }
 

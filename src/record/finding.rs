@@ -46,9 +46,48 @@ pub struct Finding {
     /// How it was found, as a sentence.
     #[serde(default)]
     pub found: Option<String>,
+    /// What equal failures of a program share: no times, process IDs or addresses.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub signature: Option<String>,
+    /// How many runs of a program failed with this signature.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub count: Option<u64>,
+    /// The address that a program could not access, in hexadecimal.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub address: Option<String>,
+    /// What the evidence suggests, one sentence each.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hints: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stacks: Vec<Stack>,
+    /// The last lines that a program printed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<String>,
+    /// The saved attachments, relative to the results folder.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<String>,
+    /// The run moves these into `files`.
+    #[serde(skip)]
+    pub attachments: Vec<Attachment>,
     /// What the engine needs to run it again. The run moves this into the replay file.
     #[serde(skip)]
     pub recipe: Option<serde_json::Value>,
+}
+
+/// A backtrace, innermost frame first.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stack {
+    /// Whose it is, and what they were doing.
+    pub title: String,
+    pub frames: Vec<String>,
+}
+
+/// Evidence that is too long for a record, such as a program's output.
+#[derive(Clone, Debug)]
+pub struct Attachment {
+    /// A file name with no folder.
+    pub name: String,
+    pub contents: Vec<u8>,
 }
 
 /// Threads that are stuck in the same way.
@@ -99,6 +138,14 @@ impl Finding {
             stuck: Vec::new(),
             timeline: None,
             found: None,
+            signature: None,
+            count: None,
+            address: None,
+            hints: Vec::new(),
+            stacks: Vec::new(),
+            output: None,
+            files: Vec::new(),
+            attachments: Vec::new(),
             recipe: None,
         }
     }

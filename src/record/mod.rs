@@ -5,8 +5,8 @@ mod finding;
 mod names;
 mod run;
 
-pub use cell::{CellRecord, LibcInfo, Outcome, Tally, Verdict};
-pub use finding::{Finding, StuckThread, Timeline, TimelineEvent};
+pub use cell::{CellRecord, Exposure, LibcInfo, Outcome, Tally, Verdict};
+pub use finding::{Attachment, Finding, Stack, StuckThread, Timeline, TimelineEvent};
 pub use names::{Elision, Engine, Guard, Placement};
 pub use run::{HostInfo, RunRecord, Smt, Summary, exit};
 

@@ -12,6 +12,7 @@ numbered! {
     pub enum Engine {
         Explore = "explore",
         Stress = "stress",
+        Program = "program",
     }
 }
 
@@ -23,6 +24,8 @@ numbered! {
         SmtSiblings = "smt-siblings",
         SeparateCores = "separate-cores",
         SeparateSockets = "separate-sockets",
+        /// One hardware thread of each core.
+        SmtOff = "smt-off",
     }
 }
 
@@ -38,6 +41,14 @@ numbered! {
     /// The mode of the preload that watches a user's program.
     pub enum Guard {
         None = "none",
+        /// Reports the program's own misuse of mutexes.
+        Check = "check",
+        /// Adds seeded delays round lock operations.
+        Shake = "shake",
+        /// Lets no unlock finish before the previous unlock of that mutex has.
+        Settle = "settle",
+        /// The bookkeeping of `Settle` without its guarantee.
+        Placebo = "placebo",
     }
 }
 

@@ -84,10 +84,30 @@ impl Folder {
         for index in 0..record.outcome.findings.len() {
             let replay = ReplayFile::new(cell, record, &record.outcome.findings[index]);
             match self.save(&replay) {
-                Ok(path) => record.outcome.findings[index].replay = Some(path.to_string_lossy().into_owned()),
+                Ok(path) => {
+                    let finding = &mut record.outcome.findings[index];
+                    finding.replay = Some(path.to_string_lossy().into_owned());
+                    if let Err(error) = self.save_attachments(finding, &path.with_extension("")) {
+                        record
+                            .outcome
+                            .notes
+                            .push(format!("The program's output could not be kept: {error}."));
+                    }
+                }
                 Err(error) => record.outcome.notes.push(format!("No replay file could be written: {error}.")),
             }
         }
+    }
+
+    fn save_attachments(&self, finding: &mut Finding, folder: &Path) -> std::io::Result<()> {
+        let base = self.out.as_ref().map_or(Path::new(""), |(dir, _)| dir);
+        for attachment in std::mem::take(&mut finding.attachments) {
+            let path = folder.join(attachment.name);
+            fs::create_dir_all(base.join(folder))?;
+            fs::write(base.join(&path), attachment.contents)?;
+            finding.files.push(path.to_string_lossy().into_owned());
+        }
+        Ok(())
     }
 
     /// Returns the path relative to `--out`, or else to the current directory.

@@ -5,16 +5,16 @@ mod folder;
 
 pub use folder::{Folder, ReplayFile};
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 
 use crate::clock::{self, Stopwatch};
 use crate::engine::{Job, Limits, Progress};
 use crate::host::Host;
-use crate::plan::{Bounds, Cell, Preload};
-use crate::record::{CellRecord, Engine, Guard, Outcome, Record, RunRecord, Summary, Verdict};
-use crate::stress;
+use crate::plan::{Bounds, Cell, Preload, Program};
+use crate::record::{CellRecord, Engine, Outcome, Record, RunRecord, Summary, Verdict};
+use crate::{program, stress};
 
 /// Whoever follows a run as it happens.
 pub trait Observer: Sync {
@@ -30,8 +30,8 @@ pub struct Run<'a> {
     pub cells: Vec<Cell>,
     pub bounds: Bounds,
     pub seed: u64,
-    /// How many CPUs an engine may spread one cell over.
-    pub jobs: usize,
+    /// `--jobs`. Without it explore uses every CPU, and a program runs one copy at a time.
+    pub jobs: Option<usize>,
     /// The command line, for the record.
     pub command: Vec<String>,
 }
@@ -54,13 +54,16 @@ impl Run<'_> {
             emit(folder, Record::Control(control))?;
         }
 
-        let bounds = self.bounds.or_default_for(&self.cells);
+        let (programs, workloads): (Vec<Cell>, Vec<Cell>) =
+            self.cells.iter().cloned().partition(|cell| cell.engine == Engine::Program);
+        let bounds = self.bounds.or_default_for(&workloads);
+        let jobs = self.jobs.unwrap_or(self.host.topology.parallelism());
         let mut summary = Summary { missing: self.cells.len(), ..Summary::default() };
-        for (index, cell) in self.cells.iter().enumerate().take_while(|_| !clock::interrupted()) {
+        for (index, cell) in workloads.iter().enumerate().take_while(|_| !clock::interrupted()) {
             let limits = bounds.limits(stopwatch.elapsed(), self.cells.len() - index);
             observer.starting(cell, index + 1, self.cells.len(), &limits);
             let progress = |progress| observer.progress(progress);
-            let job = Job { jobs: self.jobs, progress: &progress, ..Job::new(cell.seed(self.seed), limits) };
+            let job = Job { jobs, progress: &progress, ..Job::new(cell.seed(self.seed), limits) };
             let mut record = run_cell(cell, &job, self.host);
             if let Some(control) = control.as_ref().filter(|_| cell.engine == Engine::Stress) {
                 control::qualify(&mut record, control);
@@ -68,6 +71,20 @@ impl Run<'_> {
             folder.save_replays(cell, &mut record);
             summary.count(record.outcome.verdict);
             emit(folder, Record::Cell(record))?;
+        }
+
+        if let Some(first) = programs.first().filter(|_| !clock::interrupted()) {
+            let budget_left = self.bounds.budget.map(|budget| budget.saturating_sub(stopwatch.elapsed()));
+            let limits = self.bounds.for_programs(budget_left, programs.len());
+            observer.starting(first, workloads.len() + 1, self.cells.len(), &limits);
+            let progress = |progress| observer.progress(progress);
+            let job =
+                Job { jobs: self.jobs.unwrap_or(1), progress: &progress, ..Job::new(self.seed, limits) };
+            for (cell, mut record) in programs.iter().zip(run_programs(&programs, &job, self.host)) {
+                folder.save_replays(cell, &mut record);
+                summary.count(record.outcome.verdict);
+                emit(folder, Record::Cell(record))?;
+            }
         }
 
         summary.interrupted = clock::interrupted();
@@ -89,23 +106,38 @@ impl Run<'_> {
     }
 }
 
+/// Runs program cells in turns, and returns their records in the same order. `job.seed` is the run's,
+/// and `job.limits` holds for each cell.
+pub fn run_programs(cells: &[Cell], job: &Job, host: &Host) -> Vec<CellRecord> {
+    let seeded: Vec<(&Cell, u64)> = cells.iter().map(|cell| (cell, cell.seed(job.seed))).collect();
+    (program::run(&seeded, job, host).into_iter().zip(&seeded))
+        .map(|((outcome, time), &(cell, seed))| record_of(cell, seed, outcome, time, host))
+        .collect()
+}
+
 /// Runs one cell on its engine.
 pub fn run_cell(cell: &Cell, job: &Job, host: &Host) -> CellRecord {
     let least = cell.workload().threads.least;
-    let mut outcome = match cell.engine {
+    let outcome = match cell.engine {
         _ if cell.threads < least => Outcome::skip(format!("this workload needs at least {least} threads")),
         _ if job.limits.duration.is_some_and(|duration| duration.is_zero()) => {
             Outcome::new(Verdict::Inconclusive, Some("the budget ran out before this cell began".into()))
         }
         Engine::Stress => stress::run(cell, job, host),
         Engine::Explore => Outcome::skip("this build has no explore engine"),
+        Engine::Program => program::run(&[(cell, job.seed)], job, host).remove(0).0,
     };
+    record_of(cell, job.seed, outcome, job.stopwatch.elapsed(), host)
+}
+
+fn record_of(cell: &Cell, seed: u64, mut outcome: Outcome, time: Duration, host: &Host) -> CellRecord {
     if clock::interrupted() && outcome.verdict == Verdict::Pass {
         outcome.conclude(Verdict::Inconclusive, "interrupted before its end, with no finding so far");
     }
     CellRecord {
         cell: cell.key(),
         workload: cell.workload().name.into(),
+        program: cell.program().map(Program::words).unwrap_or_default(),
         params: cell.params(),
         engine: cell.engine,
         libc: cell.libc.as_ref().into(),
@@ -113,11 +145,11 @@ pub fn run_cell(cell: &Cell, job: &Job, host: &Host) -> CellRecord {
         placement: cell.placement,
         threads: cell.threads,
         elision: cell.elision,
-        guard: Guard::None,
+        guard: cell.guard,
         env: cell.env.clone(),
-        seed: job.seed,
+        seed,
         smt: host.info.smt,
-        seconds: job.stopwatch.elapsed().as_secs_f64(),
+        seconds: time.as_secs_f64(),
         outcome,
     }
 }

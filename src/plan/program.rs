@@ -1,0 +1,99 @@
+//! A user's own program as the workload.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use regex::bytes::{Regex, RegexBuilder};
+
+use super::parse_duration;
+use crate::workloads::{Group, Teams, Threads, Workload};
+
+/// What stands for a program wherever a cell's workload is asked for.
+pub(super) const DESCRIPTOR: Workload = Workload {
+    name: "program",
+    group: Group::Regressions,
+    summary: "the user's own program",
+    race: "the program ran",
+    parameters: &[],
+    observations: &[],
+    tests: &[],
+    parts: false,
+    threads: Threads { least: 0, stressed: 0, searched: 0, teams: Teams::One },
+    words: |_| 0,
+    role_name: |_, _| "thread",
+};
+
+/// A command, and what counts as its failure.
+#[derive(Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Your own program")]
+pub struct Program {
+    /// A program to run instead of workloads; {threads}, {seed} and {dir} are replaced here and in --env
+    #[arg(last = true, value_name = "PROGRAM")]
+    pub command: Vec<OsString>,
+    /// A run that takes longer is a hang [default: no limit]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    pub timeout: Option<Duration>,
+    /// A run that prints nothing for this long is a hang
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    pub stall: Option<Duration>,
+    /// A run that prints a matching line has failed, whatever its exit status
+    #[arg(long, value_name = "REGEX", value_parser = Program::pattern)]
+    pub fail_on: Vec<Regex>,
+    /// A failure does not count if its kind, description, stack or output matches
+    #[arg(long, value_name = "REGEX", value_parser = Program::pattern)]
+    pub ignore: Vec<Regex>,
+    /// Where it runs, and what a relative command is relative to. The default is the current directory.
+    #[arg(skip)]
+    pub directory: Option<PathBuf>,
+}
+
+impl Program {
+    /// Reads a value of `--fail-on` or `--ignore`. `^` and `$` match at the ends of lines.
+    pub fn pattern(text: &str) -> Result<Regex, regex::Error> {
+        RegexBuilder::new(text).multi_line(true).crlf(true).build()
+    }
+
+    /// Whether any option is set that means something only for a program.
+    pub(super) fn has_options(&self) -> bool {
+        self.timeout.or(self.stall).is_some() || !self.fail_on.is_empty() || !self.ignore.is_empty()
+    }
+
+    /// The command as records show it.
+    pub fn words(&self) -> Vec<String> {
+        self.command.iter().map(|word| word.to_string_lossy().into_owned()).collect()
+    }
+
+    /// The file that the command names, looked up in `search_path` or else in `PATH`, as a shell would.
+    pub fn executable(&self, search_path: Option<&str>) -> Result<PathBuf> {
+        let name = Path::new(self.command.first().context("no program follows `--`")?);
+        let base = std::path::absolute(self.directory.as_deref().unwrap_or(Path::new(".")))?;
+        if name.as_os_str().as_encoded_bytes().contains(&b'/') {
+            let path = base.join(name);
+            return check_executable(&path).with_context(|| cannot_run(name)).map(|()| path);
+        }
+        let inherited = std::env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
+        let advice = match base.join(name).is_file() {
+            true => format!("; for the one in this folder, write ./{}", name.display()),
+            false => String::new(),
+        };
+        std::env::split_paths(search_path.map_or(&*inherited, OsStr::new))
+            .map(|folder| base.join(folder).join(name))
+            .find(|path| check_executable(path).is_ok())
+            .with_context(|| format!("{}: it is not found in PATH{advice}", cannot_run(name)))
+    }
+}
+
+fn cannot_run(name: &Path) -> String {
+    format!("cannot run {:?}", name.display().to_string())
+}
+
+fn check_executable(path: &Path) -> Result<()> {
+    let metadata = path.metadata()?;
+    ensure!(metadata.is_file(), "it is not a file");
+    ensure!(metadata.permissions().mode() & 0o111 != 0, "it is not executable");
+    Ok(())
+}
