@@ -23,7 +23,7 @@ fn main() {
         programs.push(("cdylib", source, out.join(format!("{name}.so"))));
     }
     std::thread::scope(|scope| {
-        for (crate_type, source, output) in programs.iter().filter(|(_, source, _)| source.exists()) {
+        for (crate_type, source, output) in &programs {
             let mut command = rustc(crate_type, source, output);
             command.arg("-Clink-arg=-Wl,--no-as-needed,-z,now,-z,defs");
             command.args(stubs.iter().map(|stub| format!("-Clink-arg={}", stub.display())));

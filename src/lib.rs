@@ -3,6 +3,8 @@
 #[macro_use]
 #[path = "../stress/numbered.rs"]
 mod numbered;
+#[path = "../stress/board.rs"]
+mod board;
 #[path = "../stress/tuning.rs"]
 pub mod tuning;
 #[path = "../stress/workloads/mod.rs"]
@@ -17,9 +19,11 @@ pub mod elf;
 pub mod engine;
 pub mod explore;
 pub mod host;
+pub mod instruction;
 pub mod layout;
 pub mod libc;
 pub mod plan;
+pub mod process;
 pub mod program;
 pub mod record;
 pub mod report;

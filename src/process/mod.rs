@@ -1,0 +1,48 @@
+//! Starting other processes and looking into them through `/proc`.
+
+mod maps;
+mod memory_file;
+mod task;
+
+pub use maps::{Mapping, Maps};
+pub use memory_file::{descriptor_path, memory_file};
+pub use task::{Futex, State, Task, task_ids};
+
+use std::io;
+use std::os::fd::RawFd;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+/// Has the kernel kill the child when the *thread* that spawns it ends, however it ends.
+pub fn die_with_parent(command: &mut Command) {
+    let parent = std::process::id();
+    // SAFETY: between fork and exec the closure makes only system calls.
+    unsafe {
+        command.pre_exec(move || {
+            // The parent may have died before the request took effect.
+            match libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) == 0 && libc::getppid() as u32 == parent
+            {
+                true => Ok(()),
+                false => Err(io::Error::last_os_error()),
+            }
+        });
+    }
+}
+
+/// Lets this one child inherit descriptors that are otherwise closed on exec.
+pub fn inherit(command: &mut Command, descriptors: Vec<RawFd>) {
+    // SAFETY: between fork and exec the closure makes only system calls.
+    unsafe {
+        command.pre_exec(move || {
+            match descriptors.iter().all(|fd| libc::fcntl(*fd, libc::F_SETFD, 0) == 0) {
+                true => Ok(()),
+                false => Err(io::Error::last_os_error()),
+            }
+        });
+    }
+}
+
+/// Such as `SIGSEGV`.
+pub fn signal_name(signal: i32) -> String {
+    signal_hook::low_level::signal_name(signal).map_or_else(|| format!("signal {signal}"), Into::into)
+}

@@ -1,0 +1,107 @@
+//! What one thread of another process is doing, without stopping it.
+
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+use std::time::{Duration, SystemTime};
+
+/// A thread at one moment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Task {
+    pub state: State,
+    pub cpu_time: Duration,
+    /// How often it has left a CPU. While this stands still, a sleeping thread has not run.
+    pub switches: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    /// On a CPU or waiting for one.
+    Runnable,
+    Futex(Futex),
+    /// Asleep in another system call, or in the kernel for its own reasons.
+    Sleeping,
+    /// Asleep, and the kernel will not say where.
+    Hidden,
+    /// By a signal or a debugger.
+    Stopped,
+}
+
+/// A futex wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Futex {
+    pub address: u64,
+    /// Whether it has no timeout, or one that is more than a day away.
+    pub for_good: bool,
+}
+
+/// The threads of a process.
+pub fn task_ids(pid: u32) -> Vec<u32> {
+    let entries = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten();
+    entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect()
+}
+
+impl Task {
+    /// `None` once the thread is gone.
+    pub fn read(pid: u32, tid: u32) -> Option<Self> {
+        let read = |name: &str| {
+            fs::read(format!("/proc/{pid}/task/{tid}/{name}"))
+                .ok()
+                .map(|text| String::from_utf8_lossy(&text).into_owned())
+        };
+        let stat = read("stat")?;
+        // The command name comes before these and may hold anything.
+        let fields: Vec<&str> = stat.rsplit_once(')')?.1.split_whitespace().collect();
+        let ticks: u64 = fields.get(11..13)?.iter().filter_map(|field| field.parse::<u64>().ok()).sum();
+        let state = match *fields.first()? {
+            "R" => State::Runnable,
+            "T" | "t" => State::Stopped,
+            "S" => read("syscall").map_or(State::Hidden, |call| sleep_in(pid, &call)),
+            "Z" | "X" => return None,
+            _ => State::Sleeping,
+        };
+        let status = read("status")?;
+        let counts =
+            status.lines().filter_map(|line| line.split_once("ctxt_switches:")?.1.trim().parse::<u64>().ok());
+        // Linux shows processes 100 ticks a second on every supported architecture.
+        Some(Self { state, cpu_time: Duration::from_millis(ticks * 10), switches: counts.sum() })
+    }
+}
+
+/// Reads a line of `/proc/PID/syscall`: the call's number, then its arguments.
+fn sleep_in(pid: u32, line: &str) -> State {
+    let mut words = line.split_whitespace();
+    let number = match words.next() {
+        Some("running") => return State::Runnable,
+        number => number.and_then(|number| number.parse::<libc::c_long>().ok()),
+    };
+    let arguments: Vec<u64> =
+        words.filter_map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok()).collect();
+    match (number, &arguments[..]) {
+        (Some(libc::SYS_futex), &[address, operation, _, timeout, ..]) => State::Futex(Futex {
+            address,
+            for_good: timeout == 0 || is_distant(pid, operation as i32, timeout),
+        }),
+        _ => State::Sleeping,
+    }
+}
+
+fn is_distant(pid: u32, operation: i32, timeout: u64) -> bool {
+    const DAY: u64 = 86_400;
+    let mut seconds = [0; 8];
+    if File::open(format!("/proc/{pid}/mem"))
+        .and_then(|memory| memory.read_exact_at(&mut seconds, timeout))
+        .is_err()
+    {
+        return false;
+    }
+    let command = operation & !(libc::FUTEX_PRIVATE_FLAG | libc::FUTEX_CLOCK_REALTIME);
+    let origin = if command == libc::FUTEX_WAIT {
+        0
+    } else if command == libc::FUTEX_LOCK_PI || operation & libc::FUTEX_CLOCK_REALTIME != 0 {
+        SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
+    } else {
+        let uptime = fs::read_to_string("/proc/uptime").unwrap_or_default();
+        uptime.split('.').next().and_then(|seconds| seconds.parse().ok()).unwrap_or(u64::MAX)
+    };
+    u64::from_ne_bytes(seconds).saturating_sub(origin) > DAY
+}

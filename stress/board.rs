@@ -1,0 +1,238 @@
+//! The memory that the harness and its worker share. It outlives a worker that crashes or is killed.
+//!
+//! Both sides are built together for one architecture, so the layout needs no version. All zeroes is
+//! a valid board. The tested library could scribble on it, so the harness checks every number it reads.
+
+// Each side uses its own half of this.
+#![allow(dead_code)]
+
+use core::cell::UnsafeCell;
+use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, Ordering::*};
+
+use crate::world::{Function, Kind};
+
+pub const MAX_THREADS: usize = 4096;
+pub const MAX_PARAMETERS: usize = 8;
+pub const MAX_VALUES: usize = 16;
+pub const MAX_OBSERVATIONS: usize = 16;
+pub const MAX_MAPS: usize = 1 << 18;
+/// The most damaged bytes that a report shows.
+pub const EVIDENCE: usize = 64;
+
+/// SIGUSR2. It does nothing but interrupt a sleep, so that the thread looks at its futex word again.
+pub const NUDGE_SIGNAL: i32 = 12;
+
+#[repr(C)]
+pub struct Board {
+    pub orders: Orders,
+    pub stop: AtomicBool,
+    /// A `Phase`. The harness sleeps on it as a futex.
+    pub phase: AtomicU32,
+    pub elision_active: AtomicBool,
+    /// Where each function was found, or zero.
+    pub functions: [AtomicU64; Function::ALL.len()],
+    /// By parameter and by position in its rotation.
+    pub tallies: [[Tally; MAX_VALUES]; MAX_PARAMETERS],
+    pub observations: [AtomicU64; MAX_OBSERVATIONS],
+    /// The first report of each kind.
+    pub reports: [Posted; Kind::ALL.len()],
+    /// The first trapped late access, posted at once in case its call never returns.
+    pub suspect: Posted,
+    pub threads: [ThreadStatus; MAX_THREADS],
+    pub maps_length: AtomicU32,
+    /// The worker's `/proc/self/maps`.
+    pub maps: UnsafeCell<[u8; MAX_MAPS]>,
+}
+
+// SAFETY: `maps` is written before `phase` leaves `Starting` and read after; `Posted` guards its own cell.
+unsafe impl Sync for Board {}
+
+/// What the worker is to do. Nobody changes it once the worker runs.
+#[repr(C)]
+pub struct Orders {
+    pub seed: u64,
+    /// For all teams together.
+    pub rounds: u64,
+    pub workload: u32,
+    pub threads: u32,
+    pub teams: u32,
+    pub mutex_size: u32,
+    pub keep_going: bool,
+    /// Whether each thread can have a CPU to itself, so that waiting by spinning pays.
+    pub parallel: bool,
+    pub probe_elision: bool,
+    /// Put every object on a guard page and heed only traps, to find the instruction behind damage.
+    pub traps_only: bool,
+    pub parameter_count: u32,
+    pub value_counts: [u32; MAX_PARAMETERS],
+    pub values: [[u64; MAX_VALUES]; MAX_PARAMETERS],
+    /// Thread `i` is bound to `cpus[i % cpu_count]`; with none, it is not bound.
+    pub cpu_count: u32,
+    pub cpus: [u16; MAX_THREADS],
+}
+
+impl Orders {
+    /// The threads of a team, its role 0 first.
+    pub fn team(&self, team: u32) -> core::ops::Range<u32> {
+        // The last team takes what is left over, so the others keep the placement's pairs intact.
+        let size = self.threads / self.teams;
+        team * size..if team + 1 == self.teams { self.threads } else { (team + 1) * size }
+    }
+}
+
+numbered! {
+    pub enum Phase {
+        Starting = "starting",
+        Running = "running",
+        /// The rounds were done, or the harness asked for a stop.
+        Finished = "finished",
+        /// A report ended the work.
+        Reported = "reported",
+    }
+}
+
+#[repr(C)]
+pub struct Tally {
+    pub rounds: AtomicU64,
+    pub reached: AtomicU64,
+    /// The `Function` that declined this value, plus one.
+    pub declined_by: AtomicU32,
+}
+
+/// What one thread is doing. Only that thread writes here.
+#[repr(C, align(128))]
+pub struct ThreadStatus {
+    pub tid: AtomicU32,
+    activity: AtomicU32,
+    /// Calls that succeeded. Spinning on a busy lock is no progress.
+    pub progress: AtomicU64,
+    pub failed_attempts: AtomicU64,
+    // The rest counts for a whole team, in its role 0.
+    pub rounds: AtomicU64,
+    pub reached: AtomicU64,
+    pub hits: AtomicU64,
+    /// The part of `rounds` and `reached` that is already in the tallies.
+    pub tallied_rounds: AtomicU64,
+    pub tallied_reached: AtomicU64,
+    /// Each parameter's position in its rotation, in the current round.
+    pub positions: [AtomicU8; MAX_PARAMETERS],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Activity {
+    /// In the worker's own code.
+    Working,
+    /// Waiting for a word or a role.
+    Waiting,
+    /// Between attempts to take a busy lock.
+    Retrying,
+    Calling(Function),
+}
+
+impl ThreadStatus {
+    pub fn activity(&self) -> Activity {
+        match self.activity.load(Relaxed) {
+            0 => Activity::Working,
+            1 => Activity::Waiting,
+            2 => Activity::Retrying,
+            code => Function::from_number(u64::from(code) - 3).map_or(Activity::Working, Activity::Calling),
+        }
+    }
+
+    pub fn set_activity(&self, activity: Activity) {
+        let code = match activity {
+            Activity::Working => 0,
+            Activity::Waiting => 1,
+            Activity::Retrying => 2,
+            Activity::Calling(function) => 3 + function as u32,
+        };
+        self.activity.store(code, Relaxed);
+    }
+
+    pub fn current_positions(&self) -> [u8; MAX_PARAMETERS] {
+        self.positions.each_ref().map(|position| position.load(Relaxed))
+    }
+}
+
+numbered! {
+    /// What made the worker report.
+    pub enum Detector {
+        /// An access to a guard page.
+        Trap = "trap",
+        /// A changed canary or sentinel.
+        Pattern = "pattern",
+        /// The workload's own check.
+        Oracle = "oracle",
+        /// A fatal signal.
+        Signal = "signal",
+    }
+}
+
+/// The evidence for one finding. Enums are numbers here, and what a detector does not know is zero.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Report {
+    pub kind: u32,
+    pub detector: u32,
+    /// The `Function` plus one.
+    pub function: u32,
+    pub primitive: u32,
+    pub positions: [u8; MAX_PARAMETERS],
+    /// Where `before` and `after` start, from the start of the object.
+    pub offset: i64,
+    /// From the first changed byte to the last.
+    pub changed: u32,
+    /// How much of `before` and `after` is filled in.
+    pub shown: u32,
+    pub before: [u8; EVIDENCE],
+    pub after: [u8; EVIDENCE],
+    pub signal: i32,
+    pub instruction_address: u64,
+    pub fault_address: u64,
+    pub expected: i64,
+    pub observed: i64,
+    /// Padded with zeroes.
+    pub complaint: [u8; 128],
+}
+
+impl Report {
+    pub fn new(kind: Kind, detector: Detector, function: Option<Function>) -> Self {
+        // SAFETY: every field is a number or an array of numbers.
+        let blank: Self = unsafe { core::mem::zeroed() };
+        let function = function.map_or(0, |function| function as u32 + 1);
+        Self { kind: kind as u32, detector: detector as u32, function, ..blank }
+    }
+
+    pub fn function(&self) -> Option<Function> {
+        Function::from_number(u64::from(self.function).checked_sub(1)?)
+    }
+}
+
+/// A place for one report. The first to be posted stays.
+#[repr(C)]
+pub struct Posted {
+    state: AtomicU32,
+    report: UnsafeCell<Report>,
+}
+
+impl Posted {
+    const WRITING: u32 = 1;
+    const READY: u32 = 2;
+
+    /// Returns once some report is in place, so the caller may end the process.
+    pub fn post(&self, report: &Report) {
+        if self.state.compare_exchange(0, Self::WRITING, Acquire, Relaxed).is_ok() {
+            // SAFETY: only the winner of the exchange writes, and nobody reads before READY.
+            unsafe { self.report.get().write(*report) };
+            self.state.store(Self::READY, Release);
+        }
+        while self.state.load(Acquire) == Self::WRITING {
+            core::hint::spin_loop();
+        }
+    }
+
+    pub fn get(&self) -> Option<Report> {
+        // SAFETY: nobody writes after READY, and any bytes are a valid report.
+        (self.state.load(Acquire) == Self::READY).then(|| unsafe { self.report.get().read() })
+    }
+}

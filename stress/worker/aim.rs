@@ -1,0 +1,344 @@
+//! Aiming at the window between a release and the return of the call that made it.
+//!
+//! The window is a few instructions wide. Three of the aims interrupt the parting thread inside it and
+//! hold it there while its rival takes the object and destroys it. A hold is only a long preemption, so
+//! a correct library cannot tell. Each is short, since it may have come before the release.
+
+use core::cell::Cell;
+use core::hint::spin_loop;
+use core::sync::atomic::Ordering::{AcqRel, Relaxed, SeqCst};
+use core::sync::atomic::compiler_fence;
+
+use crate::arch::{self, Context};
+use crate::board::{Activity, NUDGE_SIGNAL};
+use crate::slot::{Slot, life};
+use crate::sys::{self, Access, MICROSECOND, MILLISECOND, Timer};
+use crate::thread::Thread;
+use crate::tuning::Aim;
+use crate::world::{Errno, Function, ObjectSpec, Primitive};
+use crate::{damage, library, signals, storage};
+
+/// The longest hold, and the longest wait at a gate. It covers a time slice lost to other work.
+const PATIENCE: u64 = 4 * MILLISECOND;
+/// Enough for any lock; a call that takes more is doing something else, such as binding a symbol.
+const MOST_STEPS: u32 = 600;
+
+/// When the rival goes for the object. Libraries take different paths when there is a waiter.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Arrival {
+    /// Whenever it gets there.
+    Free,
+    /// Before the parting call begins.
+    Early,
+    /// At a gate, which opens once the parting call is held or has returned.
+    Late,
+}
+
+/// The values of `Slot::gate`.
+const GATE_AWAITED: u64 = 1;
+const GATE_OPEN: u64 = 2;
+
+/// How one object's race is aimed at.
+#[derive(Clone, Copy)]
+pub struct Plan {
+    pub aim: Aim,
+    arrival: Arrival,
+    /// Which of the object's parting calls is aimed at, in order of entry.
+    target: u16,
+    delay: i16,
+}
+
+impl Plan {
+    pub const NONE: Self = Self { aim: Aim::Off, arrival: Arrival::Free, target: 0, delay: 0 };
+
+    /// The round's aim, or the nearest that this object and this CPU allow.
+    #[inline(always)]
+    pub fn choose(thread: &Thread, spec: ObjectSpec, size: usize) -> Self {
+        let mut aim = thread.team.aim();
+        if aim == Aim::Off || matches!(spec.primitive, Primitive::Attributes | Primitive::Plain) {
+            return Self::NONE;
+        }
+        if aim == Aim::Step && !arch::CAN_STEP {
+            aim = Aim::Straddle;
+        }
+        // The kernel answers EFAULT where a thread would trap, so nobody else may be using the object.
+        if aim == Aim::Straddle
+            && (!spec.storage.is_mapped() || spec.kernel_visible || size < 16 || thread.team.roles > 2)
+        {
+            aim = Aim::Stall;
+        }
+        let arrival = match (aim, thread.random(8)) {
+            (Aim::Straddle, _) | (Aim::Step, 0..4) | (Aim::Stall, 0) => Arrival::Late,
+            (Aim::Step, _) | (Aim::Stall, 1) => Arrival::Early,
+            _ => Arrival::Free,
+        };
+        let delay = if aim == Aim::Delay { thread.team.round.0.delay.load(Relaxed) as i16 } else { 0 };
+        Self { aim, arrival, target: thread.random(thread.aiming.parting_calls.get()) as u16, delay }
+    }
+}
+
+/// One thread's aim, shared with its signal handlers.
+#[derive(Default)]
+pub struct Aiming {
+    /// The object of the parting call that this thread is in.
+    pub inside: Cell<Option<&'static Slot>>,
+    /// The aim, while this thread's call is the target and has not been caught yet.
+    active: Cell<Option<Aim>>,
+    fingerprint: Cell<u64>,
+    /// How often the object has changed during this call. Any change may be the release.
+    changes: Cell<u32>,
+    /// How many changes go by before the first hold. An early hold would let the rival in early.
+    ignored_changes: Cell<u32>,
+    steps: Cell<u32>,
+    last_fault: Cell<u64>,
+    timer: Cell<Option<Timer>>,
+    timer_running: Cell<bool>,
+    /// How many parting calls the last object had.
+    parting_calls: Cell<u32>,
+}
+
+impl Aiming {
+    pub fn learn_from(&self, ended: &Slot) {
+        match ended.entered.load(Relaxed) {
+            0 => {}
+            calls => self.parting_calls.set(calls),
+        }
+    }
+}
+
+/// Times the rival's arrival.
+pub fn approach(thread: &Thread, slot: &Slot) {
+    let plan = slot.plan.get();
+    match plan.aim {
+        Aim::Off => {}
+        Aim::Delay => (0..plan.delay).for_each(|_| spin_loop()),
+        _ => slot.rival.store(thread.role + 1, Relaxed),
+    }
+    if plan.arrival == Arrival::Late
+        && slot.gate.value.compare_exchange(0, GATE_AWAITED, SeqCst, SeqCst).is_ok()
+    {
+        slot.gate.add(0);
+        slot.gate.wait_for(&thread.spinner, PATIENCE, |gate| gate == GATE_OPEN);
+        open_gate(slot);
+    }
+}
+
+/// Both pages of a straddled object are accessible before the rival is let through.
+fn open_gate(slot: &Slot) {
+    if slot.plan.get().arrival == Arrival::Late && slot.gate.load() != GATE_OPEN {
+        slot.with_lock(|| {
+            if slot.straddled.replace(false) {
+                storage::protect(slot, Access::ReadWrite);
+            }
+            slot.gate.store(GATE_OPEN);
+        });
+    }
+}
+
+/// Makes a call after which the object may be destroyed.
+#[inline(always)]
+pub fn parting_call(thread: &Thread, slot: &'static Slot, function: Function, args: [usize; 4]) -> Errno {
+    let (aiming, plan) = (&thread.aiming, slot.plan.get());
+    let is_target = slot.entered.fetch_add(1, AcqRel) == plan.target.into();
+    slot.parting.set(Some(function));
+    aiming.inside.set(Some(slot));
+    let aim = if plan.aim == Aim::Off { None } else { take_aim(thread, slot, function, is_target) };
+    aiming.active.set(aim);
+    compiler_fence(SeqCst);
+    if aim == Some(Aim::Step) {
+        arch::set_stepping(true);
+    }
+    let result = thread.invoke(function, args);
+    if aim == Some(Aim::Step) {
+        arch::set_stepping(false);
+    }
+    aiming.active.set(None);
+    aiming.inside.set(None);
+    compiler_fence(SeqCst);
+    let error = thread.conclude(function, result);
+    if is_target {
+        open_gate(slot);
+    }
+    slot.left.add(1);
+    error
+}
+
+/// Prepares to catch the coming call, and returns the aim that its signal handlers are to follow.
+fn take_aim(thread: &Thread, slot: &Slot, function: Function, is_target: bool) -> Option<Aim> {
+    let (aiming, plan) = (&thread.aiming, slot.plan.get());
+    // Such a call may block until the rival acts, and only stepping sees that coming.
+    if function.awaits_event() && !(is_target && plan.aim == Aim::Step) {
+        open_gate(slot);
+    }
+    if !is_target {
+        return None;
+    }
+    if plan.arrival == Arrival::Early && !function.awaits_event() {
+        await_rival(thread, slot);
+    }
+    let last_changes = aiming.changes.replace(0);
+    aiming.ignored_changes.set(if plan.arrival == Arrival::Late { thread.random(last_changes) } else { 0 });
+    aiming.steps.set(0);
+    match plan.aim {
+        Aim::Step => _ = has_changed(thread, slot),
+        Aim::Straddle => straddle(thread, slot),
+        Aim::Stall => start_timer(thread),
+        Aim::Delay => (plan.delay..0).for_each(|_| spin_loop()),
+        Aim::Off => {}
+    }
+    Some(plan.aim)
+}
+
+/// The threads that could destroy the object and are now trying to get at it.
+fn busy_rivals(thread: &Thread, slot: &Slot) -> impl Iterator<Item = &'static Thread> {
+    let roles = match slot.rival.load(Relaxed) {
+        _ if thread.team.roles <= 3 => 0..thread.team.roles,
+        0 => 0..0,
+        rival => rival - 1..rival,
+    };
+    let (team, own_role) = (thread.team, thread.role);
+    roles
+        .filter(move |role| *role != own_role)
+        .map(move |role| team.thread(role))
+        .filter(|rival| matches!(rival.status.activity(), Activity::Calling(_) | Activity::Retrying))
+}
+
+fn await_rival(thread: &Thread, slot: &Slot) {
+    for _ in 0..16 {
+        let arrived = busy_rivals(thread, slot).next().is_some();
+        // Once more after it has arrived, so that it gets as far as queueing.
+        sys::nap(5 * MICROSECOND);
+        if arrived {
+            break;
+        }
+    }
+}
+
+/// Waits here, inside the library, for the object to be retired. Says whether it was.
+fn hold(thread: &Thread, slot: &Slot) -> bool {
+    // A rival that has had the CPU this often and is still not through is waiting for this thread.
+    const ANSWERS: u32 = 3;
+    open_gate(slot);
+    let deadline = library::now() + PATIENCE;
+    let (mut answers, mut nudges_seen) = (0, None);
+    while !slot.life.wait_for(&thread.spinner, 15 * MICROSECOND, |life| life == life::RETIRED) {
+        let mut nudges = None;
+        // A rival asleep on the object would wait for a wake that this call has yet to send.
+        for rival in busy_rivals(thread, slot).filter(|_| slot.is_live()) {
+            nudges = Some(rival.nudges.load(Relaxed).wrapping_add(nudges.unwrap_or(0)));
+            sys::signal_thread(rival.status.tid.load(Relaxed), NUDGE_SIGNAL);
+        }
+        answers += u32::from(nudges.is_some() && nudges_seen.is_some() && nudges != nudges_seen);
+        nudges_seen = nudges.or(nudges_seen);
+        if answers >= ANSWERS || library::now() > deadline {
+            return false;
+        }
+    }
+    thread.aiming.active.set(None);
+    true
+}
+
+/// Whether the live object differs from when this was last asked.
+fn has_changed(thread: &Thread, slot: &Slot) -> bool {
+    let fingerprint = slot.with_lock(|| slot.is_live().then(|| damage::fingerprint(slot)));
+    fingerprint.is_none_or(|now| thread.aiming.fingerprint.replace(now) != now)
+}
+
+/// Counts a change, and says whether it is one to hold at.
+fn is_due(aiming: &Aiming) -> bool {
+    aiming.changes.replace(aiming.changes.get() + 1) >= aiming.ignored_changes.get()
+}
+
+/// Runs after each instruction of a stepped call.
+pub fn on_step(thread: &Thread, context: &mut Context) {
+    let aiming = &thread.aiming;
+    let Some(slot) = aiming.inside.get().filter(|_| aiming.active.get() == Some(Aim::Step)) else {
+        return context.stop_stepping();
+    };
+    // The instructions on either side of the call are the worker's own.
+    if !matches!(thread.status.activity(), Activity::Calling(_)) {
+        return;
+    }
+    aiming.steps.set(aiming.steps.get() + 1);
+    let caught = has_changed(thread, slot) && is_due(aiming) && hold(thread, slot);
+    let system_call = context.next_system_call();
+    if caught
+        || aiming.steps.get() > MOST_STEPS
+        || system_call.is_some_and(|call| !arch::may_step_through(call))
+    {
+        context.stop_stepping();
+        open_gate(slot);
+    } else if system_call == Some(arch::FUTEX) {
+        open_gate(slot);
+    }
+}
+
+fn start_timer(thread: &Thread) {
+    let aiming = &thread.aiming;
+    if aiming.timer_running.replace(true) {
+        return;
+    }
+    // Where timers are denied, `timer_running` stays set and this aim does nothing.
+    aiming.timer.set(aiming.timer.get().or_else(|| Timer::new(signals::TIMER)));
+    if let Some(timer) = aiming.timer.get() {
+        timer.fire_in(MICROSECOND + u64::from(thread.random(30 * MICROSECOND as u32)));
+    }
+}
+
+/// Runs wherever the timer found the thread.
+pub fn on_timer(thread: &Thread) {
+    let aiming = &thread.aiming;
+    aiming.timer_running.set(false);
+    let in_call = matches!(thread.status.activity(), Activity::Calling(_));
+    if let Some(slot) = aiming.inside.get().filter(|_| in_call && aiming.active.get() == Some(Aim::Stall)) {
+        hold(thread, slot);
+    }
+}
+
+/// Shuts the object's second page, provided that the rival is waiting at the gate.
+fn straddle(thread: &Thread, slot: &Slot) {
+    slot.gate.wait_for(&thread.spinner, PATIENCE, |gate| gate != 0);
+    has_changed(thread, slot);
+    thread.aiming.last_fault.set(0);
+    shut_page(slot, 1);
+}
+
+fn shut_page(slot: &Slot, page: usize) {
+    slot.with_lock(|| {
+        if slot.gate.load() == GATE_AWAITED {
+            slot.straddled.set(true);
+            // SAFETY: the page is the slot's own, and only the parting thread is using the object.
+            unsafe {
+                sys::protect(
+                    slot.pages.get() + page * library::page_size(),
+                    library::page_size(),
+                    Access::None,
+                )
+            };
+        }
+    });
+}
+
+/// Runs when the parting call touches the shut page of a live object. That page opens and the other
+/// shuts, so the call traps each time it crosses over: the first crossing after the release is in the window.
+pub fn on_straddle_fault(thread: &Thread, slot: &Slot, address: usize, context: &Context) {
+    let aiming = &thread.aiming;
+    slot.with_lock(|| {
+        if slot.straddled.replace(false) {
+            storage::protect(slot, Access::ReadWrite);
+        }
+    });
+    aiming.steps.set(aiming.steps.get() + 1);
+    // An instruction that touches both pages needs both.
+    let spans_both = aiming.last_fault.replace(context.program_counter()) == context.program_counter();
+    if has_changed(thread, slot) && is_due(aiming) {
+        hold(thread, slot);
+    } else if !spans_both && aiming.steps.get() < MOST_STEPS {
+        shut_page(slot, 1 - (address - slot.pages.get()) / library::page_size());
+    }
+}
+
+/// Whether a fault on this thread's parting object can be the straddle's doing.
+pub fn is_straddling(thread: &Thread) -> bool {
+    thread.aiming.active.get() == Some(Aim::Straddle) && thread.aiming.steps.get() <= MOST_STEPS
+}

@@ -1,0 +1,105 @@
+//! What differs between architectures: system call numbers, signal contexts and single-stepping.
+
+use core::ffi::c_void;
+
+/// Picks among values for x86-64, aarch64 and ppc64le, in that order.
+const fn by_arch([x86_64, aarch64, ppc64le]: [usize; 3]) -> usize {
+    if cfg!(target_arch = "x86_64") {
+        x86_64
+    } else if cfg!(target_arch = "aarch64") {
+        aarch64
+    } else {
+        ppc64le
+    }
+}
+
+pub const READ: usize = by_arch([0, 63, 3]);
+pub const WRITE: usize = by_arch([1, 64, 4]);
+pub const CLOSE: usize = by_arch([3, 57, 6]);
+pub const MMAP: usize = by_arch([9, 222, 90]);
+pub const MPROTECT: usize = by_arch([10, 226, 125]);
+pub const SCHED_YIELD: usize = by_arch([24, 124, 158]);
+pub const NANOSLEEP: usize = by_arch([35, 101, 162]);
+pub const GETPID: usize = by_arch([39, 172, 20]);
+pub const PRCTL: usize = by_arch([157, 167, 171]);
+pub const GETTID: usize = by_arch([186, 178, 207]);
+pub const FUTEX: usize = by_arch([202, 98, 221]);
+pub const SCHED_SETAFFINITY: usize = by_arch([203, 122, 222]);
+pub const TIMER_CREATE: usize = by_arch([222, 107, 240]);
+pub const TIMER_SETTIME: usize = by_arch([223, 110, 241]);
+pub const CLOCK_GETTIME: usize = by_arch([228, 113, 246]);
+pub const TGKILL: usize = by_arch([234, 131, 250]);
+pub const OPENAT: usize = by_arch([257, 56, 286]);
+
+/// Whether a thread can single-step itself.
+pub const CAN_STEP: bool = cfg!(target_arch = "x86_64");
+
+// Byte offsets in the kernel's `ucontext`. All but the first are x86-64's.
+const PROGRAM_COUNTER: usize = by_arch([168, 440, 488]);
+const RAX: usize = 144;
+const FLAGS: usize = 176;
+const ERROR_CODE: usize = 192;
+
+const TRAP_FLAG: u64 = 0x100;
+
+/// The registers of an interrupted thread.
+pub struct Context(*mut c_void);
+
+impl Context {
+    /// # Safety
+    /// `context` must be the third argument of the signal handler that is running.
+    pub unsafe fn new(context: *mut c_void) -> Self {
+        Self(context)
+    }
+
+    fn register(&self, offset: usize) -> u64 {
+        // SAFETY: every offset above lies within the context.
+        unsafe { self.0.byte_add(offset).cast::<u64>().read() }
+    }
+
+    pub fn program_counter(&self) -> u64 {
+        self.register(PROGRAM_COUNTER)
+    }
+
+    /// Whether a fault is known to be a write. Only x86-64 says so in a fixed place.
+    pub fn faulted_on_write(&self) -> bool {
+        cfg!(target_arch = "x86_64") && self.register(ERROR_CODE) & 2 != 0
+    }
+
+    /// The system call that a stepping thread is about to make.
+    pub fn next_system_call(&self) -> Option<usize> {
+        let code = self.program_counter() as *const u8;
+        // SAFETY: the thread is about to fetch the first byte, and the second too if that is an escape.
+        let is_syscall = CAN_STEP && unsafe { code.read() == 0x0f && code.add(1).read() == 0x05 };
+        is_syscall.then(|| self.register(RAX) as usize)
+    }
+
+    pub fn stop_stepping(&mut self) {
+        if CAN_STEP {
+            // SAFETY: the offset lies within the context, and only the trap flag changes.
+            unsafe { self.0.byte_add(FLAGS).cast::<u64>().write(self.register(FLAGS) & !TRAP_FLAG) };
+        }
+    }
+}
+
+/// Whether stepping through this x86-64 system call is safe. One that blocks SIGTRAP, or hands the
+/// trap flag to a new task, would kill the process.
+pub fn may_step_through(system_call: usize) -> bool {
+    const RT_SIGPROCMASK: usize = 14;
+    const CLONE_TO_EXECVE: core::ops::RangeInclusive<usize> = 56..=59;
+    const CLONE3: usize = 435;
+    system_call != RT_SIGPROCMASK && system_call != CLONE3 && !CLONE_TO_EXECVE.contains(&system_call)
+}
+
+/// Makes every instruction of this thread raise SIGTRAP, or stops that.
+#[inline(always)]
+pub fn set_stepping(_on: bool) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: only the trap flag changes, and SIGTRAP has a handler.
+    unsafe {
+        match _on {
+            true => core::arch::asm!("pushfq", "bts qword ptr [rsp], 8", "popfq"),
+            false => core::arch::asm!("pushfq", "btr qword ptr [rsp], 8", "popfq"),
+        }
+    }
+}

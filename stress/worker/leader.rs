@@ -1,0 +1,145 @@
+//! Role 0 of a team: runs rounds in batches, one combination of parameter values to a batch.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use crate::board::MAX_PARAMETERS;
+use crate::rotation::Rotation;
+use crate::sys::MICROSECOND;
+use crate::thread::{Thread, raise};
+use crate::tuning::Aim;
+use crate::workloads::{self, Round};
+use crate::world::{Arg, Function, ObjectSpec, Primitive, Unsupported, World};
+use crate::{board, library};
+
+pub fn run_rounds(thread: &Thread) {
+    let orders = &board().orders;
+    let team = u64::from(thread.team.first_thread / (orders.threads / orders.teams));
+    if team == 0 && orders.probe_elision {
+        probe_elision(thread);
+    }
+    let teams = u64::from(orders.teams);
+    let mut leader = Leader {
+        thread,
+        round: workloads::round::<Thread>(orders.workload as usize),
+        rounds_left: orders.rounds / teams + u64::from(team < orders.rounds % teams),
+        delays: Delays::default(),
+    };
+    let mut rotation = Rotation::new(orders, thread.random(u32::MAX));
+    // If a whole pass ran nothing, the library has declined every combination.
+    while leader.may_go_on() && (rotation.pass() == 0 || thread.status.rounds.load(Relaxed) > 0) {
+        // The first pass gives each combination one round, so that even a short cell tries them all.
+        let slice = (125 * MICROSECOND) * ((1 << rotation.pass().min(4)) - 1);
+        leader.run_batch(rotation.advance(orders), slice);
+    }
+}
+
+/// glibc marks a mutex when it first tries to elide it, whatever becomes of the transaction.
+fn probe_elision(thread: &Thread) {
+    const KIND: u32 = 16;
+    const ELIDED: u16 = 0x100;
+    thread.with_object(ObjectSpec::local(Primitive::Mutex), |mutex| {
+        for function in [Function::MutexInit, Function::MutexLock, Function::MutexUnlock] {
+            thread.call(function, &[mutex.into(), Arg::NULL]);
+        }
+        board().elision_active.store(thread.peek(mutex, KIND) & ELIDED != 0, Relaxed);
+        thread.call(Function::MutexDestroy, &[mutex.into()]);
+    });
+}
+
+struct Leader<'a> {
+    thread: &'a Thread,
+    round: fn(&Thread) -> Round,
+    rounds_left: u64,
+    delays: Delays,
+}
+
+impl Leader<'_> {
+    fn may_go_on(&self) -> bool {
+        self.rounds_left > 0 && !board().stop.load(Relaxed)
+    }
+
+    fn run_batch(&mut self, positions: [u8; MAX_PARAMETERS], slice: u64) {
+        // Rounds this quick are left to luck, so they get a longer slice.
+        const QUICK_ROUND: u64 = 4 * MICROSECOND;
+        let (thread, status) = (self.thread, self.thread.status);
+        for (parameter, position) in positions.into_iter().enumerate() {
+            thread.team.values[parameter]
+                .store(board().orders.values[parameter][usize::from(position)], Relaxed);
+            status.positions[parameter].store(position, Relaxed);
+        }
+        let start = library::now();
+        let mut rounds = 0;
+        let declined = loop {
+            if let Err(unsupported) = self.run_round() {
+                break Some(unsupported);
+            }
+            rounds += 1;
+            let check_clock = rounds < 16 || rounds % 16 == 0;
+            let out_of_time = check_clock && {
+                let elapsed = library::now() - start;
+                elapsed >= if elapsed < rounds * QUICK_ROUND { 8 * slice } else { slice }
+            };
+            if out_of_time || !self.may_go_on() {
+                break None;
+            }
+        };
+        self.tally(positions, declined);
+    }
+
+    /// A round counts from its start, so that one which ends the worker is included.
+    fn run_round(&mut self) -> Round {
+        let (thread, status, state) = (self.thread, self.thread.status, &self.thread.team.round.0);
+        thread.team.words.iter().for_each(|word| word.0.value.store(0, Relaxed));
+        let delay = (thread.team.aim() == Aim::Delay).then(|| self.delays.pick(thread));
+        if let Some(index) = delay {
+            state.delay.store(Delays::SPINS[index].into(), Relaxed);
+        }
+        raise(&status.rounds, 1);
+        (self.round)(thread).inspect_err(|_| raise(&status.rounds, -1))?;
+        self.rounds_left -= 1;
+        let [reached, hit] = [&state.reached, &state.hit].map(|flag| flag.load(Relaxed));
+        [&state.reached, &state.hit].iter().for_each(|flag| flag.store(false, Relaxed));
+        raise(&status.reached, (reached || hit).into());
+        raise(&status.hits, hit.into());
+        if let Some(index) = delay {
+            self.delays.score(index, reached);
+        }
+        Ok(())
+    }
+
+    fn tally(&self, positions: [u8; MAX_PARAMETERS], declined: Option<Unsupported>) {
+        let status = self.thread.status;
+        let [rounds, reached] =
+            [(&status.rounds, &status.tallied_rounds), (&status.reached, &status.tallied_reached)]
+                .map(|(total, tallied)| total.load(Relaxed) - tallied.swap(total.load(Relaxed), Relaxed));
+        for (tallies, position) in board().tallies.iter().zip(positions) {
+            let tally = &tallies[usize::from(position)];
+            tally.rounds.fetch_add(rounds, Relaxed);
+            tally.reached.fetch_add(reached, Relaxed);
+            if let Some(Unsupported { function, .. }) = declined {
+                tally.declined_by.store(function as u32 + 1, Relaxed);
+            }
+        }
+    }
+}
+
+/// Learns which shift between the two threads most often puts a round in the window.
+#[derive(Default)]
+struct Delays {
+    /// Each delay's recent share of rounds in the window, in 65,536ths.
+    scores: [u32; Self::SPINS.len()],
+}
+
+impl Delays {
+    const SPINS: [i16; 16] = [-64, -32, -16, -8, -4, -2, -1, 0, 1, 2, 3, 4, 6, 8, 16, 32];
+
+    /// The best of three drawn at random, which favours good delays and still tries the others.
+    fn pick(&self, thread: &Thread) -> usize {
+        let drawn = [(); 3].map(|()| thread.random(Self::SPINS.len() as u32) as usize);
+        drawn.into_iter().max_by_key(|index| self.scores[*index]).unwrap_or(0)
+    }
+
+    fn score(&mut self, index: usize, reached: bool) {
+        self.scores[index] = self.scores[index] - self.scores[index] / 64 + u32::from(reached) * 1024;
+    }
+}

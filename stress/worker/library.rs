@@ -1,0 +1,76 @@
+//! The library under test.
+//!
+//! Tested functions are looked up by name at run time. A plain unversioned reference would bind to the
+//! oldest version of a symbol, such as the obsolete condition variable.
+
+use core::ffi::{c_char, c_int, c_void};
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use crate::board;
+use crate::sys::{self, Text, Timespec};
+use crate::world::Function;
+
+unsafe extern "C" {
+    fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void;
+}
+
+/// Any tested function. They take only integers and pointers, and ignore extra arguments.
+pub type Entry = unsafe extern "C" fn(usize, usize, usize, usize) -> usize;
+
+static ENTRIES: [AtomicUsize; Function::ALL.len()] = [const { AtomicUsize::new(0) }; Function::ALL.len()];
+static CLOCK_GETTIME: AtomicUsize = AtomicUsize::new(0);
+static PAGE_SIZE: AtomicUsize = AtomicUsize::new(sys::GRANULE);
+
+fn look_up(name: &str) -> usize {
+    // SAFETY: the name is a C string, and a null handle is RTLD_DEFAULT.
+    unsafe { dlsym(core::ptr::null_mut(), Text::new(format_args!("{name}")).as_c_str().as_ptr()) as usize }
+}
+
+/// Finds every function and tells the harness where.
+pub fn resolve() {
+    for (index, name) in Function::NAMES.iter().enumerate() {
+        let address = look_up(name);
+        ENTRIES[index].store(address, Relaxed);
+        board().functions[index].store(address as u64, Relaxed);
+    }
+    CLOCK_GETTIME.store(look_up("clock_gettime"), Relaxed);
+    // SAFETY: this is the signature of `getpagesize`, and null is `None`.
+    let get =
+        unsafe { core::mem::transmute::<usize, Option<extern "C" fn() -> c_int>>(look_up("getpagesize")) };
+    if let Some(get) = get {
+        PAGE_SIZE.store(get() as usize, Relaxed);
+    }
+}
+
+pub fn entry(function: Function) -> Option<Entry> {
+    // SAFETY: the address is a function's, or zero for `None`.
+    unsafe { core::mem::transmute::<usize, Option<Entry>>(ENTRIES[function as usize].load(Relaxed)) }
+}
+
+pub fn page_size() -> usize {
+    PAGE_SIZE.load(Relaxed)
+}
+
+/// Nanoseconds on the monotonic clock.
+pub fn now() -> u64 {
+    read_clock(1)
+}
+
+/// Nanoseconds since 1970.
+pub fn real_time() -> u64 {
+    read_clock(0)
+}
+
+/// The library's reading needs no system call, but before glibc 2.17 it is in librt, which is not loaded.
+fn read_clock(clock: c_int) -> u64 {
+    type ClockGettime = extern "C" fn(c_int, &mut Timespec) -> c_int;
+    // SAFETY: this is the signature of `clock_gettime`, and null is `None`.
+    match unsafe { core::mem::transmute::<usize, Option<ClockGettime>>(CLOCK_GETTIME.load(Relaxed)) } {
+        Some(get) => {
+            let mut time = Timespec::from_nanos(0);
+            get(clock, &mut time);
+            time.nanos()
+        }
+        None => sys::read_clock(clock).nanos(),
+    }
+}

@@ -1,0 +1,183 @@
+//! The stress world: what each `World` operation does on a real thread.
+
+use core::hint::spin_loop;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use crate::board::{Activity, Detector, Report};
+use crate::slot::Slot;
+use crate::sys::{self, MICROSECOND, MILLISECOND, Text};
+use crate::thread::Thread;
+use crate::watch::Watch;
+use crate::world::{Arg, Errno, Function, Object, ObjectSpec, Primitive, Role, Violation, Word, World};
+use crate::{aim, board, library, storage};
+
+impl Thread {
+    fn word(&self, word: Word) -> &Watch {
+        &self.team.words[word.0 as usize].0
+    }
+
+    fn is_asleep(&self) -> bool {
+        let mut stat = [0; 64];
+        let path = Text::new(format_args!("/proc/self/task/{}/stat", self.status.tid.load(Relaxed)));
+        let length = sys::read_file(path.as_c_str(), &mut stat);
+        // The state follows the command name, which is in brackets.
+        stat[..length].rsplit(|byte| *byte == b')').next().is_some_and(|rest| rest.starts_with(b" S"))
+    }
+}
+
+impl World for Thread {
+    const SEARCHES: bool = false;
+
+    fn parameter(&self, index: usize) -> u64 {
+        self.team.values[index].load(Relaxed)
+    }
+
+    fn roles(&self) -> u32 {
+        self.team.roles
+    }
+
+    fn choose(&self, choices: u32) -> u32 {
+        self.random(choices)
+    }
+
+    fn spawn(&self, role: Role, body: impl FnOnce(&Self) + Copy + Send + 'static) {
+        self.team.thread(role.0).send(body);
+    }
+
+    fn join(&self, role: Role) {
+        self.wait_until_idle(self.team.thread(role.0));
+    }
+
+    fn wait_asleep(&self, role: Role) -> bool {
+        // A thread that is in a call for this many looks without sleeping is taken to be spinning.
+        const LOOKS: u32 = 8;
+        let (other, deadline) = (self.team.thread(role.0), library::now() + 20 * MILLISECOND);
+        let mut looks = 0;
+        while looks < LOOKS && library::now() < deadline && !(self.role == 0 && other.is_idle()) {
+            match other.status.activity() {
+                call @ Activity::Calling(_) if other.is_asleep() && other.status.activity() == call => {
+                    return true;
+                }
+                Activity::Calling(_) => looks += 1,
+                Activity::Retrying => break,
+                Activity::Working | Activity::Waiting => {}
+            }
+            sys::nap(10 * MICROSECOND);
+        }
+        false
+    }
+
+    fn back_off(&self) {
+        let retries = self.retries.replace(self.retries.get().saturating_add(1));
+        self.status.set_activity(Activity::Retrying);
+        match retries.checked_sub(if board().orders.parallel { 256 } else { 0 }) {
+            None => spin_loop(),
+            Some(0..2) => sys::yield_cpu(),
+            // The longest nap grows with the crowd, so that polling cannot starve the lock's holder.
+            Some(naps) => sys::nap(u64::from(naps.min(16)) * u64::from(self.team.roles.max(8)) * MICROSECOND),
+        }
+    }
+
+    fn load(&self, word: Word) -> u64 {
+        self.word(word).load()
+    }
+
+    fn store(&self, word: Word, value: u64) {
+        self.word(word).store(value);
+    }
+
+    fn add(&self, word: Word, amount: i64) -> u64 {
+        self.word(word).add(amount as u64)
+    }
+
+    fn wait_until(&self, word: Word, ready: impl Fn(u64) -> bool + Copy + 'static) -> u64 {
+        self.wait(self.word(word), ready)
+    }
+
+    fn load_protected(&self, word: Word) -> u64 {
+        self.word(word).value.load(Relaxed)
+    }
+
+    fn store_protected(&self, word: Word, value: u64) {
+        self.word(word).value.store(value, Relaxed);
+    }
+
+    #[inline(always)]
+    fn call(&self, function: Function, args: &[Arg]) -> Errno {
+        self.conclude(function, self.invoke(function, self.lower(args)))
+    }
+
+    fn parting_call(&self, function: Function, args: &[Arg]) -> Errno {
+        match args.first() {
+            Some(Arg::Object(object)) => {
+                aim::parting_call(self, Slot::of(*object), function, self.lower(args))
+            }
+            _ => self.call(function, args),
+        }
+    }
+
+    fn with_object<R>(&self, spec: ObjectSpec, body: impl FnOnce(Object) -> R) -> R {
+        let mut frame = storage::Frame::uninit();
+        let slot = storage::create(self, spec, 0, Some(&mut frame));
+        let result = body(slot.handle());
+        storage::end(self, slot);
+        result
+    }
+
+    fn allocate(&self, primitive: Primitive, padding: u32) -> Object {
+        let spec = ObjectSpec { storage: crate::world::Storage::Heap, ..ObjectSpec::local(primitive) };
+        storage::create(self, spec, padding as usize, None).handle()
+    }
+
+    fn discard(&self, object: Object) {
+        storage::end(self, Slot::of(object));
+    }
+
+    fn retire(&self, object: Object) {
+        let slot = Slot::of(object);
+        if storage::retire(self, slot) && slot.has_parting_call_inside() {
+            self.reached();
+        }
+    }
+
+    fn peek(&self, object: Object, offset: u32) -> u16 {
+        Slot::of(object).lane(offset).load(SeqCst)
+    }
+
+    fn poke(&self, object: Object, offset: u32, value: u16) {
+        Slot::of(object).lane(offset).store(value, SeqCst);
+    }
+
+    fn abort_transaction(&self) {
+        sys::thread_id();
+    }
+
+    fn approach(&self, object: Object) {
+        aim::approach(self, Slot::of(object));
+    }
+
+    fn linger(&self) {
+        // On one CPU, only a holder that gives way is ever contended.
+        match self.random(32 * self.team.roles) {
+            0 => sys::yield_cpu(),
+            number => (0..number % 8).for_each(|_| spin_loop()),
+        }
+    }
+
+    fn reached(&self) {
+        let reached = &self.team.round.0.reached;
+        if !reached.load(Relaxed) {
+            reached.store(true, Relaxed);
+        }
+    }
+
+    fn observe(&self, index: usize) {
+        board().observations[index].fetch_add(1, Relaxed);
+    }
+
+    fn report(&self, Violation { kind, function, complaint, expected, observed }: Violation) -> ! {
+        let mut report = Report { expected, observed, ..Report::new(kind, Detector::Oracle, Some(function)) };
+        report.complaint.iter_mut().zip(complaint.bytes()).for_each(|(place, byte)| *place = byte);
+        crate::report_and_exit(&self.sign(report))
+    }
+}

@@ -1,0 +1,167 @@
+//! The worker's bookkeeping for one object. A handle is the address of a slot.
+
+use core::cell::Cell;
+use core::ops::Range;
+use core::sync::atomic::{AtomicBool, AtomicU16, AtomicU32, AtomicUsize, Ordering::*};
+
+use crate::aim::Plan;
+use crate::sys::{self, MICROSECOND};
+use crate::watch::Watch;
+use crate::world::{Function, Object, Primitive, Storage};
+
+/// Canary bytes on each side of an object.
+pub const MARGIN: usize = 64;
+
+/// The values of `Slot::life`.
+pub mod life {
+    pub const LIVE: u64 = 0;
+    /// Destroy has returned, and the memory is being overwritten or taken away.
+    pub const RETIRING: u64 = 1;
+    pub const RETIRED: u64 = 2;
+}
+
+/// The creator fills in the cells before it shares the handle. After that only whoever retires or ends
+/// the object changes `memory`, and `trap` and `straddled` change under `lock`.
+///
+/// What a parting call needs comes first, so that it moves one cache line between the threads.
+#[repr(C, align(128))]
+pub struct Slot {
+    address: AtomicUsize,
+    pub plan: Cell<Plan>,
+    /// How many parting calls have begun.
+    pub entered: AtomicU32,
+    /// The function of the last one.
+    pub parting: Cell<Option<Function>>,
+    /// How many have returned.
+    pub left: Watch,
+    pub life: Watch,
+    pub gate: Watch,
+    /// The role that last approached the object, plus one.
+    pub rival: AtomicU32,
+    pub in_use: AtomicBool,
+    locked: AtomicBool,
+    pub straddled: Cell<bool>,
+    pub memory: Cell<Memory>,
+    /// This slot's own two pages, once it has needed them.
+    pub pages: Cell<usize>,
+    pub trap: Cell<Option<Trap>>,
+    /// The role that trapped last.
+    pub trapped_role: Cell<u32>,
+}
+
+/// Where an object is, and what should be around it.
+#[derive(Clone, Copy)]
+pub struct Memory {
+    pub primitive: Primitive,
+    pub storage: Storage,
+    pub size: usize,
+    /// The bytes of the block after the second margin.
+    pub padding: usize,
+    pub canary: u16,
+    pub sentinel: u16,
+    /// The heap block to free at the end.
+    pub block: usize,
+    /// The allocator kept the object's block, so its contents are no longer ours to judge.
+    pub lost: bool,
+}
+
+/// A late access that a guard page caught.
+#[derive(Clone, Copy)]
+pub struct Trap {
+    pub function: Function,
+    pub instruction: u64,
+    pub address: usize,
+    pub wrote: bool,
+}
+
+impl Slot {
+    pub const fn new() -> Self {
+        Self {
+            address: AtomicUsize::new(0),
+            plan: Cell::new(Plan::NONE),
+            entered: AtomicU32::new(0),
+            parting: Cell::new(None),
+            left: Watch::new(),
+            life: Watch::new(),
+            gate: Watch::new(),
+            rival: AtomicU32::new(0),
+            in_use: AtomicBool::new(false),
+            locked: AtomicBool::new(false),
+            straddled: Cell::new(false),
+            memory: Cell::new(Memory {
+                primitive: Primitive::Plain,
+                storage: Storage::Stack,
+                size: 0,
+                padding: 0,
+                canary: 0,
+                sentinel: 0,
+                block: 0,
+                lost: false,
+            }),
+            pages: Cell::new(0),
+            trap: Cell::new(None),
+            trapped_role: Cell::new(0),
+        }
+    }
+
+    /// Makes an unused slot describe a new object.
+    pub fn reset(&self, address: usize, memory: Memory, plan: Plan) {
+        self.address.store(address, Relaxed);
+        self.memory.set(memory);
+        self.plan.set(plan);
+        self.parting.set(None);
+        self.trap.set(None);
+        [&self.entered, &self.rival].iter().for_each(|count| count.store(0, Relaxed));
+        [&self.left, &self.life, &self.gate].iter().for_each(|watch| watch.value.store(0, Relaxed));
+    }
+
+    pub fn of(object: Object) -> &'static Self {
+        // SAFETY: workloads get handles only from `handle`, and slots are never freed.
+        unsafe { &*(object.0 as *const Self) }
+    }
+
+    pub fn handle(&self) -> Object {
+        Object(core::ptr::from_ref(self) as u64)
+    }
+
+    pub fn address(&self) -> usize {
+        self.address.load(Relaxed)
+    }
+
+    pub fn object(&self) -> Range<usize> {
+        self.address()..self.address() + self.memory.get().size
+    }
+
+    /// The object and its margins.
+    pub fn area(&self) -> Range<usize> {
+        self.address() - MARGIN..self.address() + self.memory.get().size.next_multiple_of(8) + MARGIN
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.life.load() == life::LIVE
+    }
+
+    pub fn has_parting_call_inside(&self) -> bool {
+        self.left.load() != self.entered.load(SeqCst).into()
+    }
+
+    pub fn lane(&self, offset: u32) -> &AtomicU16 {
+        assert!(offset.is_multiple_of(2) && (offset as usize) < self.memory.get().size);
+        // SAFETY: the lane is aligned and inside the object, which workloads peek at only while it lives.
+        unsafe { AtomicU16::from_ptr((self.address() + offset as usize) as *mut u16) }
+    }
+
+    /// Runs `action` while nobody else changes the protection of the object's memory.
+    pub fn with_lock<R>(&self, action: impl FnOnce() -> R) -> R {
+        for attempt in 0_u32.. {
+            match self.locked.swap(true, Acquire) {
+                false => break,
+                true if attempt < 1000 => core::hint::spin_loop(),
+                true => sys::nap(10 * MICROSECOND),
+            }
+        }
+        let result = action();
+        self.locked.store(false, Release);
+        result
+    }
+}

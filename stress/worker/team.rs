@@ -1,0 +1,156 @@
+//! The threads that run rounds together, and starting them.
+
+use core::ffi::{c_int, c_void};
+use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+use crate::board::MAX_PARAMETERS;
+use crate::sys::{self, Access, GRANULE};
+use crate::thread::Thread;
+use crate::tuning::{self, Aim};
+use crate::watch::{Spinner, Watch};
+use crate::{board, leader, workloads};
+
+/// Keeps a value off the cache lines of its neighbours.
+#[repr(align(128))]
+pub struct Padded<T>(pub T);
+
+/// What the roles of one team share. All zeroes is valid for every field but `words`.
+pub struct Team {
+    pub first_thread: u32,
+    pub roles: u32,
+    pub words: &'static [Padded<Watch>],
+    /// The workload's parameters and then the engine's, for the current round.
+    pub values: [AtomicU64; MAX_PARAMETERS],
+    /// Where the engine's start.
+    first_tuning: usize,
+    pub round: Padded<RoundState>,
+}
+
+/// What role 0 sets before a round and reads after it.
+#[derive(Default)]
+pub struct RoundState {
+    pub reached: AtomicBool,
+    pub hit: AtomicBool,
+    /// Spins by which the owner (if positive) or the parting thread (if negative) is held back.
+    pub delay: AtomicI32,
+}
+
+impl Team {
+    pub fn thread(&self, role: u32) -> &'static Thread {
+        assert!(role < self.roles);
+        thread_at(self.first_thread + role)
+    }
+
+    pub fn tuning(&self, parameter: usize) -> u64 {
+        self.values[self.first_tuning + parameter].load(Relaxed)
+    }
+
+    pub fn aim(&self) -> Aim {
+        let is_set = self.first_tuning + tuning::AIM < board().orders.parameter_count as usize;
+        is_set.then(|| Aim::from_number(self.tuning(tuning::AIM))).flatten().unwrap_or(Aim::Off)
+    }
+}
+
+/// Each thread has one region of the arena: its `Thread`, a guard, and its stack. A signal handler can
+/// thus find its thread from its stack pointer, with no thread-local storage.
+const REGION: usize = 8 * GRANULE;
+const STACK_START: usize = 2 * GRANULE;
+const _: () = assert!(size_of::<Thread>() <= GRANULE);
+
+static ARENA: AtomicUsize = AtomicUsize::new(0);
+static THREADS_READY: Watch = Watch::new();
+static TEAMS_DONE: Watch = Watch::new();
+
+fn region(index: u32) -> usize {
+    ARENA.load(Relaxed) + index as usize * REGION
+}
+
+fn thread_at(index: u32) -> &'static Thread {
+    // SAFETY: every `Thread` is written before the first one starts, and none is ever freed.
+    unsafe { &*(region(index) as *const Thread) }
+}
+
+/// The calling thread, unless it is the main thread or one that a preload started.
+pub fn current_thread() -> Option<&'static Thread> {
+    let marker = 0_u8;
+    let index = (&raw const marker as usize).checked_sub(ARENA.load(Relaxed))? / REGION;
+    (index < board().orders.threads as usize).then(|| thread_at(index as u32))
+}
+
+/// Starts every team and waits until all have done their rounds.
+pub fn run_all() {
+    let orders = &board().orders;
+    sys::sharpen_timers();
+    ARENA.store(sys::reserve(orders.threads as usize * REGION, Access::None), Relaxed);
+    (0..orders.teams).for_each(|team| create_team(orders.team(team)));
+    (0..orders.threads).for_each(start_thread);
+    TEAMS_DONE.wait(&Spinner::new(), |done| done == orders.teams.into());
+}
+
+fn create_team(members: core::ops::Range<u32>) {
+    let workload = workloads::ALL[board().orders.workload as usize];
+    let roles = members.len() as u32;
+    let word_count = (workload.words)(roles) as usize;
+    let place = sys::reserve(size_of::<Team>() + word_count * size_of::<Padded<Watch>>(), Access::ReadWrite)
+        as *mut Team;
+    // SAFETY: the memory is fresh, aligned, large enough and never freed, and zeroes are valid watches.
+    unsafe {
+        place.write(Team {
+            first_thread: members.start,
+            roles,
+            words: core::slice::from_raw_parts(place.add(1).cast(), word_count),
+            values: Default::default(),
+            first_tuning: workload.parameters.len(),
+            round: Padded(RoundState::default()),
+        });
+        for index in members {
+            sys::protect(region(index), GRANULE, Access::ReadWrite);
+            sys::protect(region(index) + STACK_START, REGION - STACK_START, Access::ReadWrite);
+            (region(index) as *mut Thread).write(Thread::new(&*place, index));
+        }
+    }
+}
+
+fn start_thread(index: u32) {
+    type Attributes = [u64; 16];
+    unsafe extern "C" {
+        fn pthread_attr_init(attributes: *mut Attributes) -> c_int;
+        fn pthread_attr_setstack(attributes: *mut Attributes, stack: usize, size: usize) -> c_int;
+        fn pthread_create(
+            id: *mut usize,
+            attributes: *const Attributes,
+            start: extern "C" fn(usize) -> *mut c_void,
+            argument: usize,
+        ) -> c_int;
+    }
+    let (mut attributes, mut id) = ([0; 16], 0);
+    // SAFETY: `Attributes` is larger than any `pthread_attr_t`, and the stack is this thread's alone.
+    let error = unsafe {
+        pthread_attr_init(&mut attributes);
+        pthread_attr_setstack(&mut attributes, region(index) + STACK_START, REGION - STACK_START);
+        pthread_create(&mut id, &attributes, thread_main, index as usize)
+    };
+    if error != 0 {
+        sys::complain(format_args!(
+            "the worker could start only {index} threads (errno {error}); try fewer --threads"
+        ));
+    }
+}
+
+extern "C" fn thread_main(index: usize) -> *mut c_void {
+    let (orders, thread) = (&board().orders, thread_at(index as u32));
+    if orders.cpu_count > 0 {
+        sys::bind_to_cpu(orders.cpus[index % orders.cpu_count as usize]);
+    }
+    thread.status.tid.store(sys::thread_id(), Relaxed);
+    // Running teams would starve the main thread while it still has threads to start.
+    if THREADS_READY.value.fetch_add(1, core::sync::atomic::Ordering::SeqCst) + 1 == orders.threads.into() {
+        THREADS_READY.add(0);
+    }
+    if thread.role == 0 {
+        THREADS_READY.wait(&thread.spinner, |ready| ready == orders.threads.into());
+        leader::run_rounds(thread);
+        TEAMS_DONE.add(1);
+    }
+    thread.serve()
+}

@@ -1,0 +1,182 @@
+//! One of the worker's threads: its mailbox, and its calls into the library.
+
+use core::cell::{Cell, UnsafeCell};
+use core::mem::MaybeUninit;
+use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+
+use crate::aim::Aiming;
+use crate::board::{Activity, Report, ThreadStatus};
+use crate::slot::Slot;
+use crate::sys::{self, MICROSECOND, Timespec};
+use crate::team::{Padded, Team};
+use crate::watch::{Spinner, Watch};
+use crate::world::{Arg, Deadline, Errno, Function, MAX_CAPTURE};
+use crate::{board, library};
+
+/// The most objects that one thread can have made and not yet ended.
+const SLOTS: usize = 16;
+
+/// Other threads touch only the atomic fields, the mailbox and the slots. The cells are for the thread
+/// itself and its signal handlers.
+#[repr(C)]
+pub struct Thread {
+    pub team: &'static Team,
+    pub status: &'static ThreadStatus,
+    pub role: u32,
+    mailbox: Padded<Mailbox>,
+    /// How many bodies this thread has finished.
+    finished: Padded<Watch>,
+    /// How many bodies role 0 has sent here. Only role 0 touches it.
+    sent: Padded<Cell<u64>>,
+    /// How many nudges this thread has taken. It shows that the thread is getting CPU time.
+    pub nudges: AtomicU32,
+    pub spinner: Spinner,
+    pub aiming: Aiming,
+    /// Failed attempts in a row.
+    pub retries: Cell<u32>,
+    random_state: Cell<u64>,
+    deadline: Cell<Timespec>,
+    pub slots: [Slot; SLOTS],
+}
+
+type Capture = MaybeUninit<[u64; MAX_CAPTURE / 8]>;
+
+/// Role 0 fills this in and then raises `delivered`. It does so again only after `finished` has caught up.
+#[repr(C)]
+struct Mailbox {
+    delivered: Watch,
+    run: Cell<unsafe fn(&Thread, *const Capture)>,
+    capture: UnsafeCell<Capture>,
+}
+
+impl Thread {
+    pub fn new(team: &'static Team, index: u32) -> Self {
+        let capture = UnsafeCell::new(MaybeUninit::uninit());
+        Self {
+            team,
+            status: &board().threads[index as usize],
+            role: index - team.first_thread,
+            mailbox: Padded(Mailbox { delivered: Watch::new(), run: Cell::new(|_, _| {}), capture }),
+            finished: Padded(Watch::new()),
+            sent: Padded(Cell::new(0)),
+            nudges: AtomicU32::new(0),
+            spinner: Spinner::new(),
+            aiming: Aiming::default(),
+            retries: Cell::new(0),
+            random_state: Cell::new(
+                board().orders.seed ^ u64::from(index).wrapping_mul(0xd134_2543_de82_ef95),
+            ),
+            deadline: Cell::new(Timespec::from_nanos(0)),
+            slots: [const { Slot::new() }; SLOTS],
+        }
+    }
+
+    /// A number below `limit`, by SplitMix64.
+    pub fn random(&self, limit: u32) -> u32 {
+        let mut bits = self.random_state.get().wrapping_add(0x9e37_79b9_7f4a_7c15);
+        self.random_state.set(bits);
+        bits = (bits ^ bits >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        bits = (bits ^ bits >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+        (((bits >> 32) * u64::from(limit)) >> 32) as u32
+    }
+
+    /// Has this thread run `body`. Role 0 calls it, while this thread is idle.
+    pub fn send<F: FnOnce(&Self) + Copy>(&self, body: F) {
+        const { assert!(size_of::<F>() <= size_of::<Capture>() && align_of::<F>() <= align_of::<Capture>()) };
+        let mailbox = &self.mailbox.0;
+        // SAFETY: the capture has room for an `F`, and the idle thread does not look at it.
+        unsafe { mailbox.capture.get().cast::<F>().write(body) };
+        // SAFETY: `serve` passes the capture that was just written.
+        mailbox.run.set(|thread, capture| unsafe { capture.cast::<F>().read()(thread) });
+        self.sent.0.set(self.sent.0.get() + 1);
+        mailbox.delivered.store(self.sent.0.get());
+    }
+
+    /// Runs whatever is sent, for ever.
+    pub fn serve(&self) -> ! {
+        let mailbox = &self.mailbox.0;
+        let mut served = 0;
+        loop {
+            served = self.wait(&mailbox.delivered, |delivered| delivered > served);
+            // SAFETY: `send` wrote the capture that this function expects.
+            unsafe { mailbox.run.get()(self, mailbox.capture.get()) };
+            self.finished.0.store(served);
+        }
+    }
+
+    /// Whether everything sent has been run. For role 0 to ask.
+    pub fn is_idle(&self) -> bool {
+        self.finished.0.load() == self.sent.0.get()
+    }
+
+    pub fn wait_until_idle(&self, other: &Self) {
+        self.wait(&other.finished.0, |finished| finished == other.sent.0.get());
+    }
+
+    pub fn wait(&self, watch: &Watch, ready: impl Fn(u64) -> bool) -> u64 {
+        self.status.set_activity(Activity::Waiting);
+        let value = watch.wait(&self.spinner, ready);
+        self.status.set_activity(Activity::Working);
+        value
+    }
+
+    /// The arguments as the C function takes them.
+    #[inline(always)]
+    pub fn lower(&self, args: &[Arg]) -> [usize; 4] {
+        core::array::from_fn(|index| match args.get(index) {
+            None => 0,
+            Some(Arg::Int(number)) => *number as usize,
+            Some(Arg::Object(object)) => Slot::of(*object).address(),
+            Some(Arg::Deadline(deadline)) => self.set_deadline(*deadline),
+        })
+    }
+
+    fn set_deadline(&self, deadline: Deadline) -> usize {
+        const YEAR: u64 = 365 * 86_400 * 1_000_000_000;
+        let wait = match deadline {
+            Deadline::Distant => YEAR,
+            Deadline::Imminent => self.random(50 * MICROSECOND as u32).into(),
+        };
+        self.deadline.set(Timespec::from_nanos(library::real_time() + wait));
+        self.deadline.as_ptr() as usize
+    }
+
+    /// Calls a function, where the watchdog and the crash handler can see it. `None` if it is absent.
+    #[inline(always)]
+    pub fn invoke(&self, function: Function, [a, b, c, d]: [usize; 4]) -> Option<usize> {
+        let entry = library::entry(function)?;
+        self.status.set_activity(Activity::Calling(function));
+        // SAFETY: workloads pass each function the arguments that it takes.
+        let result = unsafe { entry(a, b, c, d) };
+        self.status.set_activity(Activity::Working);
+        Some(result)
+    }
+
+    /// Reads what `invoke` returned as an error number, and counts the call.
+    #[inline(always)]
+    pub fn conclude(&self, function: Function, result: Option<usize>) -> Errno {
+        let error = match result.map(|result| result as i32) {
+            None => Errno::NO_SUCH_FUNCTION,
+            Some(-1) if function.sets_errno() => Errno(sys::errno()),
+            Some(result) => Errno(result),
+        };
+        if error.0 <= 0 {
+            self.retries.set(0);
+            raise(&self.status.progress, 1);
+        } else {
+            raise(&self.status.failed_attempts, 1);
+        }
+        error
+    }
+
+    /// Adds the parameters of this thread's round to a report.
+    pub fn sign(&self, report: Report) -> Report {
+        Report { positions: self.team.thread(0).status.current_positions(), ..report }
+    }
+}
+
+/// Adds to a counter that only the calling thread writes, without the cost or the fence of an atomic add.
+#[inline(always)]
+pub fn raise(counter: &AtomicU64, amount: i64) {
+    counter.store(counter.load(Relaxed).wrapping_add_signed(amount), Relaxed);
+}

@@ -1,0 +1,123 @@
+//! A number that threads can wait on, built on the kernel's futex and not on the library under test.
+
+use core::cell::Cell;
+use core::hint::spin_loop;
+use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::*};
+
+use crate::{board, library, sys};
+
+#[repr(C)]
+pub struct Watch {
+    pub value: AtomicU64,
+    /// The futex word. It changes after `value` does, whenever there are sleepers.
+    epoch: AtomicU32,
+    sleepers: AtomicU32,
+}
+
+impl Watch {
+    pub const fn new() -> Self {
+        Self { value: AtomicU64::new(0), epoch: AtomicU32::new(0), sleepers: AtomicU32::new(0) }
+    }
+
+    pub fn load(&self) -> u64 {
+        self.value.load(SeqCst)
+    }
+
+    pub fn store(&self, value: u64) {
+        self.value.store(value, SeqCst);
+        self.wake_sleepers();
+    }
+
+    pub fn add(&self, amount: u64) -> u64 {
+        let before = self.value.fetch_add(amount, SeqCst);
+        self.wake_sleepers();
+        before
+    }
+
+    fn wake_sleepers(&self) {
+        if self.sleepers.load(SeqCst) != 0 {
+            self.epoch.fetch_add(1, SeqCst);
+            sys::wake(&self.epoch);
+        }
+    }
+
+    /// Returns the first value seen that is `ready`.
+    pub fn wait(&self, spinner: &Spinner, ready: impl Fn(u64) -> bool) -> u64 {
+        let check = || Some(self.load()).filter(|value| ready(*value));
+        if let Some(value) = spinner.spin(check) {
+            return value;
+        }
+        loop {
+            if let Some(value) = self.sleep(None, check) {
+                return value;
+            }
+        }
+    }
+
+    /// Says whether the value became `ready` within `nanos`.
+    pub fn wait_for(&self, spinner: &Spinner, nanos: u64, ready: impl Fn(u64) -> bool) -> bool {
+        let check = || ready(self.load()).then_some(());
+        let deadline = library::now() + nanos;
+        if spinner.spin(check).is_some() {
+            return true;
+        }
+        // Sleeping at least once lets another thread on this CPU run.
+        loop {
+            if self.sleep(Some(deadline.saturating_sub(library::now()).max(nanos / 4)), check).is_some() {
+                return true;
+            }
+            if library::now() >= deadline {
+                return false;
+            }
+        }
+    }
+
+    fn sleep<T>(&self, timeout: Option<u64>, check: impl Fn() -> Option<T>) -> Option<T> {
+        self.sleepers.fetch_add(1, SeqCst);
+        let epoch = self.epoch.load(SeqCst);
+        if check().is_none() {
+            sys::sleep_on(&self.epoch, epoch, timeout);
+        }
+        self.sleepers.fetch_sub(1, SeqCst);
+        check()
+    }
+}
+
+/// Learns how long one thread should spin before it sleeps. Spinning is what makes rounds fast while
+/// the other thread has a CPU, and it only keeps that thread waiting while it has none.
+pub struct Spinner {
+    budget: Cell<u32>,
+    failures: Cell<u32>,
+}
+
+impl Spinner {
+    /// Tens of microseconds: longer than it takes a sleeping partner to wake.
+    const MOST: u32 = 4096;
+    const LEAST: u32 = 16;
+
+    pub const fn new() -> Self {
+        Self { budget: Cell::new(Self::MOST), failures: Cell::new(0) }
+    }
+
+    fn spin<T>(&self, check: impl Fn() -> Option<T>) -> Option<T> {
+        if let found @ Some(_) = check() {
+            return found;
+        }
+        let budget = if board().orders.parallel { self.budget.get() } else { 0 };
+        for _ in 0..budget {
+            spin_loop();
+            if let found @ Some(_) = check() {
+                self.budget.set(Self::MOST);
+                return found;
+            }
+        }
+        // Two threads that both sleep early would never find out that spinning works again.
+        self.failures.set(self.failures.get().wrapping_add(1));
+        self.budget.set(if self.failures.get().is_multiple_of(64) {
+            Self::MOST
+        } else {
+            (budget / 4).max(Self::LEAST)
+        });
+        None
+    }
+}
