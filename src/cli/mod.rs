@@ -1,7 +1,9 @@
 //! The command line. Only this layer prints.
 
+mod building;
 mod console;
 mod host;
+mod libc;
 mod list;
 mod run;
 
@@ -28,6 +30,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(Box<run::RunCommand>),
+    Libc(Box<libc::LibcCommand>),
     /// Lists the workloads, their parameters, and the models
     #[command(after_help = "Example:\n  lockrattle list")]
     List,
@@ -40,6 +43,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let status = match Cli::parse().command {
         Command::Run(command) => command.execute(),
+        Command::Libc(command) => command.execute(),
         Command::List => print(&list::describe()),
         Command::Host => print(&host::describe()),
     };

@@ -17,7 +17,7 @@ use super::{Arch, Libc, search_path};
 pub(super) fn find() -> Result<Libc> {
     let arch = Arch::HOST;
     let usual = LIBRARY_FOLDERS.iter().map(|libs| Path::new("/").join(libs).join(arch.loader_name()));
-    let musl = PathBuf::from(format!("/lib/ld-musl-{}.so.1", arch.gnu_name()));
+    let musl = Path::new("/lib").join(arch.musl_loader_name());
     let loader = (interpreter(Path::new("/bin/sh")).into_iter().chain(usual).chain([musl]))
         .find(|loader| loader.exists())
         .context("this machine has no dynamic loader in a usual place; name a library with --libc")?;

@@ -23,6 +23,18 @@ pub(super) struct Candidate {
     pub path: PathBuf,
 }
 
+/// The error for a folder with nothing in it that is named like a C library.
+#[derive(Debug)]
+pub(super) struct NotFound(String);
+
+impl std::fmt::Display for NotFound {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for NotFound {}
+
 /// The one build in `dir`. In a root with several architectures, that is the host's.
 pub(super) fn one(dir: &Path) -> Result<Libc> {
     let mut builds = all(dir)?;
@@ -145,5 +157,5 @@ fn nothing_found(dir: &Path) -> anyhow::Error {
         1..=SHOWN => format!("it holds {shown}"),
         count => format!("it holds {shown} and {} more", count - SHOWN),
     };
-    anyhow::anyhow!("no C library (libc.so.6 or ld-musl-*.so.1) in {}: {holds}", dir.display())
+    NotFound(format!("no C library (libc.so.6 or ld-musl-*.so.1) in {}: {holds}", dir.display())).into()
 }

@@ -1,15 +1,29 @@
 //! C library builds: finding, identifying, storing and compiling them.
 
+mod archive;
 mod assemble;
+pub mod build;
+mod fetch;
+pub mod folders;
+pub mod git;
 mod host;
 mod identify;
 mod locate;
 mod rooted;
 mod search_path;
+mod spec;
+pub mod store;
+mod tool;
+mod version;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
+
+pub use self::archive::SizeLimit;
+pub use self::fetch::public_name;
+pub use self::spec::{is_glob, resolve};
+use crate::suggest::Unknown;
 
 numbered! {
     /// A supported processor architecture.
@@ -38,6 +52,25 @@ impl Arch {
             Self::Ppc64le => "powerpc64le",
             _ => self.name(),
         }
+    }
+
+    pub const fn debian_name(self) -> &'static str {
+        match self {
+            Self::X86_64 => "amd64",
+            Self::Aarch64 => "arm64",
+            Self::Ppc64le => "ppc64el",
+        }
+    }
+
+    /// Accepts the kernel's, GNU's and Debian's names.
+    pub fn from_any_name(name: &str) -> Result<Self, Unknown> {
+        let known =
+            Self::ALL.iter().find(|arch| [arch.name(), arch.gnu_name(), arch.debian_name()].contains(&name));
+        known.copied().ok_or_else(|| Unknown::new("architecture", name, Self::NAMES))
+    }
+
+    pub fn musl_loader_name(self) -> String {
+        format!("ld-musl-{}.so.1", self.gnu_name())
     }
 
     /// The name that programs ask for glibc's loader by.
@@ -106,15 +139,4 @@ impl Libc {
     pub fn describe(&self) -> String {
         format!("{} {} {}", self.flavour, self.version, self.arch)
     }
-}
-
-/// The builds that one value of `--libc` stands for.
-pub fn resolve(spec: &str) -> Result<Vec<Libc>> {
-    if spec == "host" {
-        return Ok(vec![Libc::host()?]);
-    }
-    if Path::new(spec).exists() || spec.contains('/') {
-        return Ok(vec![Libc::locate(spec)?]);
-    }
-    bail!("no libc is called `{spec}`; the nearest is `host`")
 }

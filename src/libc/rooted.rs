@@ -9,7 +9,7 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 /// The kernel's own limit for one lookup.
-const MAX_LINKS: usize = 40;
+pub const MAX_LINKS: usize = 40;
 
 /// The link-free path that `path` leads to. `root` must be link-free, and `path` inside it.
 pub fn resolve(root: &Path, path: &Path) -> Result<PathBuf> {

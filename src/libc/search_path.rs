@@ -1,16 +1,16 @@
 //! Makes sure that a loader which searches by name finds exactly the files of the build.
 
-use std::fs::{self, DirBuilder};
+use std::fs;
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
+use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::Libc;
 use super::assemble::{LIBDL, LIBPTHREAD};
+use super::{Libc, folders};
 
 /// Subfolders in which a loader prefers a copy that is tuned for the CPU.
 const TUNED: [&str; 8] =
@@ -48,16 +48,9 @@ fn confuses_loader(folder: &Path) -> bool {
 
 /// The folder is named after its contents, so runs share it and none has to remove it.
 fn link_folder(links: &[(&str, &Path)]) -> Result<PathBuf> {
-    // SAFETY: geteuid has no preconditions.
-    let user = unsafe { libc::geteuid() };
-    let base = std::env::temp_dir().join(format!("lockrattle-links-{user}"));
-    let folder = base.join(format!("{:016x}", xxh3_64(format!("{links:?}").as_bytes())));
-    DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(&folder)
-        .with_context(|| base.display().to_string())?;
-    ensure!(fs::symlink_metadata(&base)?.uid() == user, "{} belongs to another user", base.display());
+    let folder =
+        folders::temporary()?.join(format!("links-{:016x}", xxh3_64(format!("{links:?}").as_bytes())));
+    folders::create(&folder)?;
     for (name, path) in links {
         match symlink(path, folder.join(name)) {
             Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error.into()),

@@ -23,7 +23,8 @@ pub struct Matrix {
     /// Workloads, or the groups core, regressions and all [default: core]
     #[arg(value_name = "WORKLOAD")]
     pub workloads: Vec<String>,
-    /// host, or a directory, sysroot or glibc build tree [default: host]
+    /// host, a store name or glob, a directory, sysroot or glibc build tree, or a source for `libc add`
+    /// [default: host]
     #[arg(long, help_heading = AXES)]
     pub libc: Vec<String>,
     /// none, FILE[:FILE…] or model:NAME [default: none]
