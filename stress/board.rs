@@ -124,18 +124,19 @@ pub enum Activity {
     Working,
     /// Waiting for a word or a role.
     Waiting,
-    /// Between attempts to take a busy lock.
-    Retrying,
+    /// Between attempts to take a busy lock with this function.
+    Retrying(Function),
     Calling(Function),
 }
 
 impl ThreadStatus {
     pub fn activity(&self) -> Activity {
-        match self.activity.load(Relaxed) {
-            0 => Activity::Working,
-            1 => Activity::Waiting,
-            2 => Activity::Retrying,
-            code => Function::from_number(u64::from(code) - 3).map_or(Activity::Working, Activity::Calling),
+        let code = self.activity.load(Relaxed);
+        match (code % 4, Function::from_number((code / 4).into())) {
+            (1, _) => Activity::Waiting,
+            (2, Some(function)) => Activity::Retrying(function),
+            (3, Some(function)) => Activity::Calling(function),
+            _ => Activity::Working,
         }
     }
 
@@ -143,8 +144,8 @@ impl ThreadStatus {
         let code = match activity {
             Activity::Working => 0,
             Activity::Waiting => 1,
-            Activity::Retrying => 2,
-            Activity::Calling(function) => 3 + function as u32,
+            Activity::Retrying(function) => 2 + 4 * function as u32,
+            Activity::Calling(function) => 3 + 4 * function as u32,
         };
         self.activity.store(code, Relaxed);
     }

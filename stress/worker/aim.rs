@@ -200,7 +200,7 @@ fn busy_rivals(thread: &Thread, slot: &Slot) -> impl Iterator<Item = &'static Th
     roles
         .filter(move |role| *role != own_role)
         .map(move |role| team.thread(role))
-        .filter(|rival| matches!(rival.status.activity(), Activity::Calling(_) | Activity::Retrying))
+        .filter(|rival| matches!(rival.status.activity(), Activity::Calling(_) | Activity::Retrying(_)))
 }
 
 fn await_rival(thread: &Thread, slot: &Slot) {

@@ -59,7 +59,7 @@ impl World for Thread {
                     return true;
                 }
                 Activity::Calling(_) => looks += 1,
-                Activity::Retrying => break,
+                Activity::Retrying(_) => break,
                 Activity::Working | Activity::Waiting => {}
             }
             sys::nap(10 * MICROSECOND);
@@ -69,7 +69,7 @@ impl World for Thread {
 
     fn back_off(&self) {
         let retries = self.retries.replace(self.retries.get().saturating_add(1));
-        self.status.set_activity(Activity::Retrying);
+        self.status.set_activity(Activity::Retrying(self.last_failure.get()));
         match retries.checked_sub(if board().orders.parallel { 256 } else { 0 }) {
             None => spin_loop(),
             Some(0..2) => sys::yield_cpu(),

@@ -34,6 +34,7 @@ pub struct Thread {
     pub aiming: Aiming,
     /// Failed attempts in a row.
     pub retries: Cell<u32>,
+    pub last_failure: Cell<Function>,
     random_state: Cell<u64>,
     deadline: Cell<Timespec>,
     pub slots: [Slot; SLOTS],
@@ -63,6 +64,7 @@ impl Thread {
             spinner: Spinner::new(),
             aiming: Aiming::default(),
             retries: Cell::new(0),
+            last_failure: Cell::new(Function::MutexTrylock),
             random_state: Cell::new(
                 board().orders.seed ^ u64::from(index).wrapping_mul(0xd134_2543_de82_ef95),
             ),
@@ -164,6 +166,7 @@ impl Thread {
             self.retries.set(0);
             raise(&self.status.progress, 1);
         } else {
+            self.last_failure.set(function);
             raise(&self.status.failed_attempts, 1);
         }
         error

@@ -69,6 +69,21 @@ impl Function {
         )
     }
 
+    /// Whether the function may rightly wait, asleep or spinning, for another role.
+    pub const fn acquires(self) -> bool {
+        self.awaits_event()
+            || matches!(
+                self,
+                Self::MutexLock
+                    | Self::MutexTimedlock
+                    | Self::RwlockRdlock
+                    | Self::RwlockTimedrdlock
+                    | Self::RwlockWrlock
+                    | Self::RwlockTimedwrlock
+                    | Self::SpinLock
+            )
+    }
+
     /// Whether the function waits for an event that another role announces, rather than for a lock.
     pub const fn awaits_event(self) -> bool {
         matches!(

@@ -1,0 +1,203 @@
+//! The files that a worker is meant to run on, and the check that it really does.
+
+use std::borrow::Cow;
+use std::ffi::OsString;
+use std::fs::{self, File, Metadata};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use object::{Object, ObjectSegment};
+
+use crate::elf::{self, Symbols};
+use crate::instruction::{self, Instruction};
+use crate::libc::{Arch, Libc};
+use crate::plan::{Cell, Model, Preload};
+use crate::process::{Mapping, Maps, descriptor_path, memory_file};
+
+/// A file of the libc, or a preload.
+struct Module {
+    /// As records show it.
+    name: String,
+    /// `None` for a model.
+    path: Option<PathBuf>,
+    model: Option<&'static Model>,
+    metadata: Metadata,
+    /// For a preload that the loader gets by descriptor.
+    file: Option<File>,
+}
+
+impl Module {
+    fn on_disk(path: &Path) -> std::io::Result<Self> {
+        let path = fs::canonicalize(path)?;
+        let name = path.to_string_lossy().into_owned();
+        Ok(Self { name, metadata: fs::metadata(&path)?, path: Some(path), model: None, file: None })
+    }
+
+    fn preload(preload: &Preload, libc: &Libc) -> Result<Self> {
+        let name = preload.name();
+        let path = match preload {
+            Preload::File(path) => path,
+            Preload::Model(model) => {
+                let file = memory_file(&name, model.image).context("cannot hold a model in memory")?;
+                return Ok(Self {
+                    name,
+                    path: None,
+                    model: Some(model),
+                    metadata: file.metadata()?,
+                    file: Some(file),
+                });
+            }
+        };
+        let remedy =
+            || format!("the preload {name} cannot be loaded (give --preload the path of a shared library)");
+        let mut module = Self::on_disk(path).with_context(remedy)?;
+        let arch = elf::arch_of(path).with_context(remedy)?;
+        ensure!(
+            arch == libc.arch,
+            "the preload {name} is for {arch} and cannot be loaded; build it for {}",
+            libc.arch
+        );
+        // The loader splits LD_PRELOAD at these, and expands what follows a dollar.
+        let path = module.path.as_deref().unwrap_or(path);
+        if path.as_os_str().as_bytes().iter().any(|byte| b": \t\n$".contains(byte)) {
+            module.file = Some(File::open(path).with_context(remedy)?);
+        }
+        Ok(module)
+    }
+
+    fn is_mapped_by(&self, mapping: &Mapping) -> bool {
+        mapping.is_of(&self.metadata, self.path.as_deref())
+    }
+}
+
+/// An instruction in a module.
+pub struct Site {
+    /// The module's file name.
+    pub module: String,
+    /// Such as `libpthread.so.0+0x14a3c (sem_post+0x1c)`.
+    pub location: String,
+    pub instruction: Option<Instruction>,
+}
+
+pub struct Modules {
+    own: Vec<Module>,
+    preloads: Vec<Module>,
+    /// The worker's map, once `verify` has seen it.
+    maps: Maps,
+}
+
+impl Modules {
+    pub fn open(cell: &Cell) -> Result<Self> {
+        let own = cell.libc.libraries.iter().map(|(_, path)| path).chain([&cell.libc.loader]);
+        let own =
+            own.map(|path| Module::on_disk(path).with_context(|| format!("cannot read {}", path.display())));
+        Ok(Self {
+            own: own.collect::<Result<_>>()?,
+            preloads: cell
+                .preload
+                .iter()
+                .map(|preload| Module::preload(preload, &cell.libc))
+                .collect::<Result<_>>()?,
+            maps: Maps::default(),
+        })
+    }
+
+    pub fn ld_preload(&self) -> OsString {
+        let paths = self.preloads.iter().map(|module| match &module.file {
+            Some(file) => descriptor_path(file).into(),
+            None => module.path.clone().unwrap_or_default().into_os_string(),
+        });
+        paths.collect::<Vec<OsString>>().join(":".as_ref())
+    }
+
+    /// The files that the worker must inherit.
+    pub fn preload_files(&self) -> impl Iterator<Item = &File> {
+        self.preloads.iter().filter_map(|module| module.file.as_ref())
+    }
+
+    /// The loader ignores a preload that it cannot load, and takes the host's copy of a missing library.
+    /// Either would make a pass meaningless.
+    pub fn verify(&mut self, maps: Maps) -> Result<()> {
+        ensure!(!maps.0.is_empty(), "the worker cannot read its own memory map; mount /proc");
+        for preload in &self.preloads {
+            ensure!(
+                maps.code().any(|mapping| preload.is_mapped_by(mapping)),
+                "the preload {} was not loaded. Check that it is not on a noexec mount, and that it was built for this libc",
+                preload.name
+            );
+        }
+        if let Some(stray) =
+            maps.code().find(|mapping| is_part_of_a_libc(&mapping.path) && self.find(mapping).is_none())
+        {
+            bail!(
+                "the loader fell back to {}, which is not part of the chosen build. Put the build's own copy beside its libc",
+                stray.path.display()
+            );
+        }
+        self.maps = maps;
+        Ok(())
+    }
+
+    pub fn are_verified(&self) -> bool {
+        !self.maps.0.is_empty()
+    }
+
+    fn find(&self, mapping: &Mapping) -> Option<&Module> {
+        self.preloads.iter().chain(&self.own).find(|module| module.is_mapped_by(mapping))
+    }
+
+    /// The path of the file at `address` in the worker, or the name of the model there.
+    pub fn name_at(&self, address: u64) -> Option<String> {
+        let mapping = self.maps.holding(address).filter(|mapping| mapping.inode != 0)?;
+        Some(
+            self.find(mapping)
+                .map_or_else(|| mapping.path.to_string_lossy().into_owned(), |module| module.name.clone()),
+        )
+    }
+
+    /// The last component of `name_at`.
+    pub fn file_name_at(&self, address: u64) -> Option<String> {
+        self.name_at(address).and_then(|name| name.rsplit('/').next().map(Into::into))
+    }
+
+    /// The names of the preloads that hold none of these addresses.
+    pub fn idle_preloads(&self, addresses: &[u64]) -> impl Iterator<Item = &str> {
+        let serving: Vec<&Mapping> =
+            addresses.iter().filter_map(|address| self.maps.holding(*address)).collect();
+        let idle = self
+            .preloads
+            .iter()
+            .filter(move |module| !serving.iter().any(|mapping| module.is_mapped_by(mapping)));
+        idle.map(|module| module.name.as_str())
+    }
+
+    /// Describes the instruction at `address` in the worker.
+    pub fn site(&self, address: u64) -> Option<Site> {
+        let (mapping, module) = (self.maps.holding(address)?, self.file_name_at(address)?);
+        let known = self.find(mapping);
+        let path = known.and_then(|module| module.path.as_deref()).unwrap_or(&mapping.path);
+        let (image, symbols) = match known.and_then(|module| module.model) {
+            Some(model) => (Cow::Borrowed(model.image), Symbols::parse(model.image)),
+            None => (Cow::Owned(fs::read(path).ok()?), Symbols::load(path)),
+        };
+        let file_offset = mapping.file_offset(address);
+        let own_address = elf::File::parse(&*image).ok()?.segments().find_map(|segment| {
+            let (start, length) = segment.file_range();
+            (start..start + length).contains(&file_offset).then(|| file_offset - start + segment.address())
+        })?;
+        let symbol = symbols.as_ref().ok().and_then(|symbols| symbols.locate(own_address));
+        let symbol = symbol.map(|(name, offset)| format!(" ({name}+{offset:#x})")).unwrap_or_default();
+        Some(Site {
+            location: format!("{module}+{own_address:#x}{symbol}"),
+            instruction: instruction::decode(Arch::HOST, image.get(file_offset as usize..)?, own_address),
+            module,
+        })
+    }
+}
+
+fn is_part_of_a_libc(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let mut rests = ["libc", "libpthread", "libdl"].into_iter().filter_map(|stem| name.strip_prefix(stem));
+    rests.any(|rest| rest.starts_with(".so") || rest.starts_with("-2."))
+}

@@ -1,0 +1,211 @@
+//! The life of one worker: started, watched until its work or its time ends, and reaped.
+
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use super::modules::Modules;
+use super::orders::Assignment;
+use super::shared::SharedBoard;
+use super::watchdog::{Stuck, Watchdog};
+use super::worker::Worker;
+use crate::board::Phase;
+use crate::clock::{self, Stopwatch};
+use crate::engine::{Job, Progress};
+use crate::process::signal_name;
+use crate::world::Function;
+
+const TICK: Duration = Duration::from_millis(10);
+/// How long a worker may take to get through the loader and any constructors.
+const START_UP: Duration = Duration::from_secs(10);
+/// How long after the cell's end a round that is still moving may take to finish.
+const WIND_DOWN: Duration = Duration::from_millis(200);
+/// How long after the cell's end the watchdog may take to judge a round that is not moving.
+const LAST_CHANCE: Duration = Duration::from_millis(1500);
+
+/// Why a worker is no longer running.
+pub enum Ending {
+    /// It did its rounds, or stopped when asked.
+    Finished,
+    /// It posted a report and stopped.
+    Reported,
+    Stuck(Stuck),
+    /// Time ran out in mid-round. If that leaves a doubt, this says what.
+    CutOff(Option<String>),
+    /// The cell cannot apply to this library or CPU.
+    Inapplicable(String),
+    /// The harness could not run the cell.
+    Broken(String),
+}
+
+/// A worker that has ended, and what it left behind.
+pub struct Session {
+    pub board: SharedBoard,
+    pub modules: Modules,
+    pub ending: Ending,
+    /// The end of what the worker, its loader and its libraries wrote.
+    pub last_words: String,
+}
+
+impl Session {
+    /// `earlier` is what other workers have already done for the same job.
+    pub fn run(assignment: &Assignment, job: &Job, seed: u64, earlier: Progress) -> Result<Self> {
+        let rounds = job.limits.rounds.map(|rounds| rounds - earlier.rounds);
+        let board = SharedBoard::new(|orders| assignment.write(orders, seed, rounds, job.limits.keep_going))
+            .context("cannot share memory with a worker")?;
+        let mut modules = Modules::open(assignment.cell)?;
+        let mut worker = Worker::start(assignment.cell, &modules, &board.file)?;
+
+        let ending = match await_start(&board, &mut worker, job) {
+            Some(ending) => ending,
+            None => match modules.verify(board.maps()) {
+                Err(error) => Ending::Broken(error.to_string()),
+                Ok(()) => match absent_function(assignment, &board) {
+                    Some(function) => Ending::Inapplicable(format!("this library has no {function}")),
+                    None => supervise(&board, &mut worker, job, earlier),
+                },
+            },
+        };
+        worker.kill();
+        let mut session = Self { board, modules, ending, last_words: worker.last_words() };
+        session.explain_ending();
+        Ok(session)
+    }
+
+    pub fn ended_in_finding(&self) -> bool {
+        matches!(self.ending, Ending::Reported | Ending::Stuck(_))
+    }
+
+    pub fn progress(&self) -> Progress {
+        progress(&self.board, Progress::default())
+    }
+
+    /// Uses the reports and the last words to say more about an ending that accuses nobody.
+    fn explain_ending(&mut self) {
+        let reports = || self.board.reports.iter().filter_map(|posted| posted.get());
+        if let Some(crash) = reports().find(super::findings::is_unattributed_crash) {
+            let place =
+                self.modules.site(crash.instruction_address).map(|site| format!(" at {}", site.location));
+            let signal = signal_name(crash.signal);
+            self.ending = Ending::Broken(format!(
+                "the worker got {signal}{}, which no tested call caused",
+                place.unwrap_or_default()
+            ));
+        }
+        let some_declined = self.board.tallies[0].iter().any(|tally| tally.declined_by.load(Relaxed) != 0);
+        let all_declined = some_declined && self.progress().rounds == 0;
+        let words = &self.last_words;
+        match &mut self.ending {
+            Ending::Finished if all_declined => {
+                self.ending =
+                    Ending::Inapplicable("this library does not offer objects with these parameters".into());
+            }
+            Ending::Broken(_) if words.contains("ISA level") || words.contains("CPU does not support") => {
+                self.ending = Ending::Inapplicable(format!("this CPU is too old for this build: {words}"));
+            }
+            Ending::Broken(reason) if !words.is_empty() => {
+                let remedy = remedy(words).map(|remedy| format!("\n{remedy}")).unwrap_or_default();
+                *reason += &format!(". It said:\n{words}{remedy}");
+            }
+            _ => {}
+        }
+    }
+}
+
+/// What to do about the loader's usual complaints.
+fn remedy(words: &str) -> Option<&'static str> {
+    let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
+    if mentions(&["GLIBC_PRIVATE", "no version information"]) {
+        Some(
+            "Parts of different glibc releases cannot be mixed. To test another release, give its whole folder to --libc.",
+        )
+    } else if mentions(&["version `", "undefined symbol", "symbol not found"]) {
+        Some(
+            "Build the preload against this libc or an older one; or, if it is itself a libc, give its folder to --libc.",
+        )
+    } else if mentions(&["cannot open shared object", "Error loading shared library"]) {
+        Some("Put the missing library beside the libc, or name its folder with --env LD_LIBRARY_PATH=….")
+    } else {
+        None
+    }
+}
+
+fn absent_function(assignment: &Assignment, board: &SharedBoard) -> Option<Function> {
+    let tested = assignment.cell.workload().tests.iter();
+    tested.copied().find(|function| board.functions[*function as usize].load(Relaxed) == 0)
+}
+
+/// `None` once the worker's own code is running.
+fn await_start(board: &SharedBoard, worker: &mut Worker, job: &Job) -> Option<Ending> {
+    let waited = Stopwatch::start();
+    loop {
+        board.wait_while(Phase::Starting, TICK);
+        let status = worker.exit_status();
+        if board.phase() != Phase::Starting {
+            return None;
+        } else if clock::interrupted() {
+            return Some(Ending::CutOff(Some("interrupted before it began".into())));
+        } else if status.and_then(|status| status.signal()) == Some(libc::SIGILL) {
+            return Some(Ending::Inapplicable(
+                "this CPU is too old for this build: it got SIGILL while loading".into(),
+            ));
+        } else if let Some(status) = status {
+            return Some(Ending::Broken(format!("the worker {} while loading", describe_exit(status))));
+        } else if waited.elapsed() > if job.is_over(false) { LAST_CHANCE } else { START_UP } {
+            let seconds = waited.elapsed().as_secs_f64();
+            return Some(Ending::Broken(format!(
+                "the worker was still loading after {seconds:.1} s; a library's constructor may hang"
+            )));
+        }
+    }
+}
+
+fn supervise(board: &SharedBoard, worker: &mut Worker, job: &Job, earlier: Progress) -> Ending {
+    let mut watchdog = Watchdog::new(board);
+    let mut since_end = None::<Stopwatch>;
+    loop {
+        board.wait_while(Phase::Running, TICK);
+        let status = worker.exit_status();
+        match (board.phase(), status) {
+            (Phase::Finished, _) => return Ending::Finished,
+            (Phase::Reported, _) => return Ending::Reported,
+            (_, Some(status)) => return Ending::Broken(format!("the worker {}", describe_exit(status))),
+            _ => {}
+        }
+        let progress = progress(board, earlier);
+        (job.progress)(progress);
+        if let Some(ending) = watchdog.look(worker) {
+            return ending;
+        }
+        if since_end.is_none() && job.is_over(progress.reached > 0) {
+            board.stop.store(true, Relaxed);
+            since_end = Some(Stopwatch::start());
+        }
+        if let Some(overdue) =
+            since_end.map(|stopwatch| stopwatch.elapsed()).filter(|overdue| *overdue > WIND_DOWN)
+        {
+            let doubt = watchdog.doubt();
+            if doubt.is_none() || overdue > LAST_CHANCE || clock::interrupted() {
+                return Ending::CutOff(doubt);
+            }
+        }
+    }
+}
+
+fn progress(board: &SharedBoard, earlier: Progress) -> Progress {
+    board.teams().map(|team| &team[0]).fold(earlier, |sum, leader| Progress {
+        rounds: sum.rounds.saturating_add(leader.rounds.load(Relaxed)),
+        reached: sum.reached.saturating_add(leader.reached.load(Relaxed)),
+        hits: sum.hits.saturating_add(leader.hits.load(Relaxed)),
+    })
+}
+
+fn describe_exit(status: ExitStatus) -> String {
+    match status.signal() {
+        Some(signal) => format!("was killed by {}", signal_name(signal)),
+        None => format!("exited with status {}", status.code().unwrap_or_default()),
+    }
+}

@@ -1,0 +1,84 @@
+//! The harness's mapping of the board.
+
+use std::fs::File;
+use std::io;
+use std::ops::{Deref, Range};
+use std::os::fd::AsRawFd;
+use std::ptr::{self, NonNull};
+use std::sync::atomic::Ordering::Acquire;
+use std::time::Duration;
+
+use crate::board::{Board, Orders, Phase, ThreadStatus};
+use crate::process::{Maps, memory_file};
+
+pub struct SharedBoard {
+    pub file: File,
+    board: NonNull<Board>,
+    /// Copied from the orders, where the library could damage them.
+    teams: Vec<Range<usize>>,
+}
+
+impl SharedBoard {
+    pub fn new(write_orders: impl FnOnce(&mut Orders)) -> io::Result<Self> {
+        let file = memory_file("board", &[])?;
+        file.set_len(size_of::<Board>() as u64)?;
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        // SAFETY: the kernel picks a free place, and the file is as long as the mapping.
+        let mapped = unsafe {
+            libc::mmap(ptr::null_mut(), size_of::<Board>(), access, libc::MAP_SHARED, file.as_raw_fd(), 0)
+        };
+        let Some(mut board) = NonNull::new(mapped.cast::<Board>()).filter(|_| mapped != libc::MAP_FAILED)
+        else {
+            return Err(io::Error::last_os_error());
+        };
+        // SAFETY: zeroes are a valid board, and no worker shares it yet.
+        let orders = unsafe { &mut board.as_mut().orders };
+        write_orders(orders);
+        let teams = (0..orders.teams)
+            .map(|team| orders.team(team))
+            .map(|team| team.start as usize..team.end as usize);
+        Ok(Self { file, teams: teams.collect(), board })
+    }
+
+    pub fn phase(&self) -> Phase {
+        Phase::from_number(self.phase.load(Acquire).into()).unwrap_or(Phase::Running)
+    }
+
+    /// Sleeps until the worker leaves `phase`, a signal arrives, or the time is up.
+    pub fn wait_while(&self, phase: Phase, time: Duration) {
+        let timeout = libc::timespec { tv_sec: time.as_secs() as _, tv_nsec: time.subsec_nanos().into() };
+        // SAFETY: the word and the timeout outlive the call.
+        unsafe {
+            libc::syscall(libc::SYS_futex, self.phase.as_ptr(), libc::FUTEX_WAIT, phase as u32, &timeout)
+        };
+    }
+
+    /// The threads of each team, its role 0 first.
+    pub fn teams(&self) -> impl Iterator<Item = &[ThreadStatus]> {
+        self.teams.iter().map(|members| &self.threads[members.clone()])
+    }
+
+    /// The worker's memory map, once it has left `Phase::Starting`.
+    pub fn maps(&self) -> Maps {
+        let length = self.maps_length.load(Acquire) as usize;
+        // SAFETY: the worker has finished writing whatever `maps_length` covers.
+        let text = unsafe { &*self.maps.get() };
+        Maps::parse(&text[..length.min(text.len())])
+    }
+}
+
+impl Deref for SharedBoard {
+    type Target = Board;
+
+    fn deref(&self) -> &Board {
+        // SAFETY: the mapping lives until `drop`, and what the worker changes is behind atomics or cells.
+        unsafe { self.board.as_ref() }
+    }
+}
+
+impl Drop for SharedBoard {
+    fn drop(&mut self) {
+        // SAFETY: no reference into the mapping outlives `self`.
+        unsafe { libc::munmap(self.board.as_ptr().cast(), size_of::<Board>()) };
+    }
+}

@@ -1,0 +1,104 @@
+//! Copies a worker's counts into a cell's outcome, and notes what they leave untested.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::orders::Assignment;
+use super::session::Session;
+use crate::plan::value_name;
+use crate::record::{Outcome, Placement, Tally};
+use crate::world::{Function, Storage};
+
+/// Adds one worker's work.
+pub fn add(outcome: &mut Outcome, assignment: &Assignment, session: &Session) {
+    let (board, workload, progress) = (&session.board, assignment.cell.workload(), session.progress());
+    // A round that ends its worker cannot count itself as a hit.
+    let last_hit = u64::from(session.ended_in_finding());
+    outcome.rounds += progress.rounds;
+    outcome.reached += (progress.reached + last_hit).min(progress.rounds);
+    outcome.hits += progress.hits + last_hit;
+    outcome.elision_active |= board.elision_active.load(Relaxed);
+    for (observation, count) in workload.observations.iter().zip(&board.observations) {
+        if let count @ 1.. = count.load(Relaxed) {
+            *outcome.observations.entry((*observation).into()).or_default() += count;
+        }
+    }
+    if session.modules.are_verified() {
+        add_rotation(outcome, assignment, session);
+        add_provenance(outcome, workload.tests, session);
+    }
+}
+
+fn add_rotation(outcome: &mut Outcome, assignment: &Assignment, session: &Session) {
+    for (index, rotation) in assignment.rotations.iter().enumerate() {
+        let mut declined = Vec::new();
+        for (position, value) in rotation.values.iter().enumerate() {
+            let posted = &session.board.tallies[index][position];
+            let mut tally =
+                Tally { rounds: posted.rounds.load(Relaxed), reached: posted.reached.load(Relaxed) };
+            // A batch that was under way at the end has not been posted.
+            let leaders = session.board.teams().map(|team| &team[0]);
+            for leader in leaders.filter(|leader| usize::from(leader.current_positions()[index]) == position)
+            {
+                tally.rounds +=
+                    leader.rounds.load(Relaxed).saturating_sub(leader.tallied_rounds.load(Relaxed));
+                tally.reached +=
+                    leader.reached.load(Relaxed).saturating_sub(leader.tallied_reached.load(Relaxed));
+            }
+            let (name, value) = (rotation.parameter.name, value_name(rotation.parameter, *value));
+            let declined_by =
+                u64::from(posted.declined_by.load(Relaxed)).checked_sub(1).and_then(Function::from_number);
+            if let Some(function) = declined_by.filter(|_| tally.rounds == 0) {
+                declined.push(format!("Not tested: {name}={value}, which {function} declines."));
+            } else if rotation.values.len() > 1 {
+                let total = outcome.rotation.entry(name.into()).or_default().entry(value).or_default();
+                total.rounds += tally.rounds;
+                total.reached += tally.reached;
+            }
+        }
+        // Only after a whole pass does a value with no rounds stand out from its neighbours.
+        if declined.len() < rotation.values.len() && !session.ended_in_finding() {
+            declined.into_iter().for_each(|sentence| note(outcome, sentence));
+        }
+    }
+}
+
+fn add_provenance(outcome: &mut Outcome, tested: &[Function], session: &Session) {
+    let address = |function: &Function| session.board.functions[*function as usize].load(Relaxed);
+    for function in tested {
+        if let Some(file) = session.modules.name_at(address(function)) {
+            outcome.served_by.insert(function.name().into(), file);
+        }
+    }
+    let used: Vec<u64> = Function::ALL.iter().map(address).collect();
+    for preload in session.modules.idle_preloads(&used) {
+        note(
+            outcome,
+            format!("The preload {preload} was loaded, but replaces no function that lockrattle calls."),
+        );
+    }
+}
+
+/// Notes the limits of what the cell has shown.
+pub fn annotate(outcome: &mut Outcome, assignment: &Assignment) {
+    let cell = assignment.cell;
+    if cell.placement != Placement::SameCpu && (1..cell.threads as usize).contains(&assignment.cpus.len()) {
+        let (threads, cpus) = (cell.threads, assignment.cpus.len());
+        note(
+            outcome,
+            format!("{threads} threads shared {cpus} CPUs; the placement holds between neighbours."),
+        );
+    }
+    let storage = cell.fixed.get("storage").and_then(|value| Storage::from_number(*value));
+    if matches!(storage, Some(Storage::Stack | Storage::Heap))
+        && outcome.findings.is_empty()
+        && outcome.rounds > 0
+    {
+        note(outcome, "Not tested: late reads, which only storage=protected or unmapped can see.".into());
+    }
+}
+
+fn note(outcome: &mut Outcome, sentence: String) {
+    if !outcome.notes.contains(&sentence) {
+        outcome.notes.push(sentence);
+    }
+}
