@@ -5,14 +5,19 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::orders::Assignment;
 use super::session::{Ending, Session};
 use super::watchdog::{Standing, Stuck};
-use crate::board::{Activity, Detector, EVIDENCE, Report};
+use crate::board::{Activity, Detector, EVIDENCE, MAX_PARAMETERS, Report};
 use crate::layout;
 use crate::process::signal_name;
 use crate::record::{Finding, StuckThread};
 use crate::world::{Function, Kind, Primitive};
 
-pub fn is_from_pattern(report: &Report) -> bool {
-    report.detector == Detector::Pattern as u32
+/// A finding and its circumstances.
+pub struct Found {
+    pub finding: Finding,
+    /// The parameters of its round.
+    pub positions: [u8; MAX_PARAMETERS],
+    /// Whether a guard page caught the very instruction.
+    pub trapped: bool,
 }
 
 /// A fatal signal outside any tested call is no evidence against the library.
@@ -24,8 +29,7 @@ fn is_late_access(report: &Report) -> bool {
     [Kind::WriteAfterDestroy as u32, Kind::ReadAfterDestroy as u32].contains(&report.kind)
 }
 
-/// Each finding, with the report that it came from.
-pub fn collect(assignment: &Assignment, session: &Session) -> Vec<(Finding, Option<Report>)> {
+pub fn collect(assignment: &Assignment, session: &Session) -> Vec<Found> {
     // What ran was not what the user asked about.
     if !session.modules.are_verified() {
         return Vec::new();
@@ -34,16 +38,17 @@ pub fn collect(assignment: &Assignment, session: &Session) -> Vec<(Finding, Opti
     let mut reports: Vec<Report> = session.board.reports.iter().filter_map(|posted| posted.get()).collect();
     reports.retain(|report| !is_unattributed_crash(report));
     let mut stuck = if let Ending::Stuck(stuck) = &session.ending { Some(stuck) } else { None };
-    // A call that has read a sentinel may go on to crash or hang. The read is the cause.
+    // A call that has read a sentinel may go on to fail, crash or hang. The read is the cause.
     if let Some(suspect) = session.board.suspect.get().filter(|_| !reports.iter().any(is_late_access)) {
-        let overtaken =
-            matches!(session.ending, Ending::Reported) && reports.iter().all(|report| report.signal == 0);
-        if !overtaken {
-            (reports, stuck) = (vec![suspect], None);
-        }
+        (reports, stuck) = (vec![suspect], None);
     }
-    let reported = reports.into_iter().filter_map(|report| Some((reader.report(&report)?, Some(report))));
-    reported.chain(stuck.map(|stuck| (reader.stuck(stuck), None))).collect()
+    let reported = reports.iter().filter_map(|report| {
+        let trapped = report.detector == Detector::Trap as u32;
+        Some(Found { finding: reader.report(report)?, positions: report.positions, trapped })
+    });
+    let stuck =
+        stuck.map(|stuck| Found { finding: reader.stuck(stuck), positions: stuck.positions, trapped: false });
+    reported.chain(stuck).collect()
 }
 
 struct Reader<'a> {
@@ -100,7 +105,7 @@ impl Reader<'_> {
         finding.field = layout::field(&self.assignment.cell.libc, primitive, report.offset)
             .map(|field| field.name.into());
         let shown = size.unwrap_or(0).min(report.shown).min(EVIDENCE as u32) as usize;
-        if shown > 0 {
+        if shown > 0 && kind != Kind::ReadAfterDestroy {
             finding.before = Some(Finding::hex(&report.before[..shown]));
             finding.after = Some(Finding::hex(&report.after[..shown]));
         }

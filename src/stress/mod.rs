@@ -9,11 +9,12 @@ mod tally;
 mod watchdog;
 mod worker;
 
+use std::collections::HashSet;
 use std::time::Duration;
 
+use self::findings::Found;
 use self::orders::Assignment;
 use self::session::{Ending, Session};
-use crate::board::Report;
 use crate::engine::{Job, Limits, Progress};
 use crate::host::Host;
 use crate::libc::Arch;
@@ -34,7 +35,7 @@ pub fn run(cell: &Cell, job: &Job, host: &Host) -> Outcome {
     let mut outcome = Outcome::new(Verdict::Pass, None);
     outcome.cpus.clone_from(&assignment.cpus);
     // With `--keep-going`, a finding that ends a worker is followed by a fresh worker.
-    let mut seed = job.seed;
+    let (mut seed, mut symptoms) = (job.seed, HashSet::new());
     let ending = loop {
         let so_far = Progress { rounds: outcome.rounds, reached: outcome.reached, hits: outcome.hits };
         let session = match Session::run(&assignment, job, seed, so_far) {
@@ -42,9 +43,12 @@ pub fn run(cell: &Cell, job: &Job, host: &Host) -> Outcome {
             Err(error) => break Ending::Broken(format!("{error:#}")),
         };
         tally::add(&mut outcome, &assignment, &session);
-        for (finding, report) in findings::collect(&assignment, &session) {
-            if outcome.findings.iter().all(|known| known.kind != finding.kind) {
-                outcome.findings.push(pin_down(&assignment, seed, finding, report));
+        for found in findings::collect(&assignment, &session) {
+            if symptoms.insert(found.finding.kind) {
+                let finding = pin_down(&assignment, seed, found);
+                if outcome.findings.iter().all(|known| known.kind != finding.kind) {
+                    outcome.findings.push(finding);
+                }
             }
         }
         let work_left = job.limits.rounds.is_none_or(|rounds| outcome.rounds < rounds) && !job.is_over(true);
@@ -69,27 +73,37 @@ fn obstacle(cell: &Cell, host: &Host) -> Option<String> {
     }
 }
 
-/// A changed pattern shows neither the instruction nor the true width of its write. So this runs the
-/// same parameters again on guard pages, and prefers what a trap sees.
-fn pin_down(assignment: &Assignment, seed: u64, finding: Finding, report: Option<Report>) -> Finding {
-    let Some(report) = report.filter(findings::is_from_pattern).filter(|_| assignment.cell.workload().parts)
+/// A changed pattern shows neither the instruction nor the true width of a write, and a late read shows
+/// only through what the call does next. So this runs the same parameters again on guard pages, and
+/// prefers what a trap sees.
+fn pin_down(assignment: &Assignment, seed: u64, Found { finding, positions, trapped }: Found) -> Finding {
+    let workload = assignment.cell.workload();
+    if trapped
+        || !workload.parts
+        || matches!(finding.kind, Kind::Exclusion | Kind::LostWakeup | Kind::SlowProgress)
+    {
+        return finding;
+    }
+    let mut again = assignment.fixed_at(positions);
+    again.traps_only = true;
+    again.rotations[workload.parameters.len() + tuning::AIM].values = vec![Aim::Step as u64];
+    let job = Job::new(seed, Limits { duration: Some(PIN_DOWN), ..Limits::default() });
+    let session = Session::run(&again, &job, seed, Progress::default());
+    let explains = |cause: &Found| {
+        let same_call = cause.finding.function == finding.function;
+        cause.trapped
+            && (cause.finding.kind == Kind::WriteAfterDestroy || (same_call && finding.offset.is_none()))
+    };
+    let Some(cause) = session.iter().flat_map(|session| findings::collect(&again, session)).find(explains)
     else {
         return finding;
     };
-    let mut again = assignment.fixed_at(report.positions);
-    again.traps_only = true;
-    again.rotations[assignment.cell.workload().parameters.len() + tuning::AIM].values =
-        vec![Aim::Step as u64];
-    let job = Job::new(seed, Limits { duration: Some(PIN_DOWN), ..Limits::default() });
-    let trapped = Session::run(&again, &job, seed, Progress::default())
-        .map(|session| findings::collect(&again, &session));
-    match trapped.into_iter().flatten().find(|(trapped, _)| trapped.kind == Kind::WriteAfterDestroy) {
-        Some((trapped, _)) => {
-            let found = Some("A changed pattern showed it; a guard page then caught the instruction.".into());
-            Finding { params: finding.params, found, ..trapped }
-        }
-        None => finding,
-    }
+    let symptom = match finding.offset {
+        Some(_) => "It showed as a changed pattern.".into(),
+        None => format!("It first showed as: {}", finding.message),
+    };
+    let found = Some(format!("{symptom} A guard page then caught the instruction."));
+    Finding { params: finding.params, found, ..cause.finding }
 }
 
 fn judge(outcome: &mut Outcome, assignment: &Assignment, ending: Ending) {

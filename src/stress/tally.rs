@@ -29,37 +29,41 @@ pub fn add(outcome: &mut Outcome, assignment: &Assignment, session: &Session) {
 }
 
 fn add_rotation(outcome: &mut Outcome, assignment: &Assignment, session: &Session) {
-    for (index, rotation) in assignment.rotations.iter().enumerate() {
-        let mut declined = Vec::new();
-        for (position, value) in rotation.values.iter().enumerate() {
-            let posted = &session.board.tallies[index][position];
-            let mut tally =
-                Tally { rounds: posted.rounds.load(Relaxed), reached: posted.reached.load(Relaxed) };
-            // A batch that was under way at the end has not been posted.
-            let leaders = session.board.teams().map(|team| &team[0]);
-            for leader in leaders.filter(|leader| usize::from(leader.current_positions()[index]) == position)
-            {
-                tally.rounds +=
-                    leader.rounds.load(Relaxed).saturating_sub(leader.tallied_rounds.load(Relaxed));
-                tally.reached +=
-                    leader.reached.load(Relaxed).saturating_sub(leader.tallied_reached.load(Relaxed));
-            }
+    for (index, rotation) in
+        assignment.rotations.iter().enumerate().filter(|(_, rotation)| rotation.values.len() > 1)
+    {
+        let tallies: Vec<Tally> =
+            (0..rotation.values.len()).map(|position| tally(session, index, position)).collect();
+        for (position, (value, tally)) in rotation.values.iter().zip(&tallies).enumerate() {
             let (name, value) = (rotation.parameter.name, value_name(rotation.parameter, *value));
-            let declined_by =
-                u64::from(posted.declined_by.load(Relaxed)).checked_sub(1).and_then(Function::from_number);
-            if let Some(function) = declined_by.filter(|_| tally.rounds == 0) {
-                declined.push(format!("Not tested: {name}={value}, which {function} declines."));
-            } else if rotation.values.len() > 1 {
-                let total = outcome.rotation.entry(name.into()).or_default().entry(value).or_default();
-                total.rounds += tally.rounds;
-                total.reached += tally.reached;
+            let declined_by = u64::from(session.board.tallies[index][position].declined_by.load(Relaxed));
+            // Until every other value has run, the refusal may be another parameter's.
+            let stands_out =
+                tally.rounds == 0 && tallies.iter().filter(|other| other.rounds == 0).count() == 1;
+            match declined_by.checked_sub(1).and_then(Function::from_number).filter(|_| stands_out) {
+                Some(function) => {
+                    note(outcome, format!("Not tested: {name}={value}, which {function} declines."))
+                }
+                None => {
+                    let total = outcome.rotation.entry(name.into()).or_default().entry(value).or_default();
+                    total.rounds += tally.rounds;
+                    total.reached += tally.reached;
+                }
             }
-        }
-        // Only after a whole pass does a value with no rounds stand out from its neighbours.
-        if declined.len() < rotation.values.len() && !session.ended_in_finding() {
-            declined.into_iter().for_each(|sentence| note(outcome, sentence));
         }
     }
+}
+
+/// The rounds of one value of one parameter, including any batch that was under way at the end.
+fn tally(session: &Session, parameter: usize, position: usize) -> Tally {
+    let posted = &session.board.tallies[parameter][position];
+    let mut tally = Tally { rounds: posted.rounds.load(Relaxed), reached: posted.reached.load(Relaxed) };
+    let leaders = session.board.teams().map(|team| &team[0]);
+    for leader in leaders.filter(|leader| usize::from(leader.current_positions()[parameter]) == position) {
+        tally.rounds += leader.rounds.load(Relaxed).saturating_sub(leader.tallied_rounds.load(Relaxed));
+        tally.reached += leader.reached.load(Relaxed).saturating_sub(leader.tallied_reached.load(Relaxed));
+    }
+    tally
 }
 
 fn add_provenance(outcome: &mut Outcome, tested: &[Function], session: &Session) {
@@ -87,6 +91,13 @@ pub fn annotate(outcome: &mut Outcome, assignment: &Assignment) {
             outcome,
             format!("{threads} threads shared {cpus} CPUs; the placement holds between neighbours."),
         );
+    }
+    let untried: Vec<String> = (outcome.rotation.iter())
+        .flat_map(|(name, values)| values.iter().map(move |(value, tally)| (name, value, tally.rounds)))
+        .filter_map(|(name, value, rounds)| (rounds == 0).then(|| format!("{name}={value}")))
+        .collect();
+    if !untried.is_empty() && outcome.findings.is_empty() && outcome.rounds > 0 {
+        note(outcome, format!("Not tested, as no round got to them: {}.", untried.join(", ")));
     }
     let storage = cell.fixed.get("storage").and_then(|value| Storage::from_number(*value));
     if matches!(storage, Some(Storage::Stack | Storage::Heap))

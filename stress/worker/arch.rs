@@ -29,6 +29,8 @@ pub const TIMER_CREATE: usize = by_arch([222, 107, 240]);
 pub const TIMER_SETTIME: usize = by_arch([223, 110, 241]);
 pub const CLOCK_GETTIME: usize = by_arch([228, 113, 246]);
 pub const TGKILL: usize = by_arch([234, 131, 250]);
+pub const SCHED_GETAFFINITY: usize = by_arch([204, 123, 223]);
+pub const GETCPU: usize = by_arch([309, 168, 302]);
 pub const OPENAT: usize = by_arch([257, 56, 286]);
 
 /// Whether a thread can single-step itself.

@@ -94,6 +94,7 @@ impl Leader<'_> {
         if let Some(index) = delay {
             state.delay.store(Delays::SPINS[index].into(), Relaxed);
         }
+        thread.spinner.move_away_from(&thread.team.thread(1).spinner);
         raise(&status.rounds, 1);
         (self.round)(thread).inspect_err(|_| raise(&status.rounds, -1))?;
         self.rounds_left -= 1;
@@ -126,20 +127,26 @@ impl Leader<'_> {
 /// Learns which shift between the two threads most often puts a round in the window.
 #[derive(Default)]
 struct Delays {
-    /// Each delay's recent share of rounds in the window, in 65,536ths.
-    scores: [u32; Self::SPINS.len()],
+    /// For each delay, the rounds in the window and the rounds in all.
+    tallies: [(u32, u32); Self::SPINS.len()],
 }
 
 impl Delays {
-    const SPINS: [i16; 16] = [-64, -32, -16, -8, -4, -2, -1, 0, 1, 2, 3, 4, 6, 8, 16, 32];
+    const SPINS: [i16; 16] = [-96, -64, -48, -32, -24, -16, -12, -8, -4, -2, 0, 1, 2, 4, 8, 16];
 
     /// The best of three drawn at random, which favours good delays and still tries the others.
     fn pick(&self, thread: &Thread) -> usize {
         let drawn = [(); 3].map(|()| thread.random(Self::SPINS.len() as u32) as usize);
-        drawn.into_iter().max_by_key(|index| self.scores[*index]).unwrap_or(0)
+        let rate = |(reached, rounds): (u32, u32)| (reached + 1) as f32 / (rounds + 2) as f32;
+        drawn.into_iter().max_by_key(|index| rate(self.tallies[*index]).to_bits()).unwrap_or(0)
     }
 
-    fn score(&mut self, index: usize, reached: bool) {
-        self.scores[index] = self.scores[index] - self.scores[index] / 64 + u32::from(reached) * 1024;
+    fn score(&mut self, index: usize, in_window: bool) {
+        let (reached, rounds) = &mut self.tallies[index];
+        (*reached, *rounds) = (*reached + u32::from(in_window), *rounds + 1);
+        // Old rounds fade, since the threads move between CPUs.
+        if *rounds >= 1 << 14 {
+            (*reached, *rounds) = (*reached / 2, *rounds / 2);
+        }
     }
 }

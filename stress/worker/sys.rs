@@ -231,12 +231,38 @@ pub fn sharpen_timers() {
     unsafe { call(arch::PRCTL, [PR_SET_TIMERSLACK, 1000]) };
 }
 
-pub fn bind_to_cpu(cpu: u16) {
-    let mut mask = [0_u64; 1024];
-    mask[usize::from(cpu / 64)] = 1 << (cpu % 64);
+/// A bit for each CPU that the kernel can have.
+type CpuMask = [u64; 128];
+
+fn set_affinity(mask: &CpuMask) -> bool {
     // SAFETY: the mask is as long as stated.
-    if unsafe { call(arch::SCHED_SETAFFINITY, [0, (usize::from(cpu / 64) + 1) * 8, address(&mask)]) } != 0 {
+    unsafe { call(arch::SCHED_SETAFFINITY, [0, size_of::<CpuMask>(), address(mask)]) == 0 }
+}
+
+pub fn bind_to_cpu(cpu: u16) {
+    let mut mask = [0; _];
+    mask[usize::from(cpu / 64)] = 1 << (cpu % 64);
+    if !set_affinity(&mask) {
         fail("bind a thread to its CPU");
+    }
+}
+
+pub fn current_cpu() -> u32 {
+    let mut cpu = 0;
+    // SAFETY: the kernel fills in `cpu`.
+    unsafe { call(arch::GETCPU, [address_mut(&mut cpu)]) };
+    cpu
+}
+
+/// Moves this thread off `cpu`, if it is allowed anywhere else, and leaves it free to move on.
+pub fn leave_cpu(cpu: u32) {
+    let mut allowed: CpuMask = [0; _];
+    // SAFETY: the mask is as long as stated.
+    unsafe { call(arch::SCHED_GETAFFINITY, [0, size_of::<CpuMask>(), address_mut(&mut allowed)]) };
+    let mut elsewhere = allowed;
+    elsewhere[cpu as usize / 64 % allowed.len()] &= !(1 << (cpu % 64));
+    if set_affinity(&elsewhere) {
+        set_affinity(&allowed);
     }
 }
 

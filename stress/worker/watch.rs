@@ -88,6 +88,8 @@ impl Watch {
 pub struct Spinner {
     budget: Cell<u32>,
     failures: Cell<u32>,
+    /// The CPU on which spinning last failed.
+    cpu: AtomicU32,
 }
 
 impl Spinner {
@@ -96,28 +98,35 @@ impl Spinner {
     const LEAST: u32 = 16;
 
     pub const fn new() -> Self {
-        Self { budget: Cell::new(Self::MOST), failures: Cell::new(0) }
+        Self { budget: Cell::new(Self::MOST), failures: Cell::new(0), cpu: AtomicU32::new(u32::MAX) }
+    }
+
+    /// On a busy host the scheduler stacks threads that wake each other on one CPU, where they never
+    /// overlap. If spinning has been failing for that reason, this moves the calling thread away.
+    pub fn move_away_from(&self, partner: &Self) {
+        if self.budget.get() < Self::MOST && sys::current_cpu() == partner.cpu.load(Relaxed) {
+            sys::leave_cpu(partner.cpu.swap(u32::MAX, Relaxed));
+            self.budget.set(Self::MOST);
+        }
     }
 
     fn spin<T>(&self, check: impl Fn() -> Option<T>) -> Option<T> {
-        if let found @ Some(_) = check() {
+        let found = check();
+        if found.is_some() || !board().orders.parallel {
             return found;
         }
-        let budget = if board().orders.parallel { self.budget.get() } else { 0 };
-        for _ in 0..budget {
+        for _ in 0..self.budget.get() {
             spin_loop();
             if let found @ Some(_) = check() {
                 self.budget.set(Self::MOST);
                 return found;
             }
         }
-        // Two threads that both sleep early would never find out that spinning works again.
+        self.cpu.store(sys::current_cpu(), Relaxed);
         self.failures.set(self.failures.get().wrapping_add(1));
-        self.budget.set(if self.failures.get().is_multiple_of(64) {
-            Self::MOST
-        } else {
-            (budget / 4).max(Self::LEAST)
-        });
+        // Two threads that both sleep early would never find out that spinning works again.
+        let try_again = self.failures.get().is_multiple_of(16);
+        self.budget.set(if try_again { Self::MOST } else { (self.budget.get() / 4).max(Self::LEAST) });
         None
     }
 }
