@@ -39,6 +39,7 @@ impl Console {
                 cells.push(cell.clone());
                 describe_cell(cell, &self.folder)
             }
+            Record::Bisect(_) => String::new(),
             Record::Summary(summary) => {
                 self.live_line.finish_and_clear();
                 run.as_ref()

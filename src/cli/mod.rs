@@ -1,7 +1,9 @@
 //! The command line. Only this layer prints.
 
+mod bisect;
 mod building;
 mod console;
+mod git_bisect;
 mod host;
 mod libc;
 mod list;
@@ -30,6 +32,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(Box<run::RunCommand>),
+    Bisect(Box<bisect::BisectCommand>),
     Libc(Box<libc::LibcCommand>),
     /// Lists the workloads, their parameters, and the models
     #[command(after_help = "Example:\n  lockrattle list")]
@@ -41,16 +44,32 @@ enum Command {
 
 /// Runs the command in this process's arguments.
 pub fn main() -> ExitCode {
-    let status = match Cli::parse().command {
+    if git_bisect::is_wanted() {
+        // A panic's usual status would mark the commit bad.
+        return git_bisect::translate(std::panic::catch_unwind(execute).unwrap_or(exit::BAD_INPUT)).into();
+    }
+    execute().into()
+}
+
+fn execute() -> u8 {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => {
+            let _ = error.print();
+            return if error.use_stderr() { exit::BAD_INPUT } else { exit::CLEAN };
+        }
+    };
+    let status = match cli.command {
         Command::Run(command) => command.execute(),
+        Command::Bisect(command) => command.execute(),
         Command::Libc(command) => command.execute(),
         Command::List => print(&list::describe()),
         Command::Host => print(&host::describe()),
     };
-    ExitCode::from(status.unwrap_or_else(|error| {
+    status.unwrap_or_else(|error| {
         warn(&format!("error: {error:#}"));
         exit::BAD_INPUT
-    }))
+    })
 }
 
 /// Prints a command's whole answer. A reader that has seen enough, such as `head`, is no error.

@@ -36,6 +36,9 @@ pub struct RunCommand {
     /// How many CPUs explore may use [default: all], or copies of a program run at once [default: 1]
     #[arg(long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
+    /// Exits as `git bisect run` expects: 0 good, 1 bad, 125 cannot tell, 128 bad usage
+    #[arg(long)]
+    git_bisect: bool,
     #[command(flatten)]
     matrix: Matrix,
     #[command(flatten)]
@@ -44,6 +47,11 @@ pub struct RunCommand {
 
 impl RunCommand {
     pub fn execute(self) -> Result<u8> {
+        if let Some(error) = self.git_bisect.then(|| super::git_bisect::unbuilt(&self.matrix.libc)).flatten()
+        {
+            warn(&format!("cannot tell: {error:#}"));
+            return Ok(exit::UNDECIDED);
+        }
         let host = Host::detect();
         let cells = self.matrix.expand(&host.info)?;
         let mut folder = Folder::create(self.out.as_deref())?;

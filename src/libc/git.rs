@@ -15,8 +15,6 @@ pub struct Repository {
 #[derive(Clone, Debug)]
 pub struct Commit {
     pub id: String,
-    /// Names the content, which commits may share.
-    pub tree: String,
     pub is_merge: bool,
     /// The date, the author and the subject.
     pub summary: String,
@@ -75,12 +73,11 @@ impl Repository {
     }
 
     fn log(&self, arguments: &[&str]) -> Result<Vec<Commit>> {
-        let format = ["rev-list", "--date=short", "--format=%H%x00%T%x00%P%x00%ad, %an: %s"];
+        let format = ["rev-list", "--date=short", "--format=%H%x00%P%x00%ad, %an: %s"];
         let text = tool::output(self.git().args(format).args(arguments).arg("--"))?;
-        let commit = |line: &str| match line.splitn(4, '\0').collect::<Vec<_>>()[..] {
-            [id, tree, parents, summary] => Some(Commit {
+        let commit = |line: &str| match line.splitn(3, '\0').collect::<Vec<_>>()[..] {
+            [id, parents, summary] => Some(Commit {
                 id: id.into(),
-                tree: tree.into(),
                 is_merge: parents.contains(' '),
                 summary: tool::printable(summary),
             }),

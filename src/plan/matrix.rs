@@ -64,6 +64,13 @@ type Assignments<'a> = BTreeMap<&'a str, Vec<&'a str>>;
 impl Matrix {
     /// Every distinct cell, explore's first.
     pub fn expand(&self, host: &HostInfo) -> Result<Vec<Cell>> {
+        // A mistyped option must not wait for a download.
+        self.expand_on(Vec::new(), host)?;
+        self.expand_on(self.libraries()?, host)
+    }
+
+    /// The same on `libraries`, whatever `--libc` says.
+    pub fn expand_on(&self, libraries: Vec<Arc<Libc>>, host: &HostInfo) -> Result<Vec<Cell>> {
         let program = self.checked_program()?;
         let selected = if program.is_some() { Vec::new() } else { self.selected_workloads()? };
         let settings = self.settings(&selected)?;
@@ -72,7 +79,7 @@ impl Matrix {
             self.preload.iter().map(|text| Preload::parse_list(text)).collect::<Result<Vec<_>>>()?;
 
         let mut cells = Vec::new();
-        for libc in self.libraries()? {
+        for libc in libraries {
             cells.extend(program.clone().map(|program| Cell::for_program(program, Arc::clone(&libc))));
             for &workload in &selected {
                 let engines = if self.engine.is_empty() { able_engines(&libc) } else { self.engine.clone() };

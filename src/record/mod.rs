@@ -1,10 +1,12 @@
 //! The records that a run emits. Everything that users see is derived from them.
 
+mod bisect;
 mod cell;
 mod finding;
 mod names;
 mod run;
 
+pub use bisect::{BisectRecord, Direction, RevisionRecord};
 pub use cell::{CellRecord, Exposure, LibcInfo, Outcome, Tally, Verdict};
 pub use finding::{Attachment, Finding, Stack, StuckThread, Timeline, TimelineEvent};
 pub use names::{Elision, Engine, Guard, Placement};
@@ -23,6 +25,7 @@ pub enum Record {
     /// A cell with a planted fault. It has done its job if its verdict is `fail`.
     Control(CellRecord),
     Cell(CellRecord),
+    Bisect(BisectRecord),
     Summary(Summary),
 }
 

@@ -47,6 +47,13 @@ pub struct RunRecord {
     pub cells: Vec<String>,
 }
 
+impl RunRecord {
+    pub fn starting_now(host: HostInfo, command: Vec<String>, seed: u64, cells: Vec<String>) -> Self {
+        let started = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        Self { version: env!("CARGO_PKG_VERSION").into(), started, host, command, seed, cells }
+    }
+}
+
 /// The last record of a run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Summary {

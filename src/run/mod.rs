@@ -5,7 +5,7 @@ mod folder;
 
 pub use folder::{Folder, ReplayFile};
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use anyhow::Result;
 
@@ -95,14 +95,8 @@ impl Run<'_> {
     }
 
     fn opening_record(&self) -> RunRecord {
-        RunRecord {
-            version: env!("CARGO_PKG_VERSION").into(),
-            started: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
-            host: self.host.info.clone(),
-            command: self.command.clone(),
-            seed: self.seed,
-            cells: self.cells.iter().map(Cell::key).collect(),
-        }
+        let cells = self.cells.iter().map(Cell::key).collect();
+        RunRecord::starting_now(self.host.info.clone(), self.command.clone(), self.seed, cells)
     }
 }
 

@@ -100,9 +100,9 @@ impl Builder {
     }
 
     pub fn build(&self, origin: &Origin<'_>, watcher: Watcher<'_>) -> Result<Built> {
-        // A commit's content has a name already, which saves reading it.
+        // A commit has a name already, which saves reading it.
         let known_key = match origin {
-            Origin::Commit(_, commit) => Some(digest(&(&self.settings, &commit.tree))),
+            Origin::Commit(_, commit) => Some(format!("{:.12}-{}", commit.id, self.settings)),
             Origin::Named(_) => None,
         };
         if let Some(built) = known_key.as_ref().and_then(|key| self.cached(key)) {
