@@ -1,0 +1,262 @@
+//! Futexes, as futex(2) describes them. Which waiter a wake picks is the scheduler's decision.
+
+use super::syscall::{Answer, EAGAIN, EDEADLK, EINVAL, ENOSYS, EPERM, ESRCH, fail};
+use super::threads::{FutexKey, tid_of};
+use super::time::{MONOTONIC, REALTIME};
+use super::{Chooser, Deed, Machine, ThreadId, Wait, WaitKind};
+
+const WAIT: u64 = 0;
+const WAKE: u64 = 1;
+const REQUEUE: u64 = 3;
+const CMP_REQUEUE: u64 = 4;
+const WAKE_OP: u64 = 5;
+const LOCK_PI: u64 = 6;
+const UNLOCK_PI: u64 = 7;
+const TRYLOCK_PI: u64 = 8;
+const WAIT_BITSET: u64 = 9;
+const WAKE_BITSET: u64 = 10;
+const WAIT_REQUEUE_PI: u64 = 11;
+const CMP_REQUEUE_PI: u64 = 12;
+const LOCK_PI2: u64 = 13;
+const PRIVATE: u64 = 128;
+const CLOCK_REALTIME: u64 = 256;
+
+const WAITERS: u32 = 1 << 31;
+const OWNER_DIED: u32 = 1 << 30;
+const TID_MASK: u32 = OWNER_DIED - 1;
+
+/// As in Linux, so that a circular robust list ends.
+const ROBUST_LIST_LIMIT: usize = 2048;
+
+impl Machine {
+    pub(super) fn futex(&mut self, thread: ThreadId, arguments: [u64; 6], choose: Chooser<'_>) -> Answer {
+        let [address, operation, value, timeout, other, extra] = arguments;
+        let (value, count, extra) = (value as u32, timeout as u32, extra as u32);
+        let private = operation & PRIVATE != 0;
+        let (key, other) = (FutexKey { address, private }, FutexKey { address: other, private });
+        let clock = if operation & CLOCK_REALTIME != 0 { REALTIME } else { MONOTONIC };
+        let command = operation as u32 as u64 & !(PRIVATE | CLOCK_REALTIME);
+        if !address.is_multiple_of(4) || (matches!(command, WAIT_BITSET | WAKE_BITSET) && extra == 0) {
+            return fail(EINVAL);
+        } else if !private {
+            // A shared futex is known by its page, so that has to exist.
+            self.memory.load(address, 4)?;
+        }
+        match command {
+            WAIT | WAIT_BITSET | WAIT_REQUEUE_PI => {
+                let deadline = self.deadline((command != WAIT).then_some(clock), timeout, 1)?;
+                self.expect_futex_word(address, value)?;
+                let bitset = if command == WAIT_BITSET { extra } else { u32::MAX };
+                let then_lock = (command == WAIT_REQUEUE_PI).then_some(other);
+                self.block(thread, WaitKind::Futex { key, value, bitset, then_lock }, deadline)
+            }
+            WAKE => Ok(self.wake(key, value, u32::MAX, choose)),
+            WAKE_BITSET => Ok(self.wake(key, value, extra, choose)),
+            REQUEUE | CMP_REQUEUE => {
+                if command == CMP_REQUEUE {
+                    self.expect_futex_word(address, extra)?;
+                }
+                let woken = if value == 0 { 0 } else { self.wake(key, value, u32::MAX, choose) };
+                Ok(woken + self.requeue(key, other, count, choose))
+            }
+            CMP_REQUEUE_PI => {
+                self.expect_futex_word(address, extra)?;
+                self.requeue_to_lock(key, other, count, choose)
+            }
+            WAKE_OP => {
+                let wakes_second = self.apply_wake_op(other.address, extra)?;
+                let woken = self.wake(key, value, u32::MAX, choose);
+                Ok(woken + if wakes_second { self.wake(other, count, u32::MAX, choose) } else { 0 })
+            }
+            LOCK_PI | LOCK_PI2 | TRYLOCK_PI => {
+                let clock = if command == LOCK_PI { REALTIME } else { clock };
+                let deadline =
+                    self.deadline(Some(clock), if command == TRYLOCK_PI { 0 } else { timeout }, 1)?;
+                match self.try_lock(thread, key)? {
+                    true => Ok(0),
+                    false if command == TRYLOCK_PI => fail(EAGAIN),
+                    false => self.block(thread, WaitKind::Lock { key }, deadline),
+                }
+            }
+            UNLOCK_PI if self.futex_word(address)? & TID_MASK != tid_of(thread) => fail(EPERM),
+            UNLOCK_PI => self.hand_over(key, 0, choose),
+            _ => fail(ENOSYS),
+        }
+    }
+
+    fn futex_word(&mut self, address: u64) -> Answer<u32> {
+        let before = self.memory.load(address, 4)? as u32;
+        self.deeds.push(Deed::Touched { address, before, after: None });
+        Ok(before)
+    }
+
+    fn expect_futex_word(&mut self, address: u64, value: u32) -> Answer<()> {
+        if self.futex_word(address)? == value { Ok(()) } else { fail(EAGAIN) }
+    }
+
+    pub(super) fn set_futex_word(&mut self, address: u64, value: u32) -> Answer<()> {
+        let before = self.memory.store(address, 4, value.into())? as u32;
+        self.deeds.push(Deed::Touched { address, before, after: Some(value) });
+        Ok(())
+    }
+
+    /// Up to `count` of the threads whose wait is `wanted`, as a mask.
+    fn pick(&self, count: u32, choose: Chooser<'_>, wanted: impl Fn(WaitKind) -> bool) -> u64 {
+        let is_wanted = |thread: &super::Thread| thread.task.wait.is_some_and(|wait| wanted(wait.kind));
+        let mut waiting =
+            self.threads.iter().rev().fold(0u64, |set, thread| set << 1 | u64::from(is_wanted(thread)));
+        if waiting.count_ones() <= count {
+            return waiting;
+        }
+        let all = waiting;
+        for _ in 0..count {
+            let position = choose(waiting.count_ones()) as usize;
+            waiting &= !(1 << members(waiting).nth(position).unwrap_or(0));
+        }
+        all & !waiting
+    }
+
+    /// As in Linux, a count below one wakes one.
+    pub(super) fn wake(&mut self, target: FutexKey, count: u32, mask: u32, choose: Chooser<'_>) -> u64 {
+        let wanted = |kind| matches!(kind, WaitKind::Futex { key, bitset, then_lock: None, .. } if key == target && bitset & mask != 0);
+        let woken = self.pick((count as i32).max(1) as u32, choose, wanted);
+        self.deeds.push(Deed::Notified { address: target.address });
+        members(woken).for_each(|thread| self.unblock(thread, Ok(0)));
+        woken.count_ones().into()
+    }
+
+    fn requeue(&mut self, from: FutexKey, to: FutexKey, count: u32, choose: Chooser<'_>) -> u64 {
+        let moved =
+            self.pick(count, choose, |kind| matches!(kind, WaitKind::Futex { key, .. } if key == from));
+        let now = self.memory.peek(to.address, 4) as u32;
+        for thread in members(moved) {
+            if let Some(Wait { kind: WaitKind::Futex { key, value, .. }, .. }) =
+                &mut self.threads[thread].task.wait
+            {
+                (*key, *value) = (to, now);
+            }
+        }
+        moved.count_ones().into()
+    }
+
+    /// Gives the lock to one waiter if it is free, and has up to `count` more wait for it.
+    fn requeue_to_lock(&mut self, from: FutexKey, lock: FutexKey, count: u32, choose: Chooser<'_>) -> Answer {
+        let wanted = |kind| matches!(kind, WaitKind::Futex { key, then_lock, .. } if key == from && then_lock == Some(lock));
+        let mut moved = 0;
+        while let Some(thread) = members(self.pick(u32::from(moved <= count), choose, wanted)).next() {
+            if self.try_lock(thread, lock)? {
+                self.unblock(thread, Ok(0));
+            } else if let Some(wait) = &mut self.threads[thread].task.wait {
+                wait.kind = WaitKind::Lock { key: lock };
+            }
+            moved += 1;
+        }
+        Ok(moved.into())
+    }
+
+    /// Changes the second word of `FUTEX_WAKE_OP`, and says whether its waiters are to be woken.
+    fn apply_wake_op(&mut self, address: u64, encoded: u32) -> Answer<bool> {
+        let (operand, threshold) = ((encoded << 8) as i32 >> 20, (encoded << 20) as i32 >> 20);
+        let operand = if encoded >> 31 != 0 { 1 << (operand & 31) } else { operand };
+        let old = self.memory.load(address, 4)? as i32;
+        let new = [operand, old.wrapping_add(operand), old | operand, old & !operand, old ^ operand];
+        let holds = [
+            old == threshold,
+            old != threshold,
+            old < threshold,
+            old <= threshold,
+            old > threshold,
+            old >= threshold,
+        ];
+        let (Some(&new), Some(&holds)) =
+            (new.get(encoded as usize >> 28 & 7), holds.get(encoded as usize >> 24 & 15))
+        else {
+            return fail(ENOSYS);
+        };
+        self.set_futex_word(address, new as u32).map(|()| holds)
+    }
+
+    /// Takes a priority-inheriting futex for `thread`, or else marks it as contended.
+    fn try_lock(&mut self, thread: ThreadId, key: FutexKey) -> Answer<bool> {
+        let word = self.futex_word(key.address)?;
+        match word & TID_MASK {
+            0 => self.set_futex_word(key.address, word & OWNER_DIED | tid_of(thread)).map(|()| true),
+            owner if owner == tid_of(thread) => fail(EDEADLK),
+            owner => {
+                self.set_futex_word(key.address, word | WAITERS)?;
+                self.thread_with_tid(owner).map_or(fail(ESRCH), |_| Ok(false))
+            }
+        }
+    }
+
+    /// Passes a priority-inheriting futex to a waiter, or frees it.
+    fn hand_over(&mut self, lock: FutexKey, flags: u32, choose: Chooser<'_>) -> Answer {
+        let heir = members(self.pick(1, choose, |kind| kind == WaitKind::Lock { key: lock })).next();
+        self.set_futex_word(lock.address, flags | heir.map_or(0, |heir| WAITERS | tid_of(heir)))?;
+        heir.inspect(|&heir| self.unblock(heir, Ok(0)));
+        Ok(0)
+    }
+
+    /// Releases what a dying thread holds: the futexes on its robust list, and any that others
+    /// wait for with priority inheritance.
+    pub(super) fn abandon_futexes(&mut self, thread: ThreadId, choose: Chooser<'_>) -> Answer<()> {
+        let head = self.threads[thread].task.robust_list;
+        if head != 0 {
+            let [mut entry, offset, pending] = self.take(head)?;
+            for _ in 0..ROBUST_LIST_LIMIT {
+                if entry & !1 == head {
+                    break;
+                }
+                let [next] = self.take(entry & !1)?;
+                if entry & !1 != pending & !1 {
+                    self.abandon(thread, entry, offset, false, choose)?;
+                }
+                entry = next;
+            }
+            if pending & !1 != 0 {
+                self.abandon(thread, pending, offset, true, choose)?;
+            }
+        }
+        for waiter in 0..self.threads.len() {
+            if let Some(Wait { kind: WaitKind::Lock { key }, .. }) = self.threads[waiter].task.wait {
+                let word = self.memory.peek(key.address, 4) as u32;
+                if word & TID_MASK == tid_of(thread) || word & !WAITERS == OWNER_DIED {
+                    self.hand_over(key, OWNER_DIED, choose)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The lowest bit of a robust list's entry marks a priority-inheriting futex.
+    fn abandon(
+        &mut self,
+        thread: ThreadId,
+        entry: u64,
+        offset: u64,
+        is_pending: bool,
+        choose: Chooser<'_>,
+    ) -> Answer<()> {
+        let key = FutexKey { address: (entry & !1).wrapping_add(offset), private: false };
+        let word = self.memory.load(key.address, 4)? as u32;
+        let is_held = word & TID_MASK == tid_of(thread);
+        if is_held {
+            self.set_futex_word(key.address, word & WAITERS | OWNER_DIED)?;
+        }
+        // A thread that dies between releasing and waking would otherwise strand a waiter.
+        if entry & 1 == 0 && ((is_held && word & WAITERS != 0) || (is_pending && word & TID_MASK == 0)) {
+            self.wake(key, 1, u32::MAX, choose);
+        }
+        Ok(())
+    }
+}
+
+/// The threads in a mask, in order.
+#[inline]
+pub fn members(mut set: u64) -> impl Iterator<Item = ThreadId> {
+    std::iter::from_fn(move || {
+        let first = (set != 0).then(|| set.trailing_zeros() as usize);
+        set &= set.wrapping_sub(1);
+        first
+    })
+}

@@ -1,0 +1,167 @@
+//! A guest process, and as much of Linux as thread functions need. Nothing here acts on the host.
+
+mod abi;
+mod files;
+mod futex;
+mod maps;
+mod signals;
+mod syscall;
+mod threads;
+mod time;
+
+use std::sync::Arc;
+
+pub use abi::{Abi, Call, Host};
+pub use files::{File, FileSystem};
+pub use futex::members;
+pub use signals::{SIGABRT, SIGFPE, SIGILL, SIGSEGV, SIGTRAP, signal_name};
+pub use threads::{MAX_THREADS, Thread, ThreadId, Wait, WaitKind};
+
+use super::arch::Model;
+use super::cpu::{Code, Cpu, MODEL, Tier};
+use super::memory::{Fault, Memory, Owner};
+use crate::libc::Arch;
+
+/// What ends a process.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fatal {
+    Exit(u8),
+    Signal(u8),
+    BadAccess(u64),
+    /// Something that the emulator lacks, as a noun phrase.
+    Unsupported(String),
+}
+
+impl From<Fault> for Fatal {
+    fn from(fault: Fault) -> Self {
+        Self::BadAccess(fault.address)
+    }
+}
+
+/// Something that a system call did which the engine has to judge or show.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Deed {
+    /// It read a futex word, and wrote it if there is an `after`.
+    Touched {
+        address: u64,
+        before: u32,
+        after: Option<u32>,
+    },
+    /// It tried to wake the threads that wait on a futex word.
+    Notified {
+        address: u64,
+    },
+    Woke(ThreadId),
+}
+
+/// Picks one of several equally good threads, by its position. It is never asked about one.
+pub type Chooser<'a> = &'a mut dyn FnMut(u32) -> u32;
+
+/// The state of the kernel that few system calls change.
+#[derive(Clone)]
+struct Tables {
+    open: Vec<Option<files::Open>>,
+    actions: [signals::Action; 64],
+    /// Mappings go upwards from here, and no address is used twice.
+    unmapped: u64,
+    program_break: u64,
+    /// The end of what the guest wrote to its standard output and error.
+    console: Vec<u8>,
+}
+
+#[derive(Clone)]
+struct Snapshot {
+    threads: Vec<Thread>,
+    tables: Tables,
+    now: u64,
+}
+
+#[derive(Clone)]
+pub struct Machine {
+    pub abi: Arc<Abi>,
+    pub memory: Memory,
+    pub code: Code,
+    pub threads: Vec<Thread>,
+    pub files: Arc<FileSystem>,
+    /// What the last system call did.
+    pub deeds: Vec<Deed>,
+    /// Nanoseconds of virtual time.
+    pub now: u64,
+    /// A hash of the system calls since the snapshot that may have changed the tables, the mappings
+    /// or the signals, in their order.
+    pub history: u64,
+    tables: Tables,
+    snapshot: Option<Arc<Snapshot>>,
+}
+
+impl Machine {
+    /// A process with one thread and no memory.
+    pub fn new(arch: Arch, model: Model, files: Arc<FileSystem>) -> Self {
+        let code = Code::new(arch, Tier::Quick);
+        let abi = Abi::new(arch, code.registers());
+        let mut cpu = Cpu::new(Owner::BOOT);
+        cpu.set(MODEL, 2 * u64::from(model.level) + u64::from(model.transactions));
+        abi.isa.initial.iter().for_each(|&(name, value)| cpu.set(abi.registers.slot(name), value));
+        let tables = Tables {
+            open: files::standard_streams(),
+            actions: [signals::Action::default(); 64],
+            unmapped: maps::HEAP.end,
+            program_break: maps::HEAP.start,
+            console: Vec::new(),
+        };
+        Self {
+            abi: Arc::new(abi),
+            memory: Memory::new(),
+            code,
+            threads: vec![Thread::new(cpu)],
+            files,
+            deeds: Vec::new(),
+            now: 0,
+            history: 0,
+            tables,
+            snapshot: None,
+        }
+    }
+
+    /// What the guest has printed lately.
+    pub fn console(&self) -> String {
+        String::from_utf8_lossy(&self.tables.console).trim().to_owned()
+    }
+
+    /// Ends booting. Every thread must be between traces.
+    pub fn snapshot(&mut self) {
+        self.memory.snapshot();
+        self.code.reset(Tier::Optimised);
+        self.threads
+            .iter_mut()
+            .enumerate()
+            .for_each(|(index, thread)| thread.cpu.owner = Owner::thread(index));
+        self.tables.console.clear();
+        self.history = 0;
+        self.snapshot = Some(Arc::new(Snapshot {
+            threads: self.threads.clone(),
+            tables: self.tables.clone(),
+            now: self.now,
+        }));
+    }
+
+    /// Goes back to the snapshot. Threads whose bits are not in `touched` are taken to be as they were.
+    pub fn restore(&mut self, touched: u64) {
+        let Some(snapshot) = &self.snapshot else { return };
+        if self.memory.restore() {
+            self.code.reset(Tier::Optimised);
+        }
+        self.threads.truncate(snapshot.threads.len());
+        for (index, (thread, saved)) in self.threads.iter_mut().zip(&snapshot.threads).enumerate() {
+            if touched >> index & 1 != 0 {
+                thread.cpu.restore(&saved.cpu, self.abi.registers);
+            }
+            thread.task = saved.task;
+            thread.interrupted.clear();
+        }
+        if std::mem::take(&mut self.history) != 0 {
+            self.tables.clone_from(&snapshot.tables);
+        }
+        self.now = snapshot.now;
+    }
+}

@@ -1,0 +1,77 @@
+//! Virtual time. It passes when a clock is read and when a wait times out, and at no other time.
+
+use super::syscall::{Answer, EINVAL, fail};
+use super::{Machine, ThreadId, WaitKind};
+
+pub const REALTIME: u64 = 0;
+pub const MONOTONIC: u64 = 1;
+const REALTIME_COARSE: u64 = 5;
+
+const SECOND: u64 = 1_000_000_000;
+
+/// Large enough that a loop which waits for the clock soon ends.
+const READING_TAKES: u64 = 10_000;
+
+/// A wait that is longer than this counts as lasting for ever.
+const LONGEST_WAIT: u64 = 60 * SECOND;
+
+/// What a clock showed when the guest started.
+fn origin(clock: u64) -> u64 {
+    if matches!(clock as u32 as u64, REALTIME | REALTIME_COARSE) {
+        1_700_000_000 * SECOND
+    } else {
+        1000 * SECOND
+    }
+}
+
+impl Machine {
+    /// The seconds and nanoseconds that the real-time clock will show in `delay` nanoseconds.
+    pub fn real_time_in(&self, delay: u64) -> [u64; 2] {
+        let time = origin(REALTIME) + self.now + delay;
+        [time / SECOND, time % SECOND]
+    }
+
+    fn read_clock(&mut self, clock: u64) -> u64 {
+        self.now += READING_TAKES;
+        origin(clock) + self.now
+    }
+
+    pub(super) fn clock_gettime(&mut self, clock: u64, address: u64) -> Answer {
+        let time = self.read_clock(clock);
+        self.put(address, &[time / SECOND, time % SECOND])
+    }
+
+    pub(super) fn gettimeofday(&mut self, address: u64) -> Answer {
+        let time = self.read_clock(REALTIME);
+        self.put(address, &[time / SECOND, time % SECOND / 1000])
+    }
+
+    pub(super) fn time(&mut self, address: u64) -> Answer {
+        let seconds = self.read_clock(REALTIME) / SECOND;
+        self.put(address, &[seconds]).map(|_| seconds)
+    }
+
+    /// The deadline of a wait of so many nanoseconds.
+    pub(super) fn after(&self, delay: u64) -> Option<u64> {
+        (delay <= LONGEST_WAIT).then(|| self.now + delay)
+    }
+
+    /// Reads a time-out, which is absolute if it has a clock. `unit` is the nanoseconds in one of
+    /// its fractional part.
+    pub(super) fn deadline(&mut self, clock: Option<u64>, address: u64, unit: u64) -> Answer<Option<u64>> {
+        if address == 0 {
+            return Ok(None);
+        }
+        let [seconds, fraction] = self.take(address)?;
+        if (seconds as i64) < 0 || fraction >= SECOND / unit {
+            return fail(EINVAL);
+        }
+        let time = seconds.saturating_mul(SECOND).saturating_add(fraction * unit);
+        Ok(self.after(time.saturating_sub(clock.map_or(0, |clock| origin(clock) + self.now))))
+    }
+
+    pub(super) fn sleep(&mut self, thread: ThreadId, clock: Option<u64>, address: u64, unit: u64) -> Answer {
+        let deadline = self.deadline(clock, address, unit)?;
+        self.block(thread, WaitKind::Sleep, deadline)
+    }
+}

@@ -1,0 +1,349 @@
+//! Guest memory, which knows who can see each line and can go back to a snapshot.
+//!
+//! Every 64-byte line has a tag. A thread reads read-only lines, and reads and writes its own, at full
+//! speed. Any other access is *shared*: the interpreter stops before it, so a thread switch can go
+//! there. A thread's stack is its own until its address is stored in shared memory or another thread
+//! touches it.
+
+mod mapping;
+mod regions;
+
+pub use regions::{Backing, Protection, Region};
+
+use super::hash::mix;
+use regions::Regions;
+
+pub const PAGE: u64 = 4096;
+const LINE: usize = 64;
+
+/// Set in a tag once the line's old contents are in the journal.
+const SAVED: u16 = 1;
+const INACCESSIBLE: u16 = 0;
+const READ_ONLY: u16 = 2;
+const SHARED: u16 = 4;
+
+/// How far around an escaped stack address other threads are taken to reach.
+const ESCAPE_REACH: std::ops::Range<i64> = -64..128;
+
+/// The tag of a thread's own lines, once they are saved.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Owner(u16);
+
+impl Owner {
+    /// Before the snapshot this owns all writable memory, so booting runs at full speed.
+    pub const BOOT: Self = Self(6 | SAVED);
+
+    pub fn thread(index: usize) -> Self {
+        Self((8 + 2 * index as u16) | SAVED)
+    }
+}
+
+/// An access that the mappings do not allow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fault {
+    pub address: u64,
+}
+
+/// What has changed since the snapshot.
+#[derive(Clone, Default)]
+struct Journal {
+    regions: Regions,
+    regions_changed: bool,
+    code_changed: bool,
+    /// Each line's number, tag and contents.
+    lines: Vec<(u32, u16, [u8; LINE])>,
+    /// Each page's number and frame.
+    pages: Vec<(u32, u32)>,
+    /// Frames for pages that the snapshot does not have; the first `spares_used` are taken.
+    spares: Vec<u32>,
+    spares_used: usize,
+}
+
+#[derive(Clone)]
+pub struct Memory {
+    /// Where in `bytes` each page is. Frame 0 is inaccessible and stands for "not yet touched".
+    frames: Vec<u32>,
+    bytes: Vec<u8>,
+    tags: Vec<u16>,
+    regions: Regions,
+    journal: Option<Journal>,
+    /// Lines that were a thread's own and are shared for now.
+    lent: Vec<(Owner, u32)>,
+    /// A hash of what shared writes have made of memory since the snapshot, whatever their order.
+    pub digest: u64,
+    /// How many shared writes have changed a value.
+    pub changes: u64,
+}
+
+impl Default for Memory {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Memory {
+    /// The guest's addresses: far enough up that a truncated pointer faults.
+    pub const START: u64 = 0x5500_0000_0000;
+    pub const END: u64 = Self::START + (64 << 30);
+
+    pub fn new() -> Self {
+        Self {
+            frames: Vec::new(),
+            bytes: vec![0; PAGE as usize],
+            tags: vec![INACCESSIBLE; PAGE as usize / LINE],
+            regions: Regions::default(),
+            journal: None,
+            lent: Vec::new(),
+            digest: 0,
+            changes: 0,
+        }
+    }
+
+    /// Where an address is in `bytes`. If its page is untouched, that is in frame 0.
+    #[inline(always)]
+    fn offset(&self, address: u64) -> usize {
+        let frame =
+            self.frames.get((address.wrapping_sub(Self::START) / PAGE) as usize).copied().unwrap_or(0);
+        frame as usize + (address % PAGE) as usize
+    }
+
+    /// As `offset`, bringing the page in if it is mapped.
+    #[inline(always)]
+    fn locate(&mut self, address: u64) -> usize {
+        match self.offset(address) {
+            offset if offset < PAGE as usize => self.page_in(address),
+            offset => offset,
+        }
+    }
+
+    #[inline(always)]
+    fn word<const SIZE: usize>(&self, offset: usize) -> u64 {
+        let mut value = [0; 8];
+        value[..SIZE].copy_from_slice(&self.bytes[offset..offset + SIZE]);
+        u64::from_le_bytes(value)
+    }
+
+    /// Loads, unless the access is shared or faults.
+    #[inline(always)]
+    pub fn load_private<const SIZE: usize>(&mut self, owner: Owner, address: u64) -> Option<u64> {
+        let offset = self.offset(address);
+        let tag = self.tags[offset / LINE] | SAVED;
+        if ((tag == owner.0) | (tag == READ_ONLY | SAVED)) && offset % LINE <= LINE - SIZE {
+            Some(self.word::<SIZE>(offset))
+        } else if tag == SHARED | SAVED {
+            None
+        } else {
+            self.load_private_slowly(owner, address, SIZE)
+        }
+    }
+
+    #[cold]
+    fn load_private_slowly(&mut self, owner: Owner, address: u64, size: usize) -> Option<u64> {
+        let offsets = [address, address.wrapping_add(size as u64 - 1)].map(|address| self.locate(address));
+        let is_private =
+            |offset: usize| [owner.0, READ_ONLY | SAVED].contains(&(self.tags[offset / LINE] | SAVED));
+        offsets.into_iter().all(is_private).then(|| self.peek(address, size as u8))
+    }
+
+    /// Stores and returns true, unless the access is shared or faults.
+    #[inline(always)]
+    pub fn store_private<const SIZE: usize>(&mut self, owner: Owner, address: u64, value: u64) -> bool {
+        let offset = self.offset(address);
+        let tag = self.tags[offset / LINE];
+        if tag == owner.0 && offset % LINE <= LINE - SIZE {
+            self.bytes[offset..offset + SIZE].copy_from_slice(&value.to_le_bytes()[..SIZE]);
+            true
+        } else {
+            tag | SAVED != SHARED | SAVED
+                && self.store_private_slowly(owner, address, &value.to_le_bytes()[..SIZE])
+        }
+    }
+
+    #[inline(never)]
+    fn store_private_slowly(&mut self, owner: Owner, address: u64, value: &[u8]) -> bool {
+        let (first, last) = (self.locate(address), self.locate(address.wrapping_add(value.len() as u64 - 1)));
+        if self.tags[first / LINE] | SAVED != owner.0 || self.tags[last / LINE] | SAVED != owner.0 {
+            return false;
+        }
+        self.save(first / LINE);
+        self.save(last / LINE);
+        let (low, high) = value.split_at(value.len().min(LINE - first % LINE));
+        self.bytes[first..][..low.len()].copy_from_slice(low);
+        self.bytes[last + 1 - high.len()..=last].copy_from_slice(high);
+        true
+    }
+
+    /// What an address holds, with no effect on anything. An untouched page reads as zero.
+    #[inline]
+    pub fn peek(&self, address: u64, size: u8) -> u64 {
+        let shift = 8 * (address % 8) as u32;
+        let mut value = self.word::<8>(self.offset(address & !7)) >> shift;
+        if shift + 8 * u32::from(size) > 64 {
+            value |= self.word::<8>(self.offset((address | 7).wrapping_add(1))) << (64 - shift);
+        }
+        value & u64::MAX >> (64 - 8 * u32::from(size))
+    }
+
+    /// Checks that a line allows an access by `owner`, and shares it if it is another thread's.
+    #[inline(always)]
+    fn admit(&mut self, owner: Owner, address: u64, least: u16) -> Result<usize, Fault> {
+        let offset = self.locate(address);
+        let tag = self.tags[offset / LINE] | SAVED;
+        if tag < least {
+            return Err(Fault { address });
+        } else if tag > Owner::BOOT.0 && tag != owner.0 && owner != Owner::BOOT {
+            self.lend(offset / LINE);
+        }
+        Ok(offset)
+    }
+
+    #[inline]
+    pub fn load_shared(&mut self, owner: Owner, address: u64, size: u8) -> Result<u64, Fault> {
+        let offset = self.admit(owner, address, READ_ONLY)?;
+        if offset % 8 + usize::from(size) > 8 {
+            self.admit(owner, address.wrapping_add(u64::from(size) - 1), READ_ONLY)?;
+            return Ok(self.peek(address, size));
+        }
+        Ok(self.word::<8>(offset & !7) >> (8 * (offset % 8)) & u64::MAX >> (64 - 8 * size))
+    }
+
+    /// Stores, and returns what the address held.
+    #[inline]
+    pub fn store_shared(&mut self, owner: Owner, address: u64, size: u8, value: u64) -> Result<u64, Fault> {
+        let start = (address % 8) as u8;
+        if start + size > 8 {
+            return self.store_across_words(owner, address, size, value);
+        }
+        let offset = self.admit(owner, address, SHARED)? & !7;
+        let bits = u64::MAX >> (64 - 8 * size) << (8 * start);
+        let old = self.word::<8>(offset);
+        let new = old & !bits | value << (8 * start) & bits;
+        if new != old {
+            self.save(offset / LINE);
+            self.bytes[offset..offset + 8].copy_from_slice(&new.to_le_bytes());
+            self.digest =
+                self.digest.wrapping_add(mix(address & !7, new)).wrapping_sub(mix(address & !7, old));
+            self.changes += 1;
+        }
+        if size == 8 && self.tags[self.offset(value) / LINE] | SAVED == owner.0 && owner != Owner::BOOT {
+            self.escape(owner, value);
+        }
+        Ok((old & bits) >> (8 * start))
+    }
+
+    #[cold]
+    fn store_across_words(&mut self, owner: Owner, address: u64, size: u8, value: u64) -> Result<u64, Fault> {
+        let low_size = 8 - (address % 8) as u8;
+        let low = self.store_shared(owner, address, low_size, value)?;
+        let high = self.store_shared(
+            owner,
+            address.wrapping_add(low_size.into()),
+            size - low_size,
+            value >> (8 * low_size),
+        )?;
+        Ok(low | high << (8 * low_size))
+    }
+
+    fn escape(&mut self, owner: Owner, address: u64) {
+        for distance in ESCAPE_REACH.step_by(LINE) {
+            let line = self.locate(address.wrapping_add_signed(distance)) / LINE;
+            if self.tags[line] | SAVED == owner.0 {
+                self.lend(line);
+            }
+        }
+    }
+
+    fn lend(&mut self, line: usize) {
+        self.save(line);
+        self.lent.push((Owner(self.tags[line]), line as u32));
+        self.tags[line] = SHARED | SAVED;
+    }
+
+    /// Gives a thread back the lines of its stack that were shared, now that their frames are gone.
+    #[inline]
+    pub fn reclaim(&mut self, owner: Owner) {
+        let tags = &mut self.tags;
+        self.lent.retain(|&(lender, line)| {
+            if lender == owner && tags[line as usize] == SHARED | SAVED {
+                tags[line as usize] = owner.0;
+            }
+            lender != owner
+        });
+    }
+
+    #[inline(always)]
+    fn save(&mut self, line: usize) {
+        let tag = self.tags[line];
+        if let (0, Some(journal)) = (tag & SAVED, &mut self.journal) {
+            let contents = self.bytes[line * LINE..][..LINE].try_into().expect("a line has LINE bytes");
+            journal.lines.push((line as u32, tag, contents));
+            self.tags[line] = tag | SAVED;
+        }
+    }
+
+    /// Reads an integer for the kernel or the harness, which no tag keeps out.
+    #[inline]
+    pub fn load(&mut self, address: u64, size: u8) -> Result<u64, Fault> {
+        self.load_shared(Owner::BOOT, address, size)
+    }
+
+    /// Writes an integer for the kernel or the harness, and returns what the address held.
+    #[inline]
+    pub fn store(&mut self, address: u64, size: u8, value: u64) -> Result<u64, Fault> {
+        self.store_shared(Owner::BOOT, address, size, value)
+    }
+
+    pub fn read(&mut self, address: u64, bytes: &mut [u8]) -> Result<(), Fault> {
+        for (index, chunk) in (0..).zip(bytes.chunks_mut(8)) {
+            let value = self.load(address.wrapping_add(8 * index), chunk.len() as u8)?;
+            chunk.copy_from_slice(&value.to_le_bytes()[..chunk.len()]);
+        }
+        Ok(())
+    }
+
+    pub fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), Fault> {
+        for (index, chunk) in (0..).zip(bytes.chunks(8)) {
+            let value = chunk.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte));
+            self.store(address.wrapping_add(8 * index), chunk.len() as u8, value)?;
+        }
+        Ok(())
+    }
+
+    /// Reads a C string, as far as a path can be long.
+    pub fn string(&mut self, address: u64) -> Result<String, Fault> {
+        let mut bytes = Vec::new();
+        while bytes.len() < PAGE as usize {
+            match self.load(address.wrapping_add(bytes.len() as u64), 1)? {
+                0 => break,
+                byte => bytes.push(byte as u8),
+            }
+        }
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    /// Copies code into zeroed bytes, and says how many of them are executable.
+    pub fn fetch(&self, address: u64, bytes: &mut [u8]) -> usize {
+        let mut done = 0;
+        while done < bytes.len() {
+            let address = address.wrapping_add(done as u64);
+            let Some(region) = self.region(address).filter(|region| region.protection.is_executable()) else {
+                break;
+            };
+            let count = (bytes.len() - done).min((PAGE - address % PAGE) as usize);
+            match self.offset(address) {
+                offset if offset < PAGE as usize => region.fill(address, &mut bytes[done..done + count]),
+                offset => bytes[done..done + count].copy_from_slice(&self.bytes[offset..offset + count]),
+            }
+            done += count;
+        }
+        done
+    }
+
+    /// A hash of what the thread has written to its own memory.
+    pub fn private_digest(&self, owner: Owner) -> u64 {
+        let lines = (0..self.tags.len()).filter(|&line| self.tags[line] == owner.0);
+        lines
+            .flat_map(|line| (line * LINE..(line + 1) * LINE).step_by(8))
+            .fold(0, |hash, at| mix(hash, self.word::<8>(at)))
+    }
+}
