@@ -27,6 +27,8 @@ pub mod process;
 pub mod program;
 pub mod record;
 pub mod report;
+pub mod results;
 pub mod run;
+pub mod shell;
 pub mod stress;
 pub mod suggest;

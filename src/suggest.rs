@@ -16,6 +16,11 @@ impl Unknown {
         Self { what: what.into(), name: name.into(), valid }
     }
 
+    /// The name as it was typed.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     fn nearest(&self) -> Option<&String> {
         let typed = self.name.to_lowercase();
         let likeness = |name: &String| {

@@ -177,10 +177,12 @@ struct Display<'a> {
 impl<'a> Display<'a> {
     fn new(command: &BisectCommand, revisions: &'a Revisions) -> Result<Self> {
         let style = ProgressStyle::with_template("{spinner} {elapsed} · run {pos} · {wide_msg}");
+        let mut folder = Folder::open(command.out.as_deref())?;
+        folder.start()?;
         Ok(Self {
             revisions,
             json: command.json,
-            folder: Folder::create(command.out.as_deref())?,
+            folder,
             saves_replays: command.out.is_some(),
             summary: Summary::default(),
             told: HashSet::new(),

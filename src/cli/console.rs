@@ -2,16 +2,16 @@
 
 use std::io::Write;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::engine::{Limits, Progress};
 use crate::plan::Cell;
-use crate::record::{CellRecord, Record, RunRecord};
+use crate::record::{Record, Summary};
 use crate::report::text::{grouped, printable};
 use crate::report::{describe_cell, describe_closing, describe_control, describe_opening};
+use crate::results::Review;
 use crate::run::Observer;
 
 pub struct Console {
@@ -20,33 +20,28 @@ pub struct Console {
     folder: PathBuf,
     /// Draws nothing unless standard error is a terminal.
     live_line: ProgressBar,
-    so_far: Mutex<(Option<RunRecord>, Vec<CellRecord>)>,
 }
 
 impl Console {
     pub fn new(json: bool, folder: PathBuf) -> Self {
         let style = ProgressStyle::with_template("{spinner} {prefix} · {elapsed} {wide_msg}")
             .expect("a valid template");
-        Self { json, folder, live_line: ProgressBar::no_length().with_style(style), so_far: Mutex::default() }
+        Self { json, folder, live_line: ProgressBar::no_length().with_style(style) }
     }
 
-    fn describe(&self, record: &Record) -> String {
-        let (run, cells) = &mut *self.so_far.lock().unwrap_or_else(PoisonError::into_inner);
-        match record {
-            Record::Run(opening) => describe_opening(run.insert(opening.clone())),
-            Record::Control(control) => describe_control(control),
-            Record::Cell(cell) => {
-                cells.push(cell.clone());
-                describe_cell(cell, &self.folder)
-            }
-            Record::Bisect(_) => String::new(),
-            Record::Summary(summary) => {
-                self.live_line.finish_and_clear();
-                run.as_ref()
-                    .map(|run| describe_closing(run, cells, summary, &self.folder))
-                    .unwrap_or_default()
-            }
+    /// With `--json`, text goes to standard error.
+    fn show(&self, text: &str) -> Result<()> {
+        if self.json {
+            self.live_line.suspend(|| super::warn(text));
+            return Ok(());
         }
+        self.write(&printable(text))
+    }
+
+    fn write(&self, line: &str) -> Result<()> {
+        self.live_line
+            .suspend(|| writeln!(std::io::stdout(), "{line}"))
+            .context("cannot write to standard output")
     }
 }
 
@@ -70,14 +65,21 @@ impl Observer for Console {
     }
 
     fn record(&self, record: &Record) -> Result<()> {
-        let text = printable(&self.describe(record));
-        let written = self.live_line.suspend(|| match self.json {
-            true => {
-                super::warn(&text);
-                writeln!(std::io::stdout(), "{}", record.to_line())
-            }
-            false => writeln!(std::io::stdout(), "{text}"),
-        });
-        written.context("cannot write to standard output")
+        match record {
+            Record::Run(opening) => self.show(&describe_opening(opening))?,
+            Record::Control(control) => self.show(&describe_control(control))?,
+            Record::Cell(cell) => self.show(&describe_cell(cell, &self.folder))?,
+            Record::Bisect(_) => {}
+            Record::Summary(_) => self.live_line.finish_and_clear(),
+        }
+        self.recall(record)
+    }
+
+    fn recall(&self, record: &Record) -> Result<()> {
+        if self.json { self.write(&record.to_line()) } else { Ok(()) }
+    }
+
+    fn finished(&self, review: &Review, summary: &Summary) -> Result<()> {
+        self.show(&describe_closing(review, summary))
     }
 }

@@ -3,10 +3,12 @@
 mod bisect;
 mod building;
 mod console;
+mod dry_run;
 mod git_bisect;
 mod host;
 mod libc;
 mod list;
+mod report;
 mod run;
 
 use std::io::Write;
@@ -33,6 +35,7 @@ struct Cli {
 enum Command {
     Run(Box<run::RunCommand>),
     Bisect(Box<bisect::BisectCommand>),
+    Report(report::ReportCommand),
     Libc(Box<libc::LibcCommand>),
     /// Lists the workloads, their parameters, and the models
     #[command(after_help = "Example:\n  lockrattle list")]
@@ -62,6 +65,7 @@ fn execute() -> u8 {
     let status = match cli.command {
         Command::Run(command) => command.execute(),
         Command::Bisect(command) => command.execute(),
+        Command::Report(command) => command.execute(),
         Command::Libc(command) => command.execute(),
         Command::List => print(&list::describe()),
         Command::Host => print(&host::describe()),
@@ -74,7 +78,12 @@ fn execute() -> u8 {
 
 /// Prints a command's whole answer. A reader that has seen enough, such as `head`, is no error.
 fn print(text: &str) -> anyhow::Result<u8> {
-    match writeln!(std::io::stdout(), "{}", printable(text)) {
+    print_verbatim(&printable(text))
+}
+
+/// For JSON, which has its own escapes.
+fn print_verbatim(text: &str) -> anyhow::Result<u8> {
+    match writeln!(std::io::stdout(), "{text}") {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(exit::CLEAN),
     }

@@ -1,22 +1,13 @@
-//! How a run's time is shared among its cells.
+//! The bounds that a user sets.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use clap::Args;
 
-use super::{Cell, Preload, parse_duration};
+use super::parse_duration;
 use crate::engine::Limits;
-use crate::workloads::Group;
 
-/// The most that a cell gets when the user sets no bound.
-const DEFAULT_CELL: Duration = Duration::from_secs(2);
-/// The least that it gets then, however large the matrix.
-const LEAST_CELL: Duration = Duration::from_millis(250);
-/// What `core` gets on one library then. Start-up and wind-down keep the whole under 25 s.
-const DEFAULT_CORE: Duration = Duration::from_secs(24);
-
-/// How often a program runs then.
+/// How often a program runs when the user sets no bound.
 const DEFAULT_REPEAT: u64 = 10;
 
 /// The bounds that the user set. All of them are kept.
@@ -38,22 +29,13 @@ pub struct Bounds {
 }
 
 impl Bounds {
-    /// These bounds, or the default ones for `cells` if none is set.
-    pub fn or_default_for(self, cells: &[Cell]) -> Self {
-        if self.duration.is_some() || self.budget.is_some() || self.rounds.is_some() {
-            return self;
-        }
-        let (core, others): (Vec<&Cell>, Vec<&Cell>) =
-            cells.iter().partition(|cell| cell.workload().group == Group::Core);
-        let libraries: BTreeSet<(&str, Vec<String>)> = core
-            .iter()
-            .map(|cell| (cell.libc.name.as_str(), cell.preload.iter().map(Preload::name).collect()))
-            .collect();
-        let for_core = (DEFAULT_CORE * libraries.len() as u32).max(LEAST_CELL * core.len() as u32);
+    /// These bounds, but for those that `other` sets.
+    pub(super) fn replaced_by(self, other: Self) -> Self {
         Self {
-            duration: Some(DEFAULT_CELL),
-            budget: Some(for_core + DEFAULT_CELL * others.len() as u32),
-            ..self
+            duration: other.duration.or(self.duration),
+            budget: other.budget.or(self.budget),
+            rounds: other.rounds.or(self.rounds),
+            keep_going: other.keep_going || self.keep_going,
         }
     }
 
@@ -64,57 +46,5 @@ impl Bounds {
         let duration = self.duration.into_iter().chain(share).min();
         let rounds = self.rounds.or(duration.is_none().then_some(DEFAULT_REPEAT));
         Limits { duration, overtime: Duration::ZERO, rounds, keep_going: true }
-    }
-
-    /// The limits for the next of `cells_left` cells, once `spent` has gone. Time that earlier cells
-    /// did not use is shared out again, and a cell that has not reached its race may borrow a quarter
-    /// of what the later ones have.
-    pub fn limits(&self, spent: Duration, cells_left: usize) -> Limits {
-        let mut limits = Limits {
-            duration: self.duration,
-            overtime: Duration::ZERO,
-            rounds: self.rounds,
-            keep_going: self.keep_going,
-        };
-        if let Some(budget) = self.budget {
-            let left = budget.saturating_sub(spent);
-            let most = self.duration.unwrap_or(Duration::MAX);
-            let share = (left / cells_left.max(1) as u32).min(most);
-            limits.duration = Some(share);
-            limits.overtime = ((left - share) / 4).min(most - share);
-        }
-        limits
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
-
-        #[test]
-        fn every_bound_is_kept_even_if_all_overtime_is_used(budget in 1..100_000u64, each in 1..10_000u64, cells in 1..50usize) {
-            let (budget, each) = (Duration::from_millis(budget), Duration::from_millis(each));
-            let bounds = Bounds { duration: Some(each), budget: Some(budget), ..Bounds::default() };
-            let mut spent = Duration::ZERO;
-            for left in (1..=cells).rev() {
-                let limits = bounds.limits(spent, left);
-                let longest = limits.duration.unwrap() + limits.overtime;
-                prop_assert!(longest <= each);
-                spent += longest;
-            }
-            prop_assert!(spent <= budget);
-        }
-    }
-
-    #[test]
-    fn unused_time_goes_to_later_cells() {
-        let bounds = Bounds { budget: Some(Duration::from_secs(10)), ..Bounds::default() };
-        assert_eq!(bounds.limits(Duration::ZERO, 5).duration, Some(Duration::from_secs(2)));
-        assert_eq!(bounds.limits(Duration::ZERO, 2).duration, Some(Duration::from_secs(5)));
     }
 }

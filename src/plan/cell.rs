@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
+use std::path::Path;
 use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
@@ -35,6 +36,9 @@ pub struct Cell {
     pub elision: Elision,
     pub guard: Guard,
     pub env: BTreeMap<String, String>,
+    /// The folder of the plan that it comes from. Its key names files relative to that, and so stays the
+    /// same wherever the plan is checked out.
+    pub folder: Option<Arc<Path>>,
 }
 
 impl Cell {
@@ -62,6 +66,7 @@ impl Cell {
             elision: Elision::Off,
             guard: Guard::None,
             env: BTreeMap::new(),
+            folder: None,
         }
     }
 
@@ -100,6 +105,21 @@ impl Cell {
             .collect()
     }
 
+    pub fn libc_name(&self) -> String {
+        self.name_of(&self.libc.name)
+    }
+
+    pub fn preload_names(&self) -> Vec<String> {
+        self.preload.iter().map(|preload| self.name_of(&preload.name())).collect()
+    }
+
+    /// A path as its plan has it.
+    pub fn name_of(&self, path: &str) -> String {
+        let within =
+            self.folder.as_ref().and_then(|folder| path.strip_prefix(folder.to_str()?)?.strip_prefix('/'));
+        within.unwrap_or(path).into()
+    }
+
     /// Names the cell by its matrix values. A rebuilt library keeps the key.
     pub fn key(&self) -> String {
         let mut key = self.workload().name.to_owned();
@@ -112,9 +132,9 @@ impl Cell {
             add("guard", &self.guard);
         }
         add("engine", &self.engine);
-        add("libc", &self.libc.name);
+        add("libc", &self.libc_name());
         if !self.preload.is_empty() {
-            add("preload", &self.preload.iter().map(Preload::name).collect::<Vec<_>>().join(":"));
+            add("preload", &self.preload_names().join(":"));
         }
         add("placement", &self.placement);
         add("threads", &self.threads);

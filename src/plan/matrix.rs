@@ -1,6 +1,7 @@
 //! The matrix options, and their expansion into cells.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -15,7 +16,7 @@ use crate::workloads::{self, Group, Parameter};
 const MAX_THREADS: i64 = 4096;
 /// What replaces a program's `{threads}` unless `--threads` says otherwise.
 const PROGRAM_THREADS: u32 = 4;
-const MAX_CELLS: usize = 100_000;
+pub(super) const MAX_CELLS: usize = 100_000;
 
 /// What to run. Each option with several values is an axis.
 #[derive(Args, Clone, Debug, Default)]
@@ -54,6 +55,12 @@ pub struct Matrix {
     pub guard: Vec<Guard>,
     #[command(flatten)]
     pub program: Program,
+    /// The folder of the plan that it comes from.
+    #[arg(skip)]
+    pub folder: Option<Arc<Path>>,
+    /// What relative preloads are relative to, if not the current directory.
+    #[arg(skip)]
+    pub preload_folder: Option<Arc<Path>>,
 }
 
 const AXES: &str = "Matrix (repeat an option to add a value to its axis)";
@@ -61,12 +68,19 @@ const AXES: &str = "Matrix (repeat an option to add a value to its axis)";
 /// The values given for each name.
 type Assignments<'a> = BTreeMap<&'a str, Vec<&'a str>>;
 
+/// The builds behind each value of `--libc` so far, since finding them can take a download.
+pub(super) type Libraries = HashMap<String, Vec<Arc<Libc>>>;
+
 impl Matrix {
     /// Every distinct cell, explore's first.
     pub fn expand(&self, host: &HostInfo) -> Result<Vec<Cell>> {
+        self.expand_with(host, &mut Libraries::new())
+    }
+
+    pub(super) fn expand_with(&self, host: &HostInfo, known: &mut Libraries) -> Result<Vec<Cell>> {
         // A mistyped option must not wait for a download.
         self.expand_on(Vec::new(), host)?;
-        self.expand_on(self.libraries()?, host)
+        self.expand_on(self.libraries(known)?, host)
     }
 
     /// The same on `libraries`, whatever `--libc` says.
@@ -75,8 +89,7 @@ impl Matrix {
         let selected = if program.is_some() { Vec::new() } else { self.selected_workloads()? };
         let settings = self.settings(&selected)?;
         let environment = self.environment()?;
-        let preloads =
-            self.preload.iter().map(|text| Preload::parse_list(text)).collect::<Result<Vec<_>>>()?;
+        let preloads = self.preloads()?;
 
         let mut cells = Vec::new();
         for libc in libraries {
@@ -87,6 +100,7 @@ impl Matrix {
                     .extend(engines.into_iter().map(|engine| Cell::new(workload, engine, Arc::clone(&libc))));
             }
         }
+        cells.iter_mut().for_each(|cell| cell.folder.clone_from(&self.folder));
         cells = multiply(cells, |_| preloads.clone(), |cell, preload| cell.preload = preload)?;
         for (name, texts) in &settings {
             let values = |cell: &Cell| {
@@ -175,13 +189,27 @@ impl Matrix {
         Ok(selected)
     }
 
-    fn libraries(&self) -> Result<Vec<Arc<Libc>>> {
+    fn libraries(&self, known: &mut Libraries) -> Result<Vec<Arc<Libc>>> {
         let default = ["host".to_owned()];
         let mut libraries = Vec::new();
         for spec in if self.libc.is_empty() { &default[..] } else { &self.libc } {
-            libraries.extend(libc::resolve(spec)?.into_iter().map(Arc::new));
+            if !known.contains_key(spec) {
+                known.insert(spec.clone(), libc::resolve(spec)?.into_iter().map(Arc::new).collect());
+            }
+            libraries.extend_from_slice(&known[spec]);
         }
         Ok(libraries)
+    }
+
+    fn preloads(&self) -> Result<Vec<Vec<Preload>>> {
+        let mut lists =
+            self.preload.iter().map(|text| Preload::parse_list(text)).collect::<Result<Vec<_>>>()?;
+        for preload in lists.iter_mut().flatten() {
+            if let (Preload::File(path), Some(folder)) = (preload, &self.preload_folder) {
+                *path = folder.join(&*path);
+            }
+        }
+        Ok(lists)
     }
 
     /// Each name and each value must mean something to at least one selected workload.

@@ -3,10 +3,15 @@
 mod bounds;
 mod cell;
 mod duration;
+mod file;
 mod matrix;
 mod parameters;
 mod preload;
 mod program;
+mod rerun;
+mod schedule;
+mod shard;
+mod tasks;
 
 pub use bounds::Bounds;
 pub use cell::{Cell, Subject};
@@ -15,3 +20,6 @@ pub use matrix::Matrix;
 pub use parameters::{Rotation, parameters_of, parse_value, value_name};
 pub use preload::{Model, Preload};
 pub use program::Program;
+pub use schedule::{Schedule, turns, will_be_skipped};
+pub use shard::Part;
+pub use tasks::{Options, Plan, Task};

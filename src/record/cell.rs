@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Elision, Engine, Finding, Guard, Placement, Smt};
+use super::{Elision, Engine, Expectation, Finding, Guard, Placement, Smt};
 use crate::libc::{Arch, Flavour, Libc};
 
 numbered! {
@@ -43,10 +43,35 @@ pub struct CellRecord {
     pub guard: Guard,
     pub env: BTreeMap<String, String>,
     pub seed: u64,
+    #[serde(default)]
     pub smt: Smt,
     pub seconds: f64,
+    /// Hashes of the preloaded files and of the program, by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub file_ids: BTreeMap<String, String>,
+    /// The failures that the plan expects here.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub expected: Vec<Expectation>,
+    /// A shell command that runs this cell alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rerun: Option<String>,
+    /// Whether a signal cut it short before it found anything. `--resume` runs such a cell again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub interrupted: bool,
     #[serde(flatten)]
     pub outcome: Outcome,
+}
+
+impl CellRecord {
+    /// The expected failure that excuses `finding`.
+    pub fn expectation_for(&self, finding: &Finding) -> Option<&Expectation> {
+        self.expected.iter().find(|expectation| expectation.covers(finding))
+    }
+
+    /// Whether the same code was tested both times.
+    pub fn has_the_build_of(&self, other: &Self) -> bool {
+        self.libc.id == other.libc.id && self.file_ids == other.file_ids
+    }
 }
 
 /// Which library a cell ran on.

@@ -5,12 +5,14 @@ mod cell;
 mod finding;
 mod names;
 mod run;
+mod signature;
 
 pub use bisect::{BisectRecord, Direction, RevisionRecord};
 pub use cell::{CellRecord, Exposure, LibcInfo, Outcome, Tally, Verdict};
 pub use finding::{Attachment, Finding, Stack, StuckThread, Timeline, TimelineEvent};
 pub use names::{Elision, Engine, Guard, Placement};
-pub use run::{HostInfo, RunRecord, Smt, Summary, exit};
+pub use run::{HostInfo, Move, RunRecord, Shard, Smt, Summary, exit};
+pub use signature::{Expectation, Signature};
 
 use serde::{Deserialize, Serialize};
 

@@ -6,16 +6,19 @@ use super::Verdict;
 
 numbered! {
     /// Whether a host's cores run several hardware threads.
+    #[derive(Default)]
     pub enum Smt {
         On = "on",
         /// The CPU has it, but it is switched off.
         Off = "off",
+        #[default]
         Unsupported = "unsupported",
     }
 }
 
 /// The machine that a run was on.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct HostInfo {
     pub name: String,
     pub kernel: String,
@@ -33,28 +36,75 @@ pub struct HostInfo {
     pub htm: bool,
 }
 
+impl HostInfo {
+    /// A machine with SMT switched over counts as another, so that its results stand side by side.
+    pub fn is_same_machine(&self, other: &Self) -> bool {
+        self.name == other.name && self.smt == other.smt
+    }
+}
+
 /// The first record of a run.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct RunRecord {
     /// The version of lockrattle.
     pub version: String,
     /// Seconds since 1970.
-    pub started: u64,
+    pub started: f64,
     pub host: HostInfo,
     pub command: Vec<String>,
     pub seed: u64,
+    /// The name of the plan's file.
+    pub plan: Option<String>,
+    /// The value of `--night`.
+    pub night: Option<String>,
+    pub shard: Option<Shard>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub moves: Vec<Move>,
     /// The keys of the planned cells.
     pub cells: Vec<String>,
 }
 
 impl RunRecord {
     pub fn starting_now(host: HostInfo, command: Vec<String>, seed: u64, cells: Vec<String>) -> Self {
-        let started = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-        Self { version: env!("CARGO_PKG_VERSION").into(), started, host, command, seed, cells }
+        let started = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as f64 / 1e3;
+        Self {
+            version: env!("CARGO_PKG_VERSION").into(),
+            started,
+            host,
+            command,
+            seed,
+            cells,
+            ..Self::default()
+        }
     }
 }
 
-/// The last record of a run.
+/// Which part of a larger run this is.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shard {
+    /// From 1.
+    pub number: u32,
+    pub of: u32,
+    /// A hash of the cells of all shards, by which those know each other.
+    pub matrix: String,
+    /// How many cells all shards have together.
+    pub total: usize,
+}
+
+impl Shard {
+    pub const MOST: u32 = 100_000;
+}
+
+/// A run was resumed on another machine, or under another kernel.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Move {
+    pub host: HostInfo,
+    /// How many cells were done by then.
+    pub cells_before: usize,
+}
+
+/// The last record of a run. It counts cells.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
     pub pass: usize,
@@ -64,15 +114,23 @@ pub struct Summary {
     pub error: usize,
     /// Planned cells that have no record.
     pub missing: usize,
+    /// The failures that nothing excuses, those that the baseline has too, and those that the plan expects.
+    pub new: usize,
+    pub still_there: usize,
+    pub expected: usize,
+    /// The passes that failed in the baseline.
+    pub fixed: usize,
+    /// Shards and results files that a merge lacks. A run by itself has none.
+    #[serde(skip)]
+    pub missing_runs: usize,
     pub interrupted: bool,
     pub seconds: f64,
     pub exit: u8,
 }
 
 impl Summary {
-    /// Counts one planned cell as done.
+    /// Counts one cell.
     pub fn count(&mut self, verdict: Verdict) {
-        self.missing = self.missing.saturating_sub(1);
         *match verdict {
             Verdict::Pass => &mut self.pass,
             Verdict::Fail => &mut self.fail,
@@ -86,9 +144,11 @@ impl Summary {
     pub fn exit_status(&self) -> u8 {
         if self.interrupted {
             exit::INTERRUPTED
-        } else if self.fail > 0 {
+        } else if self.new > 0 {
             exit::FINDING
-        } else if self.pass == 0 || self.error + self.inconclusive + self.missing > 0 {
+        } else if self.pass + self.fail == 0
+            || self.error + self.inconclusive + self.missing + self.missing_runs > 0
+        {
             exit::UNDECIDED
         } else {
             exit::CLEAN

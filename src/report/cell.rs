@@ -3,19 +3,41 @@
 use std::path::Path;
 
 use super::describe_finding;
-use super::text::{counted, grouped};
-use crate::record::{CellRecord, Elision, Engine, Placement, Verdict};
+use super::text::{counted, grouped, one_line, shortened};
+use crate::record::{CellRecord, Elision, Engine, Guard, Placement, Verdict};
+use crate::shell;
+
+/// All that sets a cell apart, on one line.
+pub(super) fn name(record: &CellRecord) -> String {
+    format!("{} · {} · {}", subject(record), library(record), conditions(record))
+}
+
+/// The workload's name, or the program's command.
+pub(super) fn workload(record: &CellRecord) -> String {
+    match record.program.is_empty() {
+        true => one_line(&record.workload),
+        false => shortened(&shell::joined(&record.program), 100),
+    }
+}
 
 /// The workload and its fixed parameters.
 pub(super) fn subject(record: &CellRecord) -> String {
-    record.params.iter().fold(record.workload.clone(), |text, (name, value)| format!("{text} {name}={value}"))
+    one_line(
+        &record.params.iter().fold(workload(record), |text, (name, value)| format!("{text} {name}={value}")),
+    )
+}
+
+/// Such as `glibc 2.36 x86_64`.
+pub(super) fn build(record: &CellRecord) -> String {
+    one_line(&format!("{} {} {}", record.libc.kind, record.libc.version, record.libc.arch))
 }
 
 /// The library and its preloads.
 pub(super) fn library(record: &CellRecord) -> String {
-    let libc = &record.libc;
-    let text = format!("{} {} {} ({})", libc.kind, libc.version, libc.arch, last_component(&libc.name));
-    record.preload.iter().fold(text, |text, preload| format!("{text} + {}", last_component(preload)))
+    let text = format!("{} ({})", build(record), last_component(&record.libc.name));
+    one_line(
+        &record.preload.iter().fold(text, |text, preload| format!("{text} + {}", last_component(preload))),
+    )
 }
 
 fn last_component(path: &str) -> &str {
@@ -23,37 +45,58 @@ fn last_component(path: &str) -> &str {
 }
 
 /// The engine and the other matrix values that are not at their plainest.
-fn conditions(record: &CellRecord) -> String {
-    let mut parts = vec![record.engine.to_string(), counted(record.threads.into(), "thread")];
+pub(super) fn conditions(record: &CellRecord) -> String {
+    let mut parts = vec![record.engine.to_string()];
+    parts.extend((record.threads > 0).then(|| counted(record.threads.into(), "thread")));
     parts.extend((record.placement != Placement::Any).then(|| record.placement.to_string()));
     parts.extend((record.elision == Elision::On).then(|| "elision on".into()));
+    parts.extend((record.guard != Guard::None).then(|| format!("guard {}", record.guard)));
     parts.extend(record.env.iter().map(|(name, value)| format!("{name}={value}")));
-    parts.join(", ")
+    one_line(&parts.join(", "))
+}
+
+/// How much it did, and to what effect.
+pub(super) fn work(record: &CellRecord) -> String {
+    let outcome = &record.outcome;
+    let (unit, hit) = match record.engine {
+        Engine::Explore => ("schedule", "hit"),
+        Engine::Stress => ("round", "hit"),
+        Engine::Program => ("run", "failure"),
+    };
+    let rounds = counted(outcome.rounds, unit);
+    match outcome.verdict {
+        Verdict::Fail => format!("{} in {rounds}", counted(outcome.hits, hit)),
+        _ if record.engine == Engine::Program => rounds,
+        _ => format!("{rounds}, {} in the race", grouped(outcome.reached)),
+    }
 }
 
 /// `folder` is what the record's replay paths are relative to.
 pub fn describe_cell(record: &CellRecord, folder: &Path) -> String {
     let outcome = &record.outcome;
+    let findings = &outcome.findings;
+    let is_expected =
+        !findings.is_empty() && findings.iter().all(|finding| record.expectation_for(finding).is_some());
     let label = match outcome.verdict {
         Verdict::Pass | Verdict::Skip => outcome.verdict.to_string(),
+        Verdict::Fail if is_expected => "fail (expected)".into(),
         verdict => verdict.name().to_uppercase(),
     };
-    let mut text = format!("{label} {} · {} · {}", subject(record), library(record), conditions(record));
-    let unit = if record.engine == Engine::Explore { "schedule" } else { "round" };
-    match outcome.verdict {
-        Verdict::Pass => {
-            text +=
-                &format!(" · {}, {} in the race", counted(outcome.rounds, unit), grouped(outcome.reached));
-        }
-        Verdict::Fail => {
-            text += &format!(" · {} in {}", counted(outcome.hits, "hit"), counted(outcome.rounds, unit));
-            outcome
-                .findings
-                .iter()
-                .for_each(|finding| text += &format!("\n{}", describe_finding(finding, folder)));
-        }
-        _ => {}
+    let mut text = format!("{label} {}", name(record));
+    if matches!(outcome.verdict, Verdict::Pass | Verdict::Fail) {
+        text += &format!(" · {}", work(record));
     }
+    findings.iter().for_each(|finding| text += &format!("\n{}", describe_finding(finding, folder)));
+    remarks(record)
+        .iter()
+        .flat_map(|remark| remark.lines())
+        .for_each(|line| text += &format!("\n     {line}"));
+    if outcome.verdict == Verdict::Fail { format!("\n{text}\n") } else { text }
+}
+
+/// Whatever else the engine had to say.
+pub(super) fn remarks(record: &CellRecord) -> Vec<String> {
+    let outcome = &record.outcome;
     let mut remarks: Vec<String> = outcome.reason.iter().cloned().collect();
     remarks.extend(
         outcome
@@ -67,8 +110,7 @@ pub fn describe_cell(record: &CellRecord, folder: &Path) -> String {
             .push(format!("Elision was {}.", if outcome.elision_active { "active" } else { "not active" }));
     }
     remarks.extend(outcome.notes.iter().cloned());
-    remarks.iter().flat_map(|remark| remark.lines()).for_each(|line| text += &format!("\n     {line}"));
-    if outcome.verdict == Verdict::Fail { format!("\n{text}\n") } else { text }
+    remarks
 }
 
 pub fn describe_control(record: &CellRecord) -> String {

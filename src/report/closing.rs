@@ -1,120 +1,140 @@
 //! How a run opens and closes on the terminal: what was found, what was not tested, what to run next.
 
-use std::collections::BTreeSet;
-use std::path::Path;
+use std::collections::HashSet;
 
-use super::cell::{library, subject};
-use super::text::{counted, quoted};
+use super::finding::replay_command;
+use super::news::{self, Item};
+use super::text::{counted, grouped, one_line, quoted};
 use crate::record::{CellRecord, Engine, RunRecord, Smt, Summary, Verdict};
+use crate::results::{Review, Standing};
 use crate::workloads;
+
+/// How many items of one standing the last lines hold.
+const MOST_ITEMS: usize = 40;
 
 pub fn describe_opening(run: &RunRecord) -> String {
     let host = &run.host;
+    let shard = run.shard.as_ref().map(|shard| format!(" in shard {}/{}", shard.number, shard.of));
     format!(
-        "lockrattle {} · {}, {}, SMT {}, {} · {} · seed {}",
+        "lockrattle {} · {}, {}, SMT {}, {} · {}{} · seed {}",
         run.version,
         host.cpu,
         counted(host.cpus as u64, "CPU"),
         host.smt,
         if host.htm { "HTM" } else { "no HTM" },
         counted(run.cells.len() as u64, "cell"),
+        shard.unwrap_or_default(),
         run.seed
     )
 }
 
-/// `folder` is what the records' replay paths are relative to.
-pub fn describe_closing(run: &RunRecord, cells: &[CellRecord], summary: &Summary, folder: &Path) -> String {
-    let mut lines = vec![String::new(), counts(summary)];
-    lines.extend(found(cells, summary));
-    let gaps = not_tested(run, cells, summary);
-    if !gaps.is_empty() {
-        lines.push(format!("Not tested: {}.", gaps.join("; ")));
-    }
-    lines.push(format!("Next: {}", next_command(cells, summary, folder)));
+/// The last lines of `run`. Cells without a result were explained as they ended, and are not listed again.
+pub fn describe_closing(review: &Review, summary: &Summary) -> String {
+    let ending = if summary.interrupted { "Interrupted" } else { "Done" };
+    let mut items = news::items(review);
+    items.retain(|item| {
+        ![Standing::Error, Standing::Missing, Standing::Inconclusive].contains(&item.standing)
+    });
+    let mut lines = vec![
+        String::new(),
+        format!("{ending} after {:.1} s. Cells: {}.", summary.seconds, news::counts(summary)),
+    ];
+    lines.extend(last_lines(review, summary, &items));
+    lines.push(format!("Next: {}", next_command(review).unwrap_or_else(|| next_when_clear(review))));
     lines.join("\n")
 }
 
-fn counts(summary: &Summary) -> String {
-    let counts = [
-        (summary.pass, "passed"),
-        (summary.fail, "failed"),
-        (summary.inconclusive, "inconclusive"),
-        (summary.skip, "skipped"),
-        (summary.error, "could not run"),
-        (summary.missing, "not started"),
-    ];
-    let parts: Vec<String> =
-        counts.iter().filter(|(n, _)| *n > 0).map(|(n, what)| format!("{n} {what}")).collect();
-    let ending = if summary.interrupted { "Interrupted" } else { "Done" };
-    format!("{ending} after {:.1} s. Cells: {}.", summary.seconds, parts.join(", "))
-}
-
-fn found(cells: &[CellRecord], summary: &Summary) -> Vec<String> {
-    let findings: BTreeSet<String> = (cells.iter())
-        .flat_map(|cell| cell.outcome.findings.iter().map(move |finding| (cell, finding)))
-        .map(|(cell, finding)| {
-            let culprit = finding.function.as_ref().map(|name| format!(" in {name}")).unwrap_or_default();
-            format!("Found: {}{culprit} · {} · {}", finding.kind, subject(cell), library(cell))
-        })
-        .collect();
-    match findings.is_empty() {
-        true if summary.pass == 0 => {
-            vec!["Nothing was found, but no cell passed either, so this proves nothing.".into()]
+/// The worst comes last, since that is what the tail of a log shows.
+pub(super) fn last_lines(review: &Review, summary: &Summary, items: &[Item]) -> Vec<String> {
+    let mut lines = super::conclusions(review);
+    lines.extend(not_tested(review, summary));
+    for alike in items.chunk_by(|a, b| a.standing == b.standing).rev() {
+        for item in alike.iter().take(MOST_ITEMS) {
+            lines.push(format!("{}: {}", item.label, item.title));
+            lines.extend(item.lines.iter().map(|line| format!("  {line}")));
+            let wanted = item.standing <= Standing::Inconclusive;
+            lines.extend(
+                item.command.filter(|_| wanted).map(|command| format!("  Rerun: {}", one_line(command))),
+            );
         }
-        true => vec!["No fault was found.".into()],
-        false => findings.into_iter().collect(),
+        if let Some(next) = alike.get(MOST_ITEMS) {
+            let more = grouped((alike.len() - MOST_ITEMS) as u64);
+            lines.push(format!("{}: {more} more, which `lockrattle report --html` shows", next.label));
+        }
     }
+    lines.push(news::headline(review, summary));
+    lines
 }
 
-fn not_tested(run: &RunRecord, cells: &[CellRecord], summary: &Summary) -> Vec<String> {
+pub(super) fn not_tested(review: &Review, summary: &Summary) -> Option<String> {
     let mut gaps = Vec::new();
-    let undecided = summary.inconclusive + summary.skip + summary.error + summary.missing;
-    if undecided > 0 {
-        gaps.push(format!("{} with no result", counted(undecided as u64, "cell")));
+    if summary.skip > 0 {
+        gaps.push(counted(summary.skip as u64, "skipped cell"));
     }
-    let others = unrun_workloads(cells);
-    if others > 0 && summary.missing == 0 {
+    let others = unrun_workloads(review);
+    let is_whole = summary.missing + summary.missing_runs == 0
+        && !matches!(review.runs[..], [only] if only.opening.shard.is_some());
+    if others > 0 && is_whole && review.records().any(|record| record.engine != Engine::Program) {
         gaps.push(counted(others as u64, "other workload"));
     }
-    let on_hardware = || cells.iter().filter(|cell| cell.engine == Engine::Stress);
-    if !on_hardware().any(|cell| cell.outcome.elision_active) {
-        gaps.push(format!(
-            "elision on real hardware{}",
-            if run.host.htm { "" } else { " (this CPU has no HTM)" }
-        ));
+    let hosts = || review.cases.iter().map(|case| case.entry.host);
+    if !review.records().any(|record| record.engine != Engine::Explore && record.outcome.elision_active) {
+        let why = if hosts().any(|host| host.htm) { "" } else { " (no CPU here has HTM)" };
+        gaps.push(format!("elision on real hardware{why}"));
     }
-    if run.host.smt != Smt::On {
-        gaps.push(format!("SMT ({} here)", run.host.smt));
+    if let Some(host) = hosts().next().filter(|_| hosts().all(|host| host.smt != Smt::On)) {
+        gaps.push(format!("SMT ({} here)", host.smt));
     }
-    gaps
+    (!gaps.is_empty()).then(|| format!("Not tested: {}.", gaps.join("; ")))
 }
 
-fn unrun_workloads(cells: &[CellRecord]) -> usize {
-    workloads::ALL.iter().filter(|workload| cells.iter().all(|cell| cell.workload != workload.name)).count()
+fn unrun_workloads(review: &Review) -> usize {
+    let run: HashSet<&str> = review.records().map(|record| record.workload.as_str()).collect();
+    workloads::ALL.iter().filter(|workload| !run.contains(workload.name)).count()
 }
 
-fn next_command(cells: &[CellRecord], summary: &Summary, folder: &Path) -> String {
-    if let Some(replay) =
-        cells.iter().flat_map(|cell| &cell.outcome.findings).find_map(|found| found.replay.as_ref())
-    {
-        return format!("lockrattle replay {}", quoted(&folder.join(replay).to_string_lossy()));
+/// What to do about the worst cell, if any needs something done.
+pub(super) fn next_command(review: &Review) -> Option<String> {
+    let replay = review
+        .with(Standing::New)
+        .find_map(|case| replay_command(case.worst_finding()?, &case.entry.run.folder));
+    let open = review.with(Standing::New).chain(review.with(Standing::Inconclusive));
+    replay.or_else(|| {
+        open.filter_map(|case| case.entry.record)
+            .filter(|record| !record.interrupted)
+            .find_map(|record| record.rerun.clone())
+    })
+}
+
+fn next_when_clear(review: &Review) -> String {
+    let Some(run) = review.runs.first() else { return "lockrattle run".into() };
+    let is_saved = !run.folder.as_os_str().is_empty();
+    if review.interrupted && is_saved {
+        return format!("lockrattle run --resume --out {}", quoted(&run.folder.to_string_lossy()));
     }
-    let with = |verdict| cells.iter().find(|cell| cell.outcome.verdict == verdict);
-    match (with(Verdict::Inconclusive), with(Verdict::Pass)) {
-        (Some(cell), _) if !summary.interrupted => {
-            format!("lockrattle run {}{} --duration 30s", cell.workload, library_options(cell))
-        }
-        (_, Some(cell)) if run_was_all(cells) => {
+    if is_saved && (run.opening.plan.is_some() || run.opening.shard.is_some()) {
+        let others = if run.opening.shard.is_some() { " OTHER_SHARDS" } else { "" };
+        return format!(
+            "lockrattle report {}{others} --html report.html",
+            quoted(&run.folder.to_string_lossy())
+        );
+    }
+    let tested =
+        review.records().find(|record| matches!(record.outcome.verdict, Verdict::Pass | Verdict::Fail));
+    match tested {
+        // A plan's paths do not hold in the current directory.
+        Some(_) if run.opening.plan.is_some() => "lockrattle run all".into(),
+        Some(cell) if run_was_all(review) => {
             format!("lockrattle run all{} --budget 1h", library_options(cell))
         }
-        (_, Some(cell)) => format!("lockrattle run all{}", library_options(cell)),
-        _ => "lockrattle host (it shows what can be tested here)".into(),
+        Some(cell) => format!("lockrattle run all{}", library_options(cell)),
+        None => "lockrattle host (it shows what can be tested here)".into(),
     }
 }
 
 /// `core` alone does not count as everything, even in a build that has no other workloads.
-fn run_was_all(cells: &[CellRecord]) -> bool {
-    unrun_workloads(cells) == 0
+fn run_was_all(review: &Review) -> bool {
+    unrun_workloads(review) == 0
         && workloads::ALL.iter().any(|workload| workload.group != workloads::Group::Core)
 }
 

@@ -2,32 +2,63 @@
 
 use std::path::Path;
 
-use super::text::quoted;
+use super::text::{one_line, quoted};
 use crate::record::{Finding, Timeline};
 
-/// `folder` is what the finding's replay path is relative to.
+/// `folder` is what the finding's paths are relative to.
 pub fn describe_finding(finding: &Finding, folder: &Path) -> String {
-    let mut lines: Vec<String> = finding.message.lines().map(Into::into).collect();
-    lines.extend(evidence(finding));
-    for stuck in &finding.stuck {
-        let others = if stuck.count > 1 { format!(" (×{})", stuck.count) } else { String::new() };
-        lines.push(format!("  {}{others} {}", stuck.role, stuck.state));
-    }
+    let mut lines = accusation(finding);
     if let Some(timeline) = &finding.timeline {
         lines.push(String::new());
         lines.extend(columns(timeline).iter().map(|row| format!("  {row}")));
         lines.push(String::new());
     }
+    lines.extend(circumstances(finding, folder));
+    lines.extend(replay_command(finding, folder).map(|command| format!("Again: {command}")));
+    lines
+        .iter()
+        .map(|line| format!("  {}", one_line(line)).trim_end().to_owned())
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+/// The lines that come before the timeline.
+pub(super) fn accusation(finding: &Finding) -> Vec<String> {
+    let mut lines: Vec<String> = finding.message.lines().map(Into::into).collect();
+    lines.extend(evidence(finding));
+    lines.extend(finding.hints.iter().cloned());
+    for stuck in &finding.stuck {
+        let others = if stuck.count > 1 { format!(" (×{})", stuck.count) } else { String::new() };
+        lines.push(format!("  {}{others} {}", stuck.role, stuck.state));
+    }
+    for stack in &finding.stacks {
+        lines.push(format!("  {}", stack.title));
+        lines.extend(stack.frames.iter().map(|frame| format!("    {frame}")));
+    }
+    if let Some(output) = finding.output.as_deref().filter(|output| !output.trim().is_empty()) {
+        lines.push("Its last output:".into());
+        lines.extend(output.lines().map(|line| format!("  | {}", line.replace('\t', "    "))));
+    }
+    lines
+}
+
+/// The lines that come after it.
+pub(super) fn circumstances(finding: &Finding, folder: &Path) -> Vec<String> {
+    let mut lines = Vec::new();
     if !finding.params.is_empty() {
         let values: Vec<String> =
             finding.params.iter().map(|(name, value)| format!("{name}={value}")).collect();
         lines.push(format!("With {}.", values.join(" ")));
     }
     lines.extend(finding.found.clone());
-    let command =
-        |replay| format!("Again: lockrattle replay {}", quoted(&folder.join(replay).to_string_lossy()));
-    lines.extend(finding.replay.as_ref().map(command));
-    lines.iter().map(|line| format!("  {line}").trim_end().to_owned()).collect::<Vec<_>>().join("\n")
+    lines.extend(finding.files.iter().map(|file| format!("Kept: {}", folder.join(file).display())));
+    lines
+}
+
+pub(super) fn replay_command(finding: &Finding, folder: &Path) -> Option<String> {
+    let path = folder.join(finding.replay.as_ref()?);
+    let dot = if path.to_string_lossy().starts_with('-') { "./" } else { "" };
+    Some(format!("lockrattle replay {dot}{}", quoted(&path.to_string_lossy())))
 }
 
 /// Such as "Offset 22 (__elision), 0x1111 -> 0x1110, by `sth r9,0(r4)` at libpthread.so.0+0x14a3c."

@@ -4,9 +4,27 @@ mod bisect;
 mod cell;
 mod closing;
 mod finding;
+mod grid;
+mod html;
+mod junit;
+mod markdown;
+mod news;
+mod overview;
+mod smt;
 pub mod text;
 
 pub use bisect::{describe_bisect, short_name};
 pub use cell::{describe_cell, describe_control};
 pub use closing::{describe_closing, describe_opening};
 pub use finding::describe_finding;
+pub use html::write_html;
+pub use junit::write_junit;
+pub use markdown::write_markdown;
+pub use overview::describe_review;
+
+use crate::results::Review;
+
+/// What the cells say when they are compared with each other.
+fn conclusions(review: &Review) -> Vec<String> {
+    smt::compare(review)
+}

@@ -1,17 +1,73 @@
 //! Small pieces of wording.
 
+use std::time::{Duration, UNIX_EPOCH};
+
+use crate::shell::is_unprintable;
+pub use crate::shell::quoted;
+
 /// Shows control characters as escapes, so that a file name or a library's output cannot steer the terminal.
 pub fn printable(text: &str) -> String {
+    escaped(text, |character| character != '\n' && is_unprintable(character))
+}
+
+/// As `printable`, for a name or a sentence, which must not be able to start a line of its own.
+pub fn one_line(text: &str) -> String {
+    escaped(text, is_unprintable)
+}
+
+fn escaped(text: &str, is_special: impl Fn(char) -> bool) -> String {
     let mut shown = String::with_capacity(text.len());
-    for character in text.chars() {
-        match character {
-            '\n' => shown.push(character),
-            '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => shown.extend(character.escape_unicode()),
-            _ if character.is_control() => shown.extend(character.escape_debug()),
-            _ => shown.push(character),
-        }
+    let mut copied = 0;
+    for (index, special) in text.match_indices(is_special) {
+        shown += &text[copied..index];
+        shown.extend(special.escape_default());
+        copied = index + special.len();
     }
-    shown
+    shown + &text[copied..]
+}
+
+/// As `printable`, for the content of an XML or HTML element.
+pub(super) fn without_markup(text: &str) -> String {
+    printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+}
+
+/// At most `length` characters, and a mark if there were more.
+pub(super) fn shortened(text: &str, length: usize) -> String {
+    text.char_indices().nth(length).map_or_else(|| text.into(), |(end, _)| format!("{}…", &text[..end]))
+}
+
+/// `a, b and 3 more`.
+pub(super) fn listed(names: impl IntoIterator<Item = String>, most: usize) -> String {
+    let mut names = names.into_iter();
+    let shown = names.by_ref().take(most).collect::<Vec<_>>().join(", ");
+    match names.count() {
+        0 => shown,
+        more => format!("{shown} and {} more", grouped(more as u64)),
+    }
+}
+
+/// Seconds since 1970 as `2026-12-25T03:00:00`, in UTC.
+pub(super) fn timestamp(seconds: f64) -> String {
+    const END_OF_9999: u64 = 253_402_300_799;
+    let time = UNIX_EPOCH + Duration::from_secs((seconds as u64).min(END_OF_9999));
+    humantime::format_rfc3339_seconds(time).to_string().trim_end_matches('Z').into()
+}
+
+/// Seconds since 1970 as `2026-12-25 03:00 UTC`.
+pub(super) fn date(seconds: f64) -> String {
+    if seconds <= 0.0 {
+        return "at an unknown time".into();
+    }
+    format!("{} UTC", timestamp(seconds)[..16].replace('T', " "))
+}
+
+/// `250ms`, `1.5s` or `1h 30m`.
+pub fn length_of_time(time: Duration) -> String {
+    match time.as_secs_f64() {
+        seconds if seconds < 0.9995 => format!("{:.0}ms", seconds * 1e3),
+        seconds if seconds < 59.95 => format!("{}s", (seconds * 10.0).round() / 10.0),
+        seconds => humantime::format_duration(Duration::from_secs(seconds.round() as u64)).to_string(),
+    }
 }
 
 /// 1234567 as `1,234,567`.
@@ -24,14 +80,6 @@ pub fn counted(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
 }
 
-/// One word of a shell command.
-pub fn quoted(word: &str) -> String {
-    match !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_./:=,+@".contains(c)) {
-        true => word.into(),
-        false => format!("'{}'", word.replace('\'', r"'\''")),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -39,11 +87,5 @@ mod tests {
     #[test]
     fn control_characters_become_visible() {
         assert_eq!(printable("a\u{1b}[2Jb\r\né"), "a\\u{1b}[2Jb\\r\né");
-    }
-
-    #[test]
-    fn only_words_that_need_it_are_quoted() {
-        assert_eq!(quoted("out/a-1.json"), "out/a-1.json");
-        assert_eq!(quoted("it's $HOME"), r"'it'\''s $HOME'");
     }
 }

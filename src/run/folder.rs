@@ -3,13 +3,15 @@
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::plan::{Cell, Preload};
 use crate::record::{CellRecord, Finding, Record};
+use crate::results::FILE_NAME;
 
 /// Where replay files go when there is no `--out`. It is made only if there is a finding.
 const DEFAULT_FOLDER: &str = "lockrattle-results";
@@ -50,33 +52,61 @@ impl ReplayFile {
 }
 
 /// Writes a run's files as it goes.
+#[derive(Default)]
 pub struct Folder {
-    /// `--out`, and the results file in it.
+    /// `--out`, and a handle that keeps other runs out of it.
     out: Option<(PathBuf, File)>,
+    results: Option<File>,
 }
 
 impl Folder {
-    /// Starts `DIR/results.jsonl` if there is a `DIR`. An earlier one is kept as `results.N.jsonl`.
-    pub fn create(out: Option<&Path>) -> Result<Self> {
-        let Some(dir) = out else { return Ok(Self { out: None }) };
-        let path = dir.join("results.jsonl");
-        let start = || {
-            fs::create_dir_all(dir)?;
-            if path.is_file() {
-                let mut spare_names = (1..).map(|number| dir.join(format!("results.{number}.jsonl")));
-                fs::rename(&path, spare_names.find(|name| !name.exists()).unwrap_or_default())?;
-            }
-            File::create(&path)
-        };
-        let file = start().with_context(|| format!("cannot write {}", path.display()))?;
-        Ok(Self { out: Some((dir.to_owned(), file)) })
+    /// Takes `DIR` for this run, if there is one, and changes nothing in it yet.
+    pub fn open(out: Option<&Path>) -> Result<Self> {
+        let Some(dir) = out else { return Ok(Self::default()) };
+        let handle = fs::create_dir_all(dir).and_then(|()| File::open(dir.join(".")));
+        let handle = handle.with_context(|| format!("cannot write in {}", dir.display()))?;
+        // A run that was just killed may need a moment to let go. Where locks are not offered, go without.
+        let deadline = Instant::now() + Duration::from_secs(2);
+        while matches!(handle.try_lock(), Err(fs::TryLockError::WouldBlock)) {
+            ensure!(
+                Instant::now() < deadline,
+                "another run is writing in {}; give each its own --out",
+                dir.display()
+            );
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        Ok(Self { out: Some((dir.to_owned(), handle)), results: None })
+    }
+
+    /// What the paths in records are relative to.
+    pub fn base(&self) -> &Path {
+        self.out.as_ref().map_or(Path::new(""), |(dir, _)| dir)
+    }
+
+    /// Starts `DIR/results.jsonl`. An earlier one is kept as `results.N.jsonl`.
+    pub fn start(&mut self) -> Result<()> {
+        let path = self.base().join(FILE_NAME);
+        if self.out.is_some() && path.is_file() {
+            let mut spare_names = (1..).map(|number| self.base().join(format!("results.{number}.jsonl")));
+            fs::rename(&path, spare_names.find(|name| !name.exists()).unwrap_or_default())
+                .with_context(|| format!("cannot set {} aside", path.display()))?;
+        }
+        self.reopen()
+    }
+
+    /// Goes on with `DIR/results.jsonl`.
+    pub(super) fn reopen(&mut self) -> Result<()> {
+        let path = self.base().join(FILE_NAME);
+        let file = self.out.as_ref().map(|_| File::options().create(true).append(true).open(&path));
+        self.results = file.transpose().with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(())
     }
 
     /// Adds a line in one write, so that a killed run leaves whole lines.
     pub fn append(&mut self, record: &Record) -> Result<()> {
-        let Some((dir, file)) = &mut self.out else { return Ok(()) };
-        file.write_all((record.to_line() + "\n").as_bytes())
-            .with_context(|| format!("cannot write the results in {}", dir.display()))
+        let Some(file) = &mut self.results else { return Ok(()) };
+        let written = file.write_all((record.to_line() + "\n").as_bytes());
+        written.with_context(|| format!("cannot write the results in {}", self.base().display()))
     }
 
     /// Writes a replay file for each finding and names it there. Failing to is only worth a note.
@@ -100,7 +130,7 @@ impl Folder {
     }
 
     fn save_attachments(&self, finding: &mut Finding, folder: &Path) -> std::io::Result<()> {
-        let base = self.out.as_ref().map_or(Path::new(""), |(dir, _)| dir);
+        let base = self.base();
         for attachment in std::mem::take(&mut finding.attachments) {
             let path = folder.join(attachment.name);
             fs::create_dir_all(base.join(folder))?;

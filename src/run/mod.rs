@@ -1,19 +1,26 @@
 //! Runs cells on their engines, one after another, and emits their records.
 
 mod control;
+mod file_ids;
 mod folder;
+pub mod resume;
+mod turn;
 
 pub use folder::{Folder, ReplayFile};
+pub use turn::Turn;
 
+use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use anyhow::Result;
 
+use self::file_ids::FileIds;
 use crate::clock::{self, Stopwatch};
 use crate::engine::{Job, Limits, Progress};
 use crate::host::Host;
-use crate::plan::{Bounds, Cell, Preload, Program};
-use crate::record::{CellRecord, Engine, Outcome, Record, RunRecord, Summary, Verdict};
+use crate::plan::{Cell, Plan, Program, Schedule, Task, turns};
+use crate::record::{CellRecord, Engine, LibcInfo, Outcome, Record, RunRecord, Summary, Verdict};
+use crate::results::{Review, RunResults};
 use crate::{program, stress};
 
 /// Whoever follows a run as it happens.
@@ -22,81 +29,127 @@ pub trait Observer: Sync {
     fn starting(&self, cell: &Cell, number: usize, total: usize, limits: &Limits);
     fn progress(&self, progress: Progress);
     fn record(&self, record: &Record) -> Result<()>;
+    /// A record from before the run was resumed.
+    fn recall(&self, record: &Record) -> Result<()>;
+    fn finished(&self, review: &Review, summary: &Summary) -> Result<()>;
 }
 
-/// A list of cells and the terms on which they run.
+/// A plan, about to be carried out.
 pub struct Run<'a> {
     pub host: &'a Host,
-    pub cells: Vec<Cell>,
-    pub bounds: Bounds,
-    pub seed: u64,
-    /// `--jobs`. Without it explore uses every CPU, and a program runs one copy at a time.
-    pub jobs: Option<usize>,
-    /// The command line, for the record.
-    pub command: Vec<String>,
+    pub plan: Plan,
+    pub opening: RunRecord,
+    /// What it had done when it was stopped, if it is being resumed.
+    pub earlier: Option<RunResults>,
+    pub baseline: Option<Vec<RunResults>>,
+    /// Counts towards the budget.
+    pub stopwatch: Stopwatch,
 }
 
 impl Run<'_> {
     /// Runs every cell unless interrupted. Fails only if a record cannot be written.
     pub fn execute(&self, folder: &mut Folder, observer: &dyn Observer) -> Result<Summary> {
-        let stopwatch = Stopwatch::start();
+        let mut results = self.begin(folder, observer)?;
+        let (mut schedule, tasks, spent_earlier) = self.remainder();
         let emit = |folder: &mut Folder, record: Record| {
             folder.append(&record).and_then(|()| observer.record(&record))
         };
-        emit(folder, Record::Run(self.opening_record()))?;
 
-        let control = self
-            .cells
-            .iter()
-            .find(|cell| cell.engine == Engine::Stress)
-            .map(|first| control::run(self.host, first, self.seed, self.bounds.budget));
+        let first_stress = tasks.iter().find(|task| task.cell.engine == Engine::Stress);
+        let budget = self.plan.budget.map(|budget| budget.saturating_sub(spent_earlier));
+        let control =
+            first_stress.map(|first| control::run(self.host, &first.cell, self.opening.seed, budget));
         if let Some(control) = control.clone().filter(|_| !clock::interrupted()) {
             emit(folder, Record::Control(control))?;
         }
 
-        let (programs, workloads): (Vec<Cell>, Vec<Cell>) =
-            self.cells.iter().cloned().partition(|cell| cell.engine == Engine::Program);
-        let bounds = self.bounds.or_default_for(&workloads);
-        let jobs = self.jobs.unwrap_or(self.host.topology.parallelism());
-        let mut summary = Summary { missing: self.cells.len(), ..Summary::default() };
-        for (index, cell) in workloads.iter().enumerate().take_while(|_| !clock::interrupted()) {
-            let limits = bounds.limits(stopwatch.elapsed(), self.cells.len() - index);
-            observer.starting(cell, index + 1, self.cells.len(), &limits);
-            let progress = |progress| observer.progress(progress);
-            let job = Job { jobs, progress: &progress, ..Job::new(cell.seed(self.seed), limits) };
-            let mut record = run_cell(cell, &job, self.host);
-            if let Some(control) = control.as_ref().filter(|_| cell.engine == Engine::Stress) {
-                control::qualify(&mut record, control);
-            }
-            folder.save_replays(cell, &mut record);
-            summary.count(record.outcome.verdict);
-            emit(folder, Record::Cell(record))?;
-        }
-
-        if let Some(first) = programs.first().filter(|_| !clock::interrupted()) {
-            let budget_left = self.bounds.budget.map(|budget| budget.saturating_sub(stopwatch.elapsed()));
-            let limits = self.bounds.for_programs(budget_left, programs.len());
-            observer.starting(first, workloads.len() + 1, self.cells.len(), &limits);
-            let progress = |progress| observer.progress(progress);
-            let job =
-                Job { jobs: self.jobs.unwrap_or(1), progress: &progress, ..Job::new(self.seed, limits) };
-            for (cell, mut record) in programs.iter().zip(run_programs(&programs, &job, self.host)) {
-                folder.save_replays(cell, &mut record);
-                summary.count(record.outcome.verdict);
+        let mut file_ids = FileIds::default();
+        for turn in turns(&tasks).take_while(|_| !clock::interrupted()) {
+            let ids: Vec<_> = turn.iter().map(|task| file_ids.of(&task.cell)).collect();
+            let limits = schedule.take(turn, spent_earlier + self.stopwatch.elapsed());
+            observer.starting(&turn[0].cell, results.cells.len() + 1, self.plan.tasks.len(), &limits);
+            for ((task, mut record), ids) in turn.iter().zip(self.run_turn(turn, limits, observer)).zip(ids) {
+                if let Some(control) = control.as_ref().filter(|_| record.engine == Engine::Stress) {
+                    control::qualify(&mut record, control);
+                }
+                let time = Duration::from_secs_f64(record.seconds);
+                record.rerun = Some(task.rerun_command(self.opening.seed, &limits, time));
+                record.expected.clone_from(&task.expected);
+                record.file_ids = ids;
+                folder.save_replays(&task.cell, &mut record);
+                results.cells.push(record.clone());
                 emit(folder, Record::Cell(record))?;
             }
         }
 
-        summary.interrupted = clock::interrupted();
-        summary.seconds = stopwatch.elapsed().as_secs_f64();
-        summary.exit = summary.exit_status();
+        let review = Review {
+            interrupted: clock::interrupted(),
+            ..Review::of_run(&results, self.baseline.as_deref())
+        };
+        let summary =
+            Summary { seconds: (spent_earlier + self.stopwatch.elapsed()).as_secs_f64(), ..review.summary() };
         emit(folder, Record::Summary(summary.clone()))?;
+        observer.finished(&review, &summary)?;
         Ok(summary)
     }
 
-    fn opening_record(&self) -> RunRecord {
-        let cells = self.cells.iter().map(Cell::key).collect();
-        RunRecord::starting_now(self.host.info.clone(), self.command.clone(), self.seed, cells)
+    /// The limits of each task that is still to run, if each uses all its time.
+    pub fn forecast(&self) -> Vec<(Task, Limits)> {
+        let (mut schedule, tasks, mut spent) = self.remainder();
+        let mut forecast = Vec::new();
+        for turn in turns(&tasks) {
+            let limits = schedule.take(turn, spent);
+            let running =
+                turn.iter().filter(|task| !crate::plan::will_be_skipped(&task.cell, self.host)).count();
+            spent = spent.saturating_add(limits.duration.unwrap_or_default().saturating_mul(running as u32));
+            forecast.extend(turn.iter().map(|task| (task.clone(), limits)));
+        }
+        forecast
+    }
+
+    /// Starts the results, or takes up the earlier ones.
+    fn begin(&self, folder: &mut Folder, observer: &dyn Observer) -> Result<RunResults> {
+        let Some(mut earlier) = self.earlier.clone() else {
+            let opening = Record::Run(self.opening.clone());
+            folder.start()?;
+            folder.append(&opening)?;
+            observer.record(&opening)?;
+            return Ok(RunResults {
+                folder: folder.base().into(),
+                opening: self.opening.clone(),
+                ..RunResults::default()
+            });
+        };
+        resume::tidy(&mut earlier, &self.host.info)?;
+        folder.reopen()?;
+        observer.record(&Record::Run(earlier.opening.clone()))?;
+        earlier.controls.iter().try_for_each(|control| observer.recall(&Record::Control(control.clone())))?;
+        earlier.cells.iter().try_for_each(|cell| observer.recall(&Record::Cell(cell.clone())))?;
+        Ok(earlier)
+    }
+
+    /// The tasks that are not yet done, their schedule, and the time that the others took.
+    fn remainder(&self) -> (Schedule<'_>, Vec<Task>, Duration) {
+        let finished = self.earlier.as_ref().map_or(&[][..], |earlier| &earlier.cells);
+        let keys: HashSet<&str> = finished.iter().map(|record| record.cell.as_str()).collect();
+        let (done, tasks): (Vec<&Task>, _) =
+            self.plan.tasks.iter().partition(|task| keys.contains(task.key.as_str()));
+        let mut schedule = Schedule::new(&self.plan.tasks, self.plan.budget, self.host);
+        done.into_iter().for_each(|task| schedule.forget(task));
+        let spent = Duration::try_from_secs_f64(finished.iter().map(|record| record.seconds).sum());
+        (schedule, tasks.into_iter().cloned().collect(), spent.unwrap_or_default())
+    }
+
+    fn run_turn(&self, turn: &[Task], limits: Limits, observer: &dyn Observer) -> Vec<CellRecord> {
+        let Task { cell, jobs, .. } = &turn[0];
+        let progress = |progress| observer.progress(progress);
+        let job = |seed, jobs| Job { jobs, progress: &progress, ..Job::new(seed, limits) };
+        if cell.engine == Engine::Program {
+            let cells: Vec<Cell> = turn.iter().map(|task| task.cell.clone()).collect();
+            return run_programs(&cells, &job(self.opening.seed, jobs.unwrap_or(1)), self.host);
+        }
+        let jobs = jobs.unwrap_or(self.host.topology.parallelism());
+        vec![run_cell(cell, &job(cell.seed(self.opening.seed), jobs), self.host)]
     }
 }
 
@@ -125,7 +178,8 @@ pub fn run_cell(cell: &Cell, job: &Job, host: &Host) -> CellRecord {
 }
 
 fn record_of(cell: &Cell, seed: u64, mut outcome: Outcome, time: Duration, host: &Host) -> CellRecord {
-    if clock::interrupted() && outcome.verdict == Verdict::Pass {
+    let interrupted = clock::interrupted();
+    if interrupted && outcome.verdict == Verdict::Pass {
         outcome.conclude(Verdict::Inconclusive, "interrupted before its end, with no finding so far");
     }
     CellRecord {
@@ -134,8 +188,8 @@ fn record_of(cell: &Cell, seed: u64, mut outcome: Outcome, time: Duration, host:
         program: cell.program().map(Program::words).unwrap_or_default(),
         params: cell.params(),
         engine: cell.engine,
-        libc: cell.libc.as_ref().into(),
-        preload: cell.preload.iter().map(Preload::name).collect(),
+        libc: LibcInfo { name: cell.libc_name(), ..cell.libc.as_ref().into() },
+        preload: cell.preload_names(),
         placement: cell.placement,
         threads: cell.threads,
         elision: cell.elision,
@@ -144,6 +198,10 @@ fn record_of(cell: &Cell, seed: u64, mut outcome: Outcome, time: Duration, host:
         seed,
         smt: host.info.smt,
         seconds: time.as_secs_f64(),
+        file_ids: BTreeMap::new(),
+        expected: Vec::new(),
+        rerun: None,
+        interrupted: interrupted && outcome.verdict != Verdict::Fail,
         outcome,
     }
 }

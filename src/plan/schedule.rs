@@ -1,0 +1,232 @@
+//! How a run's time is shared among its cells.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::{Cell, Preload, Task};
+use crate::engine::Limits;
+use crate::host::Host;
+use crate::libc::Arch;
+use crate::record::{Elision, Engine};
+use crate::workloads::Group;
+
+/// The most that a cell gets when the user sets no bound.
+pub(super) const DEFAULT_CELL: Duration = Duration::from_secs(2);
+/// The least that it gets then, however large the matrix.
+const LEAST_CELL: Duration = Duration::from_millis(250);
+/// What `core` gets on one library then. Start-up and wind-down keep the whole under 25 s.
+const DEFAULT_CORE: Duration = Duration::from_secs(24);
+
+/// Lets an engine say why it skips a cell, even when the budget has gone.
+const TIME_TO_SKIP: Duration = Duration::from_millis(100);
+
+/// Cells with the same claim on the budget.
+#[derive(Debug)]
+struct Class {
+    most: Option<Duration>,
+    weight: u32,
+    waiting: u32,
+}
+
+/// Hands out time to tasks as their turns come. A budget is shared by weight; what a cell cannot use
+/// because of its own bound, or did not use, goes to the others.
+#[derive(Debug)]
+pub struct Schedule<'a> {
+    host: &'a Host,
+    budget: Option<Duration>,
+    /// Whether a task with no bound of its own gets the default.
+    uses_defaults: bool,
+    /// Those that fill up first come first.
+    classes: Vec<Class>,
+}
+
+impl<'a> Schedule<'a> {
+    pub fn new(tasks: &[Task], budget: Option<Duration>, host: &'a Host) -> Self {
+        let mut schedule = Self { host, budget, uses_defaults: budget.is_none(), classes: Vec::new() };
+        if budget.is_none() && tasks.iter().all(|task| schedule.takes_default(task)) {
+            schedule.budget = Some(default_budget(tasks));
+        }
+        for task in tasks.iter().filter(|task| !will_be_skipped(&task.cell, host)) {
+            match schedule.class_of(task) {
+                Some(class) => class.waiting += 1,
+                None => schedule.classes.push(Class {
+                    most: schedule.most(task),
+                    weight: task.weight,
+                    waiting: 1,
+                }),
+            }
+        }
+        schedule.classes.sort_by_key(|class| class.most.unwrap_or(Duration::MAX) / class.weight);
+        schedule
+    }
+
+    /// Takes out a task that will not run, or not again.
+    pub fn forget(&mut self, task: &Task) {
+        if !will_be_skipped(&task.cell, self.host) {
+            self.class_of(task).into_iter().for_each(|class| class.waiting = class.waiting.saturating_sub(1));
+        }
+    }
+
+    /// The limits for each of `tasks`, whose turn has come once `spent` has gone. They are one workload's
+    /// cell, or the program cells of one matrix. A workload that has not reached its race may borrow a
+    /// quarter of what the later cells have.
+    pub fn take(&mut self, tasks: &[Task], spent: Duration) -> Limits {
+        let task = &tasks[0];
+        let (most, bounds) = (self.most(task), &task.bounds);
+        let mut limits = Limits {
+            duration: most,
+            overtime: Duration::ZERO,
+            rounds: bounds.rounds,
+            keep_going: bounds.keep_going,
+        };
+        if let Some(left) = self.budget.map(|budget| budget.saturating_sub(spent)) {
+            let most = most.unwrap_or(Duration::MAX);
+            let share = self.per_weight(left).saturating_mul(task.weight).min(most).min(left);
+            limits.duration = Some(share);
+            limits.overtime = ((left - share) / 4).min(most - share);
+            if tasks.iter().all(|task| will_be_skipped(&task.cell, self.host)) {
+                limits.duration = Some(TIME_TO_SKIP);
+            }
+        }
+        tasks.iter().for_each(|task| self.forget(task));
+        match task.cell.engine {
+            Engine::Program => bounds.for_programs(limits.duration, 1),
+            _ => limits,
+        }
+    }
+
+    /// The time for a cell of weight 1, such that the waiting cells together use up `left`.
+    fn per_weight(&self, mut left: Duration) -> Duration {
+        let claim = |class: &Class| u64::from(class.weight) * u64::from(class.waiting);
+        let mut weights: u64 = self.classes.iter().map(claim).sum();
+        for class in self.classes.iter().filter(|class| class.waiting > 0) {
+            let even =
+                Duration::from_nanos((left.as_nanos() / u128::from(weights)).try_into().unwrap_or(u64::MAX));
+            match class.most.filter(|&most| most <= even.saturating_mul(class.weight)) {
+                Some(most) => left = left.saturating_sub(most.saturating_mul(class.waiting)),
+                None => return even,
+            }
+            weights -= claim(class);
+        }
+        Duration::MAX
+    }
+
+    fn takes_default(&self, task: &Task) -> bool {
+        let bounds = &task.bounds;
+        self.uses_defaults
+            && task.cell.engine != Engine::Program
+            && bounds.duration.is_none()
+            && bounds.rounds.is_none()
+    }
+
+    fn most(&self, task: &Task) -> Option<Duration> {
+        task.bounds.duration.or(self.takes_default(task).then_some(DEFAULT_CELL))
+    }
+
+    fn class_of(&mut self, task: &Task) -> Option<&mut Class> {
+        let most = self.most(task);
+        self.classes.iter_mut().find(|class| class.most == most && class.weight == task.weight)
+    }
+}
+
+/// The tasks that take their turn together: each workload's cell alone, and the program cells of a matrix.
+pub fn turns(tasks: &[Task]) -> impl Iterator<Item = &[Task]> {
+    tasks.chunk_by(|a, b| {
+        a.matrix == b.matrix && [a, b].iter().all(|task| task.cell.engine == Engine::Program)
+    })
+}
+
+/// Whether this host plainly cannot run the cell. Time kept back for such cells would go unused.
+pub fn will_be_skipped(cell: &Cell, host: &Host) -> bool {
+    let lacks_hardware = || {
+        cell.libc.arch != Arch::HOST
+            || (cell.elision == Elision::On && !host.info.htm)
+            || host.topology.place(cell.placement, cell.threads as usize).is_err()
+    };
+    cell.threads < cell.workload().threads.least
+        || (cell.elision == Elision::On && !cell.libc.has_elision)
+        || (cell.engine != Engine::Explore && lacks_hardware())
+}
+
+fn default_budget(tasks: &[Task]) -> Duration {
+    let (core, others): (Vec<&Cell>, Vec<&Cell>) =
+        tasks.iter().map(|task| &task.cell).partition(|cell| cell.workload().group == Group::Core);
+    let libraries: BTreeSet<(&str, Vec<String>)> = core
+        .iter()
+        .map(|cell| (cell.libc.name.as_str(), cell.preload.iter().map(Preload::name).collect()))
+        .collect();
+    let for_core = (DEFAULT_CORE * libraries.len() as u32).max(LEAST_CELL * core.len() as u32);
+    for_core + DEFAULT_CELL * others.len() as u32
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::{Arc, LazyLock};
+
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::libc::Libc;
+    use crate::plan::Bounds;
+
+    static HOST: LazyLock<Host> = LazyLock::new(Host::detect);
+    static LIBC: LazyLock<Arc<Libc>> = LazyLock::new(|| Arc::new(Libc::host().unwrap()));
+
+    fn task(most: Option<u64>, weight: u32) -> Task {
+        let bounds = Bounds { duration: most.map(Duration::from_secs), ..Bounds::default() };
+        Task { weight, ..Task::new(Cell::new(0, Engine::Stress, Arc::clone(&LIBC)), bounds, None) }
+    }
+
+    /// How long each task runs, if `used` says how much of its limits it takes.
+    fn times(tasks: &[Task], budget: u64, used: fn(Limits) -> Duration) -> Vec<f64> {
+        let mut schedule = Schedule::new(tasks, Some(Duration::from_secs(budget)), &HOST);
+        let mut spent = Duration::ZERO;
+        let run = |turn| {
+            let time = used(schedule.take(turn, spent));
+            spent += time;
+            time.as_secs_f64()
+        };
+        turns(tasks).map(run).collect()
+    }
+
+    fn share(limits: Limits) -> Duration {
+        limits.duration.unwrap()
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn every_bound_is_kept_and_the_budget_is_used(
+            budget in 1..1000u64,
+            terms in prop::collection::vec((prop::option::of(1..50u64), 1..5u32), 1..40),
+        ) {
+            let tasks: Vec<Task> = terms.iter().map(|&(most, weight)| task(most, weight)).collect();
+            let usable = terms.iter().map(|(most, _)| most.unwrap_or(budget)).sum::<u64>().min(budget);
+            for used in [share, |limits| share(limits) + limits.overtime] {
+                let times = times(&tasks, budget, used);
+                prop_assert!((times.iter().sum::<f64>() - usable as f64).abs() < 1e-3);
+                for (time, (most, _)) in times.iter().zip(&terms) {
+                    prop_assert!(*time > 0.0 && *time <= most.unwrap_or(budget) as f64);
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn time_goes_by_weight_and_past_cells_that_cannot_use_it() {
+        assert_eq!(times(&[task(None, 3), task(None, 1), task(Some(2), 1)], 42, share), [30.0, 10.0, 2.0]);
+    }
+
+    #[test]
+    fn unused_time_goes_to_later_cells() {
+        assert_eq!(times(&[task(None, 1), task(None, 1)], 8, |limits| share(limits) / 2), [2.0, 3.0]);
+    }
+
+    #[test]
+    fn no_time_is_kept_back_for_a_certain_skip() {
+        let mut too_few_threads = task(None, 1);
+        too_few_threads.cell.threads = 1;
+        assert_eq!(times(&[task(None, 1), too_few_threads], 8, share), [8.0, TIME_TO_SKIP.as_secs_f64()]);
+    }
+}

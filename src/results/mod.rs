@@ -1,0 +1,38 @@
+//! Records taken together: read back from files, merged across shards, hosts and nights, and judged.
+
+mod find;
+mod history;
+mod nights;
+mod read;
+mod review;
+
+pub use find::{Found, find_baseline, find_results};
+pub use history::{Change, Since};
+pub use nights::Entry;
+pub use read::read_file;
+pub use review::{Case, MissingShards, Review, Standing};
+
+use std::path::PathBuf;
+
+use crate::record::{CellRecord, HostInfo, RunRecord};
+
+/// The name of the results file in a run's folder.
+pub const FILE_NAME: &str = "results.jsonl";
+
+/// What one run recorded.
+#[derive(Clone, Debug, Default)]
+pub struct RunResults {
+    /// What its replay paths are relative to.
+    pub folder: PathBuf,
+    pub opening: RunRecord,
+    pub controls: Vec<CellRecord>,
+    pub cells: Vec<CellRecord>,
+}
+
+impl RunResults {
+    /// The machine that `cells[index]` ran on. A resumed run may have moved.
+    pub fn host_of(&self, index: usize) -> &HostInfo {
+        let moved = self.opening.moves.iter().rfind(|moved| moved.cells_before <= index);
+        moved.map_or(&self.opening.host, |moved| &moved.host)
+    }
+}
