@@ -29,6 +29,9 @@ pub struct Board {
     /// A `Phase`. The harness sleeps on it as a futex.
     pub phase: AtomicU32,
     pub elision_active: AtomicBool,
+    /// How many live objects have a page shut. A library that blocks SIGSEGV, or aborts when the kernel
+    /// cannot reach its futex word, dies of that through no fault of its own.
+    pub straddled_objects: AtomicU32,
     /// Where each function was found, or zero.
     pub functions: [AtomicU64; Function::ALL.len()],
     /// By parameter and by position in its rotation.
@@ -63,6 +66,7 @@ pub struct Orders {
     pub probe_elision: bool,
     /// Put every object on a guard page and heed only traps, to find the instruction behind damage.
     pub traps_only: bool,
+    pub may_straddle: bool,
     pub parameter_count: u32,
     pub value_counts: [u32; MAX_PARAMETERS],
     pub values: [[u64; MAX_VALUES]; MAX_PARAMETERS],

@@ -28,7 +28,7 @@ const PIN_DOWN: Duration = Duration::from_millis(600);
 
 /// Runs one cell.
 pub fn run(cell: &Cell, job: &Job, host: &Host) -> Outcome {
-    let assignment = match obstacle(cell, host).map_or_else(|| Assignment::new(cell, host), Err) {
+    let mut assignment = match obstacle(cell, host).map_or_else(|| Assignment::new(cell, host), Err) {
         Ok(assignment) => assignment,
         Err(reason) => return Outcome::skip(reason),
     };
@@ -42,6 +42,13 @@ pub fn run(cell: &Cell, job: &Job, host: &Host) -> Outcome {
             Ok(session) => session,
             Err(error) => break Ending::Broken(format!("{error:#}")),
         };
+        if assignment.may_straddle && session.died_straddling() {
+            assignment.may_straddle = false;
+            outcome
+                .notes
+                .push("This library does not survive aim=straddle, so those rounds stalled instead.".into());
+            continue;
+        }
         tally::add(&mut outcome, &assignment, &session);
         for found in findings::collect(&assignment, &session) {
             if symptoms.insert(found.finding.kind) {

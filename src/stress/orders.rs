@@ -16,6 +16,7 @@ pub struct Assignment<'a> {
     pub rotations: Vec<Rotation>,
     pub cpus: Vec<usize>,
     pub traps_only: bool,
+    pub may_straddle: bool,
     parallel: bool,
     probe_elision: bool,
 }
@@ -32,6 +33,7 @@ impl<'a> Assignment<'a> {
             parallel: cell.threads as usize <= available,
             cpus,
             traps_only: false,
+            may_straddle: true,
             probe_elision: host.info.htm && cell.libc.has_elision,
         })
     }
@@ -70,6 +72,7 @@ impl<'a> Assignment<'a> {
         orders.parallel = self.parallel;
         orders.probe_elision = self.probe_elision;
         orders.traps_only = self.traps_only;
+        orders.may_straddle = self.may_straddle;
         orders.parameter_count = self.rotations.len() as u32;
         for (index, rotation) in self.rotations.iter().enumerate() {
             orders.value_counts[index] = rotation.values.len() as u32;

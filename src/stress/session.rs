@@ -79,6 +79,11 @@ impl Session {
         matches!(self.ending, Ending::Reported | Ending::Stuck(_))
     }
 
+    /// Whether the worker died in a way that straddling can explain.
+    pub fn died_straddling(&self) -> bool {
+        matches!(self.ending, Ending::Broken(_)) && self.board.straddled_objects.load(Relaxed) > 0
+    }
+
     pub fn progress(&self) -> Progress {
         progress(&self.board, Progress::default())
     }

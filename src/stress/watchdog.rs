@@ -208,14 +208,14 @@ impl Team<'_> {
         true
     }
 
-    /// The call to blame: a slow one, or else a wait for a lock, or else a wait for an event.
+    /// The call to blame: a slow one, or else a wait for a lock, a wait for an event, or any other.
     fn culprit(&self) -> Option<Function> {
         let calls = self.threads.iter().zip(&self.standings).filter_map(|(thread, standing)| {
             let function = match thread.activity() {
                 Activity::Calling(function) | Activity::Retrying(function) => function,
                 Activity::Working | Activity::Waiting => return None,
             };
-            Some((*standing != Standing::Busy, function.awaits_event(), function))
+            Some((*standing != Standing::Busy, !function.acquires(), function.awaits_event(), function))
         });
         calls.min().map(|(.., function)| function)
     }

@@ -16,7 +16,7 @@ use crate::sys::{self, Access, MICROSECOND, MILLISECOND, Timer};
 use crate::thread::Thread;
 use crate::tuning::Aim;
 use crate::world::{Errno, Function, ObjectSpec, Primitive};
-use crate::{damage, library, signals, storage};
+use crate::{board, damage, library, signals, storage};
 
 /// The longest hold, and the longest wait at a gate. It covers a time slice lost to other work.
 const PATIENCE: u64 = 4 * MILLISECOND;
@@ -62,9 +62,9 @@ impl Plan {
             aim = Aim::Straddle;
         }
         // The kernel answers EFAULT where a thread would trap, so nobody else may be using the object.
-        if aim == Aim::Straddle
-            && (!spec.storage.is_mapped() || spec.kernel_visible || size < 16 || thread.team.roles > 2)
-        {
+        let can_straddle =
+            spec.storage.is_mapped() && !spec.kernel_visible && size >= 16 && thread.team.roles == 2;
+        if aim == Aim::Straddle && !(can_straddle && board().orders.may_straddle) {
             aim = Aim::Stall;
         }
         let arrival = match (aim, thread.random(8)) {
@@ -127,9 +127,7 @@ pub fn approach(thread: &Thread, slot: &Slot) {
 fn open_gate(slot: &Slot) {
     if slot.plan.get().arrival == Arrival::Late && slot.gate.load() != GATE_OPEN {
         slot.with_lock(|| {
-            if slot.straddled.replace(false) {
-                storage::protect(slot, Access::ReadWrite);
-            }
+            open_pages(slot);
             slot.gate.store(GATE_OPEN);
         });
     }
@@ -297,7 +295,8 @@ pub fn on_timer(thread: &Thread) {
 
 /// Shuts the object's second page, provided that the rival is waiting at the gate.
 fn straddle(thread: &Thread, slot: &Slot) {
-    slot.gate.wait_for(&thread.spinner, PATIENCE, |gate| gate != 0);
+    // A rival that is waiting on a condition variable never comes.
+    slot.gate.wait_for(&thread.spinner, 200 * MICROSECOND, |gate| gate != 0);
     has_changed(thread, slot);
     thread.aiming.last_fault.set(0);
     shut_page(slot, 1);
@@ -307,6 +306,7 @@ fn shut_page(slot: &Slot, page: usize) {
     slot.with_lock(|| {
         if slot.gate.load() == GATE_AWAITED {
             slot.straddled.set(true);
+            board().straddled_objects.fetch_add(1, Relaxed);
             // SAFETY: the page is the slot's own, and only the parting thread is using the object.
             unsafe {
                 sys::protect(
@@ -319,15 +319,19 @@ fn shut_page(slot: &Slot, page: usize) {
     });
 }
 
+/// Undoes `shut_page`. The caller has the slot's lock.
+fn open_pages(slot: &Slot) {
+    if slot.straddled.replace(false) {
+        storage::protect(slot, Access::ReadWrite);
+        board().straddled_objects.fetch_sub(1, Relaxed);
+    }
+}
+
 /// Runs when the parting call touches the shut page of a live object. That page opens and the other
 /// shuts, so the call traps each time it crosses over: the first crossing after the release is in the window.
 pub fn on_straddle_fault(thread: &Thread, slot: &Slot, address: usize, context: &Context) {
     let aiming = &thread.aiming;
-    slot.with_lock(|| {
-        if slot.straddled.replace(false) {
-            storage::protect(slot, Access::ReadWrite);
-        }
-    });
+    slot.with_lock(|| open_pages(slot));
     aiming.steps.set(aiming.steps.get() + 1);
     // An instruction that touches both pages needs both.
     let spans_both = aiming.last_fault.replace(context.program_counter()) == context.program_counter();

@@ -139,13 +139,8 @@ fn crash(signal: c_int, info: &Info, context: &Context, thread: Option<&Thread>)
         Some(Activity::Calling(function)) => Some(function),
         _ => None,
     };
-    // A library may abort when the kernel refuses a futex word on a page that the worker itself has shut.
-    if thread.and_then(|thread| thread.aiming.inside.get()).is_some_and(|slot| slot.straddled.get())
-        && signal == ABORT
-    {
-        sys::complain(format_args!(
-            "this library cannot be straddled; choose other aims with --set aim=step,stall"
-        ));
+    if thread.and_then(|thread| thread.aiming.inside.get()).is_some_and(|slot| slot.straddled.get()) {
+        sys::complain(format_args!("the library got signal {signal} while its object was straddled"));
     }
     let kind = match signal {
         ABORT if matches!(function, Some(Function::Malloc | Function::Free)) => Kind::HeapCorruption,
