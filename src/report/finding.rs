@@ -90,17 +90,15 @@ fn columns(timeline: &Timeline) -> Vec<String> {
                 + 3
         })
         .collect();
-    let heading =
-        timeline.threads.iter().zip(&widths).map(|(name, &width)| format!("{name:width$}")).collect();
+    let padded =
+        |text: &str, width: usize| text.to_owned() + &" ".repeat(width.saturating_sub(text.chars().count()));
+    let heading = timeline.threads.iter().zip(&widths).map(|(name, &width)| padded(name, width)).collect();
     let rows = timeline.events.iter().map(|event| {
         let indent: usize = widths.iter().take(event.thread).sum();
         let width = widths.get(event.thread).copied().unwrap_or(0);
-        format!(
-            "{:indent$}{:width$}{}",
-            "",
-            cell(event.depth, &event.text),
-            event.remark.as_deref().unwrap_or("")
-        )
+        " ".repeat(indent)
+            + &padded(&cell(event.depth, &event.text), width)
+            + event.remark.as_deref().unwrap_or("")
     });
     std::iter::once(heading).chain(rows).collect()
 }

@@ -42,7 +42,8 @@ impl<'a> Source<'a> {
             let offset = error.span().map_or(0, |span| span.start);
             let line = self.text.lines().nth(line_at(self.text.as_bytes(), offset) - 1).unwrap_or_default();
             let shown: String = line.trim().chars().take(100).collect();
-            self.error(offset, format!("{}: {shown}", error.message()))
+            let advice = with_quotes(&shown).map(|line| format!("; text needs quotes, as in {line}"));
+            self.error(offset, format!("{}: {shown}{}", error.message(), advice.unwrap_or_default()))
         })
     }
 
@@ -62,6 +63,14 @@ impl<'a> Source<'a> {
         fields.sort_by_key(|field| field.offset);
         fields
     }
+}
+
+/// A line such as `budget = 2h`, mended. `None` if that is not its fault.
+fn with_quotes(line: &str) -> Option<String> {
+    let (key, value) = line.split('#').next()?.split_once('=')?;
+    let mended = format!("{} = \"{}\"", key.trim(), value.trim());
+    let is_bare = value.trim().starts_with(|first: char| first.is_alphanumeric() || "./".contains(first));
+    (is_bare && DeTable::parse(line).is_err() && DeTable::parse(&mended).is_ok()).then_some(mended)
 }
 
 fn line_at(text: &[u8], offset: usize) -> usize {
