@@ -13,7 +13,7 @@ use world::{Search, search};
 const ACQUISITIONS: std::ops::Range<u64> = 0..4;
 
 fn mutex_destroy(acquire: u64, update: CountUpdate, transactions: Transactions) -> Search {
-    dbg!(acquire, search("mutex-destroy", vec![0, 0, acquire], update, transactions)).1
+    search("mutex-destroy", vec![0, 0, acquire], update, transactions)
 }
 
 #[test]
