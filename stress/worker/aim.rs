@@ -90,6 +90,7 @@ pub struct Aiming {
     /// How many changes go by before the first hold. An early hold would let the rival in early.
     ignored_changes: Cell<u32>,
     steps: Cell<u32>,
+    has_parted: Cell<bool>,
     last_fault: Cell<u64>,
     timer: Cell<Option<Timer>>,
     timer_running: Cell<bool>,
@@ -169,6 +170,11 @@ fn take_aim(thread: &Thread, slot: &Slot, function: Function, is_target: bool) -
         open_gate(slot);
     }
     if !is_target {
+        return None;
+    }
+    // A first call may go through the loader to bind a symbol, and stepping that takes milliseconds.
+    if plan.aim == Aim::Step && !aiming.has_parted.replace(true) {
+        open_gate(slot);
         return None;
     }
     if plan.arrival == Arrival::Early && !function.awaits_event() {

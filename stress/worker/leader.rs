@@ -25,6 +25,8 @@ pub fn run_rounds(thread: &Thread) {
         delays: Delays::default(),
     };
     let mut rotation = Rotation::new(orders, thread.random(u32::MAX));
+    // Most faults show on the plainest combination, so it gets a head start.
+    leader.run_batch([0; MAX_PARAMETERS], 1500 * MICROSECOND);
     // If a whole pass ran nothing, the library has declined every combination.
     while leader.may_go_on() && (rotation.pass() == 0 || thread.status.rounds.load(Relaxed) > 0) {
         // The first pass gives each combination one round, so that even a short cell tries them all.
@@ -70,6 +72,9 @@ impl Leader<'_> {
         let start = library::now();
         let mut rounds = 0;
         let declined = loop {
+            if !self.may_go_on() {
+                break None;
+            }
             if let Err(unsupported) = self.run_round() {
                 break Some(unsupported);
             }
@@ -79,7 +84,7 @@ impl Leader<'_> {
                 let elapsed = library::now() - start;
                 elapsed >= if elapsed < rounds * QUICK_ROUND { 8 * slice } else { slice }
             };
-            if out_of_time || !self.may_go_on() {
+            if out_of_time {
                 break None;
             }
         };
