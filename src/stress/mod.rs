@@ -1,6 +1,7 @@
 //! The stress engine: real threads in a worker process, on the real library under its own loader.
 
 mod findings;
+mod foreign;
 mod modules;
 mod orders;
 mod session;
@@ -33,6 +34,9 @@ pub fn run(cell: &Cell, job: &Job, host: &Host) -> Outcome {
         Err(reason) => return Outcome::skip(reason),
     };
     let mut outcome = Outcome::new(Verdict::Pass, None);
+    outcome
+        .notes
+        .extend(foreign::worker(&cell.libc).map(|_| "This ran under qemu-user, not on hardware.".into()));
     outcome.cpus.clone_from(&assignment.cpus);
     // With `--keep-going`, a finding that ends a worker is followed by a fresh worker.
     let (mut seed, mut symptoms) = (job.seed, HashSet::new());
@@ -70,7 +74,7 @@ pub fn run(cell: &Cell, job: &Job, host: &Host) -> Outcome {
 
 /// Why the cell cannot apply on this host, if it cannot.
 fn obstacle(cell: &Cell, host: &Host) -> Option<String> {
-    if cell.libc.arch != Arch::HOST {
+    if cell.libc.arch != Arch::HOST && foreign::worker(&cell.libc).is_none() {
         return Some(format!("stress runs only {} code on this host; use --engine explore", Arch::HOST));
     }
     match cell.elision {

@@ -11,7 +11,7 @@ use object::{Object, ObjectSegment};
 
 use crate::elf::{self, Symbols};
 use crate::instruction::{self, Instruction};
-use crate::libc::{Arch, Libc};
+use crate::libc::Libc;
 use crate::plan::{Cell, Model, Preload};
 use crate::process::{Mapping, Maps, descriptor_path, memory_file};
 
@@ -190,7 +190,11 @@ impl Modules {
         let symbol = symbol.map(|(name, offset)| format!(" ({name}+{offset:#x})")).unwrap_or_default();
         Some(Site {
             location: format!("{module}+{own_address:#x}{symbol}"),
-            instruction: instruction::decode(Arch::HOST, image.get(file_offset as usize..)?, own_address),
+            instruction: instruction::decode(
+                elf::header_arch(&image).ok()?,
+                image.get(file_offset as usize..)?,
+                own_address,
+            ),
             module,
         })
     }

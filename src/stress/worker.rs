@@ -8,6 +8,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 
 use anyhow::{Context, Result};
 
+use super::foreign;
 use super::modules::Modules;
 use crate::board::NUDGE_SIGNAL;
 use crate::plan::Cell;
@@ -24,7 +25,9 @@ pub struct Worker {
 
 impl Worker {
     pub fn start(cell: &Cell, modules: &Modules, board: &File) -> Result<Self> {
-        let program = memory_file("lockrattle-worker", IMAGE).context("cannot hold the worker in memory")?;
+        let foreign_image = foreign::worker(&cell.libc).map(std::fs::read).transpose()?;
+        let image = foreign_image.as_deref().unwrap_or(IMAGE);
+        let program = memory_file("lockrattle-worker", image).context("cannot hold the worker in memory")?;
         let (output, writer) = io::pipe()?;
         // A library that floods its output then loses the excess, instead of blocking or filling memory.
         for descriptor in [output.as_raw_fd(), writer.as_raw_fd()] {
@@ -32,11 +35,14 @@ impl Worker {
             unsafe { libc::fcntl(descriptor, libc::F_SETFL, libc::O_NONBLOCK) };
         }
 
-        let mut command = Command::new(&cell.libc.loader);
+        let (mut command, preloads) = match foreign_image {
+            Some(_) => (foreign::loader(&cell.libc, modules.ld_preload()), OsString::new()),
+            None => (Command::new(&cell.libc.loader), modules.ld_preload()),
+        };
         command.arg("--library-path").arg(library_path(cell));
         command.arg(descriptor_path(&program)).arg(board.as_raw_fd().to_string());
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
-        command.envs(&cell.env).env("LD_PRELOAD", modules.ld_preload());
+        command.envs(&cell.env).env("LD_PRELOAD", preloads);
         // Old glibc writes its last words to the terminal unless told otherwise.
         command.env("LIBC_FATAL_STDERR_", "1");
         if cell.libc.has_elision {
