@@ -82,7 +82,7 @@ fn reason(track: &Track, revisions: &Revisions, ending: &Ending) -> Option<Strin
             kinds => {
                 let kinds: Vec<_> = kinds.iter().map(|kind| kind.name()).collect();
                 format!(
-                    "Both ends fail in the same way ({}), so any change lies outside this range.",
+                    "Both ends fail in the same way ({}), so no single change lies between them.",
                     kinds.join(", ")
                 )
             }

@@ -2,17 +2,19 @@
 //!
 //! Revisions are counted from the passing end. Those before the change never fail. Those from it on fail
 //! at an unknown rate, which neighbours usually share. Bayes' rule does the rest, over a grid of rates.
+//! The passing end is a suspect like the others: it may have the failure too, and have been lucky.
 
 use std::sync::LazyLock;
 
 const RATES: usize = 24;
-/// The grid runs from here to 1, evenly in the logarithm: 1% is as likely as 10%.
-const LOWEST_RATE: f64 = 0.002;
+/// The grid runs from here to 1, evenly in the logarithm.
+const LOWEST_RATE: f64 = 0.001;
+/// Above this rate every step of the grid is as likely as another. Lower rates are less and less likely,
+/// since the test of the ends would seldom have seen them.
+const USUAL_LOWEST_RATE: f64 = 0.02;
 /// How often the rate is expected to jump in the whole range. Without this, a failure that is certain at
 /// the failing end would let a single pass acquit a revision. With it, that takes about ten.
-const RATE_JUMPS: f64 = 0.1;
-/// The prior chance that the passing end has the failure too, and has only been lucky.
-const LUCKY_END: f64 = 0.1;
+const RATE_JUMPS: f64 = 0.2;
 
 type PerRate = [f64; RATES];
 
@@ -43,7 +45,7 @@ impl Belief {
         let after_jump = normalised(*grid).0;
 
         // Walking back from the failing end, `log_fit` is the likelihood of the runs if all so far can fail.
-        let mut rates = [1.0 / RATES as f64; RATES];
+        let mut rates = normalised(grid.map(|p| (p / USUAL_LOWEST_RATE).min(1.0).powi(2))).0;
         let (mut log_fit, mut rate) = (0.0, 1.0);
         let mut log_weights = vec![0.0; first + 1];
         for (position, count) in counts.iter().enumerate().rev() {
@@ -63,7 +65,6 @@ impl Belief {
                 log_weights[position] = log_fit;
             }
         }
-        log_weights[0] += (LUCKY_END * counts.len() as f64).max(1.0).ln();
 
         let top = log_weights[first];
         let mut total = 0.0;

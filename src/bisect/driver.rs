@@ -28,7 +28,7 @@ use crate::run::run_cell;
 const SURVEY_TIME: Duration = Duration::from_secs(30);
 const SURVEY_RUNS: u32 = 400;
 /// Ends that have each failed this often, in the same ways, are alike whatever the budget.
-const SURVEY_FAILURES: u32 = 60;
+const SURVEY_FAILURES: u32 = 25;
 /// What building a commit costs, in runs. An incremental build takes about as long as this many short ones.
 const BUILD_COST: f64 = 60.0;
 

@@ -10,7 +10,11 @@ use crate::record::Direction;
 const END_RUNS: u32 = 2;
 const NOISY_END_RUNS: u32 = 12;
 /// Passes acquit only as far as the rate is known. About this many failures give the fewest runs in all.
-const FAILURES_FOR_RATE: u32 = 4;
+const FAILURES_FOR_RATE: u32 = 5;
+/// Those failures are sought only once the neighbour's guilt is below this. Until then the search brings its own.
+const SETTLING_GUILT: f64 = 0.8;
+/// Passes worth this many expected failures usually acquit a revision.
+const SETTLED_OVERDUE: f64 = 15.0;
 /// In a list this short that needs no building, every revision is checked against the answer.
 const SHORT_LIST: usize = 12;
 /// Such a check runs a revision until this many failures would be expected of a failing one.
@@ -102,14 +106,14 @@ impl Search {
     /// The narrowest range that the evidence supports so far, if the ends differ.
     pub fn range(&self) -> Option<Boundary> {
         let view = self.view()?;
-        let belief = view.belief();
+        let belief = Belief::new(&view.counts(), view.first);
         let acquitted = |&position: &usize| belief.guilt[position] <= self.doubt();
         Some(view.boundary(view.candidates().rfind(acquitted).unwrap_or(0), &belief))
     }
 
-    /// Half of what is allowed, since the real rate is no draw from the prior.
+    /// A little less than is allowed, since the real rate is no draw from the prior.
     fn doubt(&self) -> f64 {
-        (1.0 - self.confidence) / 2.0
+        (1.0 - self.confidence) * 0.8
     }
 
     fn is_short(&self, setup: f64) -> bool {
@@ -171,19 +175,33 @@ impl View<'_> {
         (0..self.search.evidence.len()).map(|position| count(self.at(position))).collect()
     }
 
-    fn belief(&self) -> Belief {
-        Belief::new(&self.counts(), self.first)
-    }
-
     fn next(&self, setup: f64) -> Step {
-        let belief = self.belief();
+        let counts = self.counts();
+        let belief = Belief::new(&counts, self.first);
+        let failing = || counts.iter().filter(|count| count.failed > 0);
+        let failures: u32 = failing().map(|count| count.failed).sum();
+        let runs: u32 = failing().map(|count| count.failed + count.passed).sum();
+        // Unlike the belief's rate, this is not dragged down by a revision that contradicts the rest.
+        let seen_rate = (failures >= FAILURES_FOR_RATE).then(|| f64::from(failures) / f64::from(runs + 1));
+
         let neighbour = self.candidates().next_back().unwrap_or(0);
         if belief.guilt[neighbour] <= self.search.doubt() && self.at(neighbour).runs() > 0 {
             let found = || Step::Done(Conclusion::Found(self.boundary(neighbour, &belief)));
-            return self.check(belief.rate, setup).unwrap_or_else(found);
+            let rate = seen_rate.unwrap_or(belief.rate);
+            return self.check(rate, self.search.is_short(setup)).unwrap_or_else(found);
         }
-        let failures: u32 = self.counts().iter().map(|count| count.failed).sum();
-        if failures < FAILURES_FOR_RATE && belief.guilt[neighbour] < 0.5 && !self.at(self.first).untestable {
+        if let Some(step) = seen_rate.and_then(|rate| self.check(rate, false)) {
+            return step;
+        }
+        let rate_is_unsure = match seen_rate {
+            None => belief.guilt[neighbour] < SETTLING_GUILT,
+            // So many passes would have settled it, if the first failing revision were like the others.
+            Some(rate) => {
+                let overdue = f64::from(self.at(neighbour).runs()) * rate;
+                overdue > SETTLED_OVERDUE && counts[self.first].failed < FAILURES_FOR_RATE
+            }
+        };
+        if rate_is_unsure && !self.at(self.first).untestable {
             return Step::Test(self.revision(self.first));
         }
         let worth =
@@ -194,19 +212,19 @@ impl View<'_> {
     }
 
     /// Holds the answer against the other revisions, since the search has assumed that there is one change.
-    fn check(&self, rate: f64, setup: f64) -> Option<Step> {
-        let is_short = self.search.is_short(setup);
+    /// Unless `thorough`, only those that already look suspect are run.
+    fn check(&self, rate: f64, thorough: bool) -> Option<Step> {
         (0..self.search.evidence.len()).find_map(|position| {
             let (evidence, revision) = (self.at(position), self.revision(position));
             let overdue = f64::from(evidence.runs()) * rate;
             let wanted = match position < self.first {
                 _ if evidence.untestable || evidence.failures(self.counted) > 0 => false,
-                true => is_short && overdue < CHECKED_FAILURES,
+                true => thorough && overdue < CHECKED_FAILURES,
                 false if overdue >= CLEAN_OVERDUE => {
                     let failing = self.revision(self.first);
                     return Some(Step::Done(Conclusion::NoSingleChange { failing, clean: revision }));
                 }
-                false => is_short || overdue >= SUSPECT_OVERDUE,
+                false => thorough || overdue >= SUSPECT_OVERDUE,
             };
             wanted.then_some(Step::Test(revision))
         })

@@ -50,13 +50,14 @@ impl Track {
 
     pub fn limits(&self, bounds: &Bounds) -> Limits {
         let duration = self.length.or(bounds.duration);
+        let both_ends_fail = self.ends().iter().all(|end| !end.kinds().is_empty());
         Limits {
             duration,
             overtime: self.length.unwrap_or_default() * 3,
             // A program runs once.
             rounds: bounds.rounds.or(duration.is_none().then_some(1)),
             // A failure that both ends have must not end a run before the one that matters can show.
-            keep_going: bounds.keep_going || self.ends().iter().all(|end| !end.kinds().is_empty()),
+            keep_going: bounds.keep_going || (both_ends_fail && duration.is_some()),
         }
     }
 

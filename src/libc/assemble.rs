@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::locate::{Candidate, LIBRARY_FOLDERS, names};
-use super::{Arch, Flavour, Libc, identify, rooted, search_path};
+use super::{Arch, Flavour, Libc, identify, rooted};
 use crate::elf;
 
 pub(super) const LIBC: &str = "libc.so.6";
@@ -31,6 +31,7 @@ const COMPANIONS: [(&str, &str); 13] = [
     ("libthread_db.so.1", "nptl_db"),
 ];
 
+/// The build of a candidate, still without its search path.
 pub(super) fn build(candidate: &Candidate, name: String) -> Result<Libc> {
     let main = rooted::resolve(&candidate.root, &candidate.path)?;
     let bytes = elf::read(&main)?;
@@ -49,7 +50,7 @@ pub(super) fn build(candidate: &Candidate, name: String) -> Result<Libc> {
         has_elision: identify::has_elision(arch, &file),
         loader: main.clone(),
         libraries: vec![("libc.so".into(), main.clone())],
-        search_path: main.parent().into_iter().map(PathBuf::from).collect(),
+        search_path: Vec::new(),
     };
     // musl is one file, which is its own loader.
     if libc.flavour == Flavour::Glibc {
@@ -60,7 +61,6 @@ pub(super) fn build(candidate: &Candidate, name: String) -> Result<Libc> {
         if let Some((name, _)) = missing {
             return Err(anyhow!("{} needs its own {name}, which is not beside it", main.display()));
         }
-        libc.search_path = search_path::for_build(&libc)?;
     }
     libc.id = format!("{:016x}", hash.digest());
     Ok(libc)

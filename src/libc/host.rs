@@ -26,9 +26,9 @@ pub(super) fn find() -> Result<Libc> {
     let path = if is_musl { loader } else { glibc_beside(&fs::canonicalize(&loader)?)? };
     let mut libc = assemble::build(&Candidate { root: "/".into(), path }, "host".into())?;
     if let Some(tuned) = tuned_copy_in_use(libc.main_library()) {
-        libc = with_tuned_copy(libc, tuned)?;
+        libc = with_tuned_copy(libc, tuned);
     }
-    Ok(libc)
+    search_path::fill_in(libc)
 }
 
 fn interpreter(program: &Path) -> Option<PathBuf> {
@@ -58,16 +58,15 @@ fn tuned_copy_in_use(plain: &Path) -> Option<PathBuf> {
     mapped.find(tuned).map(PathBuf::from)
 }
 
-fn with_tuned_copy(plain: Libc, path: PathBuf) -> Result<Libc> {
+fn with_tuned_copy(plain: Libc, path: PathBuf) -> Libc {
     // A tuned folder that lacks a library which the tests need is not a build of its own.
     let Ok(mut tuned) = assemble::build(&Candidate { root: "/".into(), path }, plain.name.clone()) else {
-        return Ok(plain);
+        return plain;
     };
     for (name, path) in plain.libraries {
         if tuned.library(&name).is_none() {
             tuned.libraries.push((name, path));
         }
     }
-    tuned.search_path = search_path::for_build(&tuned)?;
-    Ok(tuned)
+    tuned
 }

@@ -123,7 +123,7 @@ impl Libc {
 
     /// The build in a folder, sysroot or glibc build tree, used in place.
     pub fn locate(dir: impl AsRef<Path>) -> Result<Self> {
-        locate::one(dir.as_ref())
+        search_path::fill_in(locate::one(dir.as_ref())?)
     }
 
     /// The file that serves `name`, such as `libpthread.so.0`.

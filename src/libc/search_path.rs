@@ -10,14 +10,23 @@ use anyhow::{Context, Result};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::assemble::{LIBDL, LIBPTHREAD};
-use super::{Libc, folders};
+use super::{Flavour, Libc, folders};
 
 /// Subfolders in which a loader prefers a copy that is tuned for the CPU.
 const TUNED: [&str; 8] =
     ["glibc-hwcaps", "tls", "haswell", "atomics", "power7", "power8", "power9", "power10"];
 
+/// Makes a build ready to run.
+pub(super) fn fill_in(libc: Libc) -> Result<Libc> {
+    let search_path = match libc.flavour {
+        Flavour::Glibc => for_glibc(&libc)?,
+        Flavour::Musl => libc.loader.parent().into_iter().map(PathBuf::from).collect(),
+    };
+    Ok(Libc { search_path, ..libc })
+}
+
 /// The build's own folders where they will do, and otherwise a folder of links to its files.
-pub(super) fn for_build(libc: &Libc) -> Result<Vec<PathBuf>> {
+fn for_glibc(libc: &Libc) -> Result<Vec<PathBuf>> {
     let mut wanted: Vec<(&str, &Path)> =
         libc.libraries.iter().map(|(name, path)| (name.as_str(), path.as_path())).collect();
     // Since 2.34 these are empty, and a build tree may lack them. The host's must not stand in.

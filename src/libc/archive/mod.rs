@@ -98,7 +98,7 @@ pub fn unpack(path: &Path, root: &Path, keep: Keep, limit: SizeLimit) -> Result<
     match &magic[..] {
         [] => bail!("it is empty"),
         b"!<arch>\n" => deb(file, sink),
-        [0xed, 0xab, 0xee, 0xdb, ..] => rpm(file, sink).map(Some),
+        [0xed, 0xab, 0xee, 0xdb, ..] => check_rpm(path, limit).and_then(|()| rpm(file, sink)).map(Some),
         [b'P', b'K', 3, 4, ..] => conda(file, sink),
         [b'A', b'D', b'B', b'.' | b'd' | b'c', ..] => {
             bail!("it is in apk's version 3 format; unpack it with `apk extract` and name the folder")
@@ -147,6 +147,18 @@ fn conda(file: File, sink: &mut Sink<'_>) -> Result<Option<Package>> {
         }
     }
     bail!("it is a zip file, but not a conda package")
+}
+
+/// Unpacking stops at the last file, before the compression's own checksum.
+fn check_rpm(path: &Path, limit: SizeLimit) -> Result<()> {
+    let length = path.metadata()?.len();
+    limit.check(length)?;
+    let package = rpm::Package::open(path).context(DAMAGED)?;
+    let header = package.metadata.get_package_segment_offsets().header;
+    let stated = package.metadata.signature.get_entry_data_as_u32(rpm::IndexSignatureTag::RPMSIGTAG_SIZE);
+    let is_whole = stated.ok().is_none_or(|stated| length >= header + u64::from(stated));
+    ensure!(is_whole && !package.check_digests().context(DAMAGED)?.payload_sha256.is_mismatch(), DAMAGED);
+    Ok(())
 }
 
 fn rpm(file: File, sink: &mut Sink<'_>) -> Result<Package> {

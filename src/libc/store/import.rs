@@ -139,21 +139,21 @@ fn about(item: &Opened, error: &anyhow::Error) -> anyhow::Error {
 
 /// Some vendors split a libc. What one package lacks may be in another of its version and architecture.
 fn build_in(item: &Opened, all: &[Opened], limit: SizeLimit) -> Result<Libc> {
-    let alone = Libc::locate(&item.root);
+    let alone = locate::one(&item.root);
     let (Err(error), Some(package)) = (&alone, &item.package) else { return alone };
     if is_no_libc(error) {
         return alone;
     }
     for other in all {
         let related = |other: &Package| (&other.version, &other.arch) == (&package.version, &package.arch);
-        let lacks_libc = || Libc::locate(&other.root).is_err_and(|error| error.is::<locate::NotFound>());
+        let lacks_libc = || locate::one(&other.root).is_err_and(|error| error.is::<locate::NotFound>());
         if let Some(archive) =
             other.archive.as_ref().filter(|_| other.package.as_ref().is_some_and(related) && lacks_libc())
         {
             archive::unpack(archive, &item.root, Keep::Binaries, limit)?;
         }
     }
-    Libc::locate(&item.root)
+    locate::one(&item.root)
 }
 
 fn incoming(item: &Opened, libc: Libc, debug: &DebugFiles, options: &AddOptions) -> Incoming {
