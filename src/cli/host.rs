@@ -34,7 +34,7 @@ pub fn describe() -> String {
     let elision = match libc.is_ok_and(|libc| libc.has_elision) {
         false => "no: this libc has no elision code",
         true if info.htm => "yes",
-        true => "not under stress: this CPU has no HTM",
+        true => "under explore only: this CPU has no HTM",
     };
     let mut lines: Vec<String> = rows.drain(..).map(|(name, value)| format!("{name:<9}{value}")).collect();
     lines.push("\nWhat can be tested here:".into());

@@ -8,6 +8,7 @@ mod git_bisect;
 mod host;
 mod libc;
 mod list;
+mod replay;
 mod report;
 mod run;
 
@@ -34,6 +35,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(Box<run::RunCommand>),
+    Replay(replay::ReplayCommand),
     Bisect(Box<bisect::BisectCommand>),
     Report(report::ReportCommand),
     Libc(Box<libc::LibcCommand>),
@@ -64,6 +66,7 @@ fn execute() -> u8 {
     };
     let status = match cli.command {
         Command::Run(command) => command.execute(),
+        Command::Replay(command) => command.execute(),
         Command::Bisect(command) => command.execute(),
         Command::Report(command) => command.execute(),
         Command::Libc(command) => command.execute(),

@@ -1,9 +1,227 @@
 //! The explore engine: searches the interleavings of a library's emulated machine code.
+//!
+//! `boot` takes the library through its own loader, on the `cpu`, `memory` and `kernel`, to a
+//! snapshot. A `simulation` runs one `schedule` of a workload from there, `search` runs many, and
+//! `finding` shrinks and explains one that fails.
 
 pub mod arch;
 pub mod boot;
 pub mod cpu;
+mod finding;
 mod hash;
 pub mod kernel;
 pub mod memory;
 mod place;
+mod recipe;
+pub mod schedule;
+mod search;
+pub mod simulation;
+mod verdict;
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+
+use crate::engine::Job;
+use crate::plan::Cell;
+use crate::record::{Elision, Finding, Outcome, Verdict};
+use crate::report::text::grouped;
+use crate::workloads::{self, Round};
+use crate::world::Unsupported;
+use boot::{Guest, Setup};
+use cpu::Instruction;
+use finding::Case;
+use recipe::Recipe;
+use schedule::{Random, Script};
+use search::{Hit, plan};
+use simulation::{Control, Ending, Explored, Simulation, Terms};
+
+/// The most roles in a round. The guest's other threads need room too.
+pub const MAX_ROLES: u32 = 48;
+
+/// A workload as a simulation needs it.
+#[derive(Clone, Copy)]
+pub struct Subject {
+    pub round: fn(&Explored) -> Round,
+    pub words: u32,
+}
+
+impl Subject {
+    fn of(workload: usize, roles: u32) -> Self {
+        Self { round: workloads::round::<Explored>(workload), words: (workloads::ALL[workload].words)(roles) }
+    }
+
+    pub fn simulate(self, guest: Guest) -> Simulation {
+        Simulation::new(guest, self.round, self.words)
+    }
+}
+
+fn setup(cell: &Cell) -> Setup<'_> {
+    let Cell { libc, preload, env, .. } = cell;
+    Setup {
+        libc,
+        preload,
+        env,
+        elision: cell.elision == Elision::On,
+        roles: cell.threads as usize,
+        census: false,
+    }
+}
+
+/// Boots a cell's library, and returns a simulation of its workload with each set of parameter values.
+pub fn prepare(cell: &Cell) -> Result<(Simulation, Vec<Terms>)> {
+    Ok((
+        Subject::of(cell.workload_position(), cell.threads).simulate(boot::boot(setup(cell))?),
+        plan::lanes(cell),
+    ))
+}
+
+/// Runs one cell.
+pub fn run(cell: &Cell, job: &Job) -> Outcome {
+    if let Some(reason) = obstacle(cell) {
+        return Outcome::skip(reason);
+    }
+    let (mut simulation, lanes) = match prepare(cell) {
+        Ok(prepared) => prepared,
+        Err(error) => return Outcome::error(format!("{error:#}")),
+    };
+    if let Some(absent) = cell.workload().tests.iter().find(|function| simulation.address_of(**function) == 0)
+    {
+        return Outcome::skip(format!("this libc has no {absent}"));
+    }
+    let mut outcome = Outcome::new(Verdict::Pass, None);
+    verdict::add_provenance(&mut outcome, cell, &simulation);
+    outcome.elision_active = cell.elision == Elision::On && elides_mutexes(cell, &mut simulation, job);
+    let (lanes, declined) = sort_out_declined(&mut simulation, lanes, job);
+    if let ([], [(_, Unsupported { function, error }), ..]) = (&lanes[..], &declined[..]) {
+        outcome
+            .conclude(Verdict::Skip, format!("{function} declines these parameters, with error {}", error.0));
+        return outcome;
+    }
+
+    let summary =
+        search::search(Subject::of(cell.workload_position(), cell.threads), &mut simulation, &lanes, job);
+    verdict::add_counts(&mut outcome, cell, &lanes, &declined, &summary);
+    for hit in &summary.counts.first_hits {
+        match present(cell, &mut simulation, &lanes, hit) {
+            Ok(finding) => outcome.findings.push(finding),
+            Err(error) if crate::clock::interrupted() => outcome.notes.push(format!("{error:#}.")),
+            Err(error) => return Outcome::error(format!("{error:#}")),
+        }
+    }
+    verdict::conclude(&mut outcome, cell, &summary);
+    outcome
+}
+
+/// Why the cell cannot apply, if it cannot.
+fn obstacle(cell: &Cell) -> Option<String> {
+    match cell.elision {
+        _ if cell.threads > MAX_ROLES => {
+            Some(format!("explore runs at most {MAX_ROLES} threads; use --engine stress"))
+        }
+        Elision::On if arch::of(cell.libc.arch).abort_transaction.is_none() => {
+            Some(format!("the emulated {} CPU has no transactional memory", cell.libc.arch))
+        }
+        Elision::On if !cell.libc.has_elision => Some("this libc has no elision code".into()),
+        _ => None,
+    }
+}
+
+fn run_undisturbed(simulation: &mut Simulation, terms: Terms, job: &Job) -> Ending {
+    simulation.run(terms, &mut Control { scheduler: &mut Script(&[]), must_stop: &|| job.is_over(false) })
+}
+
+/// Whether a default mutex begins a transaction, which the cell's own workload may never show.
+fn elides_mutexes(cell: &Cell, simulation: &mut Simulation, job: &Job) -> bool {
+    let Some(probe) = workloads::position("mutex-destroy") else { return false };
+    let mut simulation = Subject::of(probe, cell.threads).simulate(simulation.guest());
+    run_undisturbed(&mut simulation, plan::terms(cell, &[]), job);
+    simulation.tally.began_transaction
+}
+
+/// Finds the parameter values that the library does not offer. This also translates most of the code
+/// before the workers get their copies.
+fn sort_out_declined(
+    simulation: &mut Simulation,
+    lanes: Vec<Terms>,
+    job: &Job,
+) -> (Vec<Terms>, Vec<(Terms, Unsupported)>) {
+    let (mut offered, mut declined, mut is_healthy) = (Vec::new(), Vec::new(), true);
+    for terms in lanes {
+        // The search will come to whatever went wrong, in its proper order.
+        match is_healthy.then(|| run_undisturbed(simulation, terms, job)) {
+            Some(Ending::Declined(refusal)) => declined.push((terms, refusal)),
+            ending => {
+                is_healthy = matches!(ending, Some(Ending::Clean));
+                offered.push(terms);
+            }
+        }
+    }
+    (offered, declined)
+}
+
+/// Minimises a hit, and runs it once more from its replay recipe.
+fn present(cell: &Cell, simulation: &mut Simulation, lanes: &[Terms], hit: &Hit) -> Result<Finding> {
+    let case = Case { terms: lanes[hit.lane], departures: hit.departures.clone() };
+    let recipe = Recipe::write(cell, &finding::minimise(simulation, case, &hit.evidence, lanes[0]))?;
+    match finding::show(cell, simulation, &Recipe::read(&recipe)?.case(cell)?) {
+        Ok((finding, evidence)) if evidence.is_like(&hit.evidence) => {
+            let how = if hit.is_systematic { "systematic" } else { "random" };
+            let found = format!(
+                "Found at schedule {} by {how} search; {}",
+                grouped(hit.number + 1),
+                needs(simulation)
+            );
+            Ok(Finding { found: Some(found), recipe: Some(recipe), ..finding })
+        }
+        _ => bail!("schedule {} showed a {}, but could not be repeated", hit.number + 1, hit.evidence.kind()),
+    }
+}
+
+fn needs(simulation: &Simulation) -> String {
+    let count = simulation.tally.preemptions;
+    format!("{count} preemption{}, on emulated code.", if count == 1 { "" } else { "s" })
+}
+
+/// Runs the one schedule in a finding's recipe. It fails if the recipe is damaged, or is for other
+/// preloads.
+pub fn replay(cell: &Cell, recipe: &serde_json::Value) -> Result<Outcome> {
+    let parsed = Recipe::read(recipe)?;
+    let case = parsed.case(cell)?;
+    if let Some(preload) = parsed.changed_preload(cell) {
+        bail!("the preload {} is not the file that the schedule was found with", preload.name());
+    } else if let Some(reason) = obstacle(cell) {
+        bail!("{reason}");
+    }
+    let (mut simulation, _) = prepare(cell)?;
+    let mut outcome = Outcome::new(Verdict::Fail, None);
+    verdict::add_provenance(&mut outcome, cell, &simulation);
+    let finding = match finding::show(cell, &mut simulation, &case) {
+        Ok((finding, _)) => finding,
+        Err(Ending::Error(reason)) => return Ok(Outcome::error(reason)),
+        Err(_) => {
+            bail!("its schedule shows no fault on the very library that it names, so it has been altered")
+        }
+    };
+    (outcome.rounds, outcome.reached, outcome.hits) = (1, 1, 1);
+    outcome.elision_active = simulation.tally.began_transaction;
+    let found = Some(format!("Replayed exactly; {}", needs(&simulation)));
+    outcome.findings.push(Finding { found, recipe: Some(recipe.clone()), ..finding });
+    Ok(outcome)
+}
+
+/// Every instruction that runs while the cell's library boots, and in so many random schedules for
+/// each set of parameter values.
+pub fn instructions_run(cell: &Cell, schedules: u64) -> Result<Vec<Arc<Instruction>>> {
+    let guest = boot::boot(Setup { census: true, ..setup(cell) }).context("cannot boot")?;
+    let mut simulation = Subject::of(cell.workload_position(), cell.threads).simulate(guest);
+    for (lane, terms) in (0..).zip(plan::lanes(cell)) {
+        for seed in lane * schedules..(lane + 1) * schedules {
+            let control = &mut Control { scheduler: &mut Random::new(seed), must_stop: &|| false };
+            if let Ending::Error(reason) = simulation.run(terms, control) {
+                bail!("{reason}");
+            }
+        }
+    }
+    Ok(simulation.machine.code.census())
+}

@@ -47,6 +47,12 @@ impl fmt::Display for Place {
 }
 
 impl Machine {
+    /// The file that is mapped at an address.
+    pub fn file_at(&self, address: u64) -> Option<File> {
+        let Backing::File { name, .. } = &self.memory.region(address)?.backing else { return None };
+        self.files.get(name)
+    }
+
     pub fn place(&self, address: u64) -> Place {
         let in_file = || {
             let region = self.memory.region(address)?;

@@ -94,10 +94,8 @@ impl Matrix {
         let mut cells = Vec::new();
         for libc in libraries {
             cells.extend(program.clone().map(|program| Cell::for_program(program, Arc::clone(&libc))));
-            for &workload in &selected {
-                let engines = if self.engine.is_empty() { able_engines(&libc) } else { self.engine.clone() };
-                cells
-                    .extend(engines.into_iter().map(|engine| Cell::new(workload, engine, Arc::clone(&libc))));
+            for engine in if self.engine.is_empty() { able_engines(&libc) } else { self.engine.clone() } {
+                cells.extend(selected.iter().map(|&workload| Cell::new(workload, engine, Arc::clone(&libc))));
             }
         }
         cells.iter_mut().for_each(|cell| cell.folder.clone_from(&self.folder));
@@ -265,8 +263,9 @@ impl Matrix {
     }
 }
 
-fn able_engines(_libc: &Libc) -> Vec<Engine> {
-    vec![Engine::Stress]
+/// Explore comes first: it usually finds a fault sooner, and says more about it.
+fn able_engines(libc: &Libc) -> Vec<Engine> {
+    if libc.arch == Arch::HOST { vec![Engine::Explore, Engine::Stress] } else { vec![Engine::Explore] }
 }
 
 fn understood_values(parameter: &'static Parameter, texts: &[&str]) -> Vec<(&'static str, u64)> {

@@ -3,10 +3,12 @@
 mod control;
 mod file_ids;
 mod folder;
+mod replay;
 pub mod resume;
 mod turn;
 
 pub use folder::{Folder, ReplayFile};
+pub use replay::Replay;
 pub use turn::Turn;
 
 use std::collections::{BTreeMap, HashSet};
@@ -21,7 +23,7 @@ use crate::host::Host;
 use crate::plan::{Cell, Plan, Program, Schedule, Task, turns};
 use crate::record::{CellRecord, Engine, LibcInfo, Outcome, Record, RunRecord, Summary, Verdict};
 use crate::results::{Review, RunResults};
-use crate::{program, stress};
+use crate::{explore, program, stress};
 
 /// Whoever follows a run as it happens.
 pub trait Observer: Sync {
@@ -171,7 +173,7 @@ pub fn run_cell(cell: &Cell, job: &Job, host: &Host) -> CellRecord {
             Outcome::new(Verdict::Inconclusive, Some("the budget ran out before this cell began".into()))
         }
         Engine::Stress => stress::run(cell, job, host),
-        Engine::Explore => Outcome::skip("this build has no explore engine"),
+        Engine::Explore => explore::run(cell, job),
         Engine::Program => program::run(&[(cell, job.seed)], job, host).remove(0).0,
     };
     record_of(cell, job.seed, outcome, job.stopwatch.elapsed(), host)

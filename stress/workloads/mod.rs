@@ -30,6 +30,7 @@ mod alloc_churn;
 mod barrier_destroy;
 mod cond_completion;
 mod cond_destroy;
+mod cond_lost_wakeup;
 mod mutex_contend;
 mod mutex_destroy;
 mod rwlock_contend;
@@ -53,6 +54,7 @@ workloads! {
     spin_contend,
     sem_contend,
     cond_completion,
+    cond_lost_wakeup,
 }
 
 /// The position in `ALL` of the workload with this name.

@@ -30,6 +30,17 @@ pub enum Abort {
     Explicit(u8),
 }
 
+impl Abort {
+    /// A number that differs for each cause.
+    pub fn code(self) -> u16 {
+        match self {
+            Self::Explicit(code) => code.into(),
+            Self::Conflict => 0x100,
+            Self::Persistent => 0x101,
+        }
+    }
+}
+
 /// One architecture and its Linux ABI. Registers go by their names in SLEIGH.
 pub struct Isa {
     pub processor_spec: &'static str,

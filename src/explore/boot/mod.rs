@@ -170,6 +170,8 @@ impl Booting {
         let range = machine.memory.region(stack).context("the thread has no stack")?.range.clone();
         machine.memory.assign(range, Owner::thread(thread));
         let objects = machine.allocate(PAGE).context("the guest is out of memory")?.start;
+        // Memory that a program hands to an init function need not be zero.
+        machine.memory.write(objects, &[0x11; PAGE as usize]).ok().context("the guest is out of memory")?;
         Ok(Seat { thread, stack, errno, objects })
     }
 }

@@ -120,7 +120,7 @@ impl Machine {
     pub(super) fn wake(&mut self, target: FutexKey, count: u32, mask: u32, choose: Chooser<'_>) -> u64 {
         let wanted = |kind| matches!(kind, WaitKind::Futex { key, bitset, then_lock: None, .. } if key == target && bitset & mask != 0);
         let woken = self.pick((count as i32).max(1) as u32, choose, wanted);
-        self.deeds.push(Deed::Notified { address: target.address });
+        self.deeds.push(Deed::Notified { address: target.address, woken: woken.count_ones() });
         members(woken).for_each(|thread| self.unblock(thread, Ok(0)));
         woken.count_ones().into()
     }

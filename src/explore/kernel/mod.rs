@@ -50,6 +50,7 @@ pub enum Deed {
     /// It tried to wake the threads that wait on a futex word.
     Notified {
         address: u64,
+        woken: u32,
     },
     Woke(ThreadId),
 }

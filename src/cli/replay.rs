@@ -1,0 +1,123 @@
+//! `lockrattle replay`.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use clap::Args;
+
+use super::console::Console;
+use super::{print, warn};
+use crate::engine::Limits;
+use crate::host::Host;
+use crate::libc;
+use crate::plan::parse_duration;
+use crate::record::{CellRecord, Engine, Record, RunRecord, Verdict};
+use crate::report::text::counted;
+use crate::results::{Review, RunResults};
+use crate::run::{Folder, Observer, Replay};
+use crate::{clock, shell};
+
+/// Runs a finding again, or looks for it in another build
+#[derive(Args)]
+#[command(after_help = "\
+A finding of explore is repeated exactly, on any host. Any other is looked for again with the same seed.
+
+Exit status: 1 it is there, 0 it is gone, 2 bad usage, 3 cannot tell, 130 interrupted.
+
+Examples:
+  lockrattle replay lockrattle-results/mutex-destroy-3f2a91c0.json
+  lockrattle replay lockrattle-results/mutex-destroy-3f2a91c0.json --libc ~/glibc/build")]
+pub struct ReplayCommand {
+    /// A replay file, as named under a finding
+    file: PathBuf,
+    /// Searches the same cell on this build instead, and says whether the finding is gone
+    #[arg(long, value_name = "OTHER")]
+    libc: Option<String>,
+    /// How long to search or rerun [default: 20 times what the finding took, from 5s to 10m]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    duration: Option<Duration>,
+    /// Prints the records as JSON Lines; the text goes to standard error instead
+    #[arg(long)]
+    json: bool,
+}
+
+impl ReplayCommand {
+    pub fn execute(self) -> Result<u8> {
+        let cannot = || format!("cannot replay {}", self.file.display());
+        let other = self.libc.as_deref().map(one_libc).transpose()?;
+        let replay = Replay::read(&self.file, other).with_context(cannot)?;
+        clock::handle_signals()?;
+        let host = Host::detect();
+        let exact = match replay.exactly(&host) {
+            // What has changed is then the point of the exercise.
+            Err(_) if self.libc.is_some() => None,
+            exact => exact.with_context(cannot)?,
+        };
+
+        let console = Console::new(self.json, PathBuf::new());
+        let words = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
+        let opening = RunRecord::starting_now(host.info.clone(), words, replay.seed, vec![replay.cell.key()]);
+        console.recall(&Record::Run(opening.clone()))?;
+        let is_exact = exact.is_some();
+        let mut record = exact.unwrap_or_else(|| {
+            let limits =
+                Limits { duration: Some(self.duration.unwrap_or(replay.patience())), ..Limits::default() };
+            console.starting(&replay.cell, 1, 1, &limits);
+            replay.search(&host, limits, &|progress| console.progress(progress))
+        });
+        if is_exact {
+            record
+                .outcome
+                .findings
+                .iter_mut()
+                .for_each(|finding| finding.replay = Some(self.file.to_string_lossy().into()));
+        } else {
+            Folder::default().save_replays(&replay.cell, &mut record);
+        }
+        console.record(&Record::Cell(record.clone()))?;
+
+        let conclusion = conclusion(&replay, &record, is_exact, &self.file);
+        let results = RunResults { opening, cells: vec![record], ..RunResults::default() };
+        let summary =
+            Review { interrupted: clock::interrupted(), ..Review::of_run(&results, None) }.summary();
+        console.record(&Record::Summary(summary.clone()))?;
+        if self.json {
+            warn(&conclusion);
+        } else {
+            print(&conclusion)?;
+        }
+        Ok(summary.exit)
+    }
+}
+
+fn one_libc(spec: &str) -> Result<libc::Libc> {
+    let mut builds = libc::resolve(spec)?;
+    if builds.len() > 1 {
+        bail!("--libc {spec} stands for {} builds, and replay takes one", builds.len());
+    }
+    builds.pop().with_context(|| format!("--libc {spec} stands for no build"))
+}
+
+fn conclusion(replay: &Replay, record: &CellRecord, is_exact: bool, file: &Path) -> String {
+    let (kind, outcome, library) = (replay.kind, &record.outcome, replay.cell.libc.describe());
+    let is_there = outcome.findings.iter().any(|finding| finding.kind == kind);
+    let work = counted(outcome.rounds, if record.engine == Engine::Explore { "schedule" } else { "round" });
+    match outcome.verdict {
+        Verdict::Fail if is_exact => {
+            format!(
+                "Reproduced. To check a fix: lockrattle replay {} --libc OTHER",
+                shell::quoted(&file.to_string_lossy())
+            )
+        }
+        Verdict::Fail if is_there => format!("The {kind} is still there, in {library}."),
+        Verdict::Fail => format!("The {kind} was not seen in {library}, but another finding was."),
+        Verdict::Pass if replay.is_same_libc && record.engine != Engine::Explore => {
+            format!(
+                "The {kind} was not seen again in {work}. A rerun on real threads is not exact, so it may still be there."
+            )
+        }
+        Verdict::Pass => format!("The {kind} is gone: {work} on {library} did not show it."),
+        _ => format!("Cannot tell whether the {kind} is there in {library}."),
+    }
+}

@@ -1,0 +1,165 @@
+//! Turns a failing schedule into a finding that a person can check.
+
+mod minimise;
+mod timeline;
+
+pub use minimise::{Case, minimise};
+
+use std::collections::BTreeMap;
+
+use super::kernel::{Fatal, SIGABRT, ThreadId, signal_name};
+use super::simulation::{Damage, Ending, Event, Evidence, Happening, Simulation, Spot, Standing, Terms};
+use crate::layout;
+use crate::libc::Libc;
+use crate::plan::{Cell, value_name};
+use crate::record::{Finding, StuckThread};
+use crate::world::{Function, Kind};
+
+/// Runs a case with a trace, and describes its fault. Any other ending is the error.
+pub fn show(cell: &Cell, simulation: &mut Simulation, case: &Case) -> Result<(Finding, Evidence), Ending> {
+    simulation.trace = Some(Vec::new());
+    let ending = case.run(simulation);
+    let events = simulation.trace.take().unwrap_or_default();
+    let Ending::Fault(evidence) = ending else { return Err(ending) };
+    let teller = Teller { cell, simulation };
+    let mut finding = match &evidence {
+        Evidence::Damage(damage) => teller.damage(damage),
+        Evidence::Violation(violation) => Finding::violation(violation),
+        Evidence::Fatal { thread, function, fatal } => {
+            teller.fatal(evidence.kind(), *thread, *function, fatal)
+        }
+        Evidence::Stuck { kind, function, threads } => teller.stuck(*kind, *function, threads),
+    };
+    finding.function = evidence.function().map(|function| function.name().into());
+    finding.module = finding
+        .module
+        .or_else(|| simulation.machine.place(simulation.address_of(evidence.function()?)).module());
+    finding.params = parameter_names(cell, case.terms);
+    let guilty = if let Evidence::Damage(damage) = &evidence { guilty_event(&events, damage) } else { None };
+    finding.timeline = Some(timeline::build(&cell.libc, &events, guilty, |thread| teller.column(thread)));
+    Ok((finding, evidence))
+}
+
+/// The value of each parameter, as users write it.
+pub fn parameter_names(cell: &Cell, terms: Terms) -> BTreeMap<String, String> {
+    let values = cell.workload().parameters.iter().zip(terms.parameters);
+    values.map(|(parameter, value)| (parameter.name.into(), value_name(parameter, value))).collect()
+}
+
+/// The first access after the object's last retirement that is the one in the evidence.
+fn guilty_event(events: &[Event], damage: &Damage) -> Option<usize> {
+    let Damage { spot, size, before, after, .. } = *damage;
+    let is_it = |event: &Event| event.what == Happening::Accessed { spot, size, before, after };
+    if after.is_some() {
+        return events.iter().rposition(is_it);
+    }
+    let retired = events.iter().rposition(|event| matches!(event.what, Happening::Retired(_)))?;
+    events[retired..].iter().position(is_it).map(|index| retired + index)
+}
+
+fn field_name(libc: &Libc, spot: Spot) -> Option<String> {
+    let field = layout::field(libc, spot.primitive, spot.offset)?;
+    Some(match spot.offset - i64::from(field.offset) {
+        0 => field.name.into(),
+        within => format!("{}+{within}", field.name),
+    })
+}
+
+struct Teller<'a> {
+    cell: &'a Cell,
+    simulation: &'a Simulation,
+}
+
+impl Teller<'_> {
+    fn role_name(&self, role: usize) -> &'static str {
+        (self.cell.workload().role_name)(role as u32, self.cell.threads)
+    }
+
+    /// A role's name, numbered if others share it.
+    fn column(&self, thread: ThreadId) -> String {
+        let Some(role) = self.simulation.role_of(thread) else { return format!("library thread {thread}") };
+        let name = self.role_name(role);
+        let namesakes = |roles: usize| (0..roles).filter(|&other| self.role_name(other) == name).count();
+        if namesakes(self.cell.threads as usize) > 1 {
+            format!("{name} {}", namesakes(role + 1))
+        } else {
+            name.into()
+        }
+    }
+
+    fn at(&self, pc: u64, finding: Finding) -> Finding {
+        let machine = &self.simulation.machine;
+        let place = machine.place(pc);
+        let instruction =
+            machine.code.disassemble(&machine.memory, pc).map(|instruction| instruction.to_string());
+        Finding { module: place.module(), location: Some(place.to_string()), instruction, ..finding }
+    }
+
+    fn damage(&self, damage: &Damage) -> Finding {
+        let Damage { kind, is_late, function, spot, size, before, after, pc } = *damage;
+        let (culprit, primitive) =
+            (function.map_or("A thread of the library", Function::name), spot.primitive);
+        let mut finding =
+            Finding::late_access(culprit, primitive, after.is_some(), spot.offset, Some(size.into()));
+        if kind == Kind::HeapCorruption {
+            finding.message =
+                format!("{culprit} wrote to the program's own memory, in or next to a {primitive}.");
+        } else if !is_late {
+            finding.message =
+                format!("{culprit} wrote to the memory of a {primitive} that had been destroyed earlier.");
+        }
+        let hex = |value: u64| Finding::hex(&value.to_le_bytes()[..size.into()]);
+        let field = layout::field(&self.cell.libc, primitive, spot.offset).map(|field| field.name.into());
+        self.at(pc, Finding { kind, field, before: Some(hex(before)), after: after.map(hex), ..finding })
+    }
+
+    fn fatal(&self, kind: Kind, thread: ThreadId, function: Option<Function>, fatal: &Fatal) -> Finding {
+        let machine = &self.simulation.machine;
+        let culprit = function.map_or("A thread of the library", Function::name);
+        let mut message = match fatal {
+            Fatal::BadAccess(address) => {
+                format!("{culprit} got SIGSEGV in a legal program, on address {address:#x}.")
+            }
+            Fatal::Signal(signal) => format!("{culprit} got {} in a legal program.", signal_name(*signal)),
+            Fatal::Exit(status) => format!("{culprit} ended a legal program with status {status}."),
+            Fatal::Unsupported(what) => format!("{culprit} used {what}."),
+        };
+        if !machine.console().is_empty() {
+            message += &format!(" It said:\n{}", machine.console());
+        }
+        match fatal {
+            // These always stop in the same code, which says nothing.
+            Fatal::Signal(SIGABRT) | Fatal::Exit(_) => Finding::new(kind, message),
+            _ => self.at(machine.threads[thread].cpu.pc(&machine.code), Finding::new(kind, message)),
+        }
+    }
+
+    fn stuck(&self, kind: Kind, function: Function, threads: &[(ThreadId, Standing)]) -> Finding {
+        let message = match kind {
+            Kind::LostWakeup => {
+                format!("{function} was owed a wake-up and never got it. No thread is left to send one.")
+            }
+            _ => format!(
+                "{function} can never succeed: every thread is waiting, and none is left to release anything."
+            ),
+        };
+        let stuck = threads.iter().map(|&(thread, standing)| {
+            let state = match standing {
+                Standing::Asleep { function, on: Some(spot), holds } => {
+                    let word = field_name(&self.cell.libc, spot)
+                        .unwrap_or_else(|| format!("offset {}", spot.offset));
+                    format!(
+                        "is asleep in {function}, on {word} of the {}, which holds {holds:#x}",
+                        spot.primitive
+                    )
+                }
+                Standing::Asleep { function, .. } => format!("is asleep in {function}"),
+                Standing::Spinning(function) => format!("is spinning in {function}"),
+                Standing::Retrying(function) => format!("keeps failing {function}"),
+                Standing::Outside => "is outside the library, waiting for the others".into(),
+            };
+            StuckThread { role: self.column(thread), count: 1, state }
+        });
+        Finding { stuck: stuck.collect(), ..Finding::new(kind, message) }
+    }
+}

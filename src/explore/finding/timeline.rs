@@ -1,0 +1,176 @@
+//! Boils a schedule's events down to the rows that explain it.
+//!
+//! A call that ran undisturbed is only named. One that was preempted, slept or did the damage is
+//! opened up, to show what it did to the objects.
+
+use std::collections::BTreeMap;
+
+use super::field_name;
+use crate::explore::arch::Abort;
+use crate::explore::kernel::ThreadId;
+use crate::explore::simulation::{Event, Happening, Spot};
+use crate::libc::Libc;
+use crate::record::{Timeline, TimelineEvent};
+use crate::world::{Function, Primitive};
+
+/// The most rows that are shown. The earliest give way.
+const MAX_ROWS: usize = 80;
+
+/// The widest that a row of plain calls gets.
+const MAX_WIDTH: usize = 44;
+
+/// `guilty` is the position of the event to point at.
+pub fn build(
+    libc: &Libc,
+    events: &[Event],
+    guilty: Option<usize>,
+    name: impl Fn(ThreadId) -> String,
+) -> Timeline {
+    let events = &events[..guilty.map_or(events.len(), |guilty| guilty + 1)];
+    let mut threads: Vec<ThreadId> = events.iter().map(|event| event.thread).collect();
+    threads.sort_unstable();
+    threads.dedup();
+    let mut builder = Builder { libc, rows: Vec::new(), open: BTreeMap::new(), extensible: None };
+    for (index, event) in events.iter().enumerate() {
+        let column = threads.binary_search(&event.thread).unwrap_or(0);
+        builder.add(column, &events[index..], guilty == Some(index));
+    }
+    let mut rows = builder.rows;
+    if rows.len() > MAX_ROWS {
+        let skipped = rows.len() - MAX_ROWS + 1;
+        rows.splice(
+            ..skipped,
+            [TimelineEvent { thread: 0, depth: 0, text: format!("({skipped} earlier rows)"), remark: None }],
+        );
+    }
+    Timeline { threads: threads.into_iter().map(name).collect(), events: rows }
+}
+
+struct Builder<'a> {
+    libc: &'a Libc,
+    rows: Vec<TimelineEvent>,
+    /// For each column that is inside a call: the function, and whether the call is opened up.
+    open: BTreeMap<usize, (Function, bool)>,
+    /// The last function in the last row, if that is a row of plain calls.
+    extensible: Option<Function>,
+}
+
+impl Builder<'_> {
+    /// Adds the first of `events`. The others are what followed it.
+    fn add(&mut self, column: usize, events: &[Event], is_guilty: bool) {
+        let Event { thread, what } = events[0];
+        let (function, is_opened) =
+            self.open.get(&column).map_or((None, true), |&(function, is_opened)| (Some(function), is_opened));
+        let (text, remark) = match what {
+            Happening::Called(function) => return self.call(column, function, events),
+            Happening::Retired(primitive) => {
+                return self.push(column, 0, format!("{primitive}'s memory reused"), None);
+            }
+            Happening::Returned(result) => {
+                self.open.remove(&column);
+                match (is_opened, result) {
+                    (true, 0) if self.rows.last().is_some_and(|row| row.thread == column) => return,
+                    (true, _) => (format!("returns {result}"), None),
+                    (false, _) => return,
+                }
+            }
+            Happening::Preempted => return self.remark_on_preemption(column, function.is_some()),
+            _ if !is_opened => return,
+            Happening::Accessed { spot, size, before, after } => {
+                // Of the reads, only the last before a switch can have gone stale.
+                let is_last = events
+                    .get(1)
+                    .is_none_or(|next| next.thread != thread || next.what == Happening::Preempted);
+                let text = match after {
+                    Some(after) if after != before || is_guilty => {
+                        format!("{} {} -> {}", self.name(spot), number(before, size), number(after, size))
+                    }
+                    None if is_last => format!("reads {} = {}", self.name(spot), number(before, size)),
+                    _ => return,
+                };
+                (text, is_guilty.then_some("<- here"))
+            }
+            Happening::Slept(spot) => (format!("sleeps{}", self.on(spot)), None),
+            Happening::Notified(spot, 0) => (format!("wakes nobody{}", self.on(spot)), None),
+            Happening::Notified(spot, count) => (format!("wakes {count}{}", self.on(spot)), None),
+            Happening::TimedOut => ("times out".into(), None),
+            Happening::WokeSpuriously => ("wakes spuriously".into(), None),
+            Happening::Spun => ("spins".into(), None),
+            Happening::BeganTransaction => ("transaction begins".into(), None),
+            Happening::CommittedTransaction => ("transaction commits".into(), None),
+            Happening::AbortedTransaction(Abort::Explicit(code)) => {
+                (format!("transaction aborts itself ({code:#x})"), None)
+            }
+            Happening::AbortedTransaction(_) => ("transaction fails".into(), None),
+        };
+        if self.rows.last().is_none_or(|row| row.thread != column || row.text != text || remark.is_some()) {
+            self.push(column, 1, text, remark);
+        }
+    }
+
+    fn push(&mut self, thread: usize, depth: u8, text: String, remark: Option<&str>) {
+        self.rows.push(TimelineEvent { thread, depth, text, remark: remark.map(Into::into) });
+        self.extensible = None;
+    }
+
+    fn call(&mut self, column: usize, function: Function, events: &[Event]) {
+        let is_notable = |event: &&Event| {
+            event.thread != events[0].thread
+                || matches!(
+                    event.what,
+                    Happening::Returned(_) | Happening::Slept(_) | Happening::AbortedTransaction(_)
+                )
+        };
+        let is_plain = events
+            .iter()
+            .find(is_notable)
+            .is_some_and(|event| *event == Event { what: Happening::Returned(0), ..events[0] });
+        self.open.insert(column, (function, !is_plain));
+        let short = self.extensible.map(|last| shortened(function.name(), last.name()));
+        match (self.rows.last_mut(), short) {
+            (Some(row), Some(short))
+                if is_plain && row.thread == column && row.text.len() + short.len() < MAX_WIDTH =>
+            {
+                row.text += &format!(", {short}");
+            }
+            _ => self.push(column, 0, function.name().into(), None),
+        }
+        self.extensible = is_plain.then_some(function);
+    }
+
+    fn remark_on_preemption(&mut self, column: usize, is_in_call: bool) {
+        match self.rows.last_mut().filter(|row| row.thread == column) {
+            Some(row) => row.remark = Some(if is_in_call { "preempted" } else { "then preempted" }.into()),
+            None if is_in_call => self.push(column, 1, "goes on".into(), Some("preempted")),
+            None => {}
+        }
+    }
+
+    fn name(&self, spot: Spot) -> String {
+        field_name(self.libc, spot).unwrap_or_else(|| match spot.primitive {
+            Primitive::Cond => format!("cond{:+}", spot.offset),
+            primitive => format!("{primitive}{:+}", spot.offset),
+        })
+    }
+
+    fn on(&self, spot: Option<Spot>) -> String {
+        spot.map(|spot| format!(" on {}", self.name(spot))).unwrap_or_default()
+    }
+}
+
+/// `_unlock` for `pthread_mutex_unlock` after `pthread_mutex_lock`.
+fn shortened(name: &'static str, after: &str) -> &'static str {
+    match name.rfind('_') {
+        Some(end) if after.starts_with(&name[..=end]) => &name[end..],
+        _ => name,
+    }
+}
+
+/// Small numbers in decimal, with their sign; others in hexadecimal.
+fn number(value: u64, size: u8) -> String {
+    let padding = 64 - 8 * u32::from(size);
+    match ((value << padding) as i64) >> padding {
+        small @ -4095..=4095 => small.to_string(),
+        _ => format!("{value:#x}"),
+    }
+}

@@ -1,0 +1,91 @@
+//! Who decides what happens next.
+//!
+//! Left alone, a thread runs until it blocks, the next ready thread follows, and every other choice
+//! is its first option. A schedule is the list of its departures from that.
+
+mod random;
+mod script;
+mod systematic;
+
+pub use random::Random;
+pub use script::Script;
+pub use systematic::{Coverage, Systematic};
+
+use serde::{Deserialize, Serialize};
+
+use super::kernel::ThreadId;
+
+/// Names a decision by a thread's own count of them, so that the name outlasts changes to the others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Moment {
+    pub thread: ThreadId,
+    pub step: u32,
+}
+
+/// A decision that is not the default. In replay files it is `[thread, step, choice]`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "(u8, u32, u32)", into = "(u8, u32, u32)")]
+pub struct Departure {
+    pub at: Moment,
+    /// A thread, or the number of an option.
+    pub choice: u32,
+}
+
+impl From<(u8, u32, u32)> for Departure {
+    fn from((thread, step, choice): (u8, u32, u32)) -> Self {
+        Self { at: Moment { thread: thread.into(), step }, choice }
+    }
+}
+
+impl From<Departure> for (u8, u32, u32) {
+    fn from(Departure { at, choice }: Departure) -> Self {
+        (at.thread as u8, at.step, choice)
+    }
+}
+
+/// The question of which thread takes the next step. Sets of threads are bit masks.
+#[derive(Clone, Copy, Debug)]
+pub struct Turn {
+    /// Its thread is the one that ran last.
+    pub at: Moment,
+    pub ready: u64,
+    /// Threads that are yielding, spinning or in a wait that can time out. By default they run only
+    /// when none is ready.
+    pub drowsy: u64,
+    /// Threads whose wait can end spuriously.
+    pub asleep: u64,
+    pub default: ThreadId,
+    /// Whether the last thread could go on, so that any other choice preempts it.
+    pub is_preemption: bool,
+}
+
+impl Turn {
+    pub fn options(&self) -> u64 {
+        self.ready | self.drowsy | self.asleep
+    }
+
+    /// The options that do not count as a preemption.
+    pub fn free(&self) -> u64 {
+        1 << self.default | if self.is_preemption { 0 } else { self.ready }
+    }
+}
+
+/// Any other question.
+#[derive(Clone, Copy, Debug)]
+pub struct Question {
+    pub at: Moment,
+    pub options: u32,
+    /// Whether each option but the first is a disturbance, which counts as a preemption.
+    pub disturbs: bool,
+}
+
+pub trait Scheduler {
+    /// The thread to run, or `None` if nothing new can come of going on. `state` hashes the state of
+    /// the guest and the roles.
+    fn turn(&mut self, turn: &Turn, state: &dyn Fn() -> u64) -> Option<ThreadId>;
+
+    fn answer(&mut self, question: Question) -> u32;
+
+    /// The first step from `now` on at which it might preempt that thread. It is not asked before.
+    fn horizon(&mut self, now: Moment) -> u32;
+}

@@ -1,0 +1,105 @@
+//! Random schedules with long stalls.
+//!
+//! Switching at random alone keeps threads abreast. The deep bugs need one thread to stand still at
+//! one instruction while the others do a great deal, so some preemptions also bar the thread for a while.
+
+use rand::{Rng, SeedableRng};
+use rand_xoshiro::Xoshiro256PlusPlus;
+
+use super::{Moment, Question, Scheduler, Turn};
+use crate::explore::kernel::{MAX_THREADS, ThreadId, members};
+
+/// How one schedule behaves. Each number is the N of "one time in N", or zero for never.
+#[derive(Clone, Copy)]
+struct Temper {
+    /// Of a thread's steps, how many are preempted.
+    preempt: u32,
+    /// Of the preemptions, how many stall the thread.
+    stall: u32,
+    /// The longest stall, in decisions.
+    longest_stall: u32,
+    /// Of the decisions, how many end a wait by a time-out or spuriously.
+    rouse: u32,
+    /// Of the transactions, how many abort.
+    abort: u32,
+}
+
+const TEMPERS: [Temper; 8] = [
+    Temper { preempt: 3, stall: 8, longest_stall: 40, rouse: 8, abort: 2 },
+    Temper { preempt: 8, stall: 3, longest_stall: 30, rouse: 16, abort: 2 },
+    Temper { preempt: 15, stall: 2, longest_stall: 40, rouse: 0, abort: 3 },
+    Temper { preempt: 15, stall: 2, longest_stall: 40, rouse: 0, abort: 1 },
+    Temper { preempt: 15, stall: 2, longest_stall: 40, rouse: 0, abort: 3 },
+    Temper { preempt: 15, stall: 2, longest_stall: 40, rouse: 0, abort: 1 },
+    Temper { preempt: 15, stall: 2, longest_stall: 40, rouse: 8, abort: 3 },
+    Temper { preempt: 40, stall: 1, longest_stall: 40, rouse: 32, abort: 8 },
+];
+
+pub struct Random {
+    generator: Xoshiro256PlusPlus,
+    temper: Temper,
+    decisions: u32,
+    stalled: u64,
+    /// The decision at which each stalled thread may run again.
+    stalled_until: [u32; MAX_THREADS],
+}
+
+impl Random {
+    pub fn new(seed: u64) -> Self {
+        let mut generator = Xoshiro256PlusPlus::seed_from_u64(seed);
+        let temper = TEMPERS[generator.next_u32() as usize % TEMPERS.len()];
+        Self { generator, temper, decisions: 0, stalled: 0, stalled_until: [0; MAX_THREADS] }
+    }
+
+    fn below(&mut self, limit: u32) -> u32 {
+        ((u64::from(self.generator.next_u32()) * u64::from(limit)) >> 32) as u32
+    }
+
+    fn one_in(&mut self, times: u32) -> bool {
+        times != 0 && self.below(times) == 0
+    }
+
+    fn any_of(&mut self, set: u64) -> Option<ThreadId> {
+        members(set).nth(self.below(set.count_ones()) as usize)
+    }
+}
+
+impl Scheduler for Random {
+    fn turn(&mut self, turn: &Turn, _: &dyn Fn() -> u64) -> Option<ThreadId> {
+        self.decisions += 1;
+        for thread in members(self.stalled) {
+            self.stalled &= !(u64::from(self.stalled_until[thread] <= self.decisions) << thread);
+        }
+        let last = 1 << turn.at.thread;
+        if turn.is_preemption && self.one_in(self.temper.stall) {
+            self.stalled |= last;
+            self.stalled_until[turn.at.thread] = self.decisions + 1 + self.below(self.temper.longest_stall);
+        }
+        let waiting = turn.drowsy | turn.asleep;
+        let unstalled = turn.ready & !self.stalled;
+        // A yielding thread often goes on at once, as it does when it has a CPU to itself.
+        let candidates = if waiting != 0 && self.one_in(self.temper.rouse) {
+            waiting
+        } else if turn.drowsy != 0 && self.one_in(4) {
+            turn.drowsy
+        } else {
+            [unstalled & !last, unstalled, turn.ready].into_iter().find(|&set| set != 0).unwrap_or(0)
+        };
+        let thread = self.any_of(candidates).unwrap_or(turn.default);
+        self.stalled &= !(1 << thread);
+        Some(thread)
+    }
+
+    fn answer(&mut self, question: Question) -> u32 {
+        match question.disturbs {
+            true if self.one_in(self.temper.abort) => 1 + self.below(question.options - 1),
+            true => 0,
+            false => self.below(question.options),
+        }
+    }
+
+    /// Only integers go into this, so that every host draws the same schedule.
+    fn horizon(&mut self, now: Moment) -> u32 {
+        now.step + self.below(2 * self.temper.preempt)
+    }
+}

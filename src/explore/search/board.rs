@@ -1,0 +1,239 @@
+//! Hands out units, and adds up their results in the order of their numbers.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+
+use super::plan::{Layout, UNIT};
+use crate::engine::{Limits, Progress};
+use crate::explore::schedule::{Coverage, Departure, Systematic};
+use crate::explore::simulation::{Ending, Evidence, Simulation};
+use crate::record::Tally;
+
+/// How many states all of a cell's systematic searches together remember, at eight bytes each.
+const REMEMBERED_STATES: usize = 4 << 20;
+
+/// How many units may be under way or waiting to be added up.
+const WINDOW: u64 = 4096;
+
+/// A schedule that showed a fault.
+#[derive(Clone, Debug)]
+pub struct Hit {
+    pub number: u64,
+    pub lane: usize,
+    pub is_systematic: bool,
+    pub evidence: Evidence,
+    pub departures: Vec<Departure>,
+}
+
+/// What some schedules have come to.
+#[derive(Clone, Debug, Default)]
+pub struct Counts {
+    pub rounds: u64,
+    pub reached: u64,
+    pub hits: u64,
+    pub pruned: u64,
+    pub too_long: u64,
+    pub instructions: u64,
+    pub began_transaction: bool,
+    pub observations: BTreeMap<usize, u64>,
+    /// The first hit of each kind.
+    pub first_hits: Vec<Hit>,
+    pub error: Option<String>,
+}
+
+impl Counts {
+    fn add_hit(&mut self, hit: Hit) {
+        if self.first_hits.iter().all(|known| known.evidence.kind() != hit.evidence.kind()) {
+            self.first_hits.push(hit);
+        }
+    }
+
+    fn add(&mut self, later: Self) {
+        self.rounds += later.rounds;
+        self.reached += later.reached;
+        self.hits += later.hits;
+        self.pruned += later.pruned;
+        self.too_long += later.too_long;
+        self.instructions += later.instructions;
+        self.began_transaction |= later.began_transaction;
+        later
+            .observations
+            .into_iter()
+            .for_each(|(index, count)| *self.observations.entry(index).or_default() += count);
+        later.first_hits.into_iter().for_each(|hit| self.add_hit(hit));
+        self.error = self.error.take().or(later.error);
+    }
+}
+
+/// A unit that a worker is to run.
+pub struct Claim {
+    pub unit: u64,
+    pub lane: usize,
+    pub schedules: Range<u64>,
+    /// The lane's search, if the unit is systematic.
+    pub systematic: Option<Box<Systematic>>,
+}
+
+/// A unit that has been run.
+pub struct Report {
+    unit: u64,
+    lane: usize,
+    pub systematic: Option<Box<Systematic>>,
+    counts: Counts,
+}
+
+impl Report {
+    pub fn new(unit: u64, lane: usize, systematic: Option<Box<Systematic>>) -> Self {
+        Self { unit, lane, systematic, counts: Counts::default() }
+    }
+
+    /// Counts the schedule that the simulation has just run.
+    pub fn add(&mut self, number: u64, is_systematic: bool, ending: Ending, simulation: &Simulation) {
+        let (counts, tally) = (&mut self.counts, &simulation.tally);
+        counts.rounds += 1;
+        counts.reached += u64::from(tally.reached || matches!(ending, Ending::Fault(_)));
+        counts.instructions += tally.instructions;
+        counts.began_transaction |= tally.began_transaction;
+        tally.observations.iter().for_each(|&index| *counts.observations.entry(index).or_default() += 1);
+        match ending {
+            Ending::Fault(evidence) => {
+                counts.hits += 1;
+                counts.add_hit(Hit {
+                    number,
+                    lane: self.lane,
+                    is_systematic,
+                    evidence,
+                    departures: simulation.departures.clone(),
+                });
+            }
+            Ending::Pruned => counts.pruned += 1,
+            Ending::TooLong => counts.too_long += 1,
+            Ending::Error(reason) => counts.error = Some(reason),
+            Ending::Clean | Ending::Declined(_) | Ending::Stopped | Ending::Doomed(_) => {}
+        }
+    }
+}
+
+/// A whole search.
+#[derive(Clone, Debug, Default)]
+pub struct Summary {
+    pub counts: Counts,
+    pub lanes: Vec<(Tally, Coverage)>,
+}
+
+pub struct Board {
+    layout: Layout,
+    limits: Limits,
+    /// Each lane's search, unless a worker has it.
+    searches: Vec<Option<Box<Systematic>>>,
+    /// The first unit that nobody has looked at.
+    frontier: u64,
+    /// Systematic units that were passed over because their lane's search was in use.
+    deferred: VecDeque<u64>,
+    /// No unit from this one on is needed.
+    end: u64,
+    /// Units that have ended before an earlier one has, with their lanes and the coverage after them.
+    early: BTreeMap<u64, (usize, Option<Coverage>, Counts)>,
+    /// Every unit before this one is in the summary.
+    added: u64,
+    exhausted_lanes: usize,
+    summary: Summary,
+    /// How many workers are waiting for a unit.
+    pub waiting: usize,
+}
+
+impl Board {
+    pub fn new(lanes: usize, limits: Limits) -> Self {
+        let capacity = (REMEMBERED_STATES / lanes.next_power_of_two()).max(1);
+        Self {
+            layout: Layout::new(lanes),
+            limits,
+            searches: (0..lanes).map(|_| Some(Box::new(Systematic::new(capacity)))).collect(),
+            frontier: 0,
+            deferred: VecDeque::new(),
+            end: limits.rounds.map_or(u64::MAX, |rounds| rounds.div_ceil(UNIT)),
+            early: BTreeMap::new(),
+            added: 0,
+            exhausted_lanes: 0,
+            summary: Summary { counts: Counts::default(), lanes: vec![Default::default(); lanes] },
+            waiting: 0,
+        }
+    }
+
+    pub fn progress(&self) -> Progress {
+        let Counts { rounds, reached, hits, .. } = self.summary.counts;
+        Progress { rounds, reached, hits }
+    }
+
+    /// Whether any unit that is needed has yet to be claimed.
+    pub fn has_work(&self) -> bool {
+        self.deferred.front().copied().unwrap_or(self.frontier) < self.end
+    }
+
+    /// The lowest unit that can start now.
+    pub fn claim(&mut self) -> Option<Claim> {
+        let is_free = |board: &Self, unit| {
+            !board.layout.is_systematic(unit) || board.searches[board.layout.lane(unit)].is_some()
+        };
+        let mut unit = self
+            .deferred
+            .iter()
+            .position(|&unit| unit < self.end && is_free(self, unit))
+            .and_then(|index| self.deferred.remove(index));
+        while unit.is_none() && self.frontier < self.end.min(self.added + WINDOW) {
+            if is_free(self, self.frontier) {
+                unit = Some(self.frontier);
+            } else {
+                self.deferred.push_back(self.frontier);
+            }
+            self.frontier += 1;
+        }
+        let (unit, last) = (unit?, self.limits.rounds.unwrap_or(u64::MAX));
+        let lane = self.layout.lane(unit);
+        let systematic = self.searches[lane].take_if(|_| self.layout.is_systematic(unit));
+        Some(Claim { unit, lane, schedules: unit * UNIT..last.min((unit + 1) * UNIT), systematic })
+    }
+
+    pub fn accept(&mut self, Report { unit, lane, systematic, counts }: Report) {
+        let coverage = systematic.as_ref().map(|search| search.coverage());
+        if systematic.is_some() {
+            self.searches[lane] = systematic;
+        }
+        if counts.error.is_some() || (counts.hits > 0 && !self.limits.keep_going) {
+            self.end = self.end.min(unit + 1);
+        }
+        self.early.insert(unit, (lane, coverage, counts));
+        while let Some(next) =
+            self.early.first_entry().filter(|first| *first.key() == self.added && self.added < self.end)
+        {
+            let next = next.remove();
+            self.add(next);
+            self.added += 1;
+            // With every schedule seen there is nothing left to find, unless a count was asked for.
+            if self.exhausted_lanes == self.searches.len() && self.limits.rounds.is_none() {
+                self.end = self.added;
+            }
+        }
+    }
+
+    fn add(&mut self, (lane, coverage, counts): (usize, Option<Coverage>, Counts)) {
+        let (tally, covered) = &mut self.summary.lanes[lane];
+        tally.rounds += counts.rounds;
+        tally.reached += counts.reached;
+        if let Some(coverage) = coverage.filter(|coverage| coverage > covered) {
+            self.exhausted_lanes += usize::from(coverage == Coverage::Everything);
+            *covered = coverage;
+        }
+        self.summary.counts.add(counts);
+    }
+
+    /// Also adds what ran beyond a unit for which there was no time.
+    pub fn close(mut self) -> Summary {
+        let end = self.end;
+        std::mem::take(&mut self.early)
+            .into_iter()
+            .filter(|(unit, _)| *unit < end)
+            .for_each(|(_, rest)| self.add(rest));
+        self.summary
+    }
+}

@@ -1,0 +1,117 @@
+//! Spreads a cell's schedules over the cores, so that the result does not depend on how many there are.
+
+mod board;
+pub mod plan;
+
+pub use board::{Hit, Summary};
+
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::Subject;
+use super::hash::mix;
+use super::schedule::{Coverage, Random, Scheduler, Systematic};
+use super::simulation::{Control, Ending, Simulation, Terms};
+use crate::engine::{Job, Progress};
+use board::{Board, Claim, Report};
+use plan::UNIT;
+
+const PROGRESS_EVERY: Duration = Duration::from_millis(100);
+
+struct Search<'a> {
+    lanes: &'a [Terms],
+    job: &'a Job<'a>,
+    board: Mutex<Board>,
+    /// Signalled when a unit ends, for workers that have found none to start.
+    unit_ended: Condvar,
+}
+
+/// Searches until the job's limits, or the lowest-numbered finding.
+pub fn search(subject: Subject, simulation: &mut Simulation, lanes: &[Terms], job: &Job<'_>) -> Summary {
+    let search = Search {
+        lanes,
+        job,
+        board: Mutex::new(Board::new(lanes.len(), job.limits)),
+        unit_ended: Condvar::new(),
+    };
+    let units = job.limits.rounds.map_or(u64::MAX, |rounds| rounds.div_ceil(UNIT));
+    std::thread::scope(|scope| {
+        for _ in 1..units.min(job.jobs as u64) {
+            let (guest, search) = (simulation.guest(), &search);
+            // If no more threads can be had, those that there are do all the work.
+            let _ = std::thread::Builder::new()
+                .spawn_scoped(scope, move || search.work(&mut subject.simulate(guest), false));
+        }
+        search.work(simulation, true);
+    });
+    search.board.into_inner().unwrap_or_else(PoisonError::into_inner).close()
+}
+
+impl Search<'_> {
+    fn board(&self) -> MutexGuard<'_, Board> {
+        self.board.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn work(&self, simulation: &mut Simulation, shows_progress: bool) {
+        let mut shown = Instant::now();
+        let mut finished = None;
+        loop {
+            let Some((claim, progress)) = self.exchange(finished.take()) else { return };
+            if shows_progress && shown.elapsed() >= PROGRESS_EVERY {
+                (self.job.progress)(progress);
+                shown = Instant::now();
+            }
+            finished = Some(self.run_unit(simulation, claim, progress.reached > 0));
+        }
+    }
+
+    /// Hands in a unit, and waits for another to be free.
+    fn exchange(&self, finished: Option<Report>) -> Option<(Claim, Progress)> {
+        let mut board = self.board();
+        if let Some(report) = finished {
+            board.accept(report);
+            if board.waiting > 0 {
+                self.unit_ended.notify_all();
+            }
+        }
+        while board.has_work() && !self.job.is_over(board.progress().reached > 0) {
+            if let Some(claim) = board.claim() {
+                return Some((claim, board.progress()));
+            }
+            board.waiting += 1;
+            board =
+                self.unit_ended.wait_timeout(board, PROGRESS_EVERY).unwrap_or_else(PoisonError::into_inner).0;
+            board.waiting -= 1;
+        }
+        None
+    }
+
+    fn run_unit(&self, simulation: &mut Simulation, claim: Claim, has_reached: bool) -> Report {
+        let Claim { unit, lane, schedules, systematic } = claim;
+        let mut report = Report::new(unit, lane, systematic);
+        let must_stop = || self.job.is_over(has_reached);
+        for number in schedules {
+            let mut random = Random::new(mix(self.job.seed, number));
+            let mut systematic =
+                report.systematic.as_deref_mut().filter(|search| search.coverage() != Coverage::Everything);
+            let is_systematic = systematic.is_some();
+            let scheduler: &mut dyn Scheduler = match &mut systematic {
+                Some(search) => *search,
+                None => &mut random,
+            };
+            let ending = simulation.run(self.lanes[lane], &mut Control { scheduler, must_stop: &must_stop });
+            if matches!(ending, Ending::Stopped) {
+                break;
+            }
+            systematic.map(Systematic::advance);
+            let is_final = matches!(ending, Ending::Error(_))
+                || (matches!(ending, Ending::Fault(_)) && !self.job.limits.keep_going);
+            let was_long = simulation.tally.instructions > 10_000;
+            report.add(number, is_systematic, ending, simulation);
+            if is_final || (was_long && must_stop()) {
+                break;
+            }
+        }
+        report
+    }
+}

@@ -1,0 +1,269 @@
+//! Which threads can run, and asking the scheduler.
+
+use super::world::Action;
+use super::{Control, Ending, Flow, Happening, Next, Simulation, end};
+use crate::explore::hash::{absorb, mix};
+use crate::explore::kernel::{ThreadId, WaitKind, members};
+use crate::explore::schedule::{Departure, Moment, Question, Scheduler, Script, Turn};
+
+/// After this many steps a thread lets the others have a turn, in case it is polling for them.
+const TIME_SLICE: u32 = 4096;
+
+/// How often threads may yield or time out, with no other ready and nothing achieved, before they
+/// count as stuck.
+const MAX_IDLENESS: u32 = 200_000;
+
+/// What resuming a spinning thread adds to that. It then spins thousands of times.
+const SPIN_IDLENESS: u32 = 100;
+
+/// How far a call that runs on alone is followed.
+pub const SOLO_STEPS: u32 = 20_000;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Readiness {
+    Ready,
+    Drowsy,
+    Asleep,
+    Blocked,
+}
+
+/// The first thread of a set after `last`, going round.
+fn following(set: u64, last: ThreadId) -> Option<ThreadId> {
+    let later = set & (!1 << last);
+    members(if later != 0 { later } else { set }).next()
+}
+
+impl Simulation {
+    #[inline]
+    pub(super) fn readiness(&self, thread: ThreadId) -> Readiness {
+        use Readiness::*;
+        let strand = &self.strands[thread];
+        let ready_if = |condition| if condition { Ready } else { Blocked };
+        match strand.next {
+            Next::Idle => Blocked,
+            Next::Guest => match self.machine.threads[thread].task.wait {
+                Some(wait) if wait.deadline.is_some() => Drowsy,
+                Some(wait) if wait.may_end_spuriously() => Asleep,
+                Some(_) => Blocked,
+                None if !strand.spin.is_parked() || strand.spin.sees_change(&self.machine.memory) => Ready,
+                None if strand.spin.is_endless() => Blocked,
+                None => Drowsy,
+            },
+            Next::Act(Action::WaitUntil(word, condition)) => {
+                // SAFETY: the role is suspended in this request until the step is taken.
+                ready_if(unsafe { condition.holds(self.words[word.0 as usize]) })
+            }
+            Next::Act(Action::Join(role)) => {
+                ready_if(matches!(self.strands[self.seats[role.0 as usize].thread].next, Next::Idle))
+            }
+            Next::Act(Action::Release(object)) => ready_if(!self.is_being_parted_with(object.0)),
+            Next::Act(Action::WaitAsleep(role)) => {
+                ready_if(self.has_come_to_rest(self.seats[role.0 as usize].thread))
+            }
+            Next::Act(Action::BackOff) => Drowsy,
+            _ => Ready,
+        }
+    }
+
+    fn has_come_to_rest(&self, thread: ThreadId) -> bool {
+        matches!(self.strands[thread].next, Next::Act(Action::WaitAsleep(_)))
+            || self.readiness(thread) != Readiness::Ready
+    }
+
+    /// Whether a thread that has just advanced is at a step that it can take.
+    #[inline]
+    pub(super) fn can_step(&self, thread: ThreadId) -> bool {
+        match self.strands[thread].next {
+            Next::Access(_) => true,
+            Next::Guest => false,
+            _ => self.readiness(thread) == Readiness::Ready,
+        }
+    }
+
+    /// Whether the running thread takes its next step without the scheduler being asked.
+    #[inline]
+    pub(super) fn goes_on_unasked(&mut self, thread: ThreadId) -> Flow<bool> {
+        self.spend_step()?;
+        let strand = &mut self.strands[thread];
+        // Waiting for what has already happened for good commutes with everything.
+        let is_trivial = matches!(strand.next, Next::Act(Action::Join(_) | Action::Release(_)));
+        if is_trivial || self.transaction.is_some() || self.suspect.is_some() {
+            return Ok(true);
+        }
+        let is_unasked = strand.steps < self.horizon && strand.steps % TIME_SLICE != TIME_SLICE - 1;
+        strand.steps += u32::from(is_unasked);
+        Ok(is_unasked)
+    }
+
+    #[inline]
+    pub(super) fn spend_step(&mut self) -> Flow {
+        self.steps_left = self.steps_left.saturating_sub(1);
+        if self.steps_left == 0 { end(Ending::TooLong) } else { Ok(()) }
+    }
+
+    fn moment(&mut self) -> Moment {
+        let steps = &mut self.strands[self.current].steps;
+        *steps += 1;
+        Moment { thread: self.current, step: *steps - 1 }
+    }
+
+    pub(super) fn refresh_horizon(&mut self, control: &mut Control<'_>) {
+        let now = Moment { thread: self.current, step: self.strands[self.current].steps };
+        self.horizon = if self.is_catching_up {
+            Script(&self.departures).horizon(now)
+        } else {
+            control.scheduler.horizon(now)
+        };
+    }
+
+    /// Picks the thread to take the next step, and says whether it has yet to come to that step.
+    pub(super) fn switch(&mut self, can_go_on: bool, control: &mut Control<'_>) -> Flow<bool> {
+        self.forbid_transaction()?;
+        self.spend_step()?;
+        if self.suspect.is_some() {
+            return self.resume_alone().map(|()| false);
+        }
+        let at = self.moment();
+        let mut sets = [0u64; 4];
+        (0..self.strands.len()).for_each(|thread| sets[self.readiness(thread) as usize] |= 1 << thread);
+        let [mut ready, mut drowsy, asleep, _] = sets;
+        let is_preemption = can_go_on && at.step % TIME_SLICE != TIME_SLICE - 1;
+        if can_go_on && !is_preemption {
+            (ready, drowsy) = (ready & !(1 << at.thread), drowsy | 1 << at.thread);
+        }
+        let default = if is_preemption {
+            Some(at.thread)
+        } else {
+            following(ready, at.thread).or(following(drowsy, at.thread))
+        };
+        let Some(default) = default.filter(|_| self.idleness < MAX_IDLENESS) else {
+            return self.judge_stuck(control);
+        };
+
+        let turn = Turn { at, ready, drowsy, asleep, default, is_preemption };
+        let thread = match self.is_catching_up {
+            true => Script(&self.departures).turn(&turn, &|| 0),
+            false => control.scheduler.turn(&turn, &|| self.state(is_preemption)),
+        };
+        let Some(thread) = thread else { return end(Ending::Pruned) };
+        if thread != default && !self.is_catching_up {
+            self.departures.push(Departure { at, choice: thread as u32 });
+            self.tally.preemptions += u32::from(turn.free() >> thread & 1 == 0);
+        }
+        if thread != at.thread {
+            if is_preemption {
+                self.note(at.thread, Happening::Preempted);
+            }
+            // As on a real CPU, a thread that loses its CPU loses its reservation.
+            if self.machine.threads[at.thread].cpu.reservation.take().is_some() {
+                self.witness(at.thread, 0x1057);
+            }
+        }
+        if ready == 0 && !can_go_on {
+            self.idleness += if self.strands[thread].spin.is_parked() { SPIN_IDLENESS } else { 1 };
+        }
+        self.current = thread;
+        self.touched |= 1 << thread;
+        self.refresh_horizon(control);
+        let was_waiting = self.rouse(thread);
+        Ok(!was_waiting && matches!(self.strands[thread].next, Next::Role(_) | Next::Guest))
+    }
+
+    /// Ends whatever a thread is waiting for in guest code, and says whether the kernel had it waiting.
+    pub(super) fn rouse(&mut self, thread: ThreadId) -> bool {
+        self.strands[thread].spin.unpark();
+        let Some(wait) = self.machine.threads[thread].task.wait else { return false };
+        if wait.kind != WaitKind::Sleep {
+            self.note(
+                thread,
+                if wait.deadline.is_some() { Happening::TimedOut } else { Happening::WokeSpuriously },
+            );
+        }
+        self.machine.end_wait(thread);
+        self.witness(thread, 0x2057);
+        true
+    }
+
+    /// Lets the call that made a late read get over a mere pause. Anything else ends the schedule.
+    fn resume_alone(&mut self) -> Flow {
+        self.steps_left = self.steps_left.min(SOLO_STEPS);
+        let wait = self.machine.threads[self.current].task.wait;
+        if !wait.is_some_and(|wait| wait.kind == WaitKind::Sleep && wait.deadline.is_some()) {
+            return end(Ending::Clean);
+        }
+        self.rouse(self.current);
+        Ok(())
+    }
+
+    /// Asks the scheduler for a number below `options` on behalf of the running thread.
+    pub(super) fn ask(&mut self, options: u32, disturbs: bool, control: &mut Control<'_>) -> u32 {
+        let choice = self.split(control).1.ask(options, disturbs);
+        self.witness(self.current, choice.into());
+        self.refresh_horizon(control);
+        choice
+    }
+
+    /// The machine, and what it needs to put questions to the scheduler.
+    pub(super) fn split<'a>(
+        &'a mut self,
+        control: &'a mut Control<'_>,
+    ) -> (&'a mut super::Machine, Asker<'a>) {
+        let asker = Asker {
+            thread: self.current,
+            steps: &mut self.strands[self.current].steps,
+            scheduler: (!self.is_catching_up && self.suspect.is_none()).then_some(&mut *control.scheduler),
+            departures: &mut self.departures,
+            preemptions: &mut self.tally.preemptions,
+        };
+        (&mut self.machine, asker)
+    }
+
+    /// A hash of everything that the rest of the schedule depends on.
+    fn state(&self, is_preemption: bool) -> u64 {
+        let machine = &self.machine;
+        let mut hash = mix(machine.memory.digest, 2 * self.current as u64 + u64::from(is_preemption));
+        hash = absorb(absorb(hash, machine.history), machine.now);
+        hash = self.words.iter().fold(hash, |hash, &word| absorb(hash, word));
+        for (strand, thread) in self.strands.iter().zip(&machine.threads) {
+            let waits_on = thread.task.wait.map_or(0, |wait| wait.futex_address().unwrap_or(1));
+            let phase = match strand.next {
+                Next::Idle => 0,
+                Next::Role(_) => 1,
+                Next::Guest => 2 + u64::from(strand.spin.is_parked()),
+                _ => 4,
+            };
+            hash = absorb(absorb(hash, strand.history), waits_on << 3 | phase);
+        }
+        hash
+    }
+}
+
+/// Puts questions to the scheduler, or to the departures so far if the schedule is being repeated.
+pub struct Asker<'a> {
+    thread: ThreadId,
+    steps: &'a mut u32,
+    scheduler: Option<&'a mut dyn Scheduler>,
+    departures: &'a mut Vec<Departure>,
+    preemptions: &'a mut u32,
+}
+
+impl Asker<'_> {
+    pub fn steps(&self) -> u32 {
+        *self.steps
+    }
+
+    pub fn ask(&mut self, options: u32, disturbs: bool) -> u32 {
+        if options <= 1 {
+            return 0;
+        }
+        let question = Question { at: Moment { thread: self.thread, step: *self.steps }, options, disturbs };
+        *self.steps += 1;
+        let Some(scheduler) = &mut self.scheduler else { return Script(self.departures).answer(question) };
+        let choice = scheduler.answer(question);
+        if choice != 0 {
+            self.departures.push(Departure { at: question.at, choice });
+            *self.preemptions += u32::from(disturbs);
+        }
+        choice
+    }
+}

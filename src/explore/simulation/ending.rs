@@ -1,0 +1,104 @@
+//! How a schedule can end.
+
+use super::objects::Spot;
+use crate::explore::arch::Abort;
+use crate::explore::kernel::{Fatal, SIGABRT, SIGILL, ThreadId};
+use crate::world::{Function, Kind, Unsupported, Violation};
+
+#[derive(Clone, Debug)]
+pub enum Ending {
+    Clean,
+    Fault(Evidence),
+    /// The library does not offer what these parameters ask for.
+    Declined(Unsupported),
+    /// The scheduler has seen all that could follow.
+    Pruned,
+    /// It went on for longer than any round should, yet was not provably stuck.
+    TooLong,
+    /// The cell's time ran out.
+    Stopped,
+    /// The emulator could not go on.
+    Error(String),
+    /// The running transaction cannot commit. `Simulation::run` deals with this itself.
+    Doomed(Abort),
+}
+
+/// A fault, before it is put into words.
+#[derive(Clone, Debug)]
+pub enum Evidence {
+    Damage(Damage),
+    Violation(Violation),
+    Fatal { thread: ThreadId, function: Option<Function>, fatal: Fatal },
+    Stuck { kind: Kind, function: Function, threads: Vec<(ThreadId, Standing)> },
+}
+
+/// An access to memory that was not the library's to touch.
+#[derive(Clone, Copy, Debug)]
+pub struct Damage {
+    pub kind: Kind,
+    /// Whether the call was on the object, and began before it was destroyed.
+    pub is_late: bool,
+    pub function: Option<Function>,
+    pub spot: Spot,
+    pub size: u8,
+    pub before: u64,
+    pub after: Option<u64>,
+    /// The address of the instruction, which is the system call if the kernel made the access.
+    pub pc: u64,
+}
+
+/// What a thread is doing when none can go on.
+#[derive(Clone, Copy, Debug)]
+pub enum Standing {
+    /// On a futex word, which `holds` this.
+    Asleep {
+        function: Function,
+        on: Option<Spot>,
+        holds: u64,
+    },
+    Spinning(Function),
+    /// Backing off after each failure of the function.
+    Retrying(Function),
+    /// Waiting for other roles.
+    Outside,
+}
+
+impl Standing {
+    pub fn function(&self) -> Option<Function> {
+        match *self {
+            Self::Asleep { function, .. } | Self::Spinning(function) | Self::Retrying(function) => {
+                Some(function)
+            }
+            Self::Outside => None,
+        }
+    }
+}
+
+impl Evidence {
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Damage(Damage { kind, .. })
+            | Self::Violation(Violation { kind, .. })
+            | Self::Stuck { kind, .. } => *kind,
+            Self::Fatal { fatal: Fatal::Signal(SIGABRT), .. } => Kind::Abort,
+            Self::Fatal { fatal: Fatal::Signal(SIGILL), .. } => Kind::IllegalInstruction,
+            Self::Fatal { fatal: Fatal::Exit(_), .. } => Kind::ExitStatus,
+            Self::Fatal { .. } => Kind::Crash,
+        }
+    }
+
+    pub fn function(&self) -> Option<Function> {
+        match self {
+            Self::Damage(Damage { function, .. }) | Self::Fatal { function, .. } => *function,
+            Self::Violation(Violation { function, .. }) | Self::Stuck { function, .. } => Some(*function),
+        }
+    }
+
+    /// Whether two schedules have shown the same fault.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let place = |evidence: &Self| {
+            if let Self::Damage(damage) = evidence { Some((damage.spot.offset, damage.size)) } else { None }
+        };
+        (self.kind(), self.function(), place(self)) == (other.kind(), other.function(), place(other))
+    }
+}

@@ -1,0 +1,267 @@
+//! Runs a thread's guest code, and takes its steps.
+
+use super::{Control, Ending, Evidence, Flow, Happening, Next, Simulation, Strand, end};
+use crate::explore::arch::Abort;
+use crate::explore::cpu::{Access, AccessKind, Stop, TRANSACTION_DEPTH, TRAP_OPERAND, Trap};
+use crate::explore::hash::mix_all;
+use crate::explore::kernel::{Deed, Fatal, ThreadId};
+use crate::explore::schedule::Moment;
+
+/// How many instructions run between looks at the clock.
+pub const TANK: i64 = 1 << 18;
+
+/// How many tanks a schedule may use: about a second's worth.
+const MAX_REFILLS: u32 = 800;
+
+/// How many traces are searched for a repeated state, each time the tank runs dry.
+const LOOP_SEARCH: usize = 64;
+
+impl Simulation {
+    pub(super) fn instructions_used(&self) -> u64 {
+        (i64::from(self.refills) * TANK + TANK - self.fuel) as u64
+    }
+
+    /// Runs guest code until it comes to a step, or its call returns.
+    #[inline]
+    pub(super) fn run_guest(&mut self, thread: ThreadId, control: &mut Control<'_>) -> Flow {
+        if self.machine.threads[thread].has_signal() {
+            return self.run_towards_signal(thread, control);
+        }
+        let machine = &mut self.machine;
+        let stop = machine.threads[thread].cpu.run(&mut machine.code, &mut machine.memory, &mut self.fuel);
+        self.stopped(thread, stop, control)
+    }
+
+    #[inline]
+    fn stopped(&mut self, thread: ThreadId, stop: Stop, control: &mut Control<'_>) -> Flow {
+        self.strands[thread].next = match stop {
+            Stop::Access(access) if access.kind == AccessKind::Joined => return self.access(thread, access),
+            Stop::Access(access) => {
+                let pc = self.machine.threads[thread].cpu.pc(&self.machine.code);
+                match self.strands[thread].spin.stutter(pc, access.address, &self.machine.memory) {
+                    Some(index) if access.stored.is_none() => return self.stutter(thread, access, index),
+                    _ => Next::Access(access),
+                }
+            }
+            Stop::Trap(Trap::SystemCall) => Next::SystemCall,
+            Stop::Trap(trap) => return self.trap(thread, trap),
+            Stop::OutOfFuel => return self.refill(thread, control),
+        };
+        Ok(())
+    }
+
+    /// Runs one trace.
+    fn run_briefly(&mut self, thread: ThreadId) -> Stop {
+        let (machine, mut fuel) = (&mut self.machine, 0);
+        let stop = machine.threads[thread].cpu.run(&mut machine.code, &mut machine.memory, &mut fuel);
+        self.fuel += fuel;
+        stop
+    }
+
+    #[cold]
+    fn run_towards_signal(&mut self, thread: ThreadId, control: &mut Control<'_>) -> Flow {
+        self.forbid_transaction()?;
+        if self.machine.threads[thread].cpu.is_between_traces() {
+            self.witness(thread, 0x3057);
+            return self.machine.deliver_signal(thread).or_else(|fatal| self.fatal(thread, fatal));
+        }
+        match self.run_briefly(thread) {
+            Stop::OutOfFuel => Ok(()),
+            stop => self.stopped(thread, stop, control),
+        }
+    }
+
+    /// A hash of a thread's registers and its own memory.
+    fn fingerprint(&self, thread: ThreadId) -> u64 {
+        let cpu = &self.machine.threads[thread].cpu;
+        mix_all(
+            self.machine.memory.private_digest(cpu.owner),
+            cpu.all(self.machine.abi.registers).iter().copied(),
+        )
+    }
+
+    /// Also looks for a loop that touches nothing shared and never ends.
+    #[cold]
+    fn refill(&mut self, thread: ThreadId, control: &mut Control<'_>) -> Flow {
+        (self.fuel, self.refills) = (self.fuel + TANK, self.refills + 1);
+        if (control.must_stop)() {
+            return end(Ending::Stopped);
+        } else if self.refills >= MAX_REFILLS {
+            return end(Ending::TooLong);
+        } else if !self.refills.is_power_of_two() {
+            return Ok(());
+        }
+        let pc = |simulation: &Self| simulation.machine.threads[thread].cpu.pc(&simulation.machine.code);
+        let (start, before) = (pc(self), self.fingerprint(thread));
+        for _ in 0..LOOP_SEARCH {
+            match self.run_briefly(thread) {
+                Stop::OutOfFuel if pc(self) == start && self.fingerprint(thread) == before => {
+                    self.strands[thread].spin.reset();
+                    self.park(thread, true);
+                    break;
+                }
+                Stop::OutOfFuel => {}
+                stop => return self.stopped(thread, stop, control),
+            }
+        }
+        Ok(())
+    }
+
+    fn stutter(&mut self, thread: ThreadId, access: Access, index: usize) -> Flow {
+        let registers = self.machine.threads[thread].cpu.general(self.machine.abi.registers);
+        let registers = registers
+            .iter()
+            .fold(0u64, |hash, &value| hash.rotate_left(7).wrapping_mul(31).wrapping_add(value));
+        let repeats = self.strands[thread].spin.repeats_registers(index, registers);
+        // While other threads can run, a guess is enough to park it. After that it takes proof.
+        let is_alone = self.idleness > 0;
+        if self.strands[thread].spin.is_impatient() || (repeats && !is_alone) {
+            let fingerprint = is_alone.then(|| self.fingerprint(thread));
+            let is_endless =
+                fingerprint.is_some_and(|fingerprint| self.strands[thread].spin.repeats_state(fingerprint));
+            self.access(thread, access)?;
+            self.park(thread, is_endless);
+            return Ok(());
+        }
+        self.access(thread, access)
+    }
+
+    fn park(&mut self, thread: ThreadId, is_endless: bool) {
+        self.strands[thread].spin.park(is_endless);
+        self.note(thread, Happening::Spun);
+    }
+
+    #[inline]
+    pub(super) fn access(&mut self, thread: ThreadId, access: Access) -> Flow {
+        let machine = &mut self.machine;
+        let cpu = &mut machine.threads[thread].cpu;
+        let pc = cpu.pc(&machine.code);
+        let before = match cpu.perform(&machine.code, &mut machine.memory, access) {
+            Ok(before) => before,
+            Err(fault) => return self.fatal(thread, fault.into()),
+        };
+        let strand = &mut self.strands[thread];
+        strand.next = Next::Guest;
+        let Some(before) = before else {
+            self.witness(thread, 0x4057);
+            return Ok(());
+        };
+        let seen = match access.stored {
+            None => {
+                strand.spin.read(pc, access.address, access.size, before);
+                before
+            }
+            Some(value) if value == before => 0,
+            Some(_) => {
+                strand.spin.reset();
+                1
+            }
+        };
+        self.witness(thread, seen);
+        self.inspect(thread, access, before, pc)
+    }
+
+    pub(super) fn system_call(&mut self, thread: ThreadId, control: &mut Control<'_>) -> Flow {
+        self.forbid_transaction()?;
+        let (machine, mut asker) = self.split(control);
+        let steps_before = asker.steps();
+        let outcome = machine.system_call(thread, &mut |options| asker.ask(options, false));
+        if asker.steps() != steps_before {
+            self.refresh_horizon(control);
+        }
+        outcome.or_else(|fatal| self.fatal(thread, fatal))?;
+        self.strands[thread].next = Next::Guest;
+        self.strands[thread].spin.reset();
+        self.strands.resize(self.machine.threads.len(), Strand::new(None, Next::Guest));
+
+        let cpu = &self.machine.threads[thread].cpu;
+        let (result, pc) = (
+            cpu.get(self.machine.abi.result),
+            cpu.pc(&self.machine.code) - self.machine.abi.isa.syscall_length,
+        );
+        self.witness(thread, result ^ self.machine.now.rotate_left(32));
+        for index in 0..self.machine.deeds.len() {
+            match self.machine.deeds[index] {
+                Deed::Touched { address, before, after } => {
+                    let access =
+                        Access { address, size: 4, kind: AccessKind::Atomic, stored: after.map(u64::from) };
+                    self.inspect(thread, access, before.into(), pc)?;
+                }
+                Deed::Notified { address, woken } if self.trace.is_some() => {
+                    self.note(thread, Happening::Notified(self.spot(address), woken))
+                }
+                Deed::Notified { .. } => {}
+                Deed::Woke(woken) => {
+                    self.touched |= 1 << woken;
+                    self.witness(woken, self.machine.threads[woken].cpu.get(self.machine.abi.result));
+                }
+            }
+        }
+        if let (Some(_), Some(wait)) = (&self.trace, self.machine.threads[thread].task.wait) {
+            wait.futex_address().inspect(|&address| self.note(thread, Happening::Slept(self.spot(address))));
+        }
+        Ok(())
+    }
+
+    fn trap(&mut self, thread: ThreadId, trap: Trap) -> Flow {
+        let cpu = &mut self.machine.threads[thread].cpu;
+        let depth = cpu.get(TRANSACTION_DEPTH);
+        match trap {
+            Trap::BeginTransaction if depth == 0 => self.strands[thread].next = Next::BeginTransaction,
+            Trap::BeginTransaction => cpu.set(TRANSACTION_DEPTH, depth + 1),
+            Trap::EndTransaction => {
+                cpu.set(TRANSACTION_DEPTH, depth - 1);
+                if depth == 1 {
+                    self.transaction = None;
+                    self.note(thread, Happening::CommittedTransaction);
+                }
+            }
+            Trap::AbortTransaction => {
+                return end(Ending::Doomed(Abort::Explicit(cpu.get(TRAP_OPERAND) as u8)));
+            }
+            _ => match self.machine.host_or_fatal(thread, trap) {
+                Ok(true) => return self.returned(thread),
+                Ok(false) => {}
+                Err(fatal) => return self.fatal(thread, fatal),
+            },
+        }
+        Ok(())
+    }
+
+    /// A transaction's fate is chosen here: it aborts at once, or runs to its commit with no switch.
+    pub(super) fn begin_transaction(&mut self, thread: ThreadId, control: &mut Control<'_>) -> Flow {
+        self.tally.began_transaction = true;
+        self.strands[thread].next = Next::Guest;
+        let began = Moment { thread, step: self.strands[thread].steps };
+        let mut fate =
+            [None, Some(Abort::Persistent), Some(Abort::Conflict)][self.ask(3, true, control) as usize];
+        if let Some(index) = self.dooms.iter().position(|doom| doom.began == began) {
+            (fate, self.strands[thread].steps) = (Some(self.dooms[index].cause), self.dooms[index].steps);
+            self.is_catching_up &= index + 1 < self.dooms.len();
+            self.witness(thread, 0x5057 + u64::from(self.dooms[index].cause.code()));
+            self.refresh_horizon(control);
+        }
+        match fate {
+            Some(cause) => self.machine.abort_transaction(thread, cause),
+            None => {
+                self.machine.threads[thread].cpu.set(TRANSACTION_DEPTH, 1);
+                self.transaction = Some(began);
+            }
+        }
+        self.note(thread, fate.map_or(Happening::BeganTransaction, Happening::AbortedTransaction));
+        Ok(())
+    }
+
+    #[cold]
+    pub(super) fn fatal<T>(&self, thread: ThreadId, fatal: Fatal) -> Flow<T> {
+        if let Fatal::Unsupported(_) = fatal {
+            return end(Ending::Error(self.machine.describe_fatal(thread, &fatal)));
+        }
+        self.forbid_transaction()?;
+        end(Ending::Fault(Evidence::Fatal {
+            thread,
+            function: self.strands[thread].call.map(|call| call.function),
+            fatal,
+        }))
+    }
+}

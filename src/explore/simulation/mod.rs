@@ -1,0 +1,324 @@
+//! Runs one schedule of one round: the roles as coroutines, and their library calls as guest code.
+//!
+//! A thread runs on until it is about to do something that another could see: a shared access, a
+//! system call, or an operation on a word. Only there can the scheduler switch, which loses no
+//! behaviour of a sequentially consistent machine.
+
+mod coroutine;
+mod decide;
+mod ending;
+mod guest;
+mod objects;
+mod roles;
+mod spin;
+mod stuck;
+mod trace;
+mod world;
+
+pub use ending::{Damage, Ending, Evidence, Standing};
+pub use objects::Spot;
+pub use trace::{Event, Happening};
+pub use world::{Explored, MAX_PARAMETERS, Terms};
+
+use super::arch::Abort;
+use super::boot::{Guest, Seat};
+use super::cpu::Access;
+use super::kernel::{Machine, ThreadId};
+use super::schedule::{Departure, Moment, Scheduler};
+use crate::workloads::Round;
+use crate::world::Function;
+use objects::Objects;
+use spin::SpinDetector;
+use world::{Action, Actor};
+
+/// What a thread does when it next runs.
+#[derive(Clone, Copy)]
+enum Next {
+    /// Nothing: it is a role that has not been spawned or has ended, or the guest's main thread.
+    Idle,
+    /// Its role goes on, with this reply.
+    Role(u64),
+    /// Its guest code goes on, once the kernel lets it.
+    Guest,
+    Access(Access),
+    SystemCall,
+    BeginTransaction,
+    /// Its parting call returns this.
+    Return(u64),
+    Act(Action),
+}
+
+/// A library call in progress.
+#[derive(Clone, Copy)]
+struct Call {
+    function: Function,
+    parts: bool,
+    /// The first two objects among its arguments, or zeros.
+    objects: [u64; 2],
+    /// Whether each of those was retired after the call began.
+    is_stale: [bool; 2],
+}
+
+/// What the simulation knows of a guest thread.
+#[derive(Clone, Copy)]
+struct Strand {
+    role: Option<usize>,
+    next: Next,
+    call: Option<Call>,
+    /// The function that it called last.
+    last_called: Option<Function>,
+    /// A hash of all that it has seen, which determines its registers, its stack and its role's state.
+    history: u64,
+    /// How many decisions have been named after it.
+    steps: u32,
+    spin: SpinDetector,
+}
+
+impl Strand {
+    fn new(role: Option<usize>, next: Next) -> Self {
+        Self {
+            role,
+            next,
+            call: None,
+            last_called: None,
+            history: 0,
+            steps: 0,
+            spin: SpinDetector::default(),
+        }
+    }
+}
+
+/// A transaction that turned out not to be able to commit.
+#[derive(Clone, Copy)]
+struct Doom {
+    began: Moment,
+    cause: Abort,
+    /// The thread's count of decisions when that came out.
+    steps: u32,
+}
+
+/// What the last schedule did.
+#[derive(Clone, Debug, Default)]
+pub struct Tally {
+    pub reached: bool,
+    pub began_transaction: bool,
+    /// How often it departed from the default in a way that the bound counts.
+    pub preemptions: u32,
+    pub instructions: u64,
+    /// Each observation that it made.
+    pub observations: Vec<usize>,
+}
+
+/// A workload on a booted guest.
+pub struct Simulation {
+    pub machine: Machine,
+    functions: Vec<u64>,
+    seats: Vec<Seat>,
+    actors: Vec<Actor>,
+    round: fn(&Explored) -> Round,
+    terms: Terms,
+    /// Each thread as the snapshot has it.
+    first_strands: Vec<Strand>,
+
+    strands: Vec<Strand>,
+    /// The threads whose registers may have changed.
+    touched: u64,
+    words: Vec<u64>,
+    objects: Objects,
+    /// The thread that is running, and the first of its steps at which the scheduler wants a say.
+    current: ThreadId,
+    horizon: u32,
+    /// Where the transaction that is running began. No switch comes inside one.
+    transaction: Option<Moment>,
+    dooms: Vec<Doom>,
+    /// While this is set, the schedule is being repeated up to the last doomed transaction.
+    is_catching_up: bool,
+    /// A late read, whose call is running on alone in case it also writes.
+    suspect: Option<Evidence>,
+    /// How long nothing has been ready to run and nothing has been achieved.
+    idleness: u32,
+    /// The steps and instructions that the schedule may still take.
+    steps_left: u32,
+    fuel: i64,
+    refills: u32,
+
+    pub departures: Vec<Departure>,
+    pub tally: Tally,
+    /// What happened, if this is `Some` when a schedule starts.
+    pub trace: Option<Vec<Event>>,
+}
+
+/// What a schedule answers to.
+pub struct Control<'a> {
+    pub scheduler: &'a mut dyn Scheduler,
+    /// Asked now and then during a long schedule.
+    pub must_stop: &'a dyn Fn() -> bool,
+}
+
+/// A schedule goes on for as long as this is `Ok`.
+type Flow<T = ()> = Result<T, Box<Ending>>;
+
+fn end<T>(ending: Ending) -> Flow<T> {
+    Err(Box::new(ending))
+}
+
+/// Far more than any round in a world that searches should need.
+const MAX_STEPS: u32 = 2_000_000;
+
+impl Simulation {
+    pub fn new(
+        Guest { machine, functions, seats }: Guest,
+        round: fn(&Explored) -> Round,
+        words: u32,
+    ) -> Self {
+        let first_strands = (0..machine.threads.len()).map(|thread| {
+            let role = seats.iter().position(|seat| seat.thread == thread);
+            Strand::new(role, if machine.is_parked(thread) { Next::Idle } else { Next::Guest })
+        });
+        Self {
+            first_strands: first_strands.collect(),
+            actors: seats.iter().map(|_| Actor::new()).collect(),
+            terms: Terms { parameters: [0; MAX_PARAMETERS], roles: 0, mutex_size: 0 },
+            words: vec![0; words as usize],
+            machine,
+            functions,
+            seats,
+            round,
+            strands: Vec::new(),
+            touched: 0,
+            objects: Objects::default(),
+            current: 0,
+            horizon: 0,
+            transaction: None,
+            dooms: Vec::new(),
+            is_catching_up: false,
+            suspect: None,
+            idleness: 0,
+            steps_left: 0,
+            fuel: 0,
+            refills: 0,
+            departures: Vec::new(),
+            tally: Tally::default(),
+            trace: None,
+        }
+    }
+
+    /// A copy of the guest, with the code that has been translated so far.
+    pub fn guest(&mut self) -> Guest {
+        self.machine.restore(std::mem::take(&mut self.touched));
+        Guest { machine: self.machine.clone(), functions: self.functions.clone(), seats: self.seats.clone() }
+    }
+
+    /// The role that a thread plays, unless the library started it.
+    pub fn role_of(&self, thread: ThreadId) -> Option<usize> {
+        self.strands[thread].role
+    }
+
+    pub fn address_of(&self, function: Function) -> u64 {
+        self.functions[function as usize]
+    }
+
+    /// The round's words, as the last schedule left them.
+    pub fn words(&self) -> &[u64] {
+        &self.words
+    }
+
+    /// Runs one schedule from the snapshot. The guest stays as it ended until the next.
+    pub fn run(&mut self, terms: Terms, control: &mut Control<'_>) -> Ending {
+        self.terms = terms;
+        self.departures.clear();
+        self.dooms.clear();
+        self.tally.instructions = 0;
+        self.tally.preemptions = 0;
+        loop {
+            self.reset();
+            let Err(ending) = self.play(control);
+            self.tally.instructions += self.instructions_used();
+            match (*ending, self.transaction, self.suspect.take()) {
+                (ending @ Ending::Fault(Evidence::Damage(Damage { after: Some(_), .. })), ..) => {
+                    return ending;
+                }
+                (.., Some(late_read)) => return Ending::Fault(late_read),
+                // A coroutine cannot be rolled back, so the whole schedule is.
+                (Ending::Doomed(cause), Some(began), _) => {
+                    self.dooms.push(Doom { began, cause, steps: self.strands[began.thread].steps });
+                }
+                (ending, ..) => return ending,
+            }
+        }
+    }
+
+    fn reset(&mut self) {
+        self.machine.restore(std::mem::take(&mut self.touched));
+        self.strands.clone_from(&self.first_strands);
+        self.words.fill(0);
+        self.objects.clear();
+        self.trace.iter_mut().for_each(Vec::clear);
+        self.tally.observations.clear();
+        (self.tally.reached, self.tally.began_transaction) = (false, false);
+        (self.transaction, self.is_catching_up) = (None, !self.dooms.is_empty());
+        (self.idleness, self.steps_left, self.fuel, self.refills) = (0, MAX_STEPS, guest::TANK, 0);
+        self.current = self.seats[0].thread;
+        self.touched = 1 << self.current;
+        self.strands[self.current].next = Next::Role(0);
+        self.actors[0].lead(self.terms, self.round);
+    }
+
+    fn play(&mut self, control: &mut Control<'_>) -> Flow<std::convert::Infallible> {
+        self.refresh_horizon(control);
+        // A thread that is picked before it has come to a step takes that step without another decision.
+        let mut is_granted = false;
+        loop {
+            let thread = self.current;
+            self.advance(thread, control)?;
+            let can_step = self.can_step(thread);
+            if !(can_step && (std::mem::take(&mut is_granted) || self.goes_on_unasked(thread)?)) {
+                is_granted = self.switch(can_step, control)?;
+            }
+            self.step(self.current, control)?;
+        }
+    }
+
+    /// Runs a thread up to its next step, or until it cannot go on.
+    #[inline]
+    fn advance(&mut self, thread: ThreadId, control: &mut Control<'_>) -> Flow {
+        loop {
+            match self.strands[thread].next {
+                Next::Role(reply) => self.run_role(thread, reply, control)?,
+                Next::Guest
+                    if self.machine.threads[thread].task.wait.is_none()
+                        && !self.strands[thread].spin.is_parked() =>
+                {
+                    self.run_guest(thread, control)?;
+                }
+                _ => return Ok(()),
+            }
+        }
+    }
+
+    /// Takes the step that a thread has come to, if it has come to one.
+    #[inline]
+    fn step(&mut self, thread: ThreadId, control: &mut Control<'_>) -> Flow {
+        match self.strands[thread].next {
+            Next::Access(access) => self.access(thread, access),
+            Next::SystemCall => self.system_call(thread, control),
+            Next::BeginTransaction => self.begin_transaction(thread, control),
+            Next::Return(result) => self.finish_call(thread, result),
+            Next::Act(action) => self.act(thread, action),
+            Next::Idle | Next::Role(_) | Next::Guest => Ok(()),
+        }
+    }
+
+    /// Adds to what a thread has seen.
+    #[inline]
+    fn witness(&mut self, thread: ThreadId, value: u64) {
+        let history = &mut self.strands[thread].history;
+        *history = super::hash::absorb(*history, value);
+    }
+
+    /// Ends the running transaction, if there is one, as anything that enters the kernel would.
+    #[inline]
+    fn forbid_transaction(&self) -> Flow {
+        if self.transaction.is_some() { end(Ending::Doomed(Abort::Persistent)) } else { Ok(()) }
+    }
+}

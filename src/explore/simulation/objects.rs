@@ -1,0 +1,186 @@
+//! Watches the objects that the roles hand to the library.
+//!
+//! A read or write is *late* if a call on the object makes it, and another role retired the object
+//! after that call began. For as long as the workload owns the memory, it is also a fault for anything
+//! at all to write to a retired object, next to any object, or to a block that holds none.
+
+use super::{Damage, Ending, Evidence, Flow, Happening, Simulation, end};
+use crate::explore::cpu::Access;
+use crate::explore::kernel::ThreadId;
+use crate::explore::memory::{Fault, PAGE};
+use crate::world::{Function, Kind, Primitive, Violation};
+
+/// How many bytes on each side of an object are watched with it.
+pub const MARGIN: u64 = 32;
+
+/// The room for each object in a role's page.
+const SLOT: u64 = 128;
+
+/// What a retired object is filled with. It is positive in every lane, so that `if (count > 0) count--`
+/// goes on to write.
+const SENTINEL: u64 = 0x1111_1111_1111_1111;
+
+#[derive(Clone, Copy)]
+struct Watched {
+    address: u64,
+    size: u64,
+    /// With the margins and any padding, from `MARGIN` before the address.
+    extent: u64,
+    primitive: Primitive,
+    is_retired: bool,
+}
+
+impl Watched {
+    #[inline]
+    fn is_near(&self, address: u64, size: u64) -> bool {
+        address.wrapping_add(size - 1).wrapping_sub(self.address - MARGIN) < self.extent + size - 1
+    }
+
+    fn spot(&self, address: u64) -> Spot {
+        Spot {
+            object: self.address,
+            primitive: self.primitive,
+            offset: address.wrapping_sub(self.address) as i64,
+        }
+    }
+}
+
+/// The objects whose memory the workload owns.
+#[derive(Default)]
+pub struct Objects(Vec<Watched>);
+
+impl Objects {
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+
+    #[inline]
+    fn near(&self, address: u64, size: u64) -> Option<&Watched> {
+        self.0.iter().find(|object| object.is_near(address, size))
+    }
+}
+
+/// A place in or next to an object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Spot {
+    pub object: u64,
+    pub primitive: Primitive,
+    pub offset: i64,
+}
+
+impl Simulation {
+    pub(super) fn spot(&self, address: u64) -> Option<Spot> {
+        self.objects.near(address, 1).map(|object| object.spot(address))
+    }
+
+    /// Starts watching an object in a block and its padding, or else in the role's page.
+    pub(super) fn track(
+        &mut self,
+        role: usize,
+        primitive: Primitive,
+        block: Option<(u64, u32)>,
+    ) -> Flow<u64> {
+        let size = u64::from(primitive.size(self.terms.mutex_size));
+        let page = self.seats[role].objects;
+        let nested =
+            self.objects.0.iter().filter(|object| object.address.wrapping_sub(page) < PAGE).count() as u64;
+        if block.is_none() && (nested + 1) * SLOT > PAGE {
+            return end(Ending::Error("the workload nests too many objects".into()));
+        }
+        let (start, padding) = block.unwrap_or((page + nested * SLOT, 0));
+        let extent = 2 * MARGIN + size + u64::from(padding);
+        if block.is_some() && self.objects.near(start, extent).is_some() {
+            let complaint = "returned a block that overlaps one in use";
+            let violation = Violation {
+                kind: Kind::HeapCorruption,
+                function: Function::Malloc,
+                complaint,
+                expected: 0,
+                observed: 1,
+            };
+            return end(Ending::Fault(Evidence::Violation(violation)));
+        }
+        let address = start.wrapping_add(MARGIN);
+        self.objects.0.push(Watched { address, size, extent, primitive, is_retired: false });
+        Ok(address)
+    }
+
+    pub(super) fn retire(&mut self, thread: ThreadId, address: u64) -> Result<(), Fault> {
+        let Some(object) = self.objects.0.iter_mut().find(|object| object.address == address) else {
+            return Ok(());
+        };
+        object.is_retired = true;
+        let Watched { size, primitive, .. } = *object;
+        for offset in (0..size).step_by(8) {
+            self.machine.memory.store(address + offset, (size - offset).min(8) as u8, SENTINEL)?;
+        }
+        for other in 0..self.strands.len() {
+            if let Some(call) = &mut self.strands[other].call
+                && let Some(index) = call.objects.iter().position(|&object| object == address)
+            {
+                call.is_stale[index] = true;
+                self.tally.reached |= call.parts && index == 0;
+                self.witness(other, address);
+            }
+        }
+        self.note(thread, Happening::Retired(primitive));
+        Ok(())
+    }
+
+    pub(super) fn is_being_parted_with(&self, address: u64) -> bool {
+        self.strands
+            .iter()
+            .any(|strand| strand.call.is_some_and(|call| call.parts && call.objects[0] == address))
+    }
+
+    pub(super) fn release(&mut self, address: u64) {
+        self.objects.0.retain(|object| object.address != address);
+    }
+
+    /// Judges an access that has just been made.
+    #[inline]
+    pub(super) fn inspect(&mut self, thread: ThreadId, access: Access, before: u64, pc: u64) -> Flow {
+        let Some(object) = self.objects.near(access.address, access.size.into()) else { return Ok(()) };
+        let is_inside = access.address.wrapping_sub(object.address)
+            <= object.size.wrapping_sub(access.size.into())
+            && u64::from(access.size) <= object.size;
+        if is_inside && !object.is_retired && object.primitive != Primitive::Plain && self.trace.is_none() {
+            return Ok(());
+        }
+        self.inspect_closely(thread, *object, is_inside, access, before, pc)
+    }
+
+    #[cold]
+    fn inspect_closely(
+        &mut self,
+        thread: ThreadId,
+        object: Watched,
+        is_inside: bool,
+        access: Access,
+        before: u64,
+        pc: u64,
+    ) -> Flow {
+        let (spot, size, after) = (object.spot(access.address), access.size, access.stored);
+        self.note(thread, Happening::Accessed { spot, size, before, after });
+        let call = self.strands[thread].call;
+        let is_late = call.is_some_and(|call| {
+            (0..2).any(|index| call.is_stale[index] && call.objects[index] == object.address)
+        });
+        let overlaps = spot.offset > -i64::from(size) && spot.offset < object.size as i64;
+        let kind = match after {
+            None if is_late && overlaps && self.suspect.is_none() => Kind::ReadAfterDestroy,
+            None => return Ok(()),
+            Some(_) if is_late || (object.is_retired && overlaps) => Kind::WriteAfterDestroy,
+            Some(_) if !is_inside || object.primitive == Primitive::Plain => Kind::HeapCorruption,
+            Some(_) => return Ok(()),
+        };
+        let function = call.map(|call| call.function);
+        let evidence = Evidence::Damage(Damage { kind, is_late, function, spot, size, before, after, pc });
+        if after.is_some() {
+            return end(Ending::Fault(evidence));
+        }
+        self.suspect = Some(evidence);
+        self.steps_left = self.steps_left.min(super::decide::SOLO_STEPS);
+        Ok(())
+    }
+}

@@ -1,0 +1,206 @@
+//! Answers the roles' requests.
+
+use super::world::{Action, MAX_ARGUMENTS, Request};
+use super::{Call, Control, Ending, Evidence, Flow, Happening, Next, Simulation, end};
+use crate::explore::kernel::{self, Host, ThreadId};
+use crate::explore::memory::Fault;
+use crate::world::{Arg, Deadline, Errno, Function};
+
+const MILLISECOND: u64 = 1_000_000;
+const DAY: u64 = 86_400_000 * MILLISECOND;
+
+/// The room at the top of a role's stack for a `timespec`.
+const DEADLINE_SIZE: u64 = 16;
+
+impl Simulation {
+    /// Resumes a thread's role, and deals with its next request as far as no other thread can tell.
+    #[inline]
+    pub(super) fn run_role(&mut self, thread: ThreadId, reply: u64, control: &mut Control<'_>) -> Flow {
+        let role = self.strands[thread].role.expect("only a role's thread is resumed");
+        self.witness(thread, reply);
+        let reply = match self.actors[role].resume(reply) {
+            Request::Act(action) => {
+                self.strands[thread].next = Next::Act(action);
+                return Ok(());
+            }
+            Request::Call { function, arguments, parts } => {
+                // SAFETY: the role has just suspended itself with this request.
+                return self.begin_call(thread, role, function, unsafe { arguments.get() }, parts, control);
+            }
+            Request::Choose(choices) => self.ask(choices, false, control).into(),
+            Request::Spawn(spawned, body) => {
+                self.forbid_transaction()?;
+                let (seat, history) = (self.seats[spawned.0 as usize], self.strands[thread].history);
+                self.actors[spawned.0 as usize].follow(self.terms, body);
+                self.strands[seat.thread].next = Next::Role(0);
+                self.witness(seat.thread, history);
+                0
+            }
+            Request::Track { primitive, block } => self.track(role, primitive, block)?,
+            Request::AbortTransaction => self.forbid_transaction().map(|()| 0)?,
+            Request::Reached => {
+                self.tally.reached = true;
+                0
+            }
+            Request::Observe(index) => {
+                self.tally.observations.push(index);
+                0
+            }
+            Request::Report(violation) => return end(Ending::Fault(Evidence::Violation(*violation))),
+            Request::Finish(round) => {
+                self.forbid_transaction()?;
+                if role == 0 {
+                    return end(round.map_or_else(Ending::Declined, |()| Ending::Clean));
+                }
+                (self.strands[thread].next, self.idleness) = (Next::Idle, 0);
+                return Ok(());
+            }
+        };
+        self.strands[thread].next = Next::Role(reply);
+        Ok(())
+    }
+
+    pub(super) fn act(&mut self, thread: ThreadId, action: Action) -> Flow {
+        let memory = &mut self.machine.memory;
+        let reply = match action {
+            Action::Load(word) | Action::WaitUntil(word, _) => Ok(self.words[word.0 as usize]),
+            Action::Store(word, value) => {
+                (self.words[word.0 as usize], self.idleness) = (value, 0);
+                Ok(0)
+            }
+            Action::Add(word, amount) => {
+                let before = self.words[word.0 as usize];
+                (self.words[word.0 as usize], self.idleness) = (before.wrapping_add_signed(amount), 0);
+                Ok(before)
+            }
+            Action::Peek(address) => memory.load(address, 2),
+            Action::Poke(address, value) => memory.store(address, 2, value.into()).map(|_| 0),
+            Action::Retire(object) => self.retire(thread, object.0).map(|()| 0),
+            Action::Release(object) => {
+                self.release(object.0);
+                Ok(0)
+            }
+            Action::WaitAsleep(role) => {
+                let wait = self.machine.threads[self.seats[role.0 as usize].thread].task.wait;
+                Ok(wait.and_then(|wait| wait.futex_address()).is_some().into())
+            }
+            Action::Join(_) | Action::BackOff => Ok(0),
+        };
+        self.strands[thread].next = Next::Role(reply.or_else(|fault| self.fatal(thread, fault.into()))?);
+        Ok(())
+    }
+
+    #[inline]
+    fn begin_call(
+        &mut self,
+        thread: ThreadId,
+        role: usize,
+        function: Function,
+        args: &[Arg],
+        parts: bool,
+        control: &mut Control<'_>,
+    ) -> Flow {
+        let address = self.address_of(function);
+        if address == 0 {
+            self.strands[thread].next = Next::Role(Errno::NO_SUCH_FUNCTION.0 as u64);
+            return Ok(());
+        }
+        let stack = self.seats[role].stack - DEADLINE_SIZE;
+        let mut call = Call { function, parts, objects: [0; 2], is_stale: [false; 2] };
+        let mut arguments = [0; MAX_ARGUMENTS];
+        for (argument, arg) in arguments.iter_mut().zip(args) {
+            *argument = match *arg {
+                Arg::Int(value) => value as u64,
+                Arg::Object(object) => {
+                    call.objects
+                        .iter_mut()
+                        .filter(|slot| **slot == 0)
+                        .take(1)
+                        .for_each(|slot| *slot = object.0);
+                    object.0
+                }
+                Arg::Deadline(deadline) => {
+                    self.put_deadline(thread, stack, deadline, control)
+                        .or_else(|fault| self.fatal(thread, fault.into()))?;
+                    stack
+                }
+            };
+        }
+        let strand = &mut self.strands[thread];
+        (strand.call, strand.last_called, strand.next) = (Some(call), Some(function), Next::Guest);
+        strand.spin.reset();
+        self.note(thread, Happening::Called(function));
+        let machine = &mut self.machine;
+        let call = kernel::Call {
+            function: address,
+            arguments: &arguments[..args.len()],
+            stack,
+            return_to: Host::Return,
+        };
+        let prepared = machine.abi.call(&mut machine.threads[thread].cpu, &mut machine.memory, call);
+        prepared.or_else(|fault| self.fatal(thread, fault.into()))
+    }
+
+    fn put_deadline(
+        &mut self,
+        thread: ThreadId,
+        address: u64,
+        deadline: Deadline,
+        control: &mut Control<'_>,
+    ) -> Result<(), Fault> {
+        let delay = match deadline {
+            Deadline::Distant => DAY,
+            // It may also have passed by the time the call looks at the clock.
+            Deadline::Imminent => [MILLISECOND, 0][self.ask(2, true, control) as usize],
+        };
+        self.witness(thread, self.machine.now);
+        let [seconds, nanoseconds] = self.machine.real_time_in(delay);
+        self.machine.memory.store(address, 8, seconds)?;
+        self.machine.memory.store(address + 8, 8, nanoseconds).map(drop)
+    }
+
+    /// The thread's guest code has handed control back.
+    #[inline]
+    pub(super) fn returned(&mut self, thread: ThreadId) -> Flow {
+        let strand = &mut self.strands[thread];
+        let (Some(call), Some(role)) = (strand.call, strand.role) else {
+            strand.next = Next::Idle;
+            return Ok(());
+        };
+        let mut result = self.machine.threads[thread].cpu.get(self.machine.abi.result);
+        if call.function.sets_errno() && result as i32 == -1 {
+            result = self.machine.memory.peek(self.seats[role].errno, 4);
+        }
+        // Until it has returned, another role can destroy the object and so reach the race.
+        if call.parts {
+            strand.next = Next::Return(result);
+            return Ok(());
+        }
+        self.finish_call(thread, result)
+    }
+
+    #[inline]
+    pub(super) fn finish_call(&mut self, thread: ThreadId, result: u64) -> Flow {
+        if self.suspect.is_some() {
+            return end(Ending::Clean);
+        }
+        let strand = &mut self.strands[thread];
+        let function = strand.call.take().map(|call| call.function);
+        // Whatever else is in the register must not make states differ.
+        let result = match function {
+            Some(Function::Malloc) => result,
+            Some(Function::Free) => 0,
+            _ => u64::from(result as u32),
+        };
+        strand.next = Next::Role(result);
+        if result == 0 {
+            self.idleness = 0;
+        }
+        self.machine.memory.reclaim(self.machine.threads[thread].cpu.owner);
+        self.note(
+            thread,
+            Happening::Returned(if function == Some(Function::Malloc) { 0 } else { result as i32 }),
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,264 @@
+//! The world as a role sees it: every operation suspends the role with a request.
+
+use super::coroutine::{Coroutine, Suspender};
+use super::objects::MARGIN;
+use crate::workloads::Round;
+use crate::world::{
+    Arg, Errno, Function, Kind, Object, ObjectSpec, Primitive, Role, Storage, Violation, Word, World,
+};
+
+pub const MAX_ARGUMENTS: usize = 6;
+pub const MAX_PARAMETERS: usize = 8;
+
+/// What a role runs.
+pub type Body = Box<dyn Fn(&Explored)>;
+
+/// The arguments of a call, which stay on the stack of the role while it is suspended.
+#[derive(Clone, Copy)]
+pub struct Arguments(*const [Arg]);
+
+impl Arguments {
+    /// # Safety
+    /// The role must still be suspended in the request that these came with.
+    pub unsafe fn get(&self) -> &[Arg] {
+        // SAFETY: the role's frame, which borrows them, is then still there.
+        unsafe { &*self.0 }
+    }
+}
+
+/// A test of a word's value, which stays on the stack of the role while it is suspended.
+#[derive(Clone, Copy)]
+pub struct Condition(*const dyn Fn(u64) -> bool);
+
+impl Condition {
+    /// # Safety
+    /// The role must still be suspended in the request that this came with.
+    pub unsafe fn holds(self, value: u64) -> bool {
+        // SAFETY: the role's frame, which owns the closure, is then still there.
+        unsafe { (*self.0)(value) }
+    }
+}
+
+/// An operation that other threads can see or must wait for, so that a switch can come before it.
+#[derive(Clone, Copy)]
+pub enum Action {
+    Load(Word),
+    Store(Word, u64),
+    Add(Word, i64),
+    WaitUntil(Word, Condition),
+    Peek(u64),
+    Poke(u64, u16),
+    Retire(Object),
+    /// Waits for parting calls on the object, and stops watching it.
+    Release(Object),
+    Join(Role),
+    WaitAsleep(Role),
+    BackOff,
+}
+
+pub enum Request {
+    Act(Action),
+    Call {
+        function: Function,
+        arguments: Arguments,
+        parts: bool,
+    },
+    Choose(u32),
+    Spawn(Role, Body),
+    /// Starts watching an object, in a block from `malloc` or else in the role's own page.
+    Track {
+        primitive: Primitive,
+        block: Option<(u64, u32)>,
+    },
+    AbortTransaction,
+    Reached,
+    Observe(usize),
+    Report(Box<Violation>),
+    Finish(Round),
+}
+
+/// What is the same for every role of a round.
+#[derive(Clone, Copy, Debug)]
+pub struct Terms {
+    pub parameters: [u64; MAX_PARAMETERS],
+    pub roles: u32,
+    pub mutex_size: u32,
+}
+
+pub struct Explored {
+    suspender: Suspender<Request>,
+    terms: Terms,
+}
+
+/// One role's coroutine.
+pub struct Actor {
+    // The coroutine borrows the body, so it has to be dropped first.
+    coroutine: Coroutine<Request>,
+    body: Option<Body>,
+}
+
+impl Actor {
+    pub fn new() -> Self {
+        Self { coroutine: Coroutine::new(), body: None }
+    }
+
+    pub fn lead(&mut self, terms: Terms, round: fn(&Explored) -> Round) {
+        // SAFETY: the `World` contract forbids roles to hold values with `Drop`.
+        unsafe {
+            self.coroutine.start(move |suspender| Request::Finish(round(&Explored { suspender, terms })))
+        };
+    }
+
+    pub fn follow(&mut self, terms: Terms, body: Body) {
+        let borrowed: *const dyn Fn(&Explored) = &raw const **self.body.insert(body);
+        // SAFETY: the `World` contract forbids roles to hold values with `Drop`. The body stays in
+        // its box until this coroutine is started again, and after that the old run never resumes.
+        unsafe {
+            self.coroutine.start(move |suspender| {
+                (*borrowed)(&Explored { suspender, terms });
+                Request::Finish(Ok(()))
+            });
+        }
+    }
+
+    #[inline]
+    pub fn resume(&mut self, reply: u64) -> Request {
+        self.coroutine.resume(reply)
+    }
+}
+
+impl Explored {
+    fn ask(&self, request: Request) -> u64 {
+        self.suspender.suspend(request)
+    }
+
+    fn act(&self, action: Action) -> u64 {
+        self.ask(Request::Act(action))
+    }
+
+    fn invoke(&self, function: Function, args: &[Arg], parts: bool) -> u64 {
+        self.ask(Request::Call { function, arguments: Arguments(args), parts })
+    }
+}
+
+impl World for Explored {
+    const SEARCHES: bool = true;
+
+    fn parameter(&self, index: usize) -> u64 {
+        self.terms.parameters[index]
+    }
+
+    fn roles(&self) -> u32 {
+        self.terms.roles
+    }
+
+    fn choose(&self, choices: u32) -> u32 {
+        self.ask(Request::Choose(choices)) as u32
+    }
+
+    fn spawn(&self, role: Role, body: impl FnOnce(&Self) + Copy + Send + 'static) {
+        self.ask(Request::Spawn(role, Box::new(move |world| body(world))));
+    }
+
+    fn join(&self, role: Role) {
+        self.act(Action::Join(role));
+    }
+
+    fn wait_asleep(&self, role: Role) -> bool {
+        self.act(Action::WaitAsleep(role)) != 0
+    }
+
+    fn back_off(&self) {
+        self.act(Action::BackOff);
+    }
+
+    fn load(&self, word: Word) -> u64 {
+        self.act(Action::Load(word))
+    }
+
+    fn store(&self, word: Word, value: u64) {
+        self.act(Action::Store(word, value));
+    }
+
+    fn add(&self, word: Word, amount: i64) -> u64 {
+        self.act(Action::Add(word, amount))
+    }
+
+    fn wait_until(&self, word: Word, ready: impl Fn(u64) -> bool + Copy + 'static) -> u64 {
+        self.act(Action::WaitUntil(word, Condition(&raw const ready)))
+    }
+
+    fn call(&self, function: Function, args: &[Arg]) -> Errno {
+        Errno(self.invoke(function, args, false) as i32)
+    }
+
+    fn parting_call(&self, function: Function, args: &[Arg]) -> Errno {
+        Errno(self.invoke(function, args, true) as i32)
+    }
+
+    /// Every access is checked here, so the storages that exist to trap one need no mapping of their own.
+    fn with_object<R>(&self, spec: ObjectSpec, body: impl FnOnce(Object) -> R) -> R {
+        let on_heap = spec.storage == Storage::Heap;
+        let object = match on_heap {
+            true => self.allocate(spec.primitive, 0),
+            false => Object(self.ask(Request::Track { primitive: spec.primitive, block: None })),
+        };
+        let result = body(object);
+        if on_heap {
+            self.discard(object);
+        } else {
+            self.act(Action::Release(object));
+        }
+        result
+    }
+
+    fn allocate(&self, primitive: Primitive, padding: u32) -> Object {
+        let size = 2 * MARGIN + u64::from(primitive.size(self.terms.mutex_size)) + u64::from(padding);
+        let block = self.invoke(Function::Malloc, &[Arg::Int(size as i64)], false);
+        if block == 0 {
+            let complaint = "refused a small block";
+            self.report(Violation {
+                kind: Kind::WrongResult,
+                function: Function::Malloc,
+                complaint,
+                expected: 1,
+                observed: 0,
+            });
+        }
+        Object(self.ask(Request::Track { primitive, block: Some((block, padding)) }))
+    }
+
+    fn discard(&self, object: Object) {
+        self.act(Action::Release(object));
+        self.invoke(Function::Free, &[Arg::Int((object.0 - MARGIN) as i64)], false);
+    }
+
+    fn retire(&self, object: Object) {
+        self.act(Action::Retire(object));
+    }
+
+    fn peek(&self, object: Object, offset: u32) -> u16 {
+        self.act(Action::Peek(object.0 + u64::from(offset))) as u16
+    }
+
+    fn poke(&self, object: Object, offset: u32, value: u16) {
+        self.act(Action::Poke(object.0 + u64::from(offset), value));
+    }
+
+    fn abort_transaction(&self) {
+        self.ask(Request::AbortTransaction);
+    }
+
+    fn reached(&self) {
+        self.ask(Request::Reached);
+    }
+
+    fn observe(&self, index: usize) {
+        self.ask(Request::Observe(index));
+    }
+
+    fn report(&self, violation: Violation) -> ! {
+        self.ask(Request::Report(Box::new(violation)));
+        unreachable!("a role that has reported is never resumed")
+    }
+}

@@ -1,0 +1,121 @@
+//! What a search comes to, for the record.
+
+use super::schedule::Coverage;
+use super::search::Summary;
+use super::simulation::{Simulation, Terms};
+use crate::plan::{Cell, value_name};
+use crate::record::{Elision, Outcome, Tally, Verdict};
+use crate::report::text::grouped;
+use crate::world::{Function, Unsupported};
+
+/// Notes which file serves each tested function.
+pub fn add_provenance(outcome: &mut Outcome, cell: &Cell, simulation: &Simulation) {
+    let source = |function: &Function| {
+        simulation.machine.file_at(simulation.address_of(*function)).map(|file| file.source.to_string())
+    };
+    for function in cell.workload().tests {
+        outcome.served_by.extend(source(function).map(|source| (function.name().into(), source)));
+    }
+    let used: Vec<String> = Function::ALL.iter().filter_map(source).collect();
+    for preload in cell.preload.iter().map(|preload| preload.name()).filter(|name| !used.contains(name)) {
+        outcome.notes.push(format!(
+            "The preload {preload} was loaded, but replaces no function that lockrattle calls."
+        ));
+    }
+}
+
+/// Copies the counts, and notes each parameter value that got no schedule.
+pub fn add_counts(
+    outcome: &mut Outcome,
+    cell: &Cell,
+    lanes: &[Terms],
+    declined: &[(Terms, Unsupported)],
+    summary: &Summary,
+) {
+    let counts = &summary.counts;
+    (outcome.rounds, outcome.reached, outcome.hits) = (counts.rounds, counts.reached, counts.hits);
+    outcome.elision_active |= counts.began_transaction;
+    let observations = counts
+        .observations
+        .iter()
+        .map(|(&index, &count)| (cell.workload().observations[index].into(), count));
+    outcome.observations = observations.collect();
+    let mut missed = Vec::new();
+    for (index, rotation) in
+        cell.rotations().iter().enumerate().filter(|(_, rotation)| rotation.values.len() > 1)
+    {
+        let name = rotation.parameter.name;
+        for &value in &rotation.values {
+            let text = value_name(rotation.parameter, value);
+            let mut tallies = lanes
+                .iter()
+                .zip(&summary.lanes)
+                .filter(|(terms, _)| terms.parameters[index] == value)
+                .peekable();
+            if tallies.peek().is_none() {
+                let refusal = declined.iter().find(|(terms, _)| terms.parameters[index] == value);
+                outcome
+                    .notes
+                    .extend(refusal.map(|(_, by)| {
+                        format!("Not tested: {name}={text}, which {} declines.", by.function)
+                    }));
+                continue;
+            }
+            let sum = |sum: Tally, (_, (tally, _)): (_, &(Tally, _))| Tally {
+                rounds: sum.rounds + tally.rounds,
+                reached: sum.reached + tally.reached,
+            };
+            let total = tallies.fold(Tally::default(), sum);
+            if total.rounds == 0 {
+                missed.push(format!("{name}={text}"));
+            }
+            outcome.rotation.entry(name.into()).or_default().insert(text, total);
+        }
+    }
+    if !missed.is_empty() && counts.rounds > 0 && counts.hits == 0 && counts.error.is_none() {
+        outcome.notes.push(format!("Not tested, since the run was too short: {}.", missed.join(", ")));
+    }
+}
+
+/// Gives the verdict, once any findings are in the outcome.
+pub fn conclude(outcome: &mut Outcome, cell: &Cell, summary: &Summary) {
+    let (counts, race) = (&summary.counts, cell.workload().race);
+    let rounds = grouped(counts.rounds);
+    if !outcome.findings.is_empty() {
+        outcome.verdict = Verdict::Fail;
+        outcome.notes.extend(counts.error.iter().map(|error| format!("The search ended early: {error}.")));
+    } else if let Some(error) = &counts.error {
+        outcome.conclude(Verdict::Error, error);
+    } else if counts.too_long > 0 {
+        let reason = format!(
+            "{} of {rounds} schedules did not end, yet were not provably stuck",
+            grouped(counts.too_long)
+        );
+        outcome.conclude(Verdict::Inconclusive, reason);
+    } else if counts.rounds == 0 {
+        outcome.conclude(Verdict::Inconclusive, "the time ran out before one schedule had ended");
+    } else if cell.elision == Elision::On && !outcome.elision_active {
+        outcome.conclude(Verdict::Skip, "elision stayed inactive: no lock began a transaction");
+    } else if counts.reached == 0 {
+        outcome.conclude(
+            Verdict::Inconclusive,
+            format!("the race was not reached: in none of {rounds} schedules {race}"),
+        );
+    } else {
+        let searched = match summary.lanes.iter().map(|(_, coverage)| *coverage).min().unwrap_or_default() {
+            Coverage::Everything => "Every schedule".into(),
+            Coverage::Bounded(0) => "Every schedule without preemption, and random ones with more".into(),
+            Coverage::Bounded(1) => {
+                "Every schedule with up to 1 preemption, and random ones with more".into()
+            }
+            Coverage::Bounded(bound) => {
+                format!("Every schedule with up to {bound} preemptions, and random ones with more")
+            }
+            Coverage::Nothing => "Random schedules, with no preemption bound completed".into(),
+        };
+        let reached = grouped(counts.reached);
+        outcome.coverage = Some(format!(
+            "{searched}; memory sequentially consistent. In {reached} of {rounds} schedules {race}."
+        ));
+    }
+}
