@@ -48,11 +48,18 @@ impl ReportCommand {
         print(&describe_review(&review))?;
         let files: [(_, Writer); 3] =
             [(self.html, write_html), (self.junit, write_junit), (self.markdown, write_markdown)];
-        for (path, writer) in files {
-            if let Some(path) = path {
-                save(&path, &review, writer).with_context(|| format!("cannot write {}", path.display()))?;
-            }
-        }
+        std::thread::scope(|scope| {
+            let review = &review;
+            let start = |(path, writer): (Option<PathBuf>, _)| {
+                let saved = move |path: PathBuf| {
+                    save(&path, review, writer).with_context(|| format!("cannot write {}", path.display()))
+                };
+                path.map(|path| scope.spawn(move || saved(path)))
+            };
+            let mut writers = files.map(start).into_iter().flatten();
+            writers
+                .try_for_each(|writer| writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        })?;
         Ok(review.summary().exit)
     }
 }

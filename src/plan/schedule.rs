@@ -20,6 +20,9 @@ const DEFAULT_CORE: Duration = Duration::from_secs(24);
 /// Lets an engine say why it skips a cell, even when the budget has gone.
 const TIME_TO_SKIP: Duration = Duration::from_millis(100);
 
+/// Longer delays are a cell's overtime or an accident, and say nothing about the next cell.
+const MOST_DELAY: Duration = Duration::from_millis(100);
+
 /// Cells with the same claim on the budget.
 #[derive(Debug)]
 struct Class {
@@ -38,11 +41,22 @@ pub struct Schedule<'a> {
     uses_defaults: bool,
     /// Those that fill up first come first.
     classes: Vec<Class>,
+    /// When the cell under way is due to end.
+    due: Option<Duration>,
+    /// By how much cells ended late, in all, and how many have ended.
+    delays: (Duration, u32),
 }
 
 impl<'a> Schedule<'a> {
     pub fn new(tasks: &[Task], budget: Option<Duration>, host: &'a Host) -> Self {
-        let mut schedule = Self { host, budget, uses_defaults: budget.is_none(), classes: Vec::new() };
+        let mut schedule = Self {
+            host,
+            budget,
+            uses_defaults: budget.is_none(),
+            classes: Vec::new(),
+            due: None,
+            delays: (Duration::ZERO, 0),
+        };
         if budget.is_none() && tasks.iter().all(|task| schedule.takes_default(task)) {
             schedule.budget = Some(default_budget(tasks));
         }
@@ -81,11 +95,14 @@ impl<'a> Schedule<'a> {
         };
         if let Some(left) = self.budget.map(|budget| budget.saturating_sub(spent)) {
             let most = most.unwrap_or(Duration::MAX);
-            let share = self.per_weight(left).saturating_mul(task.weight).min(most).min(left);
+            let usable = left - self.reserve(spent).min(left / 2);
+            let share = self.per_weight(usable).saturating_mul(task.weight).min(most).min(left);
             limits.duration = Some(share);
             limits.overtime = ((left - share) / 4).min(most - share);
             if tasks.iter().all(|task| will_be_skipped(&task.cell, self.host)) {
                 limits.duration = Some(TIME_TO_SKIP);
+            } else {
+                self.due = Some(spent + share);
             }
         }
         tasks.iter().for_each(|task| self.forget(task));
@@ -93,6 +110,18 @@ impl<'a> Schedule<'a> {
             Engine::Program => bounds.for_programs(limits.duration, 1),
             _ => limits,
         }
+    }
+
+    /// The time that the later cells will take to wind down, to judge by the earlier ones. On a busy host,
+    /// the last cells would otherwise find the budget gone.
+    fn reserve(&mut self, now: Duration) -> Duration {
+        let (total, count) = &mut self.delays;
+        if let Some(due) = self.due.take() {
+            *total += now.saturating_sub(due).min(MOST_DELAY);
+            *count += 1;
+        }
+        let waiting: u32 = self.classes.iter().map(|class| class.waiting).sum();
+        *total / (*count).max(1) * waiting.saturating_sub(1)
     }
 
     /// The time for a cell of weight 1, such that the waiting cells together use up `left`.
@@ -203,9 +232,11 @@ mod tests {
         ) {
             let tasks: Vec<Task> = terms.iter().map(|&(most, weight)| task(most, weight)).collect();
             let usable = terms.iter().map(|(most, _)| most.unwrap_or(budget)).sum::<u64>().min(budget);
-            for used in [share, |limits| share(limits) + limits.overtime] {
+            let with_overtime: fn(Limits) -> Duration = |limits| share(limits) + limits.overtime;
+            for (used, reserved) in [(share as fn(_) -> _, 0.0), (with_overtime, terms.len() as f64)] {
                 let times = times(&tasks, budget, used);
-                prop_assert!((times.iter().sum::<f64>() - usable as f64).abs() < 1e-3);
+                let unused = usable as f64 - times.iter().sum::<f64>();
+                prop_assert!(unused > -1e-3 && unused <= MOST_DELAY.as_secs_f64() * reserved + 1e-3);
                 for (time, (most, _)) in times.iter().zip(&terms) {
                     prop_assert!(*time > 0.0 && *time <= most.unwrap_or(budget) as f64);
                 }
@@ -221,6 +252,14 @@ mod tests {
     #[test]
     fn unused_time_goes_to_later_cells() {
         assert_eq!(times(&[task(None, 1), task(None, 1)], 8, |limits| share(limits) / 2), [2.0, 3.0]);
+    }
+
+    #[test]
+    fn the_last_cells_get_their_share_although_each_ends_late() {
+        const LATE: Duration = Duration::from_millis(50);
+        let times = times(&vec![task(None, 1); 100], 10, |limits| share(limits) + LATE);
+        assert!(times.iter().all(|time| time - LATE.as_secs_f64() > 0.04), "{times:?}");
+        assert!((times.iter().sum::<f64>() - 10.05).abs() < 1e-3);
     }
 
     #[test]

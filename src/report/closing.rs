@@ -50,7 +50,7 @@ pub(super) fn last_lines(review: &Review, summary: &Summary, items: &[Item]) -> 
     lines.extend(not_tested(review, summary));
     for alike in items.chunk_by(|a, b| a.standing == b.standing).rev() {
         for item in alike.iter().take(MOST_ITEMS) {
-            lines.push(format!("{}: {}", item.label, item.title));
+            lines.push(format!("{}: {}", item.label, item.whole_title()));
             lines.extend(item.lines.iter().map(|line| format!("  {line}")));
             let wanted = item.standing <= Standing::Inconclusive;
             lines.extend(

@@ -30,12 +30,12 @@ impl Square<'_> {
         self.cases[0].0.standing
     }
 
-    /// How many cells have that standing, as `2/6` unless all do. Nothing for a single cell.
+    /// How many cells have that standing, as `2/6` unless all but skips do. Nothing for a single cell.
     pub fn share(&self) -> String {
         let worst = self.cases.iter().take_while(|(case, _)| case.standing == self.standing()).count();
-        match self.cases.len() {
-            1 => String::new(),
-            all if all == worst => all.to_string(),
+        match self.cases.iter().filter(|(case, _)| case.standing != Standing::Skip).count() {
+            _ if self.cases.len() == 1 => String::new(),
+            all if all <= worst => worst.to_string(),
             all => format!("{worst}/{all}"),
         }
     }

@@ -26,7 +26,7 @@ pub fn write_markdown(review: &Review, out: &mut dyn Write) -> Result<()> {
         exit::FINDING => Standing::New,
         _ => Standing::Inconclusive,
     };
-    writeln!(out, "## {} lockrattle: {}\n", symbol(mark), news::headline(review, &summary))?;
+    writeln!(out, "## {} lockrattle: {}\n", symbol(mark), inline(&news::headline(review, &summary)))?;
     writeln!(out, "Cells: {}.\n", news::counts(&summary))?;
     let mut written = 0;
     for alike in news::items(review).chunk_by(|a, b| a.standing == b.standing) {
@@ -61,7 +61,8 @@ fn symbol(standing: Standing) -> &'static str {
 }
 
 fn item(item: &Item) -> String {
-    let mut text = format!("{} **{}:** {}\n\n", symbol(item.standing), item.label, inline(&item.title));
+    let mut text =
+        format!("{} **{}:** {}\n\n", symbol(item.standing), item.label, inline(&item.whole_title()));
     item.lines.iter().for_each(|line| text += &format!("- {}\n", inline(line)));
     text += if item.lines.is_empty() { "" } else { "\n" };
     text.extend(item.command.filter(|_| item.standing <= Standing::Inconclusive).map(block));
@@ -112,13 +113,18 @@ fn inline(text: &str) -> String {
             '_' => !within_a_word,
             '-' | '+' | '=' => index == 0,
             '.' | ')' => (index == number && after == Some(&' ')) || characters[..index].ends_with(&['w'; 3]),
-            ':' => after.is_some_and(|after| !after.is_whitespace()),
+            ':' => starts_a_link_or_emoji(&characters[index + 1..]),
             _ => false,
         };
         escaped.extend(is_markup.then_some('\\'));
         escaped.push(if character == '\n' { ' ' } else { character });
     }
     without_markup(&escaped)
+}
+
+fn starts_a_link_or_emoji(after_colon: &[char]) -> bool {
+    let name = after_colon.iter().take_while(|c| c.is_alphanumeric() || "_+-".contains(**c)).count();
+    after_colon.first() == Some(&'/') || (name > 0 && after_colon.get(name) == Some(&':'))
 }
 
 /// Nothing inside can end this block, as a row of backticks would end a fence.

@@ -13,6 +13,8 @@ pub(super) struct Item<'r> {
     pub standing: Standing,
     pub label: &'static str,
     pub title: String,
+    /// For a finding, where it is.
+    pub place: Option<String>,
     /// Sentences, each of one line.
     pub lines: Vec<String>,
     /// A command that runs it again.
@@ -24,7 +26,20 @@ pub(super) struct Item<'r> {
 
 impl<'r> Item<'r> {
     fn new(standing: Standing, label: &'static str, title: String) -> Self {
-        Self { standing, label, title, lines: Vec::new(), command: None, case: None, finding: None }
+        Self {
+            standing,
+            label,
+            title,
+            place: None,
+            lines: Vec::new(),
+            command: None,
+            case: None,
+            finding: None,
+        }
+    }
+
+    pub fn whole_title(&self) -> String {
+        self.place.as_ref().map_or_else(|| self.title.clone(), |place| format!("{} · {place}", self.title))
     }
 }
 
@@ -51,8 +66,8 @@ pub(super) fn headline(review: &Review, summary: &Summary) -> String {
         (0, true) => "Nothing new".into(),
         (0, false) if summary.fail > 0 => "No unexpected fault was found".into(),
         (0, false) => "No fault was found".into(),
-        (new, true) => counted(new as u64, "new failure"),
-        (new, false) => counted(new as u64, "failure"),
+        (new, true) => format!("{} ({})", counted(new as u64, "new failure"), causes(review)),
+        (new, false) => format!("{} ({})", counted(new as u64, "failure"), causes(review)),
     }];
     let gone = review.cases.iter().filter(|case| !case.gone().is_empty()).count();
     parts.extend(tallies(&[
@@ -74,6 +89,16 @@ pub(super) fn headline(review: &Review, summary: &Summary) -> String {
         true => format!("{}.", parts.join(", ")),
         false => format!("{}. Incomplete: {}.", parts.join(", "), gaps.join(", ")),
     }
+}
+
+/// Such as "deadlock in mutex-contend, crash in program and 2 more".
+fn causes(review: &Review) -> String {
+    let causes = review.with(Standing::New).filter_map(|case| {
+        let kind = case.worst_finding().map_or("failure", |finding| finding.kind.name());
+        Some((kind, &case.entry.record?.workload))
+    });
+    let distinct = group(causes.map(|cause| (cause, cause)));
+    listed(distinct.iter().map(|same| one_line(&format!("{} in {}", same[0].0, same[0].1))), 2)
 }
 
 /// Such as "12 passed, 1 failed".
@@ -142,9 +167,12 @@ fn findings<'r>(review: &'r Review) -> Vec<Item<'r>> {
             1 => name(record),
             cells => format!("{} · {} · {cells} cells", subject(record), library(record)),
         };
-        let title = format!("{} · {place}", one_line(&Signature::of(finding).to_string()));
-        let mut item =
-            Item { case: Some(case), ..Item::new(standing, label(standing, review.compared), title) };
+        let title = one_line(&Signature::of(finding).to_string());
+        let mut item = Item {
+            case: Some(case),
+            place: Some(place),
+            ..Item::new(standing, label(standing, review.compared), title)
+        };
         if standing == Standing::Fixed {
             item.lines.extend(case.was.map(|was| describe_fix(&case.entry, &was)));
             return item;
@@ -153,6 +181,11 @@ fn findings<'r>(review: &'r Review) -> Vec<Item<'r>> {
         item.lines.extend(describe_expectation(case, finding));
         let is_worst = case.worst_finding().is_some_and(|worst| std::ptr::eq(worst, finding));
         item.lines.extend(case.since.as_deref().filter(|_| is_worst).map(describe_since));
+        if standing == Standing::New && review.compared && review.earlier_runs > 0 && case.since.is_none() {
+            item.lines.push(
+                "The baseline does not have this cell; a library's or file's name is part of it.".into(),
+            );
+        }
         Item { command: record.rerun.as_deref(), finding: Some(finding), ..item }
     };
     group(sightings).into_iter().map(item).collect()
@@ -172,7 +205,7 @@ pub(super) fn describe_since(since: &Since) -> String {
     let series = match since.runs {
         1 => format!("First seen {start}"),
         runs if since.before.is_some() => format!("Failing since {start}, {runs} runs in a row"),
-        runs => format!("Failing in all {runs} runs on record, since {start}"),
+        runs => format!("Failing since at least {start}, {runs} runs in a row"),
     };
     let Some(before) = &since.before else { return format!("{series}.") };
     let past = if before.verdict() == Some(Verdict::Pass) { "passed" } else { "failed in another way" };

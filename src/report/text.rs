@@ -17,13 +17,18 @@ pub fn one_line(text: &str) -> String {
 
 fn escaped(text: &str, is_special: impl Fn(char) -> bool) -> String {
     let mut shown = String::with_capacity(text.len());
-    let mut copied = 0;
-    for (index, special) in text.match_indices(is_special) {
-        shown += &text[copied..index];
-        shown.extend(special.escape_default());
-        copied = index + special.len();
+    let mut rest = text;
+    // Nearly all of a large report is plain ASCII, which needs no decoding.
+    while let Some(plain) = rest.bytes().position(|byte| !matches!(byte, b' '..=b'~')) {
+        shown += &rest[..plain];
+        let mut characters = rest[plain..].chars();
+        match characters.next() {
+            Some(special) if is_special(special) => shown.extend(special.escape_default()),
+            other => shown.extend(other),
+        }
+        rest = characters.as_str();
     }
-    shown + &text[copied..]
+    shown + rest
 }
 
 /// As `printable`, for the content of an XML or HTML element.

@@ -61,7 +61,9 @@ impl<'a> Batch<'a> {
 
     /// Without `--night`, a shard that comes twice starts the next batch; with it, that is a retry.
     fn admits(&self, run: &RunResults, shard: &Shard) -> bool {
+        let is_a_copy = self.runs.iter().any(|own| own.opening.started == run.opening.started);
         run.opening.night.is_some()
+            || is_a_copy
             || (run.opening.started - self.first().opening.started < NIGHT_SECONDS
                 && !self.has_shard(shard.number))
     }

@@ -59,7 +59,7 @@ pub fn read_file(
 
 /// A killed writer leaves the start of a record. After a power cut, zeros may stand for the rest.
 fn is_torn(line: &str, error: &serde_json::Error) -> bool {
-    line.ends_with('\0') || (line.starts_with('{') && (error.is_eof() || !line.ends_with('}')))
+    line.bytes().all(|byte| byte == 0) || (line.starts_with('{') && (error.is_eof() || !line.ends_with('}')))
 }
 
 fn add(runs: &mut Vec<RunResults>, header: &Header, line: &str, prepare: fn(&mut CellRecord)) -> Result<()> {

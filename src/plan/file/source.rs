@@ -42,7 +42,12 @@ impl<'a> Source<'a> {
             let offset = error.span().map_or(0, |span| span.start);
             let line = self.text.lines().nth(line_at(self.text.as_bytes(), offset) - 1).unwrap_or_default();
             let shown: String = line.trim().chars().take(100).collect();
-            let advice = with_quotes(&shown).map(|line| format!("; text needs quotes, as in {line}"));
+            let advice = match shown.contains(['\u{a0}', '“', '”', '‘', '’']) {
+                true => {
+                    Some("; it has a no-break space or curly quotes, as text from a web page does".into())
+                }
+                false => with_quotes(&shown).map(|line| format!("; text needs quotes, as in {line}")),
+            };
             self.error(offset, format!("{}: {shown}{}", error.message(), advice.unwrap_or_default()))
         })
     }

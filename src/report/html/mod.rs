@@ -102,6 +102,7 @@ fn item(item: &Item) -> Markup {
                     None => (item.title),
                 }
             }
+            @if let Some(place) = &item.place { p.quiet { (place) } }
             @for line in &item.lines { p { (line) } }
             @if let Some(command) = item.command.filter(|_| item.standing <= Standing::Inconclusive) {
                 code.command { (command) }
@@ -119,7 +120,7 @@ fn legend(review: &Review) -> Markup {
                 @let (class, symbol) = look(standing);
                 span { span class={ "tag " (class) } { (symbol) } " " (news::label(standing, review.compared)) }
             }
-            span.quiet { "A square shows its worst cells, and how many. Click it for the details." }
+            span.quiet { "A square counts its worst cells, of those not skipped. Click it for the details." }
         }
     }
 }

@@ -28,9 +28,7 @@ pub(super) fn write(
         }
     })?;
     square.cases.iter().try_for_each(|(case, record)| put(cell(case, record, compared)))?;
-    put(
-        html! { (plot::of_square(square).filter(|_| square.cases.len() > 1).unwrap_or_default()) (PreEscaped("</section>")) },
-    )
+    put(html! { (plot::of_square(square).unwrap_or_default()) (PreEscaped("</section>")) })
 }
 
 fn cell(case: &Case, record: &CellRecord, compared: bool) -> Markup {

@@ -44,10 +44,12 @@ pub(super) fn section(grid: &Grid) -> Markup {
     }
 }
 
-/// Nothing, unless one of the square's cells failed.
+/// Nothing, unless one of the square's cells failed and there is something to compare it with.
 pub(super) fn of_square(square: &Square) -> Option<Markup> {
     let records = square.cases.iter().map(|(_, record)| *record);
     let failed = records.clone().find(|record| record.outcome.verdict == Verdict::Fail)?;
+    let place = |record: &CellRecord| (record.threads, record.placement);
+    records.clone().find(|other| other.outcome.verdict != Verdict::Skip && place(other) != place(failed))?;
     figure(&format!("{} · {}: hits per round", workload(failed), library(failed)), records, Measure::Rounds)
 }
 
