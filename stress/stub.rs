@@ -15,6 +15,10 @@ exports! {
     pthread_attr_init pthread_attr_setstack pthread_create sigaction strlen syscall
 }
 
+// The compiler's atomics ask it what the CPU can do. Every glibc for aarch64 has it.
+#[cfg(target_arch = "aarch64")]
+exports! { getauxval }
+
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo) -> ! {
     loop {
