@@ -18,8 +18,10 @@ pub enum State {
     /// On a CPU or waiting for one.
     Runnable,
     Futex(Futex),
-    /// Asleep in another system call, or in the kernel for its own reasons.
+    /// Asleep in another system call.
     Sleeping,
+    /// Kept waiting by the kernel, such as for a page to come back from swap.
+    Delayed,
     /// Asleep, and the kernel will not say where.
     Hidden,
     /// By a signal or a debugger.
@@ -57,7 +59,7 @@ impl Task {
             "T" | "t" => State::Stopped,
             "S" => read("syscall").map_or(State::Hidden, |call| sleep_in(pid, &call)),
             "Z" | "X" => return None,
-            _ => State::Sleeping,
+            _ => State::Delayed,
         };
         let status = read("status")?;
         let counts =

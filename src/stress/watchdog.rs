@@ -49,7 +49,7 @@ pub enum Standing {
     Spinning,
     /// Sleeping with a timeout or computing, inside a call.
     Busy,
-    /// Runnable but hardly running.
+    /// Kept from running by the host.
     Starved,
 }
 
@@ -250,6 +250,7 @@ fn standing(first: Sample, previous: Sample, now: Sample, waited: Duration) -> S
     match now.task.state {
         State::Futex(Futex { for_good: true, .. }) if has_not_run => Standing::Asleep,
         State::Hidden if has_not_run => Standing::Hidden,
+        State::Delayed => Standing::Starved,
         _ if is_polling && attempts >= POLL_LIMIT && waited >= SPIN_LIMIT => Standing::Spinning,
         _ if is_acquiring && cpu_time >= SPIN_LIMIT => Standing::Spinning,
         _ if is_polling => Standing::Busy,

@@ -22,6 +22,8 @@ use crate::{board, damage, library, signals, storage};
 const PATIENCE: u64 = 4 * MILLISECOND;
 /// Enough for any lock; a call that takes more is doing something else, such as binding a symbol.
 const MOST_STEPS: u32 = 600;
+/// On average, no more roles of a team than this are stepped.
+const STEPPED_ROLES: u32 = 4;
 
 /// When the rival goes for the object. Libraries take different paths when there is a waiter.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -57,6 +59,10 @@ impl Plan {
         let mut aim = thread.team.aim();
         if aim == Aim::Off || matches!(spec.primitive, Primitive::Attributes | Primitive::Plain) {
             return Self::NONE;
+        }
+        // Stepping every object of a large team would make one round take seconds.
+        if aim == Aim::Step && thread.random(thread.team.roles) >= STEPPED_ROLES {
+            aim = Aim::Stall;
         }
         if aim == Aim::Step && !arch::CAN_STEP {
             aim = Aim::Straddle;
