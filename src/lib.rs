@@ -13,6 +13,7 @@ pub mod workloads;
 pub mod world;
 
 pub mod bisect;
+mod catalogue;
 pub mod cli;
 pub mod clock;
 pub mod elf;

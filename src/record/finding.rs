@@ -55,6 +55,9 @@ pub struct Finding {
     /// The address that a program could not access, in hexadecimal.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub address: Option<String>,
+    /// The upstream bug that it looks like, as that is cited.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub known_bug: Option<String>,
     /// What the evidence suggests, one sentence each.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hints: Vec<String>,
@@ -141,6 +144,7 @@ impl Finding {
             signature: None,
             count: None,
             address: None,
+            known_bug: None,
             hints: Vec::new(),
             stacks: Vec::new(),
             output: None,

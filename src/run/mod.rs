@@ -184,7 +184,7 @@ fn record_of(cell: &Cell, seed: u64, mut outcome: Outcome, time: Duration, host:
     if interrupted && outcome.verdict == Verdict::Pass {
         outcome.conclude(Verdict::Inconclusive, "interrupted before its end, with no finding so far");
     }
-    CellRecord {
+    let mut record = CellRecord {
         cell: cell.key(),
         workload: cell.workload().name.into(),
         program: cell.program().map(Program::words).unwrap_or_default(),
@@ -205,5 +205,9 @@ fn record_of(cell: &Cell, seed: u64, mut outcome: Outcome, time: Duration, host:
         rerun: None,
         interrupted: interrupted && outcome.verdict != Verdict::Fail,
         outcome,
+    };
+    if cell.engine != Engine::Program {
+        crate::catalogue::annotate(&mut record);
     }
+    record
 }

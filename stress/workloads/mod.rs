@@ -31,12 +31,16 @@ mod barrier_destroy;
 mod cond_completion;
 mod cond_destroy;
 mod cond_lost_wakeup;
+mod cond_stolen_signal;
 mod mutex_contend;
 mod mutex_destroy;
 mod rwlock_contend;
 mod rwlock_destroy;
+mod rwlock_expired_writer;
+mod rwlock_overtaken_writer;
 mod sem_contend;
 mod sem_destroy;
+mod sem_stale_post;
 mod spin_contend;
 mod spin_destroy;
 
@@ -55,6 +59,10 @@ workloads! {
     sem_contend,
     cond_completion,
     cond_lost_wakeup,
+    cond_stolen_signal,
+    rwlock_overtaken_writer,
+    rwlock_expired_writer,
+    sem_stale_post,
 }
 
 /// The position in `ALL` of the workload with this name.

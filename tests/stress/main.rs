@@ -11,6 +11,7 @@ mod options;
 mod oracles;
 mod real;
 mod records;
+mod regressions;
 mod topology;
 mod watchdog;
 

@@ -1,0 +1,56 @@
+//! glibc bug 14958: a reader overtakes the writer that an unlock has woken, and the readers that were
+//! queued stay asleep although only readers hold the lock.
+//!
+//! This is a matter of quality. POSIX lets a reader queue behind a waiting writer, but the default
+//! rwlocks of glibc and musl prefer readers.
+
+use super::calls::{Acquire, Hold, destroy, join_others};
+use super::setup::RwlockType;
+use super::{Group, Round, Teams, Threads, Workload};
+use crate::world::{Function, Role, Storage, Word, World};
+
+pub const WORKLOAD: Workload = Workload {
+    name: "rwlock-overtaken-writer",
+    group: Group::Regressions,
+    summary: "checks that queued readers wake when a reader overtakes a writer (glibc bug 14958)",
+    race: "a reader got in ahead of a waiting writer",
+    parameters: &[],
+    observations: &[],
+    tests: &[Function::RwlockRdlock, Function::RwlockWrlock, Function::RwlockUnlock],
+    parts: false,
+    threads: Threads { least: 3, stressed: 3, searched: 3, teams: Teams::One },
+    words: |_| 2,
+    role_name: |role, _| ["overtaker", "queued writer", "queued reader"][role.min(2) as usize],
+};
+
+const WRITTEN: Word = Word(0);
+const READERS_IN: Word = Word(1);
+
+pub fn round<W: World>(world: &W) -> Round {
+    world.with_object(RwlockType::Default.spec(Storage::Stack), |rwlock| {
+        RwlockType::Default.init(world, rwlock)?;
+        let pass = move |world: &W, hold: Hold, count| {
+            hold.take(world, rwlock, Acquire::Block);
+            world.add(count, 1);
+            hold.release(world, rwlock);
+        };
+        Hold::WRITE.take(world, rwlock, Acquire::Block);
+        for role in 1..world.roles() {
+            let (hold, count) = if role == 1 { (Hold::WRITE, WRITTEN) } else { (Hold::READ, READERS_IN) };
+            world.spawn(Role(role), move |world| pass(world, hold, count));
+            world.wait_asleep(Role(role));
+        }
+        Hold::WRITE.release(world, rwlock);
+
+        Hold::READ.take(world, rwlock, Acquire::Block);
+        if world.load(WRITTEN) == 0 {
+            world.reached();
+        }
+        let readers = u64::from(world.roles() - 2);
+        world.wait_until(READERS_IN, move |readers_in| readers_in == readers);
+        Hold::READ.release(world, rwlock);
+        join_others(world);
+        destroy(world, Function::RwlockDestroy, rwlock);
+        Ok(())
+    })
+}
