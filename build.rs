@@ -9,6 +9,7 @@ use std::{env, fs};
 
 /// libpthread comes before libc: before glibc 2.34, libc's own mutex functions only forward.
 const NEEDED: [&str; 3] = ["libpthread.so.0", "libdl.so.2", "libc.so.6"];
+const GUARDS: [&str; 4] = ["check", "shake", "settle", "placebo"];
 
 fn main() {
     println!("cargo::rerun-if-changed=stress");
@@ -21,6 +22,13 @@ fn main() {
         let source = entry.expect("stress/models is readable").path();
         let name = source.file_stem().unwrap_or_default().to_string_lossy().replace('_', "-");
         programs.push(("cdylib", source, out.join(format!("{name}.so"))));
+    }
+    for mode in GUARDS {
+        programs.push((
+            "cdylib",
+            format!("stress/guard/{mode}.rs").into(),
+            out.join(format!("guard-{mode}.so")),
+        ));
     }
     std::thread::scope(|scope| {
         for (crate_type, source, output) in &programs {

@@ -1,0 +1,121 @@
+//! Ends the program over a misuse. What is printed here must do when there is no harness.
+
+use core::ffi::{CStr, c_char, c_int};
+use core::fmt::{self, Write};
+use core::mem::MaybeUninit;
+use core::sync::atomic::{AtomicI32, Ordering};
+
+use crate::evidence::{Call, Evidence, Misuse, PREFIX, STACK_BYTES};
+use crate::system;
+
+unsafe extern "C" {
+    safe fn abort() -> !;
+}
+
+#[unsafe(export_name = "lockrattle_misuse_v1")]
+static mut EVIDENCE: MaybeUninit<Evidence> = MaybeUninit::zeroed();
+
+/// The thread that is complaining.
+static SPEAKER: AtomicI32 = AtomicI32::new(0);
+
+struct StandardError;
+
+impl Write for StandardError {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        system::write_error(text.as_bytes());
+        Ok(())
+    }
+}
+
+#[cold]
+pub fn complain(misuse: Misuse, mutex: usize, earlier: Option<Call>) -> ! {
+    let me = system::thread_id();
+    match SPEAKER.compare_exchange(0, me, Ordering::AcqRel, Ordering::Acquire) {
+        Ok(_) => {
+            // SAFETY: only the speaker gets here, and all zeroes is valid evidence.
+            let evidence = unsafe { &mut *(&raw mut EVIDENCE).cast::<Evidence>() };
+            (evidence.misuse, evidence.mutex) = (misuse as u64 + 1, mutex as u64);
+            evidence.earlier = earlier.unwrap_or(evidence.earlier);
+            let _ = describe(misuse, evidence, me);
+        }
+        Err(speaker) if speaker == me => {}
+        // The speaker's abort ends this sleep, unless it needs a lock that this thread holds.
+        Err(_) => system::sleep(2_000_000),
+    }
+    system::make_abort_fatal();
+    abort()
+}
+
+fn describe(misuse: Misuse, evidence: &Evidence, me: i32) -> fmt::Result {
+    writeln!(StandardError, "{PREFIX}{misuse}: {} ({:#x})", misuse.explanation(), evidence.mutex)?;
+    let earlier = &evidence.earlier;
+    if earlier.pc != 0 {
+        writeln!(StandardError, "  thread {} {} it here:", earlier.thread, misuse.earlier_deed())?;
+        print_frame(earlier.pc as usize, "")?;
+        let (words, _) = earlier.stack[..STACK_BYTES.min(earlier.length as usize)].as_chunks();
+        for word in words.iter().map(|&word| usize::from_ne_bytes(word)).filter(|&word| follows_call(word)) {
+            print_frame(word, "? ")?;
+        }
+    }
+    writeln!(StandardError, "  thread {me} is here:")?;
+    let mut frames = [0usize; 32];
+    // SAFETY: this is `backtrace`'s signature. musl has none.
+    let backtrace = unsafe { system::function::<extern "C" fn(*mut usize, c_int) -> c_int>(c"backtrace") };
+    match backtrace.map_or(0, |backtrace| backtrace(frames.as_mut_ptr(), frames.len() as c_int)) {
+        0 => scan_own_stack(),
+        depth => frames.iter().take(depth as usize).try_for_each(|&frame| print_frame(frame, "")),
+    }
+}
+
+fn scan_own_stack() -> fmt::Result {
+    let marker = 0usize;
+    (core::hint::black_box(&raw const marker) as usize..)
+        .step_by(8)
+        .take(1024)
+        .take_while(|&address| system::is_readable(address))
+        // SAFETY: the address is aligned and readable.
+        .map(|address| unsafe { (address as *const usize).read_volatile() })
+        .filter(|&word| follows_call(word))
+        .try_for_each(|word| print_frame(word, "? "))
+}
+
+/// Whether a word on the stack looks like a return address.
+fn follows_call(address: usize) -> bool {
+    if address < 4096 || !system::is_readable(address - 8) {
+        return false;
+    }
+    // SAFETY: the bytes are readable.
+    let code = unsafe { ((address - 8) as *const [u8; 8]).read_volatile() };
+    match cfg!(target_arch = "x86_64") {
+        true => {
+            code[3] == 0xe8 || [2, 5, 6].iter().any(|&at| code[at] == 0xff && code[at + 1] & 0x38 == 0x10)
+        }
+        false => code[7] & 0xfc == 0x94 || code[6..] == [0x3f, 0xd6],
+    }
+}
+
+#[repr(C)]
+struct DlInfo {
+    file: *const c_char,
+    base: usize,
+    symbol: *const c_char,
+    symbol_address: usize,
+}
+
+/// Prints what `addr2line` needs. An address in no library, or in the guard itself, is left out.
+fn print_frame(address: usize, doubt: &str) -> fmt::Result {
+    // SAFETY: this is `dladdr`'s signature, and it fills the zeroed struct with null or C strings.
+    unsafe {
+        let Some(dladdr) = system::function::<extern "C" fn(usize, &mut DlInfo) -> c_int>(c"dladdr") else {
+            return Ok(());
+        };
+        let (mut info, mut own): (DlInfo, DlInfo) = core::mem::zeroed();
+        dladdr(&raw const SPEAKER as usize, &mut own);
+        if dladdr(address, &mut info) == 0 || info.base == own.base {
+            return Ok(());
+        }
+        let text = |text: *const c_char| text.as_ref().and_then(|text| CStr::from_ptr(text).to_str().ok());
+        let (file, symbol) = (text(info.file).unwrap_or("?"), text(info.symbol).unwrap_or(""));
+        writeln!(StandardError, "    {doubt}{file}+{:#x} {symbol}", address - info.base)
+    }
+}

@@ -1,0 +1,23 @@
+//! The `placebo` guard: the work of `settle` without its guarantee. If this hides a failure as well,
+//! then `settle` did no more than change the timing.
+
+#![no_std]
+
+#[allow(unused_macros)]
+#[path = "../interpose.rs"]
+mod interpose;
+#[macro_use]
+mod caller;
+#[macro_use]
+mod system;
+mod turnstile;
+
+intercept! {
+    pthread_mutex_unlock: UNLOCK => unlock;
+}
+
+fn unlock(next: &interpose::Next, arguments: caller::Arguments, _: caller::Caller) -> core::ffi::c_int {
+    let Some(inside) = turnstile::enter(arguments.0 as usize) else { return 0 };
+    drop(inside);
+    arguments.pass_to(next)
+}

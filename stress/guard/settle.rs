@@ -1,0 +1,22 @@
+//! The `settle` guard: a mutex's next holder cannot get past its own unlock until the previous unlock
+//! has returned. It must unlock before it may free the mutex, so no access by an unlock can be late.
+
+#![no_std]
+
+#[allow(unused_macros)]
+#[path = "../interpose.rs"]
+mod interpose;
+#[macro_use]
+mod caller;
+#[macro_use]
+mod system;
+mod turnstile;
+
+intercept! {
+    pthread_mutex_unlock: UNLOCK => unlock;
+}
+
+fn unlock(next: &interpose::Next, arguments: caller::Arguments, _: caller::Caller) -> core::ffi::c_int {
+    let Some(_inside) = turnstile::enter(arguments.0 as usize) else { return 0 };
+    arguments.pass_to(next)
+}

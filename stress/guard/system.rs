@@ -1,0 +1,180 @@
+//! What the guards need from the kernel and from whichever C library they find themselves under.
+
+// Each guard uses its own part of this.
+#![allow(dead_code)]
+
+use core::ffi::{CStr, c_char, c_int, c_long, c_void};
+use core::sync::atomic::{AtomicI32, Ordering};
+
+unsafe extern "C" {
+    fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void;
+    fn syscall(number: c_long, ...) -> c_long;
+    safe fn __errno_location() -> *mut c_int;
+}
+
+/// A system call's number on x86-64, aarch64 and ppc64le.
+const fn number(x86_64: c_long, aarch64: c_long, ppc64le: c_long) -> c_long {
+    if cfg!(target_arch = "x86_64") {
+        x86_64
+    } else if cfg!(target_arch = "aarch64") {
+        aarch64
+    } else {
+        ppc64le
+    }
+}
+
+const WRITE: c_long = number(1, 64, 4);
+const MMAP: c_long = number(9, 222, 90);
+const RT_SIGACTION: c_long = number(13, 134, 173);
+const RT_SIGPROCMASK: c_long = number(14, 135, 174);
+const SCHED_YIELD: c_long = number(24, 124, 158);
+const NANOSLEEP: c_long = number(35, 101, 162);
+const GETPID: c_long = number(39, 172, 20);
+const GETTID: c_long = number(186, 178, 207);
+
+/// A system call that is no cancellation point and leaves the program's `errno` alone.
+///
+/// # Safety
+/// The arguments must be valid for the call.
+unsafe fn call(number: c_long, [a, b, c, d, e]: [usize; 5]) -> Result<usize, c_int> {
+    // SAFETY: `errno` belongs to this thread, and the caller vouches for the rest.
+    unsafe {
+        let errno = __errno_location();
+        let saved = *errno;
+        let result = syscall(number, a, b, c, d, e, 0usize);
+        let error = errno.replace(saved);
+        if result == -1 { Err(error) } else { Ok(result as usize) }
+    }
+}
+
+fn call_without_arguments(number: c_long) -> i32 {
+    // SAFETY: only calls that take nothing come here.
+    unsafe { call(number, [0; 5]) }.unwrap_or(0) as i32
+}
+
+pub fn process_id() -> i32 {
+    call_without_arguments(GETPID)
+}
+
+pub fn thread_id() -> i32 {
+    call_without_arguments(GETTID)
+}
+
+/// Differs between the threads that are alive, and costs one instruction.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+#[inline(always)]
+pub fn thread_pointer() -> usize {
+    let pointer;
+    // SAFETY: the ABI keeps the thread pointer there.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        core::arch::asm!("mov {}, fs:0", out(reg) pointer, options(nostack, pure, readonly, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        core::arch::asm!("mrs {}, tpidr_el0", out(reg) pointer, options(nostack, pure, nomem, preserves_flags));
+    }
+    pointer
+}
+
+/// Differs between the threads that are alive.
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+pub fn thread_pointer() -> usize {
+    __errno_location() as usize
+}
+
+pub fn yield_cpu() {
+    call_without_arguments(SCHED_YIELD);
+}
+
+pub fn sleep(microseconds: u64) {
+    let time = [microseconds / 1_000_000, microseconds % 1_000_000 * 1000];
+    // SAFETY: `time` is a timespec.
+    let _ = unsafe { call(NANOSLEEP, [time.as_ptr() as usize, 0, 0, 0, 0]) };
+}
+
+pub fn write_error(text: &[u8]) {
+    // SAFETY: the kernel only reads `text`.
+    let _ = unsafe { call(WRITE, [2, text.as_ptr() as usize, text.len(), 0, 0]) };
+}
+
+/// Fresh zeroed memory that is never given back. The program's allocator may itself take mutexes.
+pub fn allocate<T>() -> Option<*mut T> {
+    const READ_WRITE: usize = 3;
+    const PRIVATE_ANONYMOUS: usize = 0x22;
+    // SAFETY: the kernel picks an unused address.
+    let address = unsafe { call(MMAP, [0, size_of::<T>(), READ_WRITE, PRIVATE_ANONYMOUS, usize::MAX]) };
+    address.ok().map(|address| address as *mut T)
+}
+
+/// Whether the 8 bytes at `address` can be read.
+pub fn is_readable(address: usize) -> bool {
+    const EINVAL: c_int = 22;
+    // SAFETY: the kernel copies the set in before it refuses the invalid `how`, and changes nothing.
+    unsafe { call(RT_SIGPROCMASK, [usize::MAX, address, 0, 8, 0]) == Err(EINVAL) }
+}
+
+/// Keeps a handler of the program's from surviving the next `abort`.
+pub fn make_abort_fatal() {
+    let default_action = [0usize; 4];
+    // SAFETY: all zeroes is the default action, for SIGABRT here.
+    let _ = unsafe { call(RT_SIGACTION, [6, default_action.as_ptr() as usize, 0, 8, 0]) };
+}
+
+/// A function that not every C library has, or that the link-time stub does not list.
+///
+/// # Safety
+/// `F` must be a pointer to a function with its signature.
+pub unsafe fn function<F: Copy>(name: &CStr) -> Option<F> {
+    // SAFETY: the name is a C string, and the caller vouches for `F`.
+    unsafe {
+        let address = dlsym(core::ptr::null_mut(), name.as_ptr());
+        (!address.is_null()).then(|| core::mem::transmute_copy(&address))
+    }
+}
+
+/// Runs a guard's start-up before its first use, which may come before its constructor.
+pub struct Once(AtomicI32);
+
+impl Once {
+    const DONE: i32 = -1;
+
+    pub const fn new() -> Self {
+        Self(AtomicI32::new(0))
+    }
+
+    /// False if called from inside `start`. That happens when `dlsym` allocates and the allocator takes a
+    /// mutex; every other thread is held here meanwhile, so such a lock or unlock can simply be left out.
+    #[inline(always)]
+    pub fn ready(&self, start: fn()) -> bool {
+        self.0.load(Ordering::Acquire) == Self::DONE || self.run(start)
+    }
+
+    #[cold]
+    fn run(&self, start: fn()) -> bool {
+        let me = thread_id();
+        loop {
+            match self.0.compare_exchange(0, me, Ordering::Acquire, Ordering::Acquire) {
+                Ok(_) => {
+                    start();
+                    self.0.store(Self::DONE, Ordering::Release);
+                }
+                Err(Self::DONE) => return true,
+                Err(runner) if runner == me => return false,
+                Err(_) => yield_cpu(),
+            }
+        }
+    }
+}
+
+/// Runs an expression when the library is loaded.
+macro_rules! at_load {
+    ($work:expr) => {
+        #[used]
+        #[unsafe(link_section = ".init_array")]
+        static CONSTRUCTOR: extern "C" fn() = {
+            extern "C" fn construct() {
+                $work;
+            }
+            construct
+        };
+    };
+}

@@ -1,0 +1,83 @@
+//! A table of small locks, outside the program's memory and chosen by a mutex's address.
+
+use core::ffi::c_int;
+use core::sync::atomic::AtomicI32;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use crate::caller::slot_of;
+use crate::system::{self, Once};
+
+const BITS: u32 = 10;
+const SPINS: u32 = 200;
+const YIELDS: u32 = 20;
+/// Two seconds or more. A thread that a collector has suspended inside must not stop the collector.
+const NAPS: u32 = 20_000;
+
+/// 0, or the ID of the process whose thread is inside. So a fork child knows an entry that it inherited.
+#[repr(align(128))]
+struct Turnstile(AtomicI32);
+
+static TABLE: [Turnstile; 1 << BITS] = [const { Turnstile(AtomicI32::new(0)) }; 1 << BITS];
+static PROCESS: AtomicI32 = AtomicI32::new(0);
+static STARTED: Once = Once::new();
+
+at_load!(STARTED.ready(start));
+
+fn start() {
+    extern "C" fn note_process() {
+        PROCESS.store(system::process_id(), Relaxed);
+    }
+    type Handler = Option<extern "C" fn()>;
+    type AtFork = extern "C" fn(Handler, Handler, Handler, usize) -> c_int;
+    note_process();
+    crate::UNLOCK.address();
+    // SAFETY: both take three handlers; glibc's also takes the library that owns them, here none.
+    let at_fork = unsafe {
+        system::function::<AtFork>(c"__register_atfork").or_else(|| system::function(c"pthread_atfork"))
+    };
+    if let Some(at_fork) = at_fork {
+        at_fork(None, None, Some(note_process), 0);
+    }
+}
+
+/// Keeps other threads out of a turnstile until it is dropped.
+pub struct Inside(&'static AtomicI32);
+
+impl Drop for Inside {
+    fn drop(&mut self) {
+        self.0.store(0, Release);
+    }
+}
+
+/// `None` if the guard is still starting, and the unlock is to be left out as its lock cannot matter.
+#[inline(always)]
+pub fn enter(mutex: usize) -> Option<Inside> {
+    if !STARTED.ready(start) {
+        return None;
+    }
+    let word = &TABLE[slot_of(mutex, BITS)].0;
+    if word.compare_exchange(0, PROCESS.load(Relaxed), Acquire, Relaxed).is_err() {
+        wait(word);
+    }
+    Some(Inside(word))
+}
+
+#[cold]
+fn wait(word: &AtomicI32) {
+    let mut process = PROCESS.load(Relaxed);
+    for attempt in 0..SPINS + YIELDS + NAPS {
+        if attempt == SPINS {
+            process = system::process_id();
+            PROCESS.store(process, Relaxed);
+        }
+        let seen = word.load(Relaxed);
+        if seen != process && word.compare_exchange(seen, process, Acquire, Relaxed).is_ok() {
+            return;
+        }
+        match attempt.checked_sub(SPINS) {
+            None => core::hint::spin_loop(),
+            Some(..YIELDS) => system::yield_cpu(),
+            Some(_) => system::sleep(100),
+        }
+    }
+}
