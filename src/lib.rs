@@ -16,6 +16,7 @@ pub mod bisect;
 mod catalogue;
 pub mod cli;
 pub mod clock;
+pub mod diagnose;
 pub mod elf;
 pub mod engine;
 pub mod explore;

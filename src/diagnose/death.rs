@@ -1,0 +1,132 @@
+//! Why a process died.
+
+use super::frame::{self, Frame};
+use super::module::{Modules, Process};
+use super::unwind::{Origin, Step, unwind};
+use super::{Snapshot, exception, fault, messages, misuse};
+use crate::process::signal_name;
+use crate::record::Finding;
+use crate::world::Kind;
+
+/// How many of the last lines of output can be about a death.
+const LAST_WORDS: usize = 6;
+
+/// Whether death by this signal is a failure in any process, and not just how another one ended it.
+pub fn is_fault_signal(signal: i32) -> bool {
+    use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
+    [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP, SIGSYS].contains(&signal)
+}
+
+fn last_words(output: &str) -> &str {
+    output.rmatch_indices('\n').nth(LAST_WORDS).map_or(output, |(start, _)| &output[start + 1..])
+}
+
+/// Diagnoses a snapshot whose first thread took a fatal signal. `output` is the end of what it printed.
+pub fn death(snapshot: &Snapshot, modules: &Modules, output: &str) -> Finding {
+    let process = Process { snapshot, modules };
+    let number = snapshot.signal.map_or(libc::SIGABRT, |signal| signal.number);
+    let Some((signal, (thread, steps))) = snapshot.signal.zip(first_thread(process)) else {
+        return death_unseen(number, output);
+    };
+    if let Some(finding) = handled_fault(process, thread, &steps, &signal_name(number)) {
+        return finding;
+    }
+    let frames = frame::name(process, &steps);
+    if let Some(finding) =
+        (number == libc::SIGABRT).then(|| misuse::describe(process, thread, &frames)).flatten()
+    {
+        return finding;
+    }
+    // musl ends a smashed stack with a fault and no message.
+    let smashed = frames.iter().take(8).any(|frame| frame.function().as_deref() == Some("__stack_chk_fail"));
+    let mut finding = if signal.is_fault() && !smashed {
+        fault::describe(process, signal, &steps[0].registers, &frames)
+    } else {
+        let mut finding = match number {
+            _ if smashed => messages::stack_smash(),
+            libc::SIGABRT => abort(process, &steps, &frames, output),
+            _ => killed(number),
+        };
+        finding.signature = finding.signature.map(|signature| signature + &frame::trail(&frames));
+        frame::blame(&mut finding, frame::innermost_own(&frames));
+        finding
+    };
+    finding.stacks.push(frame::stack(title(snapshot, thread), &frames));
+    finding
+}
+
+/// The fault behind an exit, if the snapshot's first thread made it from inside a crash handler.
+pub fn exit_from_handler(snapshot: &Snapshot, modules: &Modules, status: i32) -> Option<Finding> {
+    let process = Process { snapshot, modules };
+    let (thread, steps) = first_thread(process)?;
+    handled_fault(process, thread, &steps, &format!("exit status {status}"))
+}
+
+/// What can be said of a death from the signal and the output alone.
+pub fn death_unseen(signal: i32, output: &str) -> Finding {
+    let explained = || {
+        (misuse::from_output(output))
+            .or_else(|| messages::reported_fault(output).map(killed))
+            .or_else(|| messages::abort_cause(last_words(output)))
+    };
+    (signal == libc::SIGABRT).then(explained).flatten().unwrap_or_else(|| killed(signal))
+}
+
+fn first_thread(process: Process) -> Option<(u32, Vec<Step>)> {
+    let thread = process.threads.first()?;
+    Some((thread.id, unwind(process, thread.registers?)))
+}
+
+fn title(snapshot: &Snapshot, thread: u32) -> String {
+    format!("thread {thread} of {}", snapshot.name)
+}
+
+/// The first fault, if the thread is still inside a handler for one. The handler chose the `ending`.
+fn handled_fault(process: Process, thread: u32, steps: &[Step], ending: &str) -> Option<Finding> {
+    let (depth, signal) = steps.iter().enumerate().rev().find_map(|(depth, step)| match step.origin {
+        Origin::Interrupted(fault) => Some((depth, fault?)),
+        _ => None,
+    })?;
+    let (handler, frames) = (frame::name(process, &steps[..depth]), frame::name(process, &steps[depth..]));
+    let mut finding = fault::describe(process, signal, &steps[depth].registers, &frames);
+    let owner = frame::innermost_own(&handler).and_then(Frame::module_name).unwrap_or("the program");
+    finding.hints.push(format!("A signal handler in {owner} caught this and turned it into {ending}."));
+    finding.stacks.push(frame::stack(title(process.snapshot, thread), &frames));
+    Some(finding)
+}
+
+fn abort(process: Process, steps: &[Step], frames: &[Frame], output: &str) -> Finding {
+    // glibc keeps its own last words. Since 2.15 their size comes first.
+    let kept =
+        steps.iter().take(4).find_map(|step| process.word(process.variable(step.place(), "__abort_msg")?));
+    let kept = kept.and_then(|at| {
+        process.text(if process.half_word(at)? % 4096 == 0 { at.wrapping_add(4) } else { at })
+    });
+    if let Some(text) = kept {
+        return messages::abort_cause(&text).unwrap_or_else(|| messages::aborted_with(&text));
+    }
+    let is_terminating = frames.iter().any(|frame| frame.function().as_deref() == Some("std::terminate"));
+    let thrown = || {
+        exception::in_flight(process, steps).map(|(name, text)| messages::uncaught(&name, text.as_deref()))
+    };
+    (messages::abort_cause(last_words(output)))
+        .or_else(|| is_terminating.then(thrown).flatten())
+        .unwrap_or_else(|| killed(libc::SIGABRT))
+}
+
+fn killed(signal: i32) -> Finding {
+    let name = signal_name(signal);
+    let kind = match signal {
+        libc::SIGABRT => Kind::Abort,
+        libc::SIGILL => Kind::IllegalInstruction,
+        _ if is_fault_signal(signal) => Kind::Crash,
+        _ => Kind::ExitStatus,
+    };
+    let message =
+        if kind == Kind::Abort { format!("Aborted ({name}).") } else { format!("Killed by {name}.") };
+    let mut finding = Finding { signature: Some(format!("{kind} {name}")), ..Finding::new(kind, message) };
+    if signal == libc::SIGKILL {
+        finding.hints.push("lockrattle did not send it. The kernel does when memory runs out.".into());
+    }
+    finding
+}

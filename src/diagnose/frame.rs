@@ -1,0 +1,179 @@
+//! Frames by name, and the signatures that are made of them.
+
+use std::fmt;
+
+use cpp_demangle::{DemangleOptions, Symbol};
+
+use super::module::Process;
+use super::unwind::{Origin, Step};
+use crate::record::{Finding, Stack};
+
+/// More than this of one stack is never shown.
+const MOST_SHOWN: usize = 48;
+/// How many of the program's own functions make a signature.
+const SIGNATURE_DEPTH: usize = 3;
+
+/// How the file names of the C and C++ runtimes and of the guard begin.
+const RUNTIMES: [&str; 9] = [
+    "libc.so",
+    "libc-2",
+    "libpthread",
+    "ld-",
+    "libstdc++",
+    "libc++",
+    "libgcc_s",
+    "lockrattle-guard",
+    "[vdso]",
+];
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Frame {
+    pub pc: u64,
+    /// As in the symbol table.
+    symbol: Option<String>,
+    /// `file:line`.
+    source: Option<String>,
+    /// The file's name and the address in it.
+    pub module: Option<(String, u64)>,
+    guessed: bool,
+}
+
+/// A C++ or Rust symbol as it is written in source. Anything else stays as it is.
+pub fn demangle(symbol: &str) -> String {
+    demangle_with(symbol, DemangleOptions::new())
+}
+
+fn demangle_with(symbol: &str, options: DemangleOptions) -> String {
+    // Rust's older scheme is a subset of C++'s, and ends in a hash.
+    let is_rust = symbol.starts_with("_R") || symbol.contains("17h");
+    let as_rust =
+        || rustc_demangle::try_demangle(symbol).ok().filter(|_| is_rust).map(|name| format!("{name:#}"));
+    let as_cpp = || {
+        Symbol::new(symbol.starts_with("_Z").then_some(symbol)?).ok()?.demangle_with_options(&options).ok()
+    };
+    as_rust().or_else(as_cpp).unwrap_or_else(|| symbol.into())
+}
+
+/// Names each step. A step in inlined code becomes several frames.
+pub fn name(process: Process, steps: &[Step]) -> Vec<Frame> {
+    steps.iter().flat_map(|step| name_one(process, step)).collect()
+}
+
+fn name_one(process: Process, step: &Step) -> Vec<Frame> {
+    let pc = step.registers.pc;
+    let mut plain =
+        Frame { pc, symbol: None, source: None, module: None, guessed: step.origin == Origin::Guessed };
+    let Some(mapping) = process.maps.holding(step.place()) else { return vec![plain] };
+    let Some(file) = mapping.path.file_name().map(|name| name.to_string_lossy().replace(" (deleted)", ""))
+    else {
+        return vec![plain];
+    };
+    let Some((module, bias)) = process.module_at(step.place()) else {
+        plain.module = Some((file, pc.wrapping_sub(mapping.range.start).wrapping_add(mapping.offset)));
+        return vec![plain];
+    };
+    let place = step.place().wrapping_sub(bias);
+    plain.module = Some((file, pc.wrapping_sub(bias)));
+    plain.symbol = module.functions.locate(place).map(|(name, _)| name.into());
+
+    let mut frames = Vec::new();
+    let mut found = module.lines.as_ref().and_then(|lines| lines.find_frames(place).skip_all_loads().ok());
+    while let Some(Ok(Some(frame))) = found.as_mut().map(addr2line::FrameIter::next) {
+        let symbol = frame.function.and_then(|function| Some(function.raw_name().ok()?.into_owned()));
+        let source =
+            frame.location.and_then(|at| Some(format!("{}:{}", at.file?.rsplit('/').next()?, at.line?)));
+        frames.push(Frame { symbol, source, ..plain.clone() });
+    }
+    // The outermost is the function in the symbol table, whose name there is the fuller one.
+    match frames.last_mut() {
+        Some(outermost) => outermost.symbol = plain.symbol.or(outermost.symbol.take()),
+        None => frames.push(plain),
+    }
+    frames
+}
+
+impl Frame {
+    /// With no parameters, and no suffix such as `.cold`.
+    pub fn function(&self) -> Option<String> {
+        let symbol = self.symbol.as_deref()?;
+        let whole = symbol.split('.').next().filter(|_| !symbol.contains("..")).unwrap_or(symbol);
+        Some(demangle_with(whole, DemangleOptions::new().no_params().no_return_type()))
+    }
+
+    pub fn module_name(&self) -> Option<&str> {
+        self.module.as_ref().map(|(name, _)| name.as_str())
+    }
+
+    /// Whether this is the runtime's code, or one of the C++ library's wrappers round it.
+    pub fn is_runtime(&self) -> bool {
+        let is_wrapper =
+            |name: String| ["std::", "__gthread", "__gnu_cxx::"].iter().any(|start| name.starts_with(start));
+        self.module_name().is_some_and(|name| RUNTIMES.iter().any(|start| name.starts_with(start)))
+            || self.function().is_some_and(is_wrapper)
+    }
+
+    /// The function, or else the module: what stays the same when anything is rebuilt.
+    pub fn label(&self) -> Option<String> {
+        self.function().or(self.module_name().map(Into::into))
+    }
+}
+
+impl fmt::Display for Frame {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let place =
+            self.module.as_ref().map_or(format!("{:#x}", self.pc), |(name, at)| format!("{name}+{at:#x}"));
+        let doubt = if self.guessed { "? " } else { "" };
+        let source = self.source.as_ref().map(|source| format!(" at {source}")).unwrap_or_default();
+        match &self.symbol {
+            Some(symbol) => write!(f, "{doubt}{}{source} ({place})", demangle(symbol)),
+            None => write!(f, "{doubt}{place}{source}"),
+        }
+    }
+}
+
+/// The innermost frame that is the program's own.
+pub fn innermost_own(frames: &[Frame]) -> Option<&Frame> {
+    frames.iter().find(|frame| !frame.is_runtime() && frame.module.is_some())
+}
+
+/// Such as " in take < worker < main". Runtime frames are left out, as they differ between libraries.
+pub fn trail(frames: &[Frame]) -> String {
+    let own = frames.iter().filter(|frame| !frame.is_runtime()).filter_map(Frame::label);
+    let mut labels: Vec<String> = own.filter(|label| label != "_start").collect();
+    labels.dedup();
+    labels.truncate(SIGNATURE_DEPTH);
+    if labels.is_empty() { String::new() } else { format!(" in {}", labels.join(" < ")) }
+}
+
+/// Folds direct recursion, and cuts off what is still too long.
+pub fn stack(title: impl Into<String>, frames: &[Frame]) -> Stack {
+    let runs: Vec<&[Frame]> = frames.chunk_by(|a, b| a == b).collect();
+    let line = |run: &&[Frame]| match run.len() {
+        1 => run[0].to_string(),
+        count => format!("{} ×{count}", run[0]),
+    };
+    let mut lines: Vec<String> = runs.iter().take(MOST_SHOWN).map(line).collect();
+    lines.extend((runs.len() > MOST_SHOWN).then(|| "…".into()));
+    Stack { title: title.into(), frames: lines }
+}
+
+/// Makes `frame` the place that a finding points at.
+pub fn blame(finding: &mut Finding, frame: Option<&Frame>) {
+    let Some(frame) = frame else { return };
+    finding.function = frame.function();
+    finding.module = frame.module_name().map(Into::into);
+    finding.location = Some(frame.to_string());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn demangles_cpp_and_rust_and_leaves_c_alone() {
+        assert_eq!(demangle("_ZN4pool4Task3runEi"), "pool::Task::run(int)");
+        assert_eq!(demangle("_ZN4pool3run17h0123456789abcdefE"), "pool::run");
+        // These are also the mangled forms of the types `int` and `float`.
+        assert_eq!([demangle("i"), demangle("f")], ["i", "f"]);
+    }
+}

@@ -1,0 +1,29 @@
+//! Says what went wrong in a user's process, from a snapshot of it and from what it printed.
+//!
+//! A traced run, a live process and a core file all become a `Snapshot`, so they get the same diagnosis.
+
+pub mod core_file;
+mod death;
+mod exception;
+mod fault;
+mod frame;
+mod hang;
+mod illegal;
+mod lanes;
+pub mod live;
+pub mod messages;
+mod misuse;
+mod module;
+pub mod ptrace;
+pub mod registers;
+mod snapshot;
+mod unwind;
+mod waits;
+
+#[path = "../../stress/guard/evidence.rs"]
+mod evidence;
+
+pub use death::{death, death_unseen, exit_from_handler, is_fault_signal};
+pub use hang::hang;
+pub use module::Modules;
+pub use snapshot::{Activity, Signal, Snapshot, Thread};
