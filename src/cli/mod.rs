@@ -5,7 +5,9 @@ mod building;
 mod console;
 mod dry_run;
 mod git_bisect;
+mod guard;
 mod host;
+mod inspect;
 mod libc;
 mod list;
 mod replay;
@@ -38,6 +40,8 @@ enum Command {
     Replay(replay::ReplayCommand),
     Bisect(Box<bisect::BisectCommand>),
     Report(report::ReportCommand),
+    Inspect(inspect::InspectCommand),
+    Guard(guard::GuardCommand),
     Libc(Box<libc::LibcCommand>),
     /// Lists the workloads, their parameters, and the models
     #[command(after_help = "Example:\n  lockrattle list")]
@@ -69,6 +73,8 @@ fn execute() -> u8 {
         Command::Replay(command) => command.execute(),
         Command::Bisect(command) => command.execute(),
         Command::Report(command) => command.execute(),
+        Command::Inspect(command) => command.execute(),
+        Command::Guard(command) => command.execute(),
         Command::Libc(command) => command.execute(),
         Command::List => print(&list::describe()),
         Command::Host => print(&host::describe()),

@@ -1,6 +1,7 @@
 //! A user's own program as the workload.
 
 use std::ffi::{OsStr, OsString};
+use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -73,7 +74,10 @@ impl Program {
         let base = std::path::absolute(self.directory.as_deref().unwrap_or(Path::new(".")))?;
         if name.as_os_str().as_encoded_bytes().contains(&b'/') {
             let path = base.join(name);
-            return check_executable(&path).with_context(|| cannot_run(name)).map(|()| path);
+            return check_executable(&path)
+                .and_then(|()| check_format(&path))
+                .with_context(|| cannot_run(name))
+                .map(|()| path);
         }
         let inherited = std::env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
         let advice = match base.join(name).is_file() {
@@ -95,5 +99,32 @@ fn check_executable(path: &Path) -> Result<()> {
     let metadata = path.metadata()?;
     ensure!(metadata.is_file(), "it is not a file");
     ensure!(metadata.permissions().mode() & 0o111 != 0, "it is not executable");
+    Ok(())
+}
+
+/// A file that cannot be read may still run, as may any format that the kernel has been taught.
+fn check_format(path: &Path) -> Result<()> {
+    let mut start = Vec::new();
+    if std::fs::File::open(path).and_then(|file| file.take(256).read_to_end(&mut start)).is_err() {
+        return Ok(());
+    }
+    let Some(line) = start.strip_prefix(b"#!") else {
+        let formats = std::fs::read_dir("/proc/sys/fs/binfmt_misc").into_iter().flatten().flatten();
+        let is_taught = |format: std::fs::DirEntry| {
+            let hex: String = start.iter().take(2).map(|byte| format!("{byte:02x}")).collect();
+            let text = std::fs::read_to_string(format.path()).unwrap_or_default();
+            !start.is_empty() && text.contains(&format!("magic {hex}")) || text.contains("extension ")
+        };
+        let is_known = start.starts_with(crate::elf::MAGIC) || formats.into_iter().any(is_taught);
+        ensure!(is_known, "it is neither a program nor a script that starts with #!");
+        return Ok(());
+    };
+    let line = String::from_utf8_lossy(line);
+    let interpreter =
+        Path::new(line.trim_start_matches([' ', '\t']).split([' ', '\t', '\n']).next().unwrap_or(""));
+    ensure!(
+        interpreter.is_relative() || interpreter.exists(),
+        "its interpreter {interpreter:?} does not exist"
+    );
     Ok(())
 }

@@ -124,6 +124,17 @@ fn next_when_clear(review: &Review) -> String {
     match tested {
         // A plan's paths do not hold in the current directory.
         Some(_) if run.opening.plan.is_some() => "lockrattle run all".into(),
+        Some(cell) if cell.engine == Engine::Program => {
+            let (options, runs) = (library_options(cell), cell.outcome.rounds.saturating_mul(10));
+            let bound = match cell.outcome.exposure.is_some_and(|exposure| exposure.survived > 0) {
+                true => format!("--duration {}s", (cell.seconds * 10.0).ceil()),
+                false => format!("--repeat {runs}"),
+            };
+            format!(
+                "lockrattle run{options} --guard check,shake {bound} -- {}",
+                crate::shell::joined(&cell.program)
+            )
+        }
         Some(cell) if run_was_all(review) => {
             format!("lockrattle run all{} --budget 1h", library_options(cell))
         }

@@ -3,6 +3,7 @@
 mod bisect;
 mod cell;
 mod closing;
+mod conclusion;
 mod finding;
 mod grid;
 mod html;
@@ -26,5 +27,5 @@ use crate::results::Review;
 
 /// What the cells say when they are compared with each other.
 fn conclusions(review: &Review) -> Vec<String> {
-    smt::compare(review)
+    [smt::compare(review), conclusion::conclusion(review.records())].concat()
 }

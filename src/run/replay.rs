@@ -15,7 +15,7 @@ use crate::libc::store::Store;
 use crate::plan::{Cell, Model, Preload, parameters_of, parse_value};
 use crate::record::{CellRecord, Engine};
 use crate::world::Kind;
-use crate::{elf, explore, workloads};
+use crate::{elf, explore, program, workloads};
 
 /// If the fault is as likely as when it was found, this many times as long all but surely shows it.
 const PATIENCE: f64 = 20.0;
@@ -39,10 +39,15 @@ impl Replay {
         let kind = record.outcome.findings.first().context("it is damaged: it holds no finding")?.kind;
         let libc = Arc::new(other.map_or_else(|| find_libc(&file), Ok)?);
         let is_same_libc = libc.id == record.libc.id;
-        ensure!(record.engine != Engine::Program, "a program's finding is repeated with `lockrattle run`");
-        let workload = workloads::position(&record.workload)
-            .with_context(|| format!("this lockrattle has no workload {:?}", record.workload))?;
-        let (mut cell, seed) = (Cell::new(workload, record.engine, libc), record.seed);
+        let (mut cell, seed) = if record.engine == Engine::Program {
+            let (program, seed) = program::recalled(recipe(&file)?)?;
+            program.executable(record.env.get("PATH").map(String::as_str))?;
+            (Cell::for_program(Arc::new(program), libc), seed)
+        } else {
+            let workload = workloads::position(&record.workload)
+                .with_context(|| format!("this lockrattle has no workload {:?}", record.workload))?;
+            (Cell::new(workload, record.engine, libc), record.seed)
+        };
         for (name, value) in &record.params {
             let parameter =
                 parameters_of(cell.workload(), cell.engine).find(|parameter| parameter.name == name);

@@ -1,0 +1,141 @@
+//! One run of a program, from its start to its result.
+
+use std::fs;
+use std::io::Read;
+use std::path::Path;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use tempfile::TempDir;
+
+use super::judge::Judge;
+use super::keeper::{Ending, Keeper};
+use super::output::Output;
+use super::reach::Reach;
+use super::recipe;
+use super::stage::{Particulars, Stage};
+use super::trace::{self, Caches, Tracer};
+use super::watch::{Reason, Terms, Watch};
+use crate::diagnose::{messages, ptrace};
+use crate::record::{Attachment, Finding};
+
+/// How much of a failing run's `{dir}` is kept.
+const MOST_FILES: usize = 8;
+const LARGEST_FILE: u64 = 256 << 10;
+/// How many lines of output go into the record itself.
+const LAST_LINES: usize = 12;
+/// A run that is cut off sooner may still have been inside its wrappers.
+const START_UP: Duration = Duration::from_secs(1);
+
+/// Why ptrace cannot be used, once that is known.
+pub static PTRACE_REFUSAL: OnceLock<String> = OnceLock::new();
+
+pub enum Fate {
+    Clean,
+    Failed(Box<Finding>),
+    Ignored,
+    Survived,
+    /// It was ended before it could tell anything.
+    Abandoned,
+}
+
+pub struct Attempt {
+    pub fate: Fate,
+    pub lifetime: Duration,
+    pub notes: Vec<String>,
+}
+
+/// The error says why the cell cannot be run.
+pub fn run(stage: &Stage, number: u64, terms: &Terms, caches: &mut Caches) -> Result<Attempt> {
+    let seed = stage.seed_of(number);
+    let folder = stage.wants_folder().then(fresh_folder).transpose()?;
+    let particulars = Particulars { seed, folder: folder.as_ref().map(TempDir::path) };
+    let (mut keeper, output, is_traced) = start(stage, &particulars)?;
+    let watch = Watch::new(stage.program, output);
+    let judge = Judge::new(stage, &watch);
+    let mut tracer = Tracer::new(Reach::new(stage, seed), judge, &watch, caches);
+    if !is_traced {
+        tracer.reach.assume_first_only();
+    }
+
+    let pid = keeper.pid;
+    std::thread::scope(|scope| {
+        scope.spawn(|| watch.keep(pid, terms));
+        keeper.release();
+        tracer.follow(&keeper, is_traced);
+        watch.is_over.store(true, Ordering::Relaxed);
+    });
+    let alarm = watch.alarm.get().filter(|_| tracer.was_stopped);
+    let lifetime = alarm.map_or_else(|| watch.stopwatch.elapsed(), |alarm| alarm.age);
+    let (Tracer { reach, mut judge, was_stopped, .. }, ending) = (tracer, keeper.ending());
+    ensure!(
+        was_stopped || ending != Ending::Dismissed,
+        "its parent process was killed, so its end was not seen"
+    );
+    judge.close(ending, is_traced);
+
+    let reason = alarm.map(|alarm| alarm.reason);
+    let cut_short = reason == Some(Reason::Abandoned)
+        || reason == Some(Reason::Survived) && lifetime < START_UP && number > 0;
+    let mut notes = reach.close(cut_short).map_err(anyhow::Error::msg)?;
+    judge.error.map_or(Ok(()), |error| Err(anyhow::Error::msg(error)))?;
+    notes.extend(judge.left_behind.then(|| "It left processes behind, which were killed.".into()));
+    let fate = match (judge.failure, reason) {
+        (Some(mut finding), _) => {
+            add_evidence(&mut finding, &mut watch.output(), particulars.folder);
+            finding.found = Some(format!("First in run {}, with seed {seed}.", number + 1));
+            finding.recipe = recipe::of(stage.program, seed);
+            Fate::Failed(Box::new(finding))
+        }
+        (None, Some(Reason::Abandoned)) => Fate::Abandoned,
+        (None, _) if judge.has_ignored => Fate::Ignored,
+        (None, Some(_)) => Fate::Survived,
+        (None, None) => Fate::Clean,
+    };
+    Ok(Attempt { fate, lifetime, notes })
+}
+
+/// Its name varies only in digits, which signatures leave out.
+fn fresh_folder() -> Result<TempDir> {
+    let name = format!("lockrattle-run-{}", rand::random::<u64>());
+    let builder = tempfile::Builder::new().prefix(&name).rand_bytes(0).tempdir();
+    builder.context("cannot make a folder for {dir}")
+}
+
+/// The first process is traced, if that is allowed, before it runs anything of the program's.
+fn start<'a>(stage: &'a Stage, particulars: &Particulars) -> Result<(Keeper, Output<'a>, bool)> {
+    let is_traced = PTRACE_REFUSAL.get().is_none();
+    let (output, writer) = Output::new(stage.program)?;
+    let keeper =
+        Keeper::start(&stage.launch(particulars, is_traced)?, writer).context("cannot start a process")?;
+    match is_traced.then(|| ptrace::seize(keeper.first, trace::OPTIONS)) {
+        // A process that could not even get ready has left its report with the keeper.
+        Some(Err(error)) if error.raw_os_error() != Some(libc::ESRCH) => {
+            keeper.dismiss();
+            let _ = ptrace::wait(Some(keeper.pid), 0);
+            PTRACE_REFUSAL.get_or_init(|| error.to_string());
+            start(stage, particulars)
+        }
+        _ => Ok((keeper, output, is_traced)),
+    }
+}
+
+fn add_evidence(finding: &mut Finding, output: &mut Output, folder: Option<&Path>) {
+    let recent = output.recent();
+    let mut lines: Vec<String> = recent.lines().rev().take(LAST_LINES).map(messages::excerpt).collect();
+    lines.reverse();
+    if output.length > 0 {
+        finding.output = Some(lines.join("\n"));
+        finding.attachments.push(Attachment { name: "output.log".into(), contents: output.kept() });
+    }
+    let entries = folder.into_iter().flat_map(fs::read_dir).flatten().flatten();
+    let attach = |entry: fs::DirEntry| {
+        let mut contents = Vec::new();
+        entry.file_type().ok().filter(fs::FileType::is_file)?;
+        fs::File::open(entry.path()).ok()?.take(LARGEST_FILE).read_to_end(&mut contents).ok()?;
+        Some(Attachment { name: format!("dir-{:.100}", entry.file_name().to_string_lossy()), contents })
+    };
+    finding.attachments.extend(entries.filter_map(attach).take(MOST_FILES));
+}

@@ -1,0 +1,89 @@
+//! What an executable asks of its C library, read without loading the whole file.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use object::read::elf::{ElfFile64, ProgramHeader};
+use object::{LittleEndian as Le, Object, ObjectSymbol, ReadCache};
+
+use crate::elf;
+use crate::libc::{Arch, Flavour, Libc};
+
+/// How the names of functions that start another program begin.
+const STARTERS: [&str; 6] = ["exec", "posix_spawn", "system", "popen", "fexecve", "dlopen"];
+
+#[derive(Debug, Default)]
+pub struct Executable {
+    /// The loader that it names; `None` if it is static.
+    pub interpreter: Option<PathBuf>,
+    /// The versions of glibc's symbols that it needs.
+    versions: BTreeSet<String>,
+    /// Whether it imports a way to start other programs, or to load code that could.
+    pub may_start_others: bool,
+}
+
+impl Executable {
+    /// `None` unless it is an ELF file for this machine.
+    pub fn read(path: &Path) -> Option<Self> {
+        let (mut file, mut start) = (File::open(path).ok()?, [0; 20]);
+        file.read_exact(&mut start).ok()?;
+        elf::header_arch(&start).ok().filter(|&arch| arch == Arch::HOST)?;
+        let data = &ReadCache::new(file);
+        let file = ElfFile64::<Le, _>::parse(data).ok()?;
+        let interpreter =
+            file.elf_program_headers().iter().find_map(|header| header.interpreter(Le, data).ok()?);
+        let mut executable =
+            Self { interpreter: interpreter.map(|name| OsStr::from_bytes(name).into()), ..Self::default() };
+        let mut imports =
+            file.dynamic_symbols().filter(ObjectSymbol::is_undefined).filter_map(|symbol| symbol.name().ok());
+        executable.may_start_others =
+            imports.any(|name| STARTERS.iter().any(|start| name.starts_with(start)));
+
+        let sections = file.elf_section_table();
+        if let Ok(Some((mut needs, link))) = sections.gnu_verneed(Le, data) {
+            let strings = sections.strings(Le, data, link).ok()?;
+            while let Ok(Some((_, mut versions))) = needs.next() {
+                while let Ok(Some(version)) = versions.next() {
+                    let name = version.name(Le, strings).ok().filter(|name| name.starts_with(b"GLIBC_"));
+                    executable.versions.extend(name.map(|name| String::from_utf8_lossy(name).into_owned()));
+                }
+            }
+        }
+        Some(executable)
+    }
+
+    pub fn flavour(&self) -> Option<Flavour> {
+        let is_musl = self.interpreter.as_ref()?.file_name()?.to_string_lossy().contains("musl");
+        Some(if is_musl { Flavour::Musl } else { Flavour::Glibc })
+    }
+
+    /// The versions that it needs and that are not among those `provided`.
+    pub fn missing_versions(&self, provided: &BTreeSet<String>) -> Vec<String> {
+        self.versions.difference(provided).cloned().collect()
+    }
+}
+
+/// The symbol versions that a build's libraries define between them.
+pub fn provided_versions(libc: &Libc) -> BTreeSet<String> {
+    let defined_in = |path: &PathBuf| {
+        let data = &ReadCache::new(File::open(path).ok()?);
+        let file = ElfFile64::<Le, _>::parse(data).ok()?;
+        let (mut definitions, link) = file.elf_section_table().gnu_verdef(Le, data).ok()??;
+        let (strings, mut names) = (file.elf_section_table().strings(Le, data, link).ok()?, Vec::new());
+        while let Ok(Some((_, mut aliases))) = definitions.next() {
+            names.push(String::from_utf8_lossy(aliases.next().ok()??.name(Le, strings).ok()?).into_owned());
+        }
+        Some(names)
+    };
+    libc.libraries
+        .iter()
+        .map(|(_, path)| path)
+        .chain([&libc.loader])
+        .filter_map(defined_in)
+        .flatten()
+        .collect()
+}

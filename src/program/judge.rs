@@ -1,0 +1,168 @@
+//! Decides which of the things that went wrong in a run is its failure. The first is usually the cause
+//! of the rest.
+
+use std::sync::atomic::Ordering;
+
+use super::keeper::Ending;
+use super::stage::Stage;
+use super::watch::Watch;
+use crate::diagnose::messages::{self, LoaderFailure};
+use crate::diagnose::{self, is_fault_signal};
+use crate::process::signal_name;
+use crate::record::Finding;
+use crate::world::Kind;
+
+/// What the loader exits with when a symbol is undefined or a library missing, and when a version is.
+const LOADER_STATUSES: [i32; 2] = [127, 1];
+/// A shell exits with this plus the signal that killed its last command.
+const SHELL_SIGNALS: i32 = 128;
+
+pub struct Judge<'a> {
+    stage: &'a Stage<'a>,
+    watch: &'a Watch<'a>,
+    pub failure: Option<Finding>,
+    /// Whether `--ignore` matched a failure.
+    pub has_ignored: bool,
+    /// Why the program cannot run in this cell at all.
+    pub error: Option<String>,
+    /// Whether processes outlived the first one.
+    pub left_behind: bool,
+}
+
+impl<'a> Judge<'a> {
+    pub fn new(stage: &'a Stage<'a>, watch: &'a Watch<'a>) -> Self {
+        Self { stage, watch, failure: None, has_ignored: false, error: None, left_behind: false }
+    }
+
+    /// Whether another failure could still be the run's.
+    pub fn is_open(&self) -> bool {
+        self.failure.is_none() && self.error.is_none()
+    }
+
+    /// Returns whether it counts.
+    pub fn consider(&mut self, finding: Finding) -> bool {
+        // A library that is too new may be loaded late, and the program then gives up in its own way.
+        let said = || [finding.message.clone(), self.watch.output().recent()].join("\n");
+        if let Some(LoaderFailure::Unfit(why)) =
+            self.stage.foreign.as_ref().and_then(|_| messages::loader_failure(&said()))
+        {
+            self.unfit(&why);
+            return false;
+        }
+        let ignore = &self.stage.program.ignore;
+        if !ignore.is_empty() && finding.kind != Kind::WrongResult {
+            let frames = finding.stacks.iter().flat_map(|stack| &stack.frames);
+            let description = [&finding.message].into_iter().chain(&finding.signature).chain(frames);
+            let texts: Vec<Vec<u8>> = (description.map(|text| text.as_bytes().to_vec()))
+                .chain([finding.kind.name().into(), self.watch.output().kept()])
+                .collect();
+            if ignore.iter().any(|pattern| texts.iter().any(|text| pattern.is_match(text))) {
+                self.has_ignored = true;
+                return false;
+            }
+        }
+        self.watch.has_failed.store(true, Ordering::Relaxed);
+        self.failure.get_or_insert(finding);
+        true
+    }
+
+    /// A helper's exit status is its wrapper's business, unless the loader gave up on it.
+    pub fn some_process_exited(&mut self, status: i32, is_in_loader: impl Fn() -> bool) {
+        if !LOADER_STATUSES.contains(&status) {
+            return;
+        }
+        let is_foreign = self.stage.foreign.is_some();
+        let complaint = messages::loader_failure(&self.watch.output().recent());
+        match complaint {
+            Some(LoaderFailure::Finding(finding)) if status == 127 => _ = self.consider(*finding),
+            Some(LoaderFailure::Unfit(why)) if is_foreign => self.unfit(&why),
+            None if is_foreign && is_in_loader() => {
+                self.unfit("its loader refused it, and the message went elsewhere")
+            }
+            _ => {}
+        }
+    }
+
+    fn unfit(&mut self, why: &str) {
+        self.error
+            .get_or_insert(format!("the program cannot run on {}: {why}", self.stage.cell.libc.describe()));
+        self.watch.has_failed.store(true, Ordering::Relaxed);
+    }
+
+    /// Weighs how the first process ended, and what the run printed.
+    pub fn close(&mut self, ending: Ending, is_traced: bool) {
+        let recent = self.watch.output().recent();
+        if let Some(line) =
+            recent.lines().find(|line| !is_traced && line.contains("LD_PRELOAD cannot be preloaded"))
+        {
+            self.error = Some(messages::excerpt(line));
+        }
+        let finding = match ending {
+            _ if !self.is_open() => None,
+            Ending::NotStarted(errno) => {
+                let (file, error) =
+                    (self.stage.executable.display(), std::io::Error::from_raw_os_error(errno));
+                let advice =
+                    if errno == libc::ENOENT { "; its loader or interpreter is missing" } else { "" };
+                self.error = Some(format!("cannot run {file}: {error}{advice}"));
+                None
+            }
+            Ending::Dismissed | Ending::Status(0) => None,
+            Ending::Status(status) if libc::WIFSIGNALED(status) => {
+                self.signalled(libc::WTERMSIG(status), &recent)
+            }
+            Ending::Status(status) => self.exited(libc::WEXITSTATUS(status), &recent, is_traced),
+        };
+        // A crash says more than a line that matches, and that says more than an exit status.
+        let (plain, telling): (Vec<_>, Vec<_>) =
+            finding.into_iter().partition(|found| found.kind == Kind::ExitStatus);
+        let line = self.watch.output().matching_line.clone();
+        let matched = line.map(|line| Finding {
+            signature: Some(format!("{} {}", Kind::WrongResult, messages::scrub(&line))),
+            ..Finding::new(
+                Kind::WrongResult,
+                format!("A line matches --fail-on: {}", messages::excerpt(&line)),
+            )
+        });
+        for finding in telling.into_iter().chain(matched).chain(plain) {
+            if self.is_open() {
+                self.consider(finding);
+            }
+        }
+    }
+
+    /// For a death that the tracer did not see, or that was ignored when it did.
+    fn signalled(&self, signal: i32, recent: &str) -> Option<Finding> {
+        (!self.has_ignored).then(|| diagnose::death_unseen(signal, recent))
+    }
+
+    fn exited(&mut self, status: i32, recent: &str, is_traced: bool) -> Option<Finding> {
+        match messages::loader_failure(recent).filter(|_| LOADER_STATUSES.contains(&status)) {
+            Some(LoaderFailure::Finding(finding)) => return Some(*finding),
+            Some(LoaderFailure::Unfit(why)) => {
+                self.unfit(&why);
+                return None;
+            }
+            None => {}
+        }
+        let signal = Some(status - SHELL_SIGNALS).filter(|signal| (1..32).contains(signal));
+        if let Some(signal) =
+            signal.filter(|&signal| is_fault_signal(signal) && (self.has_ignored || !is_traced))
+        {
+            return self.signalled(signal, recent);
+        }
+        let shell = signal
+            .map(|signal| format!(", as a shell does after {}", signal_name(signal)))
+            .unwrap_or_default();
+        let complaint = recent.lines().rev().take(5).find(|line| {
+            let line = line.to_lowercase();
+            ["error", "exception", "fail", "fatal", "panic", "assert"].iter().any(|word| line.contains(word))
+        });
+        let said = complaint.map_or(".".into(), |line| format!(": {}", messages::excerpt(line)));
+        let essence = complaint.map(|line| format!(" {}", messages::scrub(line))).unwrap_or_default();
+        Some(Finding {
+            signature: Some(format!("{} {status}{essence}", Kind::ExitStatus)),
+            ..Finding::new(Kind::ExitStatus, format!("It exited with status {status}{shell}{said}"))
+        })
+    }
+}

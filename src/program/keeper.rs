@@ -1,0 +1,235 @@
+//! The keeper: a process between the harness and the program that outlives all of the program's.
+//!
+//! Orphans are handed to it, so it can end daemons too, and it does so even if the harness is killed.
+//! It is a fork of a threaded process, so from there on only system calls are made.
+
+use std::ffi::CString;
+use std::fs::File;
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::os::fd::AsRawFd;
+use std::{mem, ptr};
+
+use libc::{c_char, c_int};
+
+/// How to start a program.
+pub struct Launch {
+    pub file: CString,
+    pub arguments: Vec<CString>,
+    pub variables: Vec<CString>,
+    pub directory: Option<CString>,
+    /// Empty if it may use all.
+    pub cpus: Vec<usize>,
+}
+
+/// How the program's first process ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// With this wait status.
+    Status(c_int),
+    /// It never started, because of this `errno`.
+    NotStarted(c_int),
+    /// It was still alive when the keeper was told to end it.
+    Dismissed,
+}
+
+/// A report is one of these and a number.
+const STARTED: c_int = 1;
+const FAILED: c_int = 2;
+const ENDED: c_int = 3;
+
+/// The descriptors that the keeper has after standard input, output and error.
+const REPORTS: c_int = 3;
+const GO: c_int = 4;
+
+/// The harness's end. Its process is a child of the calling thread, which must reap it.
+pub struct Keeper {
+    pub pid: u32,
+    /// The program's first process.
+    pub first: u32,
+    reports: PipeReader,
+    go: PipeWriter,
+}
+
+/// What the forked processes need, made beforehand since they cannot allocate.
+struct Orders<'a> {
+    launch: &'a Launch,
+    arguments: Vec<*const c_char>,
+    variables: Vec<*const c_char>,
+    cpu_mask: Vec<u64>,
+    descriptors: [c_int; 5],
+    harness: libc::pid_t,
+}
+
+impl Keeper {
+    /// Forks the keeper and the first process, which waits for `release`. All output goes to `output`.
+    pub fn start(launch: &Launch, output: PipeWriter) -> io::Result<Self> {
+        let (input, (mut reports, reporter), (waiter, go)) =
+            (File::open("/dev/null")?, io::pipe()?, io::pipe()?);
+        let pointers =
+            |texts: &[CString]| texts.iter().map(|text| text.as_ptr()).chain([ptr::null()]).collect();
+        let mut cpu_mask = vec![0; launch.cpus.iter().max().map_or(0, |last| last / 64 + 1)];
+        launch.cpus.iter().for_each(|cpu| cpu_mask[cpu / 64] |= 1 << (cpu % 64));
+        let out = output.as_raw_fd();
+        let orders = Orders {
+            launch,
+            arguments: pointers(&launch.arguments),
+            variables: pointers(&launch.variables),
+            cpu_mask,
+            descriptors: [input.as_raw_fd(), out, out, reporter.as_raw_fd(), waiter.as_raw_fd()],
+            harness: std::process::id() as libc::pid_t,
+        };
+        // SAFETY: the child runs only `keep`, and starts with every signal blocked, so no handler of ours runs.
+        let pid = unsafe {
+            let (mut all, mut former) = (mem::zeroed(), mem::zeroed());
+            libc::sigfillset(&mut all);
+            libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut former);
+            let pid = libc::fork();
+            if pid == 0 {
+                keep(&orders);
+            }
+            let error = io::Error::last_os_error();
+            libc::pthread_sigmask(libc::SIG_SETMASK, &former, ptr::null_mut());
+            u32::try_from(pid).map_err(|_| error)?
+        };
+        drop(reporter);
+        match next_report(&mut reports) {
+            Some((STARTED, first)) => Ok(Self { pid, first: first as u32, reports, go }),
+            report => {
+                // SAFETY: the keeper is this thread's child, and exits after such a report.
+                unsafe { libc::waitpid(pid as i32, ptr::null_mut(), 0) };
+                Err(io::Error::from_raw_os_error(report.map_or(libc::ECHILD, |(_, errno)| errno)))
+            }
+        }
+    }
+
+    pub fn release(&mut self) {
+        // If the process is already gone, the keeper will say so.
+        let _ = self.go.write_all(&[1]);
+    }
+
+    /// Has the keeper end every process. Only for a keeper that has not been reaped.
+    pub fn dismiss(&self) {
+        // SAFETY: it takes only numbers.
+        unsafe { libc::kill(self.pid as i32, libc::SIGTERM) };
+    }
+
+    /// Waits for the keeper's last report.
+    pub fn ending(mut self) -> Ending {
+        match next_report(&mut self.reports) {
+            Some((FAILED, errno)) => Ending::NotStarted(errno),
+            Some((ENDED, status)) => Ending::Status(status),
+            _ => Ending::Dismissed,
+        }
+    }
+}
+
+fn next_report(reports: &mut PipeReader) -> Option<(c_int, c_int)> {
+    let mut bytes = [[0; 4]; 2];
+    reports.read_exact(bytes.as_flattened_mut()).ok()?;
+    Some((c_int::from_ne_bytes(bytes[0]), c_int::from_ne_bytes(bytes[1])))
+}
+
+fn report(what: c_int, number: c_int) {
+    // SAFETY: the kernel only reads the two numbers.
+    unsafe { libc::write(REPORTS, [what, number].as_ptr().cast(), 8) };
+}
+
+fn give_up() -> ! {
+    report(FAILED, io::Error::last_os_error().raw_os_error().unwrap_or(0));
+    // SAFETY: it has no preconditions.
+    unsafe { libc::_exit(127) }
+}
+
+/// # Safety
+/// Only for a newly forked process that blocks all signals.
+unsafe fn keep(orders: &Orders) -> ! {
+    // SAFETY: these calls take numbers, or pointers to locals.
+    unsafe {
+        arrange_descriptors(orders.descriptors);
+        libc::setsid();
+        libc::signal(libc::SIGCHLD, libc::SIG_DFL);
+        libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1);
+        libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGTERM);
+        let first = if libc::getppid() == orders.harness { libc::fork() } else { -1 };
+        match first {
+            -1 => give_up(),
+            0 => become_program(orders),
+            _ => report(STARTED, first),
+        }
+        let (mut wanted, mut status) = (mem::zeroed(), 0);
+        libc::sigaddset(&mut wanted, libc::SIGCHLD);
+        libc::sigaddset(&mut wanted, libc::SIGTERM);
+        'keeping: while libc::sigwaitinfo(&wanted, ptr::null_mut()) != libc::SIGTERM {
+            while let child @ 1.. = libc::waitpid(-1, &mut status, libc::WNOHANG | libc::__WALL) {
+                if child == first {
+                    report(ENDED, status);
+                    break 'keeping;
+                }
+            }
+        }
+        libc::kill(-first, libc::SIGKILL);
+        // Each child that dies hands its own children over.
+        while libc::waitpid(-1, &mut status, libc::WNOHANG | libc::__WALL) >= 0 && kill_children() {
+            libc::waitpid(-1, &mut status, libc::__WALL);
+        }
+        libc::_exit(0)
+    }
+}
+
+/// Makes these the descriptors 0 to 4, and closes the rest: other runs' pipes are among them.
+unsafe fn arrange_descriptors(descriptors: [c_int; 5]) {
+    // SAFETY: these calls take only numbers.
+    unsafe {
+        let copies = descriptors.map(|descriptor| libc::fcntl(descriptor, libc::F_DUPFD, GO + 1));
+        for (target, copy) in (0..).zip(copies) {
+            libc::dup3(copy, target, if target < REPORTS { 0 } else { libc::O_CLOEXEC });
+        }
+        if libc::syscall(libc::SYS_close_range, GO + 1, u32::MAX, 0) != 0 {
+            let highest = copies.into_iter().fold(1024, c_int::max);
+            (GO + 1..=highest).for_each(|descriptor| _ = libc::close(descriptor));
+        }
+    }
+}
+
+/// Whether any could be killed.
+fn kill_children() -> bool {
+    let mut list = [0u8; 4096];
+    // SAFETY: the path is a C string, and `list` has the length that is given.
+    let length = unsafe {
+        let file = libc::open(c"/proc/thread-self/children".as_ptr(), libc::O_RDONLY);
+        let length = libc::read(file, list.as_mut_ptr().cast(), list.len());
+        libc::close(file);
+        length.max(0) as usize
+    };
+    // A space ends each number, so one that was cut off is left for the next round.
+    let numbers =
+        list[..length].split_inclusive(|&byte| byte == b' ').filter_map(|word| word.strip_suffix(b" "));
+    let children = numbers.filter_map(|digits| str::from_utf8(digits).ok()?.parse::<libc::pid_t>().ok());
+    // SAFETY: it takes only numbers, and each is a child that has not been reaped.
+    children.filter(|&child| unsafe { libc::kill(child, libc::SIGKILL) } == 0).count() > 0
+}
+
+unsafe fn become_program(orders: &Orders) -> ! {
+    // SAFETY: every pointer is to a local, or into `orders`, whose lists end in null.
+    unsafe {
+        // With no terminal the program cannot read the keyboard, and its `kill 0` stays among its own.
+        libc::setsid();
+        libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+        // A limit of one byte also keeps a core from being piped to a crash reporter.
+        let mut cores: libc::rlimit = mem::zeroed();
+        libc::getrlimit(libc::RLIMIT_CORE, &mut cores);
+        cores.rlim_cur = cores.rlim_max.min(1);
+        libc::setrlimit(libc::RLIMIT_CORE, &cores);
+        let mask = &orders.cpu_mask;
+        if (mask.is_empty()
+            || libc::syscall(libc::SYS_sched_setaffinity, 0, mask.len() * 8, mask.as_ptr()) == 0)
+            && orders.launch.directory.as_ref().is_none_or(|directory| libc::chdir(directory.as_ptr()) == 0)
+            && libc::read(GO, [0u8].as_mut_ptr().cast(), 1) == 1
+        {
+            libc::signal(libc::SIGPIPE, libc::SIG_DFL);
+            libc::sigprocmask(libc::SIG_SETMASK, &mem::zeroed(), ptr::null_mut());
+            libc::execve(orders.launch.file.as_ptr(), orders.arguments.as_ptr(), orders.variables.as_ptr());
+        }
+        give_up()
+    }
+}

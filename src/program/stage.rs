@@ -1,0 +1,260 @@
+//! All that the runs of one cell share: the preloads as files, the environment, and the CPUs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{CString, OsStr, OsString};
+use std::fs::{self, Permissions};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use tempfile::TempDir;
+
+use super::executable::{Executable, provided_versions};
+use super::guard;
+use super::keeper::Launch;
+use super::loader::Loader;
+use crate::elf;
+use crate::host::Host;
+use crate::libc::Arch;
+use crate::plan::{Cell, Preload, Program};
+use crate::record::{Elision, Outcome, Placement, Smt};
+
+/// A run's seed fits a C `int`, which is how most programs will read it.
+const SEED_MASK: u64 = i32::MAX as u64;
+
+pub struct Stage<'a> {
+    pub cell: &'a Cell,
+    pub program: &'a Program,
+    seed: u64,
+    pub executable: PathBuf,
+    /// What the executable is, unless it is a script.
+    pub first: Option<Executable>,
+    /// The chosen library's loader and symbol versions, unless it is the host's own.
+    pub foreign: Option<(Loader, BTreeSet<String>)>,
+    /// Canonical paths, the guard first.
+    pub preloads: Vec<PathBuf>,
+    /// The elision switch, where it has any effect.
+    tunable: Option<String>,
+    /// Empty if the program may use all.
+    pub cpus: Vec<usize>,
+    pub notes: Vec<String>,
+    /// Holds the preloads that are not files of the user's.
+    _folder: Option<TempDir>,
+}
+
+/// One run's own values for the placeholders.
+pub struct Particulars<'a> {
+    pub seed: u64,
+    pub folder: Option<&'a Path>,
+}
+
+impl<'a> Stage<'a> {
+    /// The error is the outcome of a cell that cannot run.
+    pub fn new(cell: &'a Cell, seed: u64, host: &Host) -> Result<Self, Box<Outcome>> {
+        let cpus = usable_cpus(cell, host).map_err(Outcome::skip)?;
+        Ok(Self::prepare(cell, seed, host, cpus).map_err(|error| Outcome::error(format!("{error:#}")))?)
+    }
+
+    fn prepare(cell: &'a Cell, seed: u64, host: &Host, cpus: Vec<usize>) -> Result<Self> {
+        let program = cell.program().context("the program engine runs only programs")?;
+        let executable = program.executable(cell.env.get("PATH").map(String::as_str))?;
+        let (preloads, folder) = place_preloads(cell)?;
+        let foreign = match cell.libc.name.as_str() {
+            "host" => None,
+            _ => Some((Loader::read(&cell.libc.loader)?, provided_versions(&cell.libc))),
+        };
+        let mut notes = Vec::new();
+        if cell.placement == Placement::SmtOff && host.info.smt != Smt::On {
+            notes.push("This host runs one thread per core anyway, so smt-off changes nothing.".into());
+        }
+        if cell.elision == Elision::On {
+            notes.push(
+                "Elision was switched on; whether the program's locks were elided is not observed.".into(),
+            );
+        }
+        Ok(Self {
+            cell,
+            program,
+            seed,
+            first: Executable::read(&executable),
+            executable,
+            foreign,
+            preloads,
+            tunable: (cell.libc.has_elision && host.info.htm)
+                .then(|| format!("glibc.elision.enable={}", u8::from(cell.elision == Elision::On))),
+            cpus,
+            notes,
+            _folder: folder,
+        })
+    }
+
+    /// The seed of the run with this number, counted from 0.
+    pub fn seed_of(&self, number: u64) -> u64 {
+        self.seed.wrapping_add(number) & SEED_MASK
+    }
+
+    pub fn wants_folder(&self) -> bool {
+        self.program.words().iter().chain(self.cell.env.values()).any(|text| text.contains("{dir}"))
+    }
+
+    /// Whether processes need anything but what they would get by themselves.
+    pub fn steers(&self) -> bool {
+        self.foreign.is_some() || !self.preloads.is_empty() || self.tunable.is_some()
+    }
+
+    /// The colon-separated variables that steer a process, each with the entries that are this cell's.
+    pub fn steering(&self) -> [(&'static str, Vec<&OsStr>); 4] {
+        let folders = self.cell.libc.search_path.iter().filter(|_| self.foreign.is_some());
+        let tunable = || self.tunable.iter().map(OsStr::new).collect();
+        [
+            ("LD_LIBRARY_PATH", folders.map(|folder| folder.as_os_str()).collect()),
+            ("LD_PRELOAD", self.preloads.iter().map(|path| path.as_os_str()).collect()),
+            ("GLIBC_TUNABLES", tunable()),
+            ("RHEL_GLIBC_TUNABLES", tunable()),
+        ]
+    }
+
+    /// How to start one run. A traced one is steered when it starts; any other must be from the outset.
+    pub fn launch(&self, run: &Particulars, is_traced: bool) -> Result<Launch> {
+        let mut variables: BTreeMap<OsString, OsString> = std::env::vars_os().collect();
+        variables.remove(OsStr::new("LD_PRELOAD"));
+        // Old glibc writes its last words to the terminal, and LeakSanitizer fails a traced program.
+        variables.insert("LIBC_FATAL_STDERR_".into(), "1".into());
+        if is_traced {
+            let options = variables.entry("LSAN_OPTIONS".into()).or_default();
+            options.push(if options.is_empty() { "detect_leaks=0" } else { ":detect_leaks=0" });
+        }
+        variables.insert(guard::SEED_VARIABLE.into(), run.seed.to_string().into());
+        variables
+            .extend(self.cell.env.iter().map(|(name, value)| (name.into(), self.fill(value.as_ref(), run))));
+        if let Some(directory) = &self.program.directory {
+            variables.insert("PWD".into(), std::path::absolute(directory)?.into());
+        }
+
+        let mut arguments: Vec<OsString> =
+            self.program.command.iter().map(|word| self.fill(word, run)).collect();
+        let [(_, folders), others @ ..] = self.steering();
+        let joined = |name: &str, ours: Vec<&OsStr>, variables: &BTreeMap<OsString, OsString>| {
+            let theirs = variables.get(OsStr::new(name)).map(OsString::as_os_str);
+            ours.into_iter().chain(theirs).collect::<Vec<_>>().join(OsStr::new(":"))
+        };
+        for (name, ours) in others.into_iter().filter(|(_, ours)| !is_traced && !ours.is_empty()) {
+            variables.insert(name.into(), joined(name, ours, &variables));
+        }
+        let mut file = self.executable.clone();
+        if self.starts_through_loader(is_traced) {
+            let path = joined("LD_LIBRARY_PATH", folders, &variables);
+            let loader = self.cell.libc.loader.clone();
+            arguments.splice(..1, [loader.clone().into(), "--library-path".into(), path, file.into()]);
+            file = loader;
+        }
+
+        let c_string =
+            |text: OsString| CString::new(text.into_vec()).context("the command holds a zero byte");
+        let assignment = |(name, value): (OsString, OsString)| c_string([name, value].join(OsStr::new("=")));
+        Ok(Launch {
+            file: c_string(file.into())?,
+            arguments: arguments.into_iter().map(c_string).collect::<Result<_>>()?,
+            variables: variables.into_iter().map(assignment).collect::<Result<_>>()?,
+            directory: self.program.directory.clone().map(|path| c_string(path.into())).transpose()?,
+            cpus: self.cpus.clone(),
+        })
+    }
+
+    /// The kernel cannot start a program whose own loader is not installed, as musl's often is not.
+    fn starts_through_loader(&self, is_traced: bool) -> bool {
+        let fits =
+            |first: &&Executable| self.foreign.is_some() && first.flavour() == Some(self.cell.libc.flavour);
+        let interpreter = self.first.as_ref().filter(fits).and_then(|first| first.interpreter.as_ref());
+        interpreter.is_some_and(|interpreter| !is_traced || !interpreter.exists())
+    }
+
+    fn fill(&self, text: &OsStr, run: &Particulars) -> OsString {
+        let (threads, seed) = (self.cell.threads.to_string(), run.seed.to_string());
+        let folder = run.folder.map_or(&[][..], |folder| folder.as_os_str().as_bytes());
+        let values = [("{threads}", threads.as_bytes()), ("{seed}", seed.as_bytes()), ("{dir}", folder)];
+        let (mut rest, mut filled) = (text.as_bytes(), Vec::new());
+        while !rest.is_empty() {
+            let placeholder = values.iter().find(|(name, _)| rest.starts_with(name.as_bytes()));
+            let (length, value) = placeholder.map_or((1, &rest[..1]), |(name, value)| (name.len(), value));
+            filled.extend_from_slice(value);
+            rest = &rest[length..];
+        }
+        OsString::from_vec(filled)
+    }
+}
+
+/// The CPUs that the program may use, or why the cell cannot apply here.
+fn usable_cpus(cell: &Cell, host: &Host) -> Result<Vec<usize>, String> {
+    if cell.libc.arch != Arch::HOST {
+        return Err(format!("a program runs only on {} libraries on this host", Arch::HOST));
+    }
+    match cell.elision {
+        Elision::On if !cell.libc.has_elision => return Err("this libc has no elision code".into()),
+        Elision::On if !host.info.htm => return Err("this CPU has no hardware transactional memory".into()),
+        _ => {}
+    }
+    // The program places its own threads, so only a single core makes sure that they are siblings.
+    host.topology.place(cell.placement, if cell.placement == Placement::SmtSiblings { 2 } else { usize::MAX })
+}
+
+/// Every process must be able to open the preloads by name, whatever descriptors it has closed.
+fn place_preloads(cell: &Cell) -> Result<(Vec<PathBuf>, Option<TempDir>)> {
+    let (mut paths, mut folder) = (Vec::new(), None);
+    let mut write = |name: String, image: &[u8]| -> Result<PathBuf> {
+        let folder = match &folder {
+            Some(folder) => folder,
+            None => folder.insert(library_folder()?),
+        };
+        let path = fs::canonicalize(folder)?.join(name);
+        fs::write(&path, image).with_context(|| format!("cannot write {}", path.display()))?;
+        fs::set_permissions(&path, Permissions::from_mode(0o755))?;
+        Ok(path)
+    };
+    if let Some(image) = guard::image(cell.guard) {
+        paths.push(write(format!("lockrattle-guard-{}.so", cell.guard), image)?);
+    }
+    for (position, preload) in cell.preload.iter().enumerate() {
+        paths.push(match preload {
+            Preload::Model(model) => write(format!("{}.so", model.name), model.image)?,
+            Preload::File(path) => {
+                let arch = elf::arch_of(path)?;
+                ensure!(
+                    arch == Arch::HOST,
+                    "the preload {} is for {arch}, not {}",
+                    path.display(),
+                    Arch::HOST
+                );
+                match fs::canonicalize(path)? {
+                    path if suits_loader(&path) => path,
+                    _ => write(format!("preload-{position}.so"), &preload.image()?)?,
+                }
+            }
+        });
+    }
+    Ok((paths, folder))
+}
+
+/// The loader splits `LD_PRELOAD` at spaces and colons, and expands `$`.
+fn suits_loader(path: &Path) -> bool {
+    !path.as_os_str().as_bytes().iter().any(|byte| b" \t\n:$".contains(byte))
+}
+
+/// A new folder that libraries can be loaded from, also by a process that has changed its user.
+fn library_folder() -> Result<TempDir> {
+    let allows_code = |path: &PathBuf| {
+        // SAFETY: the path is a C string, and statvfs only fills in the zeroed struct.
+        CString::new(path.as_os_str().as_bytes()).is_ok_and(|path| unsafe {
+            let mut status: libc::statvfs = std::mem::zeroed();
+            libc::statvfs(path.as_ptr(), &mut status) == 0 && status.f_flag & libc::ST_NOEXEC == 0
+        })
+    };
+    let folder = ([std::env::temp_dir(), "/var/tmp".into(), "/dev/shm".into(), ".".into()].into_iter())
+        .filter_map(|base| fs::canonicalize(base).ok())
+        .filter(|base| suits_loader(base) && allows_code(base))
+        .find_map(|base| tempfile::Builder::new().prefix("lockrattle-").tempdir_in(base).ok())
+        .context("no folder for the preloads: set TMPDIR to a writable one that is not mounted noexec")?;
+    fs::set_permissions(&folder, Permissions::from_mode(0o755))?;
+    Ok(folder)
+}

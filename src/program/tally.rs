@@ -1,0 +1,99 @@
+//! Adds up the runs of one cell.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::attempt::{Attempt, Fate, PTRACE_REFUSAL};
+use super::stage::Stage;
+use crate::record::{Exposure, Finding, Outcome, Verdict};
+
+/// Evidence is kept for this many different failures, and this many different notes.
+const MOST_FINDINGS: usize = 20;
+const MOST_NOTES: usize = 20;
+
+#[derive(Default)]
+pub struct Tally {
+    pub started: u64,
+    pub runs: u64,
+    pub failures: u64,
+    pub error: Option<String>,
+    /// The most time that any one job has spent on the cell.
+    pub time: Duration,
+    exposure: Exposure,
+    findings: Vec<Finding>,
+    notes: BTreeSet<String>,
+}
+
+impl Tally {
+    pub fn add(&mut self, attempt: Attempt) {
+        match attempt.fate {
+            Fate::Abandoned => return,
+            Fate::Clean => {}
+            Fate::Ignored => self.exposure.ignored += 1,
+            Fate::Survived => self.exposure.survived += 1,
+            Fate::Failed(finding) => self.add_failure(*finding),
+        }
+        self.runs += 1;
+        self.exposure.seconds += attempt.lifetime.as_secs_f64();
+        self.notes.extend(attempt.notes.into_iter().take(MOST_NOTES.saturating_sub(self.notes.len())));
+    }
+
+    fn add_failure(&mut self, finding: Finding) {
+        self.failures += 1;
+        let has_room = self.findings.len() < MOST_FINDINGS;
+        match self.findings.iter_mut().find(|known| known.signature == finding.signature) {
+            Some(known) => {
+                known.count = known.count.map(|count| count + 1);
+                // Damage to a pointer is not equally plain in every crash that it causes.
+                if known.hints.is_empty() && !finding.hints.is_empty() {
+                    *known = Finding { count: known.count, ..finding };
+                }
+            }
+            None if has_room => self.findings.push(Finding { count: Some(1), ..finding }),
+            None => {}
+        }
+    }
+
+    pub fn conclude(mut self, stage: &Stage) -> (Outcome, Duration) {
+        self.findings.sort_by_key(|finding| std::cmp::Reverse(finding.count));
+        let mut notes = stage.notes.clone();
+        notes.extend(self.notes);
+        let unlisted = self.failures - self.findings.iter().filter_map(|finding| finding.count).sum::<u64>();
+        notes.extend(
+            (unlisted > 0).then(|| format!("{unlisted} failures of yet other signatures are only counted.")),
+        );
+        let refusal = PTRACE_REFUSAL.get();
+        notes.extend(refusal.map(|error| {
+            format!(
+                "ptrace is not allowed here ({error}). So crashes have no backtraces, a child's failure shows only \
+                 through its parent, preloads are not verified and do not survive a cleaned environment, and \
+                 another libc reaches only the first process."
+            )
+        }));
+        let is_first_alone = stage.first.as_ref().is_some_and(|first| !first.may_start_others);
+        let (verdict, reason) = match self.error {
+            error if self.failures > 0 => {
+                notes.extend(error.map(|error| format!("The cell ended early: {error}.")));
+                (Verdict::Fail, None)
+            }
+            Some(error) => (Verdict::Error, Some(error)),
+            None if self.runs == 0 => (Verdict::Inconclusive, Some("no run was completed".into())),
+            None if refusal.is_some() && stage.foreign.is_some() && !is_first_alone => {
+                let reason = "without ptrace, any program that this one starts runs on the host's libc";
+                (Verdict::Inconclusive, Some(reason.into()))
+            }
+            None => (Verdict::Pass, None),
+        };
+        let outcome = Outcome {
+            rounds: self.runs,
+            reached: self.runs,
+            hits: self.failures,
+            findings: self.findings,
+            notes,
+            cpus: stage.cpus.clone(),
+            exposure: Some(self.exposure),
+            ..Outcome::new(verdict, reason)
+        };
+        (outcome, self.time)
+    }
+}

@@ -1,0 +1,189 @@
+//! Follows every thread of a run, and looks at a process when it dies or hangs.
+
+use std::collections::{HashMap, HashSet};
+use std::io::ErrorKind;
+use std::time::{Duration, Instant};
+
+use super::judge::Judge;
+use super::keeper::Keeper;
+use super::reach::{Executables, Reach};
+use super::watch::{Alarm, Reason, Watch};
+use crate::diagnose::ptrace::{self, Stop};
+use crate::diagnose::{self, Modules, Signal, Snapshot, Thread, live};
+use crate::libc::Arch;
+use crate::world::Kind;
+
+pub const OPTIONS: i32 = libc::PTRACE_O_TRACESYSGOOD
+    | libc::PTRACE_O_TRACEFORK
+    | libc::PTRACE_O_TRACEVFORK
+    | libc::PTRACE_O_TRACECLONE
+    | libc::PTRACE_O_TRACEEXEC
+    | libc::PTRACE_O_TRACEEXIT
+    | libc::PTRACE_O_EXITKILL;
+
+/// How long killed processes may take to go. One that is stuck in the kernel never does.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// A larger tree's hang is described by its first processes.
+const MOST_PROCESSES: usize = 64;
+
+/// What one thread has learned about files in its earlier runs.
+#[derive(Default)]
+pub struct Caches {
+    modules: Modules,
+    executables: Executables,
+}
+
+pub struct Tracer<'a> {
+    pub reach: Reach<'a>,
+    pub judge: Judge<'a>,
+    watch: &'a Watch<'a>,
+    caches: &'a mut Caches,
+    threads: HashSet<u32>,
+    /// Each thread's latest signal of a kind that may be fatal. A JVM takes many and lives on, so
+    /// nothing more is done until the thread ends.
+    signals: HashMap<u32, Signal>,
+    /// Since when the run has been ending.
+    dismissed: Option<Instant>,
+    /// Whether the alarm was acted on before the run ended by itself.
+    pub was_stopped: bool,
+}
+
+impl<'a> Tracer<'a> {
+    pub fn new(reach: Reach<'a>, judge: Judge<'a>, watch: &'a Watch<'a>, caches: &'a mut Caches) -> Self {
+        let (threads, signals) = Default::default();
+        Self { reach, judge, watch, caches, threads, signals, dismissed: None, was_stopped: false }
+    }
+
+    /// Returns when the keeper and every tracee have gone. Without ptrace there is only the keeper.
+    pub fn follow(&mut self, keeper: &Keeper, is_traced: bool) {
+        self.threads.extend(is_traced.then_some(keeper.first));
+        while self.dismissed.is_none_or(|since| since.elapsed() < PATIENCE) {
+            match ptrace::wait(None, 0) {
+                Ok(Some((thread, stop))) => self.serve(keeper, thread, stop),
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                _ => return,
+            }
+            if self.dismissed.is_some() {
+                continue;
+            }
+            let alarm = self.watch.alarm.get();
+            if alarm.is_some() || self.reach.error.is_some() {
+                self.was_stopped = true;
+                let stops = alarm.map(|alarm| self.examine(alarm)).unwrap_or_default();
+                self.reach.verify_all();
+                if !stops.iter().any(|(thread, _)| *thread == keeper.pid) {
+                    keeper.dismiss();
+                }
+                self.dismissed = Some(Instant::now());
+                stops.into_iter().for_each(|(thread, stop)| self.serve(keeper, thread, stop));
+            }
+        }
+    }
+
+    fn serve(&mut self, keeper: &Keeper, thread: u32, stop: Stop) {
+        match stop {
+            Stop::Ended(_) if thread == keeper.pid => {
+                self.dismissed.get_or_insert_with(Instant::now);
+                self.threads.iter().for_each(|&left| kill(left));
+            }
+            Stop::Ended(_) => {
+                self.threads.remove(&thread);
+                self.signals.remove(&thread);
+                if thread == keeper.first && self.dismissed.is_none() {
+                    self.dismissed = Some(Instant::now());
+                    self.judge.left_behind = !self.threads.is_empty();
+                }
+            }
+            Stop::Event(libc::PTRACE_EVENT_EXIT) => self.exiting(thread),
+            _ if self.dismissed.is_some() => kill(thread),
+            Stop::Event(libc::PTRACE_EVENT_EXEC) => {
+                // A thread that calls exec takes over the ID of its process.
+                ptrace::event_message(thread).into_iter().for_each(|former| _ = self.threads.remove(&former));
+                self.signals.remove(&thread);
+                self.reach.executed(thread, &mut self.caches.executables);
+            }
+            Stop::Event(libc::PTRACE_EVENT_CLONE) => self.reach.started_thread(thread),
+            Stop::Signal(number) if diagnose::is_fault_signal(number) => {
+                self.signals.extend(ptrace::signal(thread).map(|signal| (thread, signal)));
+            }
+            _ => {}
+        }
+        if !matches!(stop, Stop::Ended(_)) {
+            self.threads.insert(thread);
+        }
+        ptrace::resume(thread, stop);
+    }
+
+    /// The thread's memory and registers are still there.
+    fn exiting(&mut self, thread: u32) {
+        let Ok(status) = ptrace::event_message(thread).map(|status| status as i32) else { return };
+        self.reach.verify(thread, libc::WIFSIGNALED(status));
+        if status == 0 || !self.judge.is_open() {
+            return;
+        }
+        let (signal, modules) = (self.signals.remove(&thread), &self.caches.modules);
+        let finding = if libc::WIFSIGNALED(status) {
+            let fatal = signal.filter(|signal| signal.number == libc::WTERMSIG(status));
+            fatal.map(|signal| diagnose::death(&lone(thread, signal), modules, &self.watch.output().recent()))
+        } else {
+            let status = libc::WEXITSTATUS(status);
+            self.judge.some_process_exited(status, || is_in_loader(thread));
+            signal.and_then(|signal| diagnose::exit_from_handler(&lone(thread, signal), modules, status))
+        };
+        if let Some(finding) = finding
+            && self.judge.consider(finding)
+        {
+            self.reach.failed(thread);
+        }
+    }
+
+    /// Looks for a hang. Returns the reports of the threads that it stopped for that.
+    fn examine(&mut self, alarm: &Alarm) -> Vec<(u32, Stop)> {
+        if alarm.processes.is_empty() || !self.judge.is_open() {
+            return Vec::new();
+        }
+        let stops = live::stop(self.threads.iter().copied());
+        let snapshots: Vec<Snapshot> = alarm
+            .processes
+            .iter()
+            .take(MOST_PROCESSES)
+            .map(|&pid| live::whole(pid, &alarm.activities))
+            .collect();
+        let shown = humantime::format_duration;
+        let symptom = match alarm.reason {
+            Reason::Timeout(limit) => format!("It was still running at its timeout of {}.", shown(limit)),
+            Reason::Stall(limit) => format!("It stalled: it printed nothing for {}.", shown(limit)),
+            _ => "It was alive when the cell's time was up, but could never have ended.".into(),
+        };
+        let finding = diagnose::hang(&snapshots, &self.caches.modules, &symptom);
+        if alarm.reason != Reason::Survived || finding.kind == Kind::Deadlock {
+            self.judge.consider(finding);
+        }
+        stops
+    }
+}
+
+/// Kills the process of a tracee that has not been reaped.
+fn kill(thread: u32) {
+    // SAFETY: it takes only numbers.
+    unsafe { libc::syscall(libc::SYS_tkill, thread, libc::SIGKILL) };
+}
+
+/// A snapshot with just the thread that took a signal.
+fn lone(thread: u32, signal: Signal) -> Snapshot {
+    let registers = ptrace::registers(thread).unwrap_or_default();
+    let pid = live::status_number(thread, "Tgid").unwrap_or(thread);
+    let threads = vec![Thread::from_kernel_set(Arch::HOST, thread, &registers)];
+    Snapshot { signal: Some(signal), ..live::snapshot(pid, threads) }
+}
+
+/// Whether a stopped thread is in glibc's loader.
+fn is_in_loader(thread: u32) -> bool {
+    let pc =
+        Thread::from_kernel_set(Arch::HOST, thread, &ptrace::registers(thread).unwrap_or_default()).registers;
+    let maps = live::maps_of(thread);
+    let name = pc.and_then(|registers| maps.holding(registers.pc)?.path.file_name()?.to_str());
+    name.is_some_and(|name| {
+        ["ld-linux", "ld-2.", "ld64.so", "ld.so"].iter().any(|start| name.starts_with(start))
+    })
+}

@@ -1,0 +1,266 @@
+//! What a program's cells say together: each one's failure rate, and which factor is to blame.
+
+mod factor;
+mod rate;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::text::{counted, grouped, one_line, shortened};
+use crate::record::{CellRecord, Guard, Placement, Smt, Verdict};
+use crate::shell;
+use crate::world::Kind;
+use factor::{Effect, Row, SAME};
+use rate::{Sample, Unit};
+
+/// A longer table of rates, or list of values, is cut off.
+const MOST_ROWS: usize = 64;
+const MOST_VALUES: usize = 8;
+
+/// The lines that close a run of programs. Other cells are passed over.
+pub fn conclusion<'a>(records: impl IntoIterator<Item = &'a CellRecord>) -> Vec<String> {
+    let mut programs: BTreeMap<&[String], Vec<(&CellRecord, Sample)>> = BTreeMap::new();
+    for record in records.into_iter().filter(|record| record.outcome.verdict != Verdict::Error) {
+        if let Some(sample) = Sample::of(record) {
+            programs.entry(&record.program).or_default().push((record, sample));
+        }
+    }
+    programs.into_iter().flat_map(|(command, cells)| Study::new(cells).lines(command)).collect()
+}
+
+fn factors_of(record: &CellRecord) -> BTreeMap<String, String> {
+    let preload = if record.preload.is_empty() { "none".into() } else { record.preload.join(":") };
+    let fixed = [
+        ("libc", record.libc.name.clone()),
+        ("preload", preload),
+        ("placement", record.placement.to_string()),
+        ("threads", record.threads.to_string()),
+        ("elision", record.elision.to_string()),
+        ("guard", record.guard.to_string()),
+    ];
+    let variables = record.env.iter().map(|(name, value)| (format!("env {name}"), value.clone()));
+    let all = fixed.map(|(name, value)| (name.to_owned(), value)).into_iter().chain(variables);
+    all.map(|(name, value)| (one_line(&name), one_line(&value))).collect()
+}
+
+/// The cells of one program.
+struct Study<'a> {
+    cells: Vec<(&'a CellRecord, Sample)>,
+    /// The names of the factors that vary, in the order of each row's values.
+    factors: Vec<String>,
+    rows: Vec<Row>,
+    unit: Unit,
+}
+
+impl<'a> Study<'a> {
+    fn new(cells: Vec<(&'a CellRecord, Sample)>) -> Self {
+        let settings: Vec<_> = cells.iter().map(|(record, _)| factors_of(record)).collect();
+        let names: BTreeSet<&String> = settings.iter().flat_map(BTreeMap::keys).collect();
+        let varies =
+            |name: &&String| settings.iter().any(|setting| setting.get(*name) != settings[0].get(*name));
+        let factors: Vec<String> = names.into_iter().filter(varies).cloned().collect();
+        // Results from several hosts or shards may repeat a cell.
+        let (mut rows, mut positions) = (Vec::<Row>::new(), BTreeMap::new());
+        for (setting, (_, sample)) in settings.iter().zip(&cells) {
+            let values: Vec<String> =
+                factors.iter().map(|name| setting.get(name).map_or("unset", |value| value).into()).collect();
+            let position = *positions.entry(values.clone()).or_insert(rows.len());
+            match rows.get_mut(position) {
+                Some(row) => row.1 = row.1 + *sample,
+                None => rows.push((values, *sample)),
+            }
+        }
+        // Where runs are cut off by the clock, their number means nothing.
+        let is_timed = rows.iter().any(|(_, sample)| sample.survived.saturating_mul(10) > sample.runs);
+        Self { cells, factors, rows, unit: if is_timed { Unit::Hour } else { Unit::Run } }
+    }
+
+    fn lines(&self, command: &[String]) -> Vec<String> {
+        let mut lines =
+            vec![format!("Failure rate of {}, with 95% intervals:", shortened(&shell::joined(command), 100))];
+        let shown = &self.rows[..self.rows.len().min(MOST_ROWS)];
+        let labels: Vec<String> =
+            shown.iter().map(|(values, _)| assignments(&self.factors, values)).collect();
+        let width = labels
+            .iter()
+            .map(|label| label.chars().count())
+            .max()
+            .filter(|&width| width > 0)
+            .map_or(0, |width| width + 2);
+        lines.extend(
+            labels
+                .iter()
+                .zip(shown)
+                .map(|(label, (_, sample))| format!("  {label:width$}{}", self.rates(sample))),
+        );
+        lines.extend(
+            (self.rows.len() > MOST_ROWS).then(|| format!("  and {} more", self.rows.len() - MOST_ROWS)),
+        );
+        if self.rows.iter().all(|(_, sample)| sample.failures == 0) {
+            let compared = if self.factors.is_empty() { "" } else { ", so no factor made a difference" };
+            let rare = match self.unit {
+                Unit::Run => "in one run of 1,000 takes about 3,000 runs",
+                Unit::Hour => "once a day takes about 72 hours",
+            };
+            lines.push(format!("No run failed{compared}. To see a failure that comes {rare}."));
+        } else {
+            lines.extend((0..self.factors.len()).flat_map(|position| self.verdict_on(position)));
+        }
+        lines.extend(self.on_settle().map(Into::into));
+        lines.extend(self.on_check());
+        lines
+    }
+
+    fn rates(&self, sample: &Sample) -> String {
+        let ((low, high), (least, most)) = (sample.interval(Unit::Run), sample.interval(Unit::Hour));
+        let percent = |share: f64| format!("{}%", figure(100.0 * share));
+        let per_run = format!(
+            "{} of {}: {} ({} to {})",
+            grouped(sample.failures),
+            counted(sample.runs, "run"),
+            percent(sample.rate(Unit::Run)),
+            percent(low),
+            percent(high)
+        );
+        let per_hour = format!(
+            "{} failures per hour ({} to {})",
+            figure(sample.rate(Unit::Hour)),
+            figure(least),
+            figure(most)
+        );
+        match self.unit {
+            Unit::Hour => {
+                format!("{}, {} survived: {per_hour}", self.tally(sample), counted(sample.survived, "run"))
+            }
+            Unit::Run if sample.survived > 0 => format!("{per_run}; {per_hour}"),
+            Unit::Run => per_run,
+        }
+    }
+
+    fn tally(&self, sample: &Sample) -> String {
+        match self.unit {
+            Unit::Run => format!("{} of {}", grouped(sample.failures), grouped(sample.runs)),
+            Unit::Hour => format!("{} in {}", grouped(sample.failures), time(sample.hours)),
+        }
+    }
+
+    fn verdict_on(&self, position: usize) -> Vec<String> {
+        let name = &self.factors[position];
+        let is_smt = |record: &CellRecord| matches!(record.placement, Placement::Any | Placement::SmtOff);
+        if name == "placement" && self.cells.iter().all(|(record, _)| is_smt(record) && record.smt != Smt::On)
+        {
+            return vec![
+                "The placements are the same on a host without SMT, so this says nothing about SMT.".into(),
+            ];
+        }
+        let subject = match name.as_str() {
+            "threads" => "number of threads".into(),
+            _ => name.replacen("env ", "environment variable ", 1),
+        };
+        vec![match factor::effect(&self.rows, position, self.unit) {
+            Effect::Differs { comparison, higher, chance } => {
+                let mut others = self.factors.clone();
+                others.remove(position);
+                let context = comparison.context.as_ref().filter(|values| !values.is_empty());
+                let context = context
+                    .map(|values| format!(" with {}", assignments(&others, values)))
+                    .unwrap_or_default();
+                let (more, less) = comparison.values.split_at(higher);
+                let chance = if chance < 0.001 { "p < 0.001".into() } else { format!("p = {chance:.3}") };
+                let sentence = format!(
+                    "The {subject} makes a difference{context}: it fails more under {} than under {}; {chance}.",
+                    self.listed(&more[..1]),
+                    self.listed(less)
+                );
+                let undecided = (higher > 1)
+                    .then(|| format!("  Not to be told from the first: {}.", self.listed(&more[1..])));
+                return [Some(sentence), undecided].into_iter().flatten().collect();
+            }
+            Effect::None => {
+                format!("The {subject} makes no difference: the rates are within a factor of {SAME}.")
+            }
+            Effect::Unknown { more } => {
+                let more = match self.unit {
+                    Unit::Run => format!("{} more runs of", figure(more.ceil())),
+                    Unit::Hour => format!("{} more for", time(more)),
+                };
+                format!(
+                    "It is too early to tell whether the {subject} matters: that would take about {more} each cell."
+                )
+            }
+            Effect::Untested => format!(
+                "Nothing can be said of the {subject}: no cells that differ only in it had a failure."
+            ),
+        }]
+    }
+
+    fn listed(&self, values: &[(String, Sample)]) -> String {
+        let shown = values
+            .iter()
+            .take(MOST_VALUES)
+            .map(|(value, sample)| format!("{value} ({})", self.tally(sample)));
+        let more = (values.len() > MOST_VALUES).then(|| format!("{} others", values.len() - MOST_VALUES));
+        shown.chain(more).collect::<Vec<_>>().join(", ")
+    }
+
+    /// What it means that `settle` helped, which depends on whether `placebo` did too.
+    fn on_settle(&self) -> Option<&'static str> {
+        let position = self.factors.iter().position(|name| name == "guard")?;
+        let is = |row: &Row, guard: Guard| row.0[position] == guard.name();
+        let fails_more = |worse: Guard, better: Guard| {
+            let pair: Vec<Row> =
+                self.rows.iter().filter(|row| is(row, worse) || is(row, better)).cloned().collect();
+            let effect = factor::effect(&pair, position, self.unit);
+            matches!(effect, Effect::Differs { comparison, .. } if comparison.values[0].0 == worse.name())
+        };
+        if fails_more(Guard::Placebo, Guard::Settle) {
+            return Some(
+                "Settle helps and placebo does not, which suggests a late access by the library. A failing \
+                 `lockrattle run mutex-destroy` on it would convict it.",
+            );
+        }
+        fails_more(Guard::None, Guard::Settle).then(|| {
+            match self.rows.iter().any(|row| is(row, Guard::Placebo)) {
+                true => "Settle cannot be told from placebo, so timing alone may explain why it helps.",
+                false => "Any delay can hide a program's own race, so compare settle with --guard placebo.",
+            }
+        })
+    }
+
+    fn on_check(&self) -> Option<String> {
+        let checked = || self.cells.iter().filter(|(record, _)| record.guard == Guard::Check);
+        let runs = checked().map(|(_, sample)| *sample).reduce(|a, b| a + b)?.runs;
+        let mut findings = checked().flat_map(|(record, _)| &record.outcome.findings);
+        Some(match findings.any(|finding| finding.kind == Kind::Misuse) {
+            true => {
+                "The check guard caught the program misusing a mutex. Fix that before suspecting the library."
+                    .into()
+            }
+            false => format!(
+                "The check guard found the program innocent of mutex misuse in {}.",
+                counted(runs, "run")
+            ),
+        })
+    }
+}
+
+fn assignments(names: &[String], values: &[String]) -> String {
+    let one = |(name, value): (&String, &String)| format!("{}={value}", name.trim_start_matches("env "));
+    names.iter().zip(values).map(one).collect::<Vec<_>>().join(" ")
+}
+
+/// With two or three digits that matter.
+fn figure(value: f64) -> String {
+    match value {
+        10.0.. => grouped(value.round() as u64),
+        1e-9.. => format!("{value:.*}", (1.0 - value.log10().floor()) as usize),
+        _ => "0".into(),
+    }
+}
+
+fn time(hours: f64) -> String {
+    match hours * 60.0 {
+        ..2.0 => format!("{} s", figure(hours * 3600.0)),
+        ..120.0 => format!("{} min", figure(hours * 60.0)),
+        _ => format!("{} h", figure(hours)),
+    }
+}

@@ -1,0 +1,122 @@
+//! Real libraries and real programs.
+
+use std::path::Path;
+use std::process::Command;
+
+use lockrattle::libc::{Flavour, Libc};
+
+use crate::common::{Scratch, test_library};
+use crate::guard::MISUSES;
+use crate::{PLAIN_FRAMES, mentions, once, script, with};
+
+const GUARDS: &str = "--guard none,check,shake,settle,placebo";
+
+fn library(name: &str) -> String {
+    test_library(&format!("{name}-{}", std::env::consts::ARCH)).display().to_string()
+}
+
+fn fixture(name: &str) -> String {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/program").join(name).display().to_string()
+}
+
+/// Links a fixture against a build, with the host's headers.
+fn compile_for(scratch: &Scratch, build: &str, name: &str) {
+    let libc = Libc::locate(build).unwrap();
+    let files = libc.library("libpthread.so.0").into_iter().chain([libc.main_library()]);
+    let mut flags = format!("{PLAIN_FRAMES} -DANY_LIBC -nodefaultlibs -Wl,--allow-shlib-undefined");
+    files.for_each(|file| flags += &format!(" {}", file.display()));
+    if libc.flavour == Flavour::Musl {
+        flags += &format!(" -Wl,--dynamic-linker=/lib/{}", libc.arch.musl_loader_name());
+    }
+    scratch.compile(name, &format!("program/{name}.c"), &flags);
+}
+
+#[test]
+#[ignore = "needs real libraries"]
+#[cfg(target_arch = "x86_64")]
+fn the_guard_works_on_the_oldest_and_newest_libraries() {
+    for build in ["glibc-2.12", "glibc-2.28", "glibc-2.43", "musl-1.2.5"].map(library) {
+        let scratch = Scratch::new();
+        compile_for(&scratch, &build, "mutexes");
+        once(&scratch, &format!("--libc {build} {GUARDS}"), "./mutexes legal").exits(0);
+        for [scene, name, wrong, earlier] in MISUSES {
+            let finding =
+                once(&scratch, &format!("--libc {build} --guard check"), &format!("./mutexes {scene}"))
+                    .finding();
+            mentions(&finding["message"], &[name]);
+            mentions(&finding["stacks"], &[wrong, earlier]);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs real libraries"]
+fn an_old_libc_reaches_the_program_through_a_shell_that_is_too_new_for_it() {
+    let (scratch, build) = (Scratch::new(), library("glibc-2.17"));
+    compile_for(&scratch, &build, "mapped");
+    let cell = script(&scratch, &format!("--repeat 1 --libc {build}"), "env -i ./mapped libc-2.17.so")
+        .exits(0)
+        .cell();
+    mentions(&cell["notes"], &["too new"]);
+}
+
+#[test]
+#[ignore = "needs real libraries"]
+fn a_program_that_is_too_new_is_an_error_and_bisect_steps_round_it() {
+    let (scratch, old) = (with(&["pool.c"]), library("glibc-2.17"));
+    let cell =
+        script(&scratch, &format!("--repeat 1 --libc {old}"), "./pool 2 1 2>/dev/null").exits(3).cell();
+    assert_eq!((&cell["verdict"], &cell["hits"]), (&"error".into(), &0.into()));
+    mentions(&cell["reason"], &["pool", "GLIBC_2."]);
+
+    let builds = format!("--libc {} --libc {old} --libc {}", library("glibc-2.41"), library("glibc-2.43"));
+    let body = "! grep -q glibc-2.43 /proc/self/maps";
+    let ran = scratch.lockrattle_with(&format!("bisect --json --elision off {builds} -- sh -c"), [body]);
+    let answer = &ran.of_type("bisect")[0];
+    mentions(&answer["last_old"], &["glibc-2.41"]);
+    mentions(&answer["first_new"], &["glibc-2.43"]);
+}
+
+#[test]
+#[ignore = "needs real libraries"]
+fn the_guard_works_under_allocators_that_take_mutexes() {
+    let scratch = with(&["mutexes.c"]);
+    for allocator in ["libjemalloc.so.2", "libtcmalloc_minimal.so.4"] {
+        let preload = test_library("allocators").join(allocator);
+        once(&scratch, &format!("--preload {} {GUARDS}", preload.display()), "./mutexes legal").exits(0);
+    }
+}
+
+mod programs {
+    use super::*;
+
+    fn runs_clean(scratch: &Scratch, command: &str) {
+        assert_eq!(once(scratch, GUARDS, command).exits(0).cells().len(), 5);
+        once(scratch, &format!("--libc {} --guard check", library("glibc-2.43")), command).exits(0);
+    }
+
+    #[test]
+    #[ignore = "needs real libraries, python3, xz and git"]
+    fn python_xz_and_git_run_unchanged() {
+        let scratch = Scratch::new();
+        runs_clean(&scratch, &format!("python3 {}", fixture("work.py")));
+        std::fs::write(scratch.path("data"), "some text\n".repeat(200_000)).unwrap();
+        runs_clean(&scratch, "xz -T4 -0 --block-size=65536 -c data");
+        runs_clean(&scratch, &format!("git -C {} grep --no-index --threads 4 -c mutex", fixture("")));
+    }
+
+    #[test]
+    #[ignore = "needs real libraries and a JDK"]
+    fn java_runs_unchanged_and_its_crash_is_seen_through_its_handler() {
+        let scratch = Scratch::new();
+        let compiled =
+            Command::new("javac").arg("-d").arg(scratch.path("")).arg(fixture("Work.java")).output();
+        assert!(compiled.unwrap().status.success());
+        runs_clean(&scratch, "java -cp . Work");
+        let finding = once(&scratch, "", "java -cp . Work crash").exits(1).finding();
+        assert_eq!(
+            [&finding["kind"], &finding["module"], &finding["address"]],
+            ["crash", "libjvm.so", "0x10"]
+        );
+    }
+}
