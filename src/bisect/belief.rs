@@ -37,8 +37,9 @@ pub struct Belief {
 }
 
 impl Belief {
-    /// `first` is the first revision with a failure.
-    pub fn new(counts: &[Count], first: usize) -> Self {
+    /// `first` is the first revision with a failure. `doubts_end` makes the passing end as likely
+    /// a suspect as all the others together.
+    pub fn new(counts: &[Count], first: usize, doubts_end: bool) -> Self {
         let grid = &*GRID;
         let jump = RATE_JUMPS / counts.len() as f64;
         // After a jump any rate from 0 to 1 is as likely as another.
@@ -64,6 +65,10 @@ impl Belief {
             if position <= first {
                 log_weights[position] = log_fit;
             }
+        }
+
+        if doubts_end {
+            log_weights[0] += (counts.len() as f64).ln();
         }
 
         let top = log_weights[first];

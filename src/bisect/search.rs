@@ -106,7 +106,7 @@ impl Search {
     /// The narrowest range that the evidence supports so far, if the ends differ.
     pub fn range(&self) -> Option<Boundary> {
         let view = self.view()?;
-        let belief = Belief::new(&view.counts(), view.first);
+        let belief = view.belief(&view.counts());
         let acquitted = |&position: &usize| belief.guilt[position] <= self.doubt();
         Some(view.boundary(view.candidates().rfind(acquitted).unwrap_or(0), &belief))
     }
@@ -175,9 +175,15 @@ impl View<'_> {
         (0..self.search.evidence.len()).map(|position| count(self.at(position))).collect()
     }
 
+    /// Where several kinds have shown, one of them may well be a second fault that has always been there.
+    fn belief(&self, counts: &[Count]) -> Belief {
+        let seen = self.search.evidence.iter().fold(Kinds::NONE, |seen, evidence| seen | evidence.kinds());
+        Belief::new(counts, self.first, seen.list().len() > 1)
+    }
+
     fn next(&self, setup: f64) -> Step {
         let counts = self.counts();
-        let belief = Belief::new(&counts, self.first);
+        let belief = self.belief(&counts);
         let failing = || counts.iter().filter(|count| count.failed > 0);
         let failures: u32 = failing().map(|count| count.failed).sum();
         let runs: u32 = failing().map(|count| count.failed + count.passed).sum();
@@ -204,8 +210,15 @@ impl View<'_> {
         if rate_is_unsure && !self.at(self.first).untestable {
             return Step::Test(self.revision(self.first));
         }
-        let worth =
-            |position| belief.worth(position, if self.at(position).runs() == 0 { setup } else { 0.0 });
+        // Broken commits come in stretches, so the more of them have turned up, the wider a berth they get.
+        let broken: Vec<_> = (0..self.first).filter(|&position| self.at(position).untestable).collect();
+        let worth = |position: usize| {
+            if self.at(position).runs() > 0 {
+                return belief.worth(position, 0.0);
+            }
+            let distance = broken.iter().map(|other| other.abs_diff(position)).min().unwrap_or(1) as f64;
+            belief.worth(position, setup) * distance / (distance + broken.len() as f64)
+        };
         let best =
             self.candidates().map(|position| (worth(position), position)).max_by(|a, b| a.0.total_cmp(&b.0));
         Step::Test(self.revision(best.map_or(0, |(_, position)| position)))

@@ -76,11 +76,9 @@ impl Repository {
         let format = ["rev-list", "--date=short", "--format=%H%x00%P%x00%ad, %an: %s"];
         let text = tool::output(self.git().args(format).args(arguments).arg("--"))?;
         let commit = |line: &str| match line.splitn(3, '\0').collect::<Vec<_>>()[..] {
-            [id, parents, summary] => Some(Commit {
-                id: id.into(),
-                is_merge: parents.contains(' '),
-                summary: tool::printable(summary),
-            }),
+            [id, parents, summary] => {
+                Some(Commit { id: id.into(), is_merge: parents.contains(' '), summary: summary.into() })
+            }
             _ => None,
         };
         Ok(text.lines().filter_map(commit).collect())

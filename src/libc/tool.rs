@@ -95,10 +95,5 @@ fn read_back(mut file: File) -> Result<String> {
 pub fn last_lines(text: &str) -> String {
     const SHOWN: usize = 6;
     let lines: Vec<_> = text.lines().filter(|line| !line.trim().is_empty()).collect();
-    lines[lines.len().saturating_sub(SHOWN)..].iter().map(|line| format!("\n  {}", printable(line))).collect()
-}
-
-/// Text from a package, a commit or a log, with nothing in it that a terminal would act on.
-pub fn printable(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { ' ' } else { c }).collect()
+    lines[lines.len().saturating_sub(SHOWN)..].iter().map(|line| format!("\n  {line}")).collect()
 }

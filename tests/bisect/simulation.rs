@@ -139,7 +139,8 @@ fn a_failure_that_comes_and_goes_is_no_single_change() {
         let Conclusion::NoSingleChange { failing, clean } = finished.conclusion else {
             panic!("{pattern:?} gave {:?}", finished.conclusion);
         };
-        assert!(finished.runs < 80, "{pattern:?} took {} runs", finished.runs);
+        let survey = if pattern.first() == pattern.last() { 2 * PATIENCE } else { 0 };
+        assert!(finished.runs < survey + 80, "{pattern:?} took {} runs", finished.runs);
         assert_eq!((pattern[failing], pattern[clean]), (1, 0));
     }
 }
@@ -164,6 +165,18 @@ fn costly_revisions_get_more_runs_each_and_fewer_are_built() {
         (1..10).map(|tenth| one(tenth * 30).revisions_run).sum::<usize>()
     };
     assert!(built(60.0) * 2 < built(0.0));
+}
+
+#[test]
+fn a_long_stretch_that_does_not_build_is_jumped_over() {
+    let mut wasted = 0;
+    let finished = bisect(300, 60.0, |revision| {
+        let is_broken = (100..200).contains(&revision);
+        wasted += u32::from(is_broken);
+        (!is_broken).then(|| if revision >= 250 { BUG.into() } else { Kinds::NONE })
+    });
+    assert_eq!(answer(&finished), Some((Direction::Broke, 249, 250)));
+    assert!(wasted <= 10, "{wasted} builds failed");
 }
 
 proptest! {

@@ -3,7 +3,6 @@
 mod sink;
 mod tarball;
 
-use std::fmt;
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek};
 use std::path::Path;
@@ -13,7 +12,7 @@ use anyhow::{Context, Result, bail, ensure};
 use indicatif::BinaryBytes;
 
 use self::sink::{DAMAGED, Sink};
-use super::tool::printable;
+use super::folders::Scratch;
 
 /// The most that one download or archive may come to, in bytes.
 #[derive(Clone, Copy, Debug)]
@@ -60,30 +59,23 @@ pub enum Keep {
 /// What a package says of itself.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Package {
-    pub name: String,
     /// The full version, with the vendor's revision.
     pub version: String,
     pub arch: String,
 }
 
-impl fmt::Display for Package {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {} {}", self.name, self.version, self.arch)
-    }
-}
-
 impl Package {
-    fn new(name: &str, version: &str, arch: &str) -> Self {
-        Self { name: printable(name), version: printable(version), arch: printable(arch) }
+    fn new(version: &str, arch: &str) -> Self {
+        Self { version: version.into(), arch: arch.into() }
     }
 
     /// Reads lines of `KEY SEPARATOR VALUE`.
-    fn from_fields(text: &str, separator: char, keys: [&str; 3]) -> Option<Self> {
+    fn from_fields(text: &str, separator: char, keys: [&str; 2]) -> Option<Self> {
         let field = |key: &str| {
             let mut fields = text.lines().filter_map(|line| line.split_once(separator));
             fields.find(|(name, _)| name.trim_end().eq_ignore_ascii_case(key)).map(|(_, value)| value.trim())
         };
-        Some(Self::new(field(keys[0])?, field(keys[1])?, field(keys[2]).unwrap_or("")))
+        Some(Self::new(field(keys[0])?, field(keys[1]).unwrap_or("")))
     }
 }
 
@@ -97,7 +89,7 @@ pub fn unpack(path: &Path, root: &Path, keep: Keep, limit: SizeLimit) -> Result<
     let sink = &mut Sink::new(root, keep, limit);
     match &magic[..] {
         [] => bail!("it is empty"),
-        b"!<arch>\n" => deb(file, sink),
+        b"!<arch>\n" => deb(file, sink, limit),
         [0xed, 0xab, 0xee, 0xdb, ..] => check_rpm(path, limit).and_then(|()| rpm(file, sink)).map(Some),
         [b'P', b'K', 3, 4, ..] => conda(file, sink),
         [b'A', b'D', b'B', b'.' | b'd' | b'c', ..] => {
@@ -110,21 +102,24 @@ pub fn unpack(path: &Path, root: &Path, keep: Keep, limit: SizeLimit) -> Result<
         }
         _ => {
             let info = tarball::unpack(file, sink, ".PKGINFO")?;
-            Ok(info.and_then(|info| Package::from_fields(&info, '=', ["pkgname", "pkgver", "arch"])))
+            Ok(info.and_then(|info| Package::from_fields(&info, '=', ["pkgver", "arch"])))
         }
     }
 }
 
-fn deb(file: File, sink: &mut Sink<'_>) -> Result<Option<Package>> {
+fn deb(file: File, sink: &mut Sink<'_>, limit: SizeLimit) -> Result<Option<Package>> {
     let mut archive = ar::Archive::new(BufReader::new(file));
     let mut control = None;
     while let Some(member) = archive.next_entry() {
         let member = member.context(DAMAGED)?;
         if member.header().identifier().starts_with(b"control.tar") {
+            // The maintainer's scripts are no part of the root.
+            let aside = Scratch::new()?;
+            let sink = &mut Sink::new(aside.path(), Keep::Binaries, limit);
             control = tarball::unpack(member, sink, "control")?;
         } else if member.header().identifier().starts_with(b"data.tar") {
             tarball::unpack(member, sink, "")?;
-            let keys = ["Package", "Version", "Architecture"];
+            let keys = ["Version", "Architecture"];
             return Ok(control.and_then(|control| Package::from_fields(&control, ':', keys)));
         }
     }
@@ -139,11 +134,7 @@ fn conda(file: File, sink: &mut Sink<'_>) -> Result<Option<Package>> {
         if let Some(stem) = name.strip_prefix("pkg-") {
             tarball::unpack(member, sink, "")?;
             // NAME-VERSION-BUILD.tar.zst
-            let mut parts = stem.rsplitn(3, '-').skip(1);
-            return Ok(parts
-                .next()
-                .zip(parts.next())
-                .map(|(version, name)| Package::new(name, version, "conda")));
+            return Ok(stem.rsplit('-').nth(1).map(|version| Package::new(version, "conda")));
         }
     }
     bail!("it is a zip file, but not a conda package")
@@ -167,7 +158,7 @@ fn rpm(file: File, sink: &mut Sink<'_>) -> Result<Package> {
     let epoch =
         about.get_epoch().ok().filter(|&epoch| epoch > 0).map_or(String::new(), |epoch| format!("{epoch}:"));
     let version = format!("{epoch}{}-{}", about.get_version()?, about.get_release()?);
-    let package = Package::new(about.get_name()?, &version, about.get_arch()?);
+    let package = Package::new(&version, about.get_arch()?);
 
     // Of a set of hard links only the last carries the content, and all have its digest.
     let mut waiting = Vec::new();

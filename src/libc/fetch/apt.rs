@@ -83,6 +83,7 @@ impl Index {
         if let Some(suite) = &request.suite {
             let (name, entry) = source_for(suite)?;
             fs::write(folder.join("sources").join(name), entry)?;
+            // The empty status file serves as an empty main list too.
             paths.extend([("Etc::SourceList", "status"), ("Etc::SourceParts", "sources")]);
         }
         let mut options: Vec<_> =
