@@ -99,8 +99,7 @@ pub fn run(cell: &Cell, job: &Job) -> Outcome {
         return outcome;
     }
 
-    let summary =
-        search::search(Subject::of(cell.workload_position(), cell.threads), &mut simulation, &lanes, job);
+    let summary = search::search(cell, &mut simulation, &lanes, job);
     verdict::add_counts(&mut outcome, cell, &lanes, &declined, &summary);
     for hit in &summary.counts.first_hits {
         match present(cell, &mut simulation, &lanes, hit) {
@@ -162,7 +161,7 @@ fn sort_out_declined(
 
 /// Minimises a hit, and runs it once more from its replay recipe.
 fn present(cell: &Cell, simulation: &mut Simulation, lanes: &[Terms], hit: &Hit) -> Result<Finding> {
-    let case = Case { terms: lanes[hit.lane], departures: hit.departures.clone() };
+    let case = Case { terms: hit.terms, departures: hit.departures.clone() };
     let recipe = Recipe::write(cell, &finding::minimise(simulation, case, &hit.evidence, lanes[0]))?;
     match finding::show(cell, simulation, &Recipe::read(&recipe)?.case(cell)?) {
         Ok((finding, evidence)) if evidence.is_like(&hit.evidence) => {

@@ -8,7 +8,8 @@ use sha2::{Digest, Sha256};
 
 use super::finding::{Case, parameter_names};
 use super::schedule::Departure;
-use super::search::plan;
+use super::search::{LONG_ROUNDS, plan};
+use super::simulation::Terms;
 use crate::plan::{Cell, Preload, parse_value};
 
 /// Raise this whenever a change moves the steps at which decisions are made.
@@ -20,6 +21,8 @@ pub struct Recipe {
     parameters: BTreeMap<String, String>,
     /// The SHA-256 of each preload.
     preloads: Vec<String>,
+    /// How many rounds the schedule may run in a row.
+    rounds: u32,
     schedule: Vec<Departure>,
 }
 
@@ -34,6 +37,7 @@ impl Recipe {
             format: FORMAT,
             parameters: parameter_names(cell, case.terms),
             preloads,
+            rounds: case.terms.rounds,
             schedule: case.departures.clone(),
         };
         Ok(serde_json::to_value(recipe)?)
@@ -58,7 +62,10 @@ impl Recipe {
             )
         });
         Ok(Case {
-            terms: plan::terms(cell, &values.collect::<Result<Vec<_>>>()?),
+            terms: Terms {
+                rounds: self.rounds.min(LONG_ROUNDS),
+                ..plan::terms(cell, &values.collect::<Result<Vec<_>>>()?)
+            },
             departures: self.schedule.clone(),
         })
     }

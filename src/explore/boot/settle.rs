@@ -49,6 +49,8 @@ impl Machine {
             .try_for_each(|thread| self.turn(thread).map(drop).map_err(|fatal| self.failure(thread, &fatal)))
     }
 
+    /// Whether a thread waits for the harness.
+    #[inline]
     pub fn is_parked(&self, thread: ThreadId) -> bool {
         matches!(Host::at(self.threads[thread].cpu.pc(&self.code)), Some(Host::Return | Host::Start))
     }
@@ -97,7 +99,7 @@ impl Machine {
                     self.system_call(thread, &mut |_| 0)?;
                 }
                 Stop::Trap(Trap::BeginTransaction) => self.abort_transaction(thread, Abort::Conflict),
-                Stop::Trap(trap) => drop(self.host_or_fatal(thread, trap)?),
+                Stop::Trap(trap) => self.odd_trap(thread, trap)?,
             }
         }
         self.threads[thread].cpu.reservation = None;
@@ -112,15 +114,12 @@ impl Machine {
         cpu.jump(cpu.get(TRAP_OPERAND));
     }
 
-    /// Deals with a trap that is neither a system call nor a transaction's. Says whether the thread
-    /// now waits for the harness.
-    pub fn host_or_fatal(&mut self, thread: ThreadId, trap: Trap) -> Result<bool, Fatal> {
+    /// Deals with a trap that is neither a system call nor a transaction's.
+    pub fn odd_trap(&mut self, thread: ThreadId, trap: Trap) -> Result<(), Fatal> {
         let pc = self.threads[thread].cpu.pc(&self.code);
         match (trap, Host::at(pc)) {
-            (Trap::NotExecutable, Some(Host::SignalReturn)) => {
-                self.return_from_signal(thread).map(|()| false)
-            }
-            (Trap::NotExecutable, Some(_)) => Ok(true),
+            (Trap::NotExecutable, Some(Host::SignalReturn)) => self.return_from_signal(thread),
+            (Trap::NotExecutable, Some(_)) => Ok(()),
             (Trap::NotExecutable, None) => Err(Fatal::BadAccess(pc)),
             (Trap::Signal(signal), _) => Err(Fatal::Signal(signal)),
             (Trap::Unsupported, _) => Err(Fatal::Unsupported(self.describe_instruction(pc))),

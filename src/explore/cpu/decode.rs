@@ -109,6 +109,7 @@ impl Decoder {
 
     fn load(arch: Arch) -> Self {
         let isa = arch::of(arch);
+        let user_ops = std::thread::Builder::new().spawn(|| user_ops::names(isa.sleigh_spec));
         let sleigh = GhidraSleigh::builder()
             .processor_spec(isa.processor_spec)
             .and_then(|builder| builder.build(isa.sleigh_spec))
@@ -118,7 +119,11 @@ impl Decoder {
         });
         let code_space = sleigh.default_code_space();
         let state = State { sleigh, code_space, recent: VecDeque::new(), cache: FxHashMap::default() };
-        Self { registers, user_ops: user_ops::names(isa.sleigh_spec), state: Mutex::new(state) }
+        let user_ops = user_ops
+            .ok()
+            .and_then(|reader| reader.join().ok())
+            .unwrap_or_else(|| user_ops::names(isa.sleigh_spec));
+        Self { registers, user_ops, state: Mutex::new(state) }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

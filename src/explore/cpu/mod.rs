@@ -24,7 +24,7 @@ pub use decode::{Instruction, Location, Pcode, Varnode};
 pub use op::{AccessKind, Slot, Trap};
 pub use probe::Probe;
 pub use registers::{RegisterFile, RegisterSet};
-pub use run::{Access, Cpu, Stop};
+pub use run::{Access, Bus, Cpu, Stop};
 
 pub(super) use registers::{MODEL, TRANSACTION_DEPTH, TRAP_OPERAND};
 pub(super) use translate::Semantics;

@@ -252,6 +252,12 @@ impl Op {
         self.imm as u32 as usize
     }
 
+    /// The size and kind of a load or store.
+    #[inline(always)]
+    pub fn access(self) -> (u8, AccessKind) {
+        (self.padding & 0xf, AccessKind::ALL[usize::from(self.padding >> 4)])
+    }
+
     pub fn set_target(&mut self, target: usize) {
         self.imm = self.imm & !0xffff_ffff | target as u64;
     }

@@ -15,6 +15,36 @@ pub struct Access {
     pub stored: Option<u64>,
 }
 
+/// May make a shared access on the spot, which saves stopping for it.
+pub trait Bus {
+    /// `pc` is the address of the instruction.
+    fn load(&mut self, memory: &mut Memory, pc: u64, address: u64, size: u8, kind: AccessKind)
+    -> Option<u64>;
+
+    fn store(
+        &mut self,
+        memory: &mut Memory,
+        owner: Owner,
+        address: u64,
+        size: u8,
+        kind: AccessKind,
+        value: u64,
+    ) -> bool;
+}
+
+/// Has the interpreter stop at every shared access.
+struct NoBus;
+
+impl Bus for NoBus {
+    fn load(&mut self, _: &mut Memory, _: u64, _: u64, _: u8, _: AccessKind) -> Option<u64> {
+        None
+    }
+
+    fn store(&mut self, _: &mut Memory, _: Owner, _: u64, _: u8, _: AccessKind, _: u64) -> bool {
+        false
+    }
+}
+
 /// Why the interpreter returned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stop {
@@ -127,6 +157,18 @@ impl Cpu {
     /// Runs until the thread needs its caller. Each instruction takes one from `fuel`, which is
     /// checked only between traces.
     pub fn run(&mut self, code: &mut Code, memory: &mut Memory, fuel: &mut i64) -> Stop {
+        self.run_on(code, memory, fuel, &mut NoBus)
+    }
+
+    /// As `run`, offering each shared access to `bus` first.
+    #[inline(never)]
+    pub fn run_on(
+        &mut self,
+        code: &mut Code,
+        memory: &mut Memory,
+        fuel: &mut i64,
+        bus: &mut impl Bus,
+    ) -> Stop {
         let mut next = match self.position {
             Position::Address(address) => code.entry(memory, address),
             Position::Within(op) => op as usize,
@@ -137,12 +179,14 @@ impl Cpu {
         let mut left = *fuel;
 
         let (position, stop) = loop {
-            let op = &ops[next];
+            debug_assert!(next < ops.len());
+            // SAFETY: every trace ends in an operation that leaves it, and every target is one that exists.
+            let op = unsafe { ops.get_unchecked(next) };
             next += 1;
 
             macro_rules! slot {
                 ($index:expr) => {
-                    slots[$index as usize % SLOTS]
+                    *slot_at(slots, $index as Slot)
                 };
             }
             macro_rules! leave {
@@ -167,7 +211,7 @@ impl Cpu {
             macro_rules! stop_at_access {
                 ($stored:expr) => {{
                     let address = slot!(op.a).wrapping_add(op.imm);
-                    let (size, kind) = (op.padding & 0xf, AccessKind::ALL[usize::from(op.padding >> 4)]);
+                    let (size, kind) = op.access();
                     break (
                         Position::Within(next as u32 - 1),
                         Stop::Access(Access { address, size, kind, stored: $stored }),
@@ -175,19 +219,28 @@ impl Cpu {
                 }};
             }
             macro_rules! load {
-                ($size:literal) => {
-                    match memory.load_private::<$size>(owner, slot!(op.a).wrapping_add(op.imm)) {
-                        Some(value) => slot!(op.d) = value,
-                        None => stop_at_access!(None),
+                ($size:literal) => {{
+                    let address = slot!(op.a).wrapping_add(op.imm);
+                    if let Some(value) = memory.load_private::<$size>(owner, address) {
+                        slot!(op.d) = value;
+                    } else if let Some(value) =
+                        bus.load(memory, code.program.origins[next - 1], address, $size, AccessKind::Plain)
+                    {
+                        slot!(op.d) = value;
+                    } else {
+                        stop_at_access!(None)
                     }
-                };
+                }};
             }
             macro_rules! store {
-                ($size:literal) => {
-                    if !memory.store_private::<$size>(owner, slot!(op.a).wrapping_add(op.imm), slot!(op.b)) {
-                        stop_at_access!(Some(slot!(op.b)))
+                ($size:literal) => {{
+                    let (address, value) = (slot!(op.a).wrapping_add(op.imm), slot!(op.b));
+                    if !memory.store_private::<$size>(owner, address, value)
+                        && !bus.store(memory, owner, address, $size, AccessKind::Plain, value)
+                    {
+                        stop_at_access!(Some(value))
                     }
-                };
+                }};
             }
             macro_rules! dispatch {
                 ($([$op:ident $op_imm:ident])+; $([$cmp:ident $cmp_imm:ident $if:ident $if_imm:ident])+) => {
@@ -218,8 +271,25 @@ impl Cpu {
                         Opcode::Store2 => store!(2),
                         Opcode::Store4 => store!(4),
                         Opcode::Store8 => store!(8),
-                        Opcode::LoadSpecial => stop_at_access!(None),
-                        Opcode::StoreSpecial => stop_at_access!(Some(slot!(op.b))),
+                        Opcode::LoadSpecial => {
+                            let (address, (size, kind)) = (slot!(op.a).wrapping_add(op.imm), op.access());
+                            let pc = code.program.origins[next - 1];
+                            let Some(value) = bus.load(memory, pc, address, size, kind) else { stop_at_access!(None) };
+                            slot!(op.d) = value;
+                            if kind == AccessKind::Reserve {
+                                self.reservation = Some(address);
+                            }
+                        }
+                        Opcode::StoreSpecial => {
+                            let (address, (size, kind)) = (slot!(op.a).wrapping_add(op.imm), op.access());
+                            let (value, is_conditional) = (slot!(op.b), kind == AccessKind::Conditional);
+                            let fails = is_conditional && self.reservation != Some(address);
+                            if fails || !bus.store(memory, owner, address, size, kind, value) {
+                                stop_at_access!(Some(value))
+                            } else if is_conditional {
+                                (slot!(op.d), self.reservation) = (1, None);
+                            }
+                        }
                         Opcode::SkipUnless => next += usize::from(slot!(op.a) == 0),
                         Opcode::Jump => leave!(op.d, op.target()),
                         Opcode::JumpIndirect => {
@@ -248,6 +318,13 @@ impl Cpu {
         *fuel = left;
         stop
     }
+}
+
+#[inline(always)]
+fn slot_at(slots: &mut [u64; SLOTS], slot: Slot) -> &mut u64 {
+    debug_assert!(usize::from(slot) < SLOTS);
+    // SAFETY: `emit` uses only the architecture's registers and temporaries below `SLOTS`.
+    unsafe { slots.get_unchecked_mut(usize::from(slot)) }
 }
 
 /// Translates the target of the `Link` at `index`, and makes what leads there go straight to it.

@@ -53,7 +53,9 @@ impl Minimiser<'_> {
             return false;
         }
         let fails = matches!(case.run(self.simulation), Ending::Fault(found) if found.is_like(self.evidence));
-        self.spent += self.simulation.tally.instructions + SCHEDULE_COST;
+        // A script looks through all its departures at each decision.
+        let lookups = (case.departures.len() as u64).pow(2) / 4;
+        self.spent += self.simulation.tally.instructions + SCHEDULE_COST + lookups;
         if fails {
             // Only the departures that were really made are kept, in the order of their making.
             self.best = Case { departures: self.simulation.departures.clone(), ..case };
@@ -68,6 +70,9 @@ impl Minimiser<'_> {
     }
 
     fn simplify_parameters(&mut self, plainest: Terms) {
+        if self.best.terms.rounds > 1 {
+            self.attempt(Case { terms: Terms { rounds: 1, ..self.best.terms }, ..self.best.clone() });
+        }
         for (index, value) in plainest.parameters.into_iter().enumerate() {
             let mut case = self.best.clone();
             if std::mem::replace(&mut case.terms.parameters[index], value) != value {

@@ -154,7 +154,11 @@ impl Teller<'_> {
                     )
                 }
                 Standing::Asleep { function, .. } => format!("is asleep in {function}"),
-                Standing::Spinning(function) => format!("is spinning in {function}"),
+                Standing::Spinning { function, pc, is_watching } => {
+                    let blind =
+                        if is_watching { "" } else { ", in a loop that reads nothing that could end it" };
+                    format!("is spinning in {function} at {}{blind}", self.simulation.machine.place(pc))
+                }
                 Standing::Retrying(function) => format!("keeps failing {function}"),
                 Standing::Outside => "is outside the library, waiting for the others".into(),
             };

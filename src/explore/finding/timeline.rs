@@ -13,8 +13,11 @@ use crate::libc::Libc;
 use crate::record::{Timeline, TimelineEvent};
 use crate::world::{Function, Primitive};
 
+/// A timeline with more rows than this shows, inside calls, only where threads stop and wake.
+const FULL_ROWS: usize = 48;
+
 /// The most rows that are shown. The earliest give way.
-const MAX_ROWS: usize = 80;
+const MAX_ROWS: usize = 120;
 
 /// The widest that a row of plain calls gets.
 const MAX_WIDTH: usize = 44;
@@ -30,12 +33,17 @@ pub fn build(
     let mut threads: Vec<ThreadId> = events.iter().map(|event| event.thread).collect();
     threads.sort_unstable();
     threads.dedup();
-    let mut builder = Builder { libc, rows: Vec::new(), open: BTreeMap::new(), extensible: None };
-    for (index, event) in events.iter().enumerate() {
-        let column = threads.binary_search(&event.thread).unwrap_or(0);
-        builder.add(column, &events[index..], guilty == Some(index));
-    }
-    let mut rows = builder.rows;
+    let rows_of = |is_terse| {
+        let mut builder =
+            Builder { libc, is_terse, rows: Vec::new(), open: BTreeMap::new(), extensible: None };
+        for (index, event) in events.iter().enumerate() {
+            let column = threads.binary_search(&event.thread).unwrap_or(0);
+            builder.add(column, &events[index..], guilty == Some(index));
+        }
+        builder.rows
+    };
+    let mut rows =
+        Some(rows_of(false)).filter(|rows| rows.len() <= FULL_ROWS).unwrap_or_else(|| rows_of(true));
     if rows.len() > MAX_ROWS {
         let skipped = rows.len() - MAX_ROWS + 1;
         rows.splice(
@@ -48,6 +56,7 @@ pub fn build(
 
 struct Builder<'a> {
     libc: &'a Libc,
+    is_terse: bool,
     rows: Vec<TimelineEvent>,
     /// For each column that is inside a call: the function, and whether the call is opened up.
     open: BTreeMap<usize, (Function, bool)>,
@@ -61,6 +70,11 @@ impl Builder<'_> {
         let Event { thread, what } = events[0];
         let (function, is_opened) =
             self.open.get(&column).map_or((None, true), |&(function, is_opened)| (Some(function), is_opened));
+        // In a call on a condition variable, its own fields need no label and the mutex's do.
+        let is_on_cond = function.is_some_and(|function| function.name().starts_with("pthread_cond"));
+        let is_aside = |spot: Spot| is_on_cond && spot.primitive == Primitive::Mutex;
+        let name = |spot| format!("{}{}", if is_aside(spot) { "mutex " } else { "" }, field(self.libc, spot));
+        let on = |spot: Option<Spot>| spot.map(|spot| format!(" on {}", name(spot))).unwrap_or_default();
         let (text, remark) = match what {
             Happening::Called(function) => return self.call(column, function, events),
             Happening::Retired(primitive) => {
@@ -76,23 +90,30 @@ impl Builder<'_> {
             }
             Happening::Preempted => return self.remark_on_preemption(column, function.is_some()),
             _ if !is_opened => return,
+            Happening::Notified(Some(spot), _) | Happening::Slept(Some(spot))
+                if self.is_terse && is_aside(spot) =>
+            {
+                return;
+            }
             Happening::Accessed { spot, size, before, after } => {
                 // Of the reads, only the last before a switch can have gone stale.
                 let is_last = events
                     .get(1)
                     .is_none_or(|next| next.thread != thread || next.what == Happening::Preempted);
+                let is_decisive = events.get(1).is_none_or(|next| next.what == Happening::Preempted);
                 let text = match after {
+                    _ if self.is_terse && !is_decisive => return,
                     Some(after) if after != before || is_guilty => {
-                        format!("{} {} -> {}", self.name(spot), number(before, size), number(after, size))
+                        format!("{} {}", name(spot), numbers(&[before, after], size))
                     }
-                    None if is_last => format!("reads {} = {}", self.name(spot), number(before, size)),
+                    None if is_last => format!("reads {} = {}", name(spot), numbers(&[before], size)),
                     _ => return,
                 };
                 (text, is_guilty.then_some("<- here"))
             }
-            Happening::Slept(spot) => (format!("sleeps{}", self.on(spot)), None),
-            Happening::Notified(spot, 0) => (format!("wakes nobody{}", self.on(spot)), None),
-            Happening::Notified(spot, count) => (format!("wakes {count}{}", self.on(spot)), None),
+            Happening::Slept(spot) => (format!("sleeps{}", on(spot)), None),
+            Happening::Notified(spot, 0) => (format!("wakes nobody{}", on(spot)), None),
+            Happening::Notified(spot, count) => (format!("wakes {count}{}", on(spot)), None),
             Happening::TimedOut => ("times out".into(), None),
             Happening::WokeSpuriously => ("wakes spuriously".into(), None),
             Happening::Spun => ("spins".into(), None),
@@ -145,17 +166,10 @@ impl Builder<'_> {
             None => {}
         }
     }
+}
 
-    fn name(&self, spot: Spot) -> String {
-        field_name(self.libc, spot).unwrap_or_else(|| match spot.primitive {
-            Primitive::Cond => format!("cond{:+}", spot.offset),
-            primitive => format!("{primitive}{:+}", spot.offset),
-        })
-    }
-
-    fn on(&self, spot: Option<Spot>) -> String {
-        spot.map(|spot| format!(" on {}", self.name(spot))).unwrap_or_default()
-    }
+fn field(libc: &Libc, spot: Spot) -> String {
+    field_name(libc, spot).unwrap_or_else(|| format!("offset {}", spot.offset))
 }
 
 /// `_unlock` for `pthread_mutex_unlock` after `pthread_mutex_lock`.
@@ -166,11 +180,11 @@ fn shortened(name: &'static str, after: &str) -> &'static str {
     }
 }
 
-/// Small numbers in decimal, with their sign; others in hexadecimal.
-fn number(value: u64, size: u8) -> String {
+/// Successive values: in decimal with their signs if all are small, else in hexadecimal.
+fn numbers(values: &[u64], size: u8) -> String {
     let padding = 64 - 8 * u32::from(size);
-    match ((value << padding) as i64) >> padding {
-        small @ -4095..=4095 => small.to_string(),
-        _ => format!("{value:#x}"),
-    }
+    let signed = |value: &u64| ((value << padding) as i64) >> padding;
+    let are_small = values.iter().all(|value| signed(value).unsigned_abs() < 1024);
+    let text = |value| if are_small { signed(value).to_string() } else { format!("{value:#x}") };
+    values.iter().map(text).collect::<Vec<_>>().join(" -> ")
 }

@@ -24,6 +24,7 @@ impl Host {
         Memory::START + 0x1000 + 16 * self as u64
     }
 
+    #[inline]
     pub fn at(address: u64) -> Option<Self> {
         Self::ALL.into_iter().find(|host| host.address() == address)
     }

@@ -156,7 +156,7 @@ impl Memory {
         }
         self.tags.iter_mut().for_each(|tag| *tag &= !SAVED);
         self.journal = Some(Journal { regions: self.regions.clone(), ..Journal::default() });
-        (self.digest, self.changes) = (0, 0);
+        self.digest = 0;
     }
 
     /// Undoes everything since the snapshot. Says whether that affects executable memory.
@@ -177,7 +177,7 @@ impl Memory {
             self.regions.0.clone_from(&journal.regions.0);
         }
         self.lent.clear();
-        (self.digest, self.changes) = (0, 0);
+        self.digest = 0;
         std::mem::take(&mut journal.code_changed)
     }
 }

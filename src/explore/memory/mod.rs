@@ -10,7 +10,7 @@ mod regions;
 
 pub use regions::{Backing, Protection, Region};
 
-use super::hash::mix;
+use super::hash::{absorb, mix};
 use regions::Regions;
 
 pub const PAGE: u64 = 4096;
@@ -71,8 +71,6 @@ pub struct Memory {
     lent: Vec<(Owner, u32)>,
     /// A hash of what shared writes have made of memory since the snapshot, whatever their order.
     pub digest: u64,
-    /// How many shared writes have changed a value.
-    pub changes: u64,
 }
 
 impl Default for Memory {
@@ -95,7 +93,6 @@ impl Memory {
             journal: None,
             lent: Vec::new(),
             digest: 0,
-            changes: 0,
         }
     }
 
@@ -123,13 +120,38 @@ impl Memory {
         u64::from_le_bytes(value)
     }
 
+    /// The tag of an address's line, and the rest of that line.
+    #[inline(always)]
+    fn line(&mut self, address: u64) -> (u16, &mut [u8]) {
+        let offset = self.offset(address);
+        // SAFETY: `frames` holds only the starts of whole frames in `bytes`, each line of which has a
+        // tag, and neither vector ever shrinks.
+        unsafe {
+            (
+                *self.tags.get_unchecked(offset / LINE),
+                self.bytes.get_unchecked_mut(offset..=offset | (LINE - 1)),
+            )
+        }
+    }
+
+    /// Loads from a line that is shared already, unless the access is oddly aligned.
+    #[inline(always)]
+    pub fn load_plainly_shared(&mut self, address: u64, size: u8) -> Option<u64> {
+        let (tag, line) = self.line(address & !7);
+        let word = u64::from_le_bytes(*line.first_chunk()?);
+        let is_plain = tag | SAVED == SHARED | SAVED && address % 8 + u64::from(size) <= 8;
+        is_plain.then(|| word >> (8 * (address % 8)) & u64::MAX >> (64 - 8 * size))
+    }
+
     /// Loads, unless the access is shared or faults.
     #[inline(always)]
     pub fn load_private<const SIZE: usize>(&mut self, owner: Owner, address: u64) -> Option<u64> {
-        let offset = self.offset(address);
-        let tag = self.tags[offset / LINE] | SAVED;
-        if ((tag == owner.0) | (tag == READ_ONLY | SAVED)) && offset % LINE <= LINE - SIZE {
-            Some(self.word::<SIZE>(offset))
+        let (tag, line) = self.line(address);
+        let tag = tag | SAVED;
+        if ((tag == owner.0) | (tag == READ_ONLY | SAVED)) && line.len() >= SIZE {
+            let mut value = [0; 8];
+            value[..SIZE].copy_from_slice(&line[..SIZE]);
+            Some(u64::from_le_bytes(value))
         } else if tag == SHARED | SAVED {
             None
         } else {
@@ -148,10 +170,9 @@ impl Memory {
     /// Stores and returns true, unless the access is shared or faults.
     #[inline(always)]
     pub fn store_private<const SIZE: usize>(&mut self, owner: Owner, address: u64, value: u64) -> bool {
-        let offset = self.offset(address);
-        let tag = self.tags[offset / LINE];
-        if tag == owner.0 && offset % LINE <= LINE - SIZE {
-            self.bytes[offset..offset + SIZE].copy_from_slice(&value.to_le_bytes()[..SIZE]);
+        let (tag, line) = self.line(address);
+        if tag == owner.0 && line.len() >= SIZE {
+            line[..SIZE].copy_from_slice(&value.to_le_bytes()[..SIZE]);
             true
         } else {
             tag | SAVED != SHARED | SAVED
@@ -221,9 +242,8 @@ impl Memory {
         if new != old {
             self.save(offset / LINE);
             self.bytes[offset..offset + 8].copy_from_slice(&new.to_le_bytes());
-            self.digest =
-                self.digest.wrapping_add(mix(address & !7, new)).wrapping_sub(mix(address & !7, old));
-            self.changes += 1;
+            let place = absorb(0, address & !7);
+            self.digest = self.digest.wrapping_add(absorb(place, new)).wrapping_sub(absorb(place, old));
         }
         if size == 8 && self.tags[self.offset(value) / LINE] | SAVED == owner.0 && owner != Owner::BOOT {
             self.escape(owner, value);
@@ -262,6 +282,9 @@ impl Memory {
     /// Gives a thread back the lines of its stack that were shared, now that their frames are gone.
     #[inline]
     pub fn reclaim(&mut self, owner: Owner) {
+        if self.lent.is_empty() {
+            return;
+        }
         let tags = &mut self.tags;
         self.lent.retain(|&(lender, line)| {
             if lender == owner && tags[line as usize] == SHARED | SAVED {

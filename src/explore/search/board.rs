@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::plan::{Layout, UNIT};
 use crate::engine::{Limits, Progress};
 use crate::explore::schedule::{Coverage, Departure, Systematic};
-use crate::explore::simulation::{Ending, Evidence, Simulation};
+use crate::explore::simulation::{Ending, Evidence, Simulation, Terms};
 use crate::record::Tally;
 
 /// How many states all of a cell's systematic searches together remember, at eight bytes each.
@@ -19,7 +19,7 @@ const WINDOW: u64 = 4096;
 #[derive(Clone, Debug)]
 pub struct Hit {
     pub number: u64,
-    pub lane: usize,
+    pub terms: Terms,
     pub is_systematic: bool,
     pub evidence: Evidence,
     pub departures: Vec<Departure>,
@@ -88,7 +88,14 @@ impl Report {
     }
 
     /// Counts the schedule that the simulation has just run.
-    pub fn add(&mut self, number: u64, is_systematic: bool, ending: Ending, simulation: &Simulation) {
+    pub fn add(
+        &mut self,
+        number: u64,
+        terms: Terms,
+        is_systematic: bool,
+        ending: Ending,
+        simulation: &Simulation,
+    ) {
         let (counts, tally) = (&mut self.counts, &simulation.tally);
         counts.rounds += 1;
         counts.reached += u64::from(tally.reached || matches!(ending, Ending::Fault(_)));
@@ -100,7 +107,7 @@ impl Report {
                 counts.hits += 1;
                 counts.add_hit(Hit {
                     number,
-                    lane: self.lane,
+                    terms,
                     is_systematic,
                     evidence,
                     departures: simulation.departures.clone(),

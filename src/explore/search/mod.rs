@@ -13,12 +13,19 @@ use super::hash::mix;
 use super::schedule::{Coverage, Random, Scheduler, Systematic};
 use super::simulation::{Control, Ending, Simulation, Terms};
 use crate::engine::{Job, Progress};
+use crate::plan::Cell;
 use board::{Board, Claim, Report};
 use plan::UNIT;
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(100);
 
+/// A preload may count its calls and misbehave only now and then, which a fresh snapshot never shows.
+/// So with one, a few random schedules run many rounds in a row.
+pub const LONG_ROUNDS: u32 = 128;
+const ONE_LONG_IN: u64 = 256;
+
 struct Search<'a> {
+    has_preloads: bool,
     lanes: &'a [Terms],
     job: &'a Job<'a>,
     board: Mutex<Board>,
@@ -27,8 +34,11 @@ struct Search<'a> {
 }
 
 /// Searches until the job's limits, or the lowest-numbered finding.
-pub fn search(subject: Subject, simulation: &mut Simulation, lanes: &[Terms], job: &Job<'_>) -> Summary {
+pub fn search(cell: &Cell, simulation: &mut Simulation, lanes: &[Terms], job: &Job<'_>) -> Summary {
+    let (subject, has_preloads) =
+        (Subject::of(cell.workload_position(), cell.threads), !cell.preload.is_empty());
     let search = Search {
+        has_preloads,
         lanes,
         job,
         board: Mutex::new(Board::new(lanes.len(), job.limits)),
@@ -91,7 +101,8 @@ impl Search<'_> {
         let mut report = Report::new(unit, lane, systematic);
         let must_stop = || self.job.is_over(has_reached);
         for number in schedules {
-            let mut random = Random::new(mix(self.job.seed, number));
+            let seed = mix(self.job.seed, number);
+            let mut random = Random::new(seed);
             let mut systematic =
                 report.systematic.as_deref_mut().filter(|search| search.coverage() != Coverage::Everything);
             let is_systematic = systematic.is_some();
@@ -99,7 +110,9 @@ impl Search<'_> {
                 Some(search) => *search,
                 None => &mut random,
             };
-            let ending = simulation.run(self.lanes[lane], &mut Control { scheduler, must_stop: &must_stop });
+            let is_long = self.has_preloads && !is_systematic && seed.is_multiple_of(ONE_LONG_IN);
+            let terms = Terms { rounds: if is_long { LONG_ROUNDS } else { 1 }, ..self.lanes[lane] };
+            let ending = simulation.run(terms, &mut Control { scheduler, must_stop: &must_stop });
             if matches!(ending, Ending::Stopped) {
                 break;
             }
@@ -107,7 +120,7 @@ impl Search<'_> {
             let is_final = matches!(ending, Ending::Error(_))
                 || (matches!(ending, Ending::Fault(_)) && !self.job.limits.keep_going);
             let was_long = simulation.tally.instructions > 10_000;
-            report.add(number, is_systematic, ending, simulation);
+            report.add(number, terms, is_systematic, ending, simulation);
             if is_final || (was_long && must_stop()) {
                 break;
             }

@@ -30,7 +30,7 @@ fn values_at(rotations: &[Rotation], mut index: usize) -> Vec<u64> {
 pub fn terms(cell: &Cell, values: &[u64]) -> Terms {
     let mut parameters = [0; MAX_PARAMETERS];
     parameters[..values.len()].copy_from_slice(values);
-    Terms { parameters, roles: cell.threads, mutex_size: layout::mutex_size(&cell.libc) }
+    Terms { parameters, roles: cell.threads, mutex_size: layout::mutex_size(&cell.libc), rounds: 1 }
 }
 
 /// Which units belong to the systematic searches, and which are random.

@@ -34,7 +34,7 @@ fn following(set: u64, last: ThreadId) -> Option<ThreadId> {
 }
 
 impl Simulation {
-    #[inline]
+    #[inline(always)]
     pub(super) fn readiness(&self, thread: ThreadId) -> Readiness {
         use Readiness::*;
         let strand = &self.strands[thread];
@@ -65,6 +65,7 @@ impl Simulation {
         }
     }
 
+    #[inline(never)]
     fn has_come_to_rest(&self, thread: ThreadId) -> bool {
         matches!(self.strands[thread].next, Next::Act(Action::WaitAsleep(_)))
             || self.readiness(thread) != Readiness::Ready
@@ -93,6 +94,16 @@ impl Simulation {
         let is_unasked = strand.steps < self.horizon && strand.steps % TIME_SLICE != TIME_SLICE - 1;
         strand.steps += u32::from(is_unasked);
         Ok(is_unasked)
+    }
+
+    /// Up to which step `Express` may act for a thread: as far as `goes_on_unasked` would count steps,
+    /// provided that no access needs a closer look.
+    #[inline(always)]
+    pub(super) fn express_limit(&self, thread: ThreadId) -> u32 {
+        let strand = &self.strands[thread];
+        let is_stale = strand.call.as_ref().is_some_and(|call| call.is_stale != [false; 2]);
+        let is_unusual = is_stale || self.is_granted || self.transaction.is_some() || self.trace.is_some();
+        if is_unusual { 0 } else { self.horizon.min(strand.steps | (TIME_SLICE - 1)) }
     }
 
     #[inline]
@@ -124,9 +135,15 @@ impl Simulation {
             return self.resume_alone().map(|()| false);
         }
         let at = self.moment();
-        let mut sets = [0u64; 4];
-        (0..self.strands.len()).for_each(|thread| sets[self.readiness(thread) as usize] |= 1 << thread);
-        let [mut ready, mut drowsy, asleep, _] = sets;
+        let (mut ready, mut drowsy, mut asleep) = (0u64, 0u64, 0u64);
+        for thread in 0..self.strands.len() {
+            match self.readiness(thread) {
+                Readiness::Ready => ready |= 1 << thread,
+                Readiness::Drowsy => drowsy |= 1 << thread,
+                Readiness::Asleep => asleep |= 1 << thread,
+                Readiness::Blocked => {}
+            }
+        }
         let is_preemption = can_go_on && at.step % TIME_SLICE != TIME_SLICE - 1;
         if can_go_on && !is_preemption {
             (ready, drowsy) = (ready & !(1 << at.thread), drowsy | 1 << at.thread);

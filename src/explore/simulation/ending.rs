@@ -51,12 +51,9 @@ pub struct Damage {
 #[derive(Clone, Copy, Debug)]
 pub enum Standing {
     /// On a futex word, which `holds` this.
-    Asleep {
-        function: Function,
-        on: Option<Spot>,
-        holds: u64,
-    },
-    Spinning(Function),
+    Asleep { function: Function, on: Option<Spot>, holds: u64 },
+    /// In a loop at `pc`, which `is_watching` some shared memory or else none.
+    Spinning { function: Function, pc: u64, is_watching: bool },
     /// Backing off after each failure of the function.
     Retrying(Function),
     /// Waiting for other roles.
@@ -66,7 +63,7 @@ pub enum Standing {
 impl Standing {
     pub fn function(&self) -> Option<Function> {
         match *self {
-            Self::Asleep { function, .. } | Self::Spinning(function) | Self::Retrying(function) => {
+            Self::Asleep { function, .. } | Self::Spinning { function, .. } | Self::Retrying(function) => {
                 Some(function)
             }
             Self::Outside => None,

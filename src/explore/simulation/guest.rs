@@ -1,5 +1,6 @@
 //! Runs a thread's guest code, and takes its steps.
 
+use super::express::Express;
 use super::{Control, Ending, Evidence, Flow, Happening, Next, Simulation, Strand, end};
 use crate::explore::arch::Abort;
 use crate::explore::cpu::{Access, AccessKind, Stop, TRANSACTION_DEPTH, TRAP_OPERAND, Trap};
@@ -22,28 +23,42 @@ impl Simulation {
     }
 
     /// Runs guest code until it comes to a step, or its call returns.
-    #[inline]
+    #[inline(always)]
     pub(super) fn run_guest(&mut self, thread: ThreadId, control: &mut Control<'_>) -> Flow {
         if self.machine.threads[thread].has_signal() {
             return self.run_towards_signal(thread, control);
         }
+        let (limit, steps) = (self.express_limit(thread), self.strands[thread].steps);
+        let express = &mut Express { strand: &mut self.strands[thread], objects: &self.objects, limit };
         let machine = &mut self.machine;
-        let stop = machine.threads[thread].cpu.run(&mut machine.code, &mut machine.memory, &mut self.fuel);
+        let stop = machine.threads[thread].cpu.run_on(
+            &mut machine.code,
+            &mut machine.memory,
+            &mut self.fuel,
+            express,
+        );
+        self.steps_left = self.steps_left.saturating_sub(self.strands[thread].steps - steps);
         self.stopped(thread, stop, control)
     }
 
-    #[inline]
+    #[inline(always)]
     fn stopped(&mut self, thread: ThreadId, stop: Stop, control: &mut Control<'_>) -> Flow {
         self.strands[thread].next = match stop {
             Stop::Access(access) if access.kind == AccessKind::Joined => return self.access(thread, access),
             Stop::Access(access) => {
                 let pc = self.machine.threads[thread].cpu.pc(&self.machine.code);
-                match self.strands[thread].spin.stutter(pc, access.address, &self.machine.memory) {
-                    Some(index) if access.stored.is_none() => return self.stutter(thread, access, index),
-                    _ => Next::Access(access),
+                let spin = &self.strands[thread].spin;
+                if access.stored.is_none()
+                    && spin.would_stutter(pc, access.address, access.size, &self.machine.memory)
+                {
+                    return self.stutter(thread, access, pc);
                 }
+                Next::Access(access)
             }
             Stop::Trap(Trap::SystemCall) => Next::SystemCall,
+            Stop::Trap(Trap::NotExecutable) if self.machine.is_parked(thread) => {
+                return self.returned(thread);
+            }
             Stop::Trap(trap) => return self.trap(thread, trap),
             Stop::OutOfFuel => return self.refill(thread, control),
         };
@@ -107,12 +122,12 @@ impl Simulation {
         Ok(())
     }
 
-    fn stutter(&mut self, thread: ThreadId, access: Access, index: usize) -> Flow {
+    fn stutter(&mut self, thread: ThreadId, access: Access, pc: u64) -> Flow {
         let registers = self.machine.threads[thread].cpu.general(self.machine.abi.registers);
         let registers = registers
             .iter()
             .fold(0u64, |hash, &value| hash.rotate_left(7).wrapping_mul(31).wrapping_add(value));
-        let repeats = self.strands[thread].spin.repeats_registers(index, registers);
+        let repeats = self.strands[thread].spin.repeats_registers(pc, registers);
         // While other threads can run, a guess is enough to park it. After that it takes proof.
         let is_alone = self.idleness > 0;
         if self.strands[thread].spin.is_impatient() || (repeats && !is_alone) {
@@ -146,18 +161,12 @@ impl Simulation {
             self.witness(thread, 0x4057);
             return Ok(());
         };
-        let seen = match access.stored {
-            None => {
-                strand.spin.read(pc, access.address, access.size, before);
-                before
-            }
-            Some(value) if value == before => 0,
-            Some(_) => {
-                strand.spin.reset();
-                1
-            }
-        };
-        self.witness(thread, seen);
+        if let Some(value) = access.stored {
+            strand.stored(value != before);
+        } else {
+            strand.spin.read_unless_stutter(pc, access.address, access.size, before);
+            strand.witness(before);
+        }
         self.inspect(thread, access, before, pc)
     }
 
@@ -172,7 +181,7 @@ impl Simulation {
         outcome.or_else(|fatal| self.fatal(thread, fatal))?;
         self.strands[thread].next = Next::Guest;
         self.strands[thread].spin.reset();
-        self.strands.resize(self.machine.threads.len(), Strand::new(None, Next::Guest));
+        self.strands.resize_with(self.machine.threads.len(), || Strand::new(None, Next::Guest));
 
         let cpu = &self.machine.threads[thread].cpu;
         let (result, pc) = (
@@ -219,11 +228,7 @@ impl Simulation {
             Trap::AbortTransaction => {
                 return end(Ending::Doomed(Abort::Explicit(cpu.get(TRAP_OPERAND) as u8)));
             }
-            _ => match self.machine.host_or_fatal(thread, trap) {
-                Ok(true) => return self.returned(thread),
-                Ok(false) => {}
-                Err(fatal) => return self.fatal(thread, fatal),
-            },
+            _ => return self.machine.odd_trap(thread, trap).or_else(|fatal| self.fatal(thread, fatal)),
         }
         Ok(())
     }

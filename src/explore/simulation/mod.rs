@@ -7,6 +7,7 @@
 mod coroutine;
 mod decide;
 mod ending;
+mod express;
 mod guest;
 mod objects;
 mod roles;
@@ -60,7 +61,6 @@ struct Call {
 }
 
 /// What the simulation knows of a guest thread.
-#[derive(Clone, Copy)]
 struct Strand {
     role: Option<usize>,
     next: Next,
@@ -76,15 +76,26 @@ struct Strand {
 
 impl Strand {
     fn new(role: Option<usize>, next: Next) -> Self {
-        Self {
-            role,
-            next,
-            call: None,
-            last_called: None,
-            history: 0,
-            steps: 0,
-            spin: SpinDetector::default(),
+        Self { role, next, call: None, last_called: None, history: 0, steps: 0, spin: SpinDetector::new() }
+    }
+
+    fn clear(&mut self, next: Next) {
+        (self.next, self.call, self.last_called, self.history, self.steps) = (next, None, None, 0, 0);
+        self.spin.clear();
+    }
+
+    /// Adds to what it has seen.
+    #[inline(always)]
+    fn witness(&mut self, value: u64) {
+        self.history = super::hash::absorb(self.history, value);
+    }
+
+    #[inline(always)]
+    fn stored(&mut self, is_change: bool) {
+        if is_change {
+            self.spin.reset();
         }
+        self.witness(is_change.into());
     }
 }
 
@@ -117,8 +128,8 @@ pub struct Simulation {
     actors: Vec<Actor>,
     round: fn(&Explored) -> Round,
     terms: Terms,
-    /// Each thread as the snapshot has it.
-    first_strands: Vec<Strand>,
+    /// What each of the snapshot's threads does first.
+    openings: Vec<Next>,
 
     strands: Vec<Strand>,
     /// The threads whose registers may have changed.
@@ -128,6 +139,9 @@ pub struct Simulation {
     /// The thread that is running, and the first of its steps at which the scheduler wants a say.
     current: ThreadId,
     horizon: u32,
+    /// A thread that is picked before it has come to a step takes that step without another decision.
+    is_granted: bool,
+    rounds_left: u32,
     /// Where the transaction that is running began. No switch comes inside one.
     transaction: Option<Moment>,
     dooms: Vec<Doom>,
@@ -171,24 +185,26 @@ impl Simulation {
         round: fn(&Explored) -> Round,
         words: u32,
     ) -> Self {
-        let first_strands = (0..machine.threads.len()).map(|thread| {
-            let role = seats.iter().position(|seat| seat.thread == thread);
-            Strand::new(role, if machine.is_parked(thread) { Next::Idle } else { Next::Guest })
-        });
+        let threads = 0..machine.threads.len();
+        let role_of = |thread| seats.iter().position(|seat| seat.thread == thread);
         Self {
-            first_strands: first_strands.collect(),
+            strands: threads.clone().map(|thread| Strand::new(role_of(thread), Next::Idle)).collect(),
+            openings: threads
+                .map(|thread| if machine.is_parked(thread) { Next::Idle } else { Next::Guest })
+                .collect(),
             actors: seats.iter().map(|_| Actor::new()).collect(),
-            terms: Terms { parameters: [0; MAX_PARAMETERS], roles: 0, mutex_size: 0 },
+            terms: Terms { parameters: [0; MAX_PARAMETERS], roles: 0, mutex_size: 0, rounds: 1 },
             words: vec![0; words as usize],
             machine,
             functions,
             seats,
             round,
-            strands: Vec::new(),
             touched: 0,
             objects: Objects::default(),
             current: 0,
             horizon: 0,
+            is_granted: false,
+            rounds_left: 0,
             transaction: None,
             dooms: Vec::new(),
             is_catching_up: false,
@@ -250,7 +266,9 @@ impl Simulation {
 
     fn reset(&mut self) {
         self.machine.restore(std::mem::take(&mut self.touched));
-        self.strands.clone_from(&self.first_strands);
+        self.strands.truncate(self.openings.len());
+        self.strands.iter_mut().zip(&self.openings).for_each(|(strand, &opening)| strand.clear(opening));
+        (self.is_granted, self.rounds_left) = (false, self.terms.rounds);
         self.words.fill(0);
         self.objects.clear();
         self.trace.iter_mut().for_each(Vec::clear);
@@ -266,21 +284,19 @@ impl Simulation {
 
     fn play(&mut self, control: &mut Control<'_>) -> Flow<std::convert::Infallible> {
         self.refresh_horizon(control);
-        // A thread that is picked before it has come to a step takes that step without another decision.
-        let mut is_granted = false;
         loop {
             let thread = self.current;
             self.advance(thread, control)?;
             let can_step = self.can_step(thread);
-            if !(can_step && (std::mem::take(&mut is_granted) || self.goes_on_unasked(thread)?)) {
-                is_granted = self.switch(can_step, control)?;
+            if !(can_step && (std::mem::take(&mut self.is_granted) || self.goes_on_unasked(thread)?)) {
+                self.is_granted = self.switch(can_step, control)?;
             }
             self.step(self.current, control)?;
         }
     }
 
     /// Runs a thread up to its next step, or until it cannot go on.
-    #[inline]
+    #[inline(always)]
     fn advance(&mut self, thread: ThreadId, control: &mut Control<'_>) -> Flow {
         loop {
             match self.strands[thread].next {
@@ -297,7 +313,7 @@ impl Simulation {
     }
 
     /// Takes the step that a thread has come to, if it has come to one.
-    #[inline]
+    #[inline(always)]
     fn step(&mut self, thread: ThreadId, control: &mut Control<'_>) -> Flow {
         match self.strands[thread].next {
             Next::Access(access) => self.access(thread, access),
@@ -310,14 +326,13 @@ impl Simulation {
     }
 
     /// Adds to what a thread has seen.
-    #[inline]
+    #[inline(always)]
     fn witness(&mut self, thread: ThreadId, value: u64) {
-        let history = &mut self.strands[thread].history;
-        *history = super::hash::absorb(*history, value);
+        self.strands[thread].witness(value);
     }
 
     /// Ends the running transaction, if there is one, as anything that enters the kernel would.
-    #[inline]
+    #[inline(always)]
     fn forbid_transaction(&self) -> Flow {
         if self.transaction.is_some() { end(Ending::Doomed(Abort::Persistent)) } else { Ok(()) }
     }

@@ -36,6 +36,16 @@ impl Watched {
         address.wrapping_add(size - 1).wrapping_sub(self.address - MARGIN) < self.extent + size - 1
     }
 
+    #[inline(always)]
+    fn contains(&self, address: u64, size: u64) -> bool {
+        address >= self.address && address - self.address + size <= self.size
+    }
+
+    #[inline(always)]
+    fn is_for_the_library(&self) -> bool {
+        !self.is_retired && self.primitive != Primitive::Plain
+    }
+
     fn spot(&self, address: u64) -> Spot {
         Spot {
             object: self.address,
@@ -54,7 +64,14 @@ impl Objects {
         self.0.clear();
     }
 
-    #[inline]
+    #[inline(always)]
+    pub fn allow_writing(&self, address: u64, size: u8) -> bool {
+        let size = size.into();
+        self.near(address, size)
+            .is_none_or(|object| object.contains(address, size) && object.is_for_the_library())
+    }
+
+    #[inline(always)]
     fn near(&self, address: u64, size: u64) -> Option<&Watched> {
         self.0.iter().find(|object| object.is_near(address, size))
     }
@@ -141,10 +158,8 @@ impl Simulation {
     #[inline]
     pub(super) fn inspect(&mut self, thread: ThreadId, access: Access, before: u64, pc: u64) -> Flow {
         let Some(object) = self.objects.near(access.address, access.size.into()) else { return Ok(()) };
-        let is_inside = access.address.wrapping_sub(object.address)
-            <= object.size.wrapping_sub(access.size.into())
-            && u64::from(access.size) <= object.size;
-        if is_inside && !object.is_retired && object.primitive != Primitive::Plain && self.trace.is_none() {
+        let is_inside = object.contains(access.address, access.size.into());
+        if is_inside && object.is_for_the_library() && self.trace.is_none() {
             return Ok(());
         }
         self.inspect_closely(thread, *object, is_inside, access, before, pc)

@@ -49,7 +49,13 @@ impl Simulation {
             Request::Report(violation) => return end(Ending::Fault(Evidence::Violation(*violation))),
             Request::Finish(round) => {
                 self.forbid_transaction()?;
-                if role == 0 {
+                if role == 0 && round.is_ok() && self.rounds_left > 1 {
+                    self.rounds_left -= 1;
+                    self.words.fill(0);
+                    self.actors[0].lead(self.terms, self.round);
+                    self.strands[thread].next = Next::Role(0);
+                    return Ok(());
+                } else if role == 0 {
                     return end(round.map_or_else(Ending::Declined, |()| Ending::Clean));
                 }
                 (self.strands[thread].next, self.idleness) = (Next::Idle, 0);

@@ -5,82 +5,100 @@
 //! registers repeat too, or the stutters go on and on, the thread is parked until one of those
 //! values changes or no other thread is ready. All of this depends on the thread's own history alone.
 
+use crate::explore::kernel::members;
 use crate::explore::memory::Memory;
 
-/// How many different reads a loop may make.
-const WATCHED: usize = 4;
+/// Reads are filed by their instruction's address, so those of a short loop never collide.
+const ENTRIES: usize = 64;
 
 /// More than any library spins before it sleeps, so that it gets to sleep at no cost.
 const PATIENCE: u32 = 2500;
 
 #[derive(Clone, Copy, Default)]
 struct Read {
-    pc: u64,
+    /// The low half of the instruction's address.
+    pc: u32,
+    size: u8,
     address: u64,
     value: u64,
-    /// A hash of the registers when it last stuttered.
+    /// A hash of the registers when it last stuttered, or zero.
     registers: u64,
-    size: u8,
-    repeats: u8,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum State {
-    #[default]
     Running,
     Parked,
     /// Parked in a loop that provably never ends by itself.
     Endless,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone)]
 pub struct SpinDetector {
-    reads: [Read; WATCHED],
-    /// How many different reads there have been since the last change.
-    count: usize,
+    reads: Box<[Read; ENTRIES]>,
+    /// The entries that have been filled since the last change, and those among them that have repeated.
+    filled: u64,
+    repeated: u64,
     stutters: u32,
     state: State,
     /// A hash of all of the thread's state, when last it was worth taking one.
     fingerprint: u64,
 }
 
+#[inline(always)]
+fn entry(pc: u64) -> usize {
+    (pc / 2) as usize % ENTRIES
+}
+
 impl SpinDetector {
+    pub fn new() -> Self {
+        let reads = Box::new([Read::default(); ENTRIES]);
+        Self { reads, filled: 0, repeated: 0, stutters: 0, state: State::Running, fingerprint: 0 }
+    }
+
+    /// A schedule is starting.
+    pub fn clear(&mut self) {
+        self.reset();
+        (self.state, self.fingerprint) = (State::Running, 0);
+    }
+
     /// The thread has changed something, or has gone on to something else.
-    #[inline]
+    #[inline(always)]
     pub fn reset(&mut self) {
-        (self.count, self.stutters) = (0, 0);
+        (self.filled, self.repeated, self.stutters) = (0, 0, 0);
     }
 
-    #[inline]
-    fn find(&self, pc: u64, address: u64) -> Option<usize> {
-        self.reads[..self.count.min(WATCHED)].iter().position(|read| read.pc == pc && read.address == address)
+    #[inline(always)]
+    fn is_known(&self, pc: u64, address: u64, value: u64) -> bool {
+        let read = &self.reads[entry(pc)];
+        self.filled >> entry(pc) & 1 != 0
+            && (read.pc, read.address, read.value) == (pc as u32, address, value)
     }
 
-    /// Notes a read that was not a stutter.
-    #[inline]
-    pub fn read(&mut self, pc: u64, address: u64, size: u8, value: u64) {
-        let index = self.find(pc, address).unwrap_or_else(|| {
-            self.count += 1;
-            self.reads[(self.count - 1) % WATCHED].pc = 0;
-            (self.count - 1) % WATCHED
-        });
-        let read = &mut self.reads[index];
-        let repeats = if read.pc == pc && read.value == value { read.repeats.saturating_add(1) } else { 0 };
-        *read = Read { pc, address, value, registers: read.registers, size, repeats };
+    /// Notes a read and returns true, unless it is a stutter.
+    #[inline(always)]
+    pub fn read_unless_stutter(&mut self, pc: u64, address: u64, size: u8, value: u64) -> bool {
+        let bit = 1 << entry(pc);
+        if self.is_known(pc, address, value) {
+            let is_new = self.repeated & bit == 0;
+            self.repeated |= bit;
+            return is_new;
+        }
+        self.reads[entry(pc)] = Read { pc: pc as u32, size, address, value, registers: 0 };
+        (self.filled, self.repeated) = (self.filled | bit, self.repeated & !bit);
+        true
     }
 
     /// Whether a read that is about to be made would be a stutter.
-    #[inline]
-    pub fn stutter(&self, pc: u64, address: u64, memory: &Memory) -> Option<usize> {
-        let is_stutter = |read: &Read| read.repeats >= 1 && memory.peek(address, read.size) == read.value;
-        self.find(pc, address).filter(|&index| is_stutter(&self.reads[index]))
+    #[inline(always)]
+    pub fn would_stutter(&self, pc: u64, address: u64, size: u8, memory: &Memory) -> bool {
+        self.repeated >> entry(pc) & 1 != 0 && self.is_known(pc, address, memory.peek(address, size))
     }
 
     /// Counts a stutter, and says whether the registers are as at the last one there.
-    pub fn repeats_registers(&mut self, index: usize, registers: u64) -> bool {
+    pub fn repeats_registers(&mut self, pc: u64, registers: u64) -> bool {
         self.stutters += 1;
-        std::mem::replace(&mut self.reads[index].registers, registers) == registers
-            && self.reads[index].repeats >= 2
+        std::mem::replace(&mut self.reads[entry(pc)].registers, registers) == registers
     }
 
     pub fn is_impatient(&self) -> bool {
@@ -96,12 +114,12 @@ impl SpinDetector {
         (self.state, self.stutters) = (if is_endless { State::Endless } else { State::Parked }, 0);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn unpark(&mut self) {
         self.state = State::Running;
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is_parked(&self) -> bool {
         self.state != State::Running
     }
@@ -110,9 +128,15 @@ impl SpinDetector {
         self.state == State::Endless
     }
 
+    /// Whether the loop reads anything that another thread could change.
+    pub fn is_watching(&self) -> bool {
+        self.repeated != 0
+    }
+
     /// Whether anything that the loop reads has changed.
     pub fn sees_change(&self, memory: &Memory) -> bool {
-        let reads = self.reads[..self.count.min(WATCHED)].iter();
-        reads.filter(|read| read.repeats >= 1).any(|read| memory.peek(read.address, read.size) != read.value)
+        members(self.repeated)
+            .map(|entry| &self.reads[entry])
+            .any(|read| memory.peek(read.address, read.size) != read.value)
     }
 }

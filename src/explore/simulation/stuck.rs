@@ -39,7 +39,11 @@ impl Simulation {
                     on: self.spot(address),
                     holds: self.machine.memory.peek(address, 4),
                 },
-                None => Standing::Spinning(call.function),
+                None if wait.is_some() => Standing::Asleep { function: call.function, on: None, holds: 0 },
+                None => {
+                    let pc = self.machine.threads[thread].cpu.pc(&self.machine.code);
+                    Standing::Spinning { function: call.function, pc, is_watching: strand.spin.is_watching() }
+                }
             },
             (None, Next::Act(Action::BackOff)) => Standing::Retrying(strand.last_called?),
             (None, Next::Act(_)) => Standing::Outside,

@@ -83,6 +83,8 @@ pub struct Terms {
     pub parameters: [u64; MAX_PARAMETERS],
     pub roles: u32,
     pub mutex_size: u32,
+    /// How many rounds the schedule runs in a row.
+    pub rounds: u32,
 }
 
 pub struct Explored {
