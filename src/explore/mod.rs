@@ -22,7 +22,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 
-use crate::engine::Job;
+use crate::engine::{Job, Limits};
 use crate::plan::Cell;
 use crate::record::{Elision, Finding, Outcome, Verdict};
 use crate::report::text::grouped;
@@ -99,6 +99,9 @@ pub fn run(cell: &Cell, job: &Job) -> Outcome {
         return outcome;
     }
 
+    // Starting up can take all of a short cell's time. Until it has reached its race, it gets that back.
+    let overtime = job.limits.overtime.max(job.stopwatch.elapsed());
+    let job = &Job { limits: Limits { overtime, ..job.limits }, ..*job };
     let summary = search::search(cell, &mut simulation, &lanes, job);
     verdict::add_counts(&mut outcome, cell, &lanes, &declined, &summary);
     for hit in &summary.counts.first_hits {

@@ -1,0 +1,65 @@
+//! Takes a thread's unremarkable steps without leaving the interpreter.
+//!
+//! Each must leave the thread exactly as `Simulation::access` would have. Anything out of the
+//! ordinary is declined, and goes that way instead.
+
+use super::Strand;
+use super::objects::Objects;
+use crate::explore::cpu::{AccessKind, Bus};
+use crate::explore::memory::{Memory, Owner};
+
+pub struct Express<'a> {
+    pub strand: &'a mut Strand,
+    pub objects: &'a Objects,
+    /// The first step that may not be taken here.
+    pub limit: u32,
+}
+
+impl Express<'_> {
+    /// Whether there is room for the access, and how many steps it counts as.
+    #[inline(always)]
+    fn admits(&self, kind: AccessKind) -> Option<u32> {
+        (self.strand.steps < self.limit).then_some(u32::from(kind != AccessKind::Joined))
+    }
+}
+
+impl Bus for Express<'_> {
+    #[inline(always)]
+    fn load(
+        &mut self,
+        memory: &mut Memory,
+        pc: u64,
+        address: u64,
+        size: u8,
+        kind: AccessKind,
+    ) -> Option<u64> {
+        let steps = self.admits(kind)?;
+        let value = memory.load_plainly_shared(address, size)?;
+        if !self.strand.spin.read_unless_stutter(pc, address, size, value) {
+            return None;
+        }
+        self.strand.steps += steps;
+        self.strand.witness(value);
+        Some(value)
+    }
+
+    #[inline(always)]
+    fn store(
+        &mut self,
+        memory: &mut Memory,
+        owner: Owner,
+        address: u64,
+        size: u8,
+        kind: AccessKind,
+        value: u64,
+    ) -> bool {
+        let Some(steps) = self.admits(kind) else { return false };
+        if !self.objects.allow_writing(address, size) || memory.load_plainly_shared(address, size).is_none() {
+            return false;
+        }
+        let before = memory.store_shared(owner, address, size, value);
+        self.strand.steps += steps;
+        self.strand.stored(before != Ok(value));
+        true
+    }
+}

@@ -1,0 +1,94 @@
+//! Known bugs in real builds, and their absence from fixed ones.
+
+use serde_json::{Value, json};
+
+use crate::common::{Ran, Scratch, test_library};
+use crate::{RUN, RUN_PLAIN};
+
+fn on(scratch: &Scratch, library: &str, command: &str) -> Ran {
+    scratch.lockrattle_with(&format!("{command} --libc"), [test_library(library)])
+}
+
+fn cell(library: &str, command: &str) -> Value {
+    on(&Scratch::new(), library, &format!("{RUN_PLAIN} {command}")).cell()
+}
+
+#[test]
+#[ignore = "needs the real libraries"]
+fn the_condition_variable_loses_a_wake_up_in_the_builds_that_have_the_bug() {
+    for library in ["glibc-2.28-x86_64", "glibc-2.31-x86_64", "glibc-2.36-x86_64"] {
+        assert_eq!(
+            cell(library, "cond-lost-wakeup --rounds 50000")["findings"][0]["kind"],
+            "lost-wakeup",
+            "{library}"
+        );
+    }
+    for library in ["glibc-2.17-x86_64", "glibc-2.41-x86_64", "glibc-2.43-x86_64"] {
+        assert_eq!(cell(library, "cond-lost-wakeup --rounds 6000")["verdict"], "pass", "{library}");
+    }
+}
+
+#[test]
+#[ignore = "needs the real libraries"]
+fn the_late_reads_of_old_builds_are_found() {
+    for (library, workload, function) in [
+        ("glibc-2.17-ppc64le", "mutex-destroy", "pthread_mutex_unlock"),
+        ("glibc-2.17-aarch64", "mutex-destroy", "pthread_mutex_unlock"),
+        ("glibc-2.17-aarch64", "barrier-destroy", "pthread_barrier_wait"),
+        ("glibc-2.17-x86_64", "rwlock-destroy", "pthread_rwlock_unlock"),
+        ("glibc-2.12-x86_64", "sem-destroy", "sem_post"),
+    ] {
+        let finding = &cell(library, &format!("{workload} --rounds 50000"))["findings"][0];
+        assert_eq!(
+            json!([finding["kind"], finding["function"]]),
+            json!(["read-after-destroy", function]),
+            "{library}"
+        );
+        assert_eq!(finding["module"], "libpthread.so.0");
+    }
+}
+
+#[test]
+#[ignore = "needs the real libraries"]
+fn later_builds_pass_with_and_without_elision() {
+    for library in ["glibc-2.36-ppc64le", "glibc-2.36-aarch64"] {
+        for cell in on(&Scratch::new(), library, &format!("{RUN} mutex-destroy adapt-count --rounds 10000"))
+            .exits(0)
+            .cells()
+        {
+            assert_eq!(
+                json!([cell["verdict"], cell["elision_active"]]),
+                json!(["pass", cell["elision"] == "on"]),
+                "{cell:#}"
+            );
+        }
+    }
+    for library in ["musl-1.2.5-x86_64", "musl-1.2.5-ppc64le"] {
+        on(&Scratch::new(), library, &format!("{RUN} --rounds 500")).exits(0);
+    }
+}
+
+/// The compiler has hoisted the load out of a spin loop, leaving a `beq` to itself.
+#[test]
+#[ignore = "needs the real libraries"]
+fn a_timed_write_lock_can_spin_for_ever_on_power() {
+    let finding =
+        &cell("glibc-2.36-ppc64le", "rwlock-contend --set acquire=expiring --rounds 50000")["findings"][0];
+    assert_eq!(
+        json!([finding["kind"], finding["function"]]),
+        json!(["deadlock", "pthread_rwlock_timedwrlock"])
+    );
+    assert!(finding["stuck"].to_string().contains("reads nothing"), "{finding:#}");
+}
+
+#[test]
+#[ignore = "needs the real libraries"]
+fn replay_says_whether_another_build_has_the_fix() {
+    let scratch = Scratch::new();
+    let finding =
+        on(&scratch, "glibc-2.17-aarch64", &format!("{RUN} barrier-destroy --rounds 5000")).finding();
+    let replay = format!("replay {} --duration 5s", finding["replay"].as_str().unwrap());
+    scratch.lockrattle(&replay).exits(1).says("Reproduced");
+    on(&scratch, "glibc-2.17-ppc64le", &replay).exits(1).says("is still there");
+    on(&scratch, "glibc-2.36-aarch64", &replay).exits(0).says("is gone");
+}
