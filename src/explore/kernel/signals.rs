@@ -119,12 +119,17 @@ impl Machine {
         };
         if restarts {
             thread.task.wait = None;
-            thread.cpu.jump(thread.cpu.pc(&self.code) - self.abi.isa.syscall_length);
+            self.restart_system_call(target);
             self.deeds.push(Deed::Woke(target));
         } else {
             self.unblock(target, Err(EINTR));
         }
         Ok(0)
+    }
+
+    pub(super) fn restart_system_call(&mut self, thread: ThreadId) {
+        let cpu = &mut self.threads[thread].cpu;
+        cpu.jump(cpu.pc(&self.code) - self.abi.isa.syscall_length);
     }
 
     /// Starts the handler of a pending signal. The thread must be between traces.

@@ -79,6 +79,11 @@ impl Machine {
     pub fn system_call(&mut self, thread: ThreadId, choose: Chooser<'_>) -> Result<(), Fatal> {
         use Syscall::*;
         self.deeds.clear();
+        // A signal that came while the thread was about to enter the kernel is handled first.
+        if self.threads[thread].has_signal() {
+            self.restart_system_call(thread);
+            return Ok(());
+        }
         let (syscall, arguments) = self
             .abi
             .syscall(&self.threads[thread].cpu)

@@ -7,6 +7,9 @@
 use super::{Departure, Moment, Question, Scheduler, Turn};
 use crate::explore::kernel::ThreadId;
 
+/// How many untried decisions a search keeps. Only a schedule that all but never ends has more.
+const MAX_BRANCHES: usize = 8192;
+
 /// What a search has finished.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Coverage {
@@ -48,6 +51,8 @@ pub struct Systematic {
     /// Whether the bound has excluded a schedule since it last rose.
     has_excluded: bool,
     branches: Vec<Branch>,
+    /// Whether a branch has been dropped for lack of room, so that no further bound can be claimed.
+    has_gap: bool,
     /// The departures of the present schedule, of which `followed` have been made.
     path: Vec<Departure>,
     followed: usize,
@@ -65,6 +70,7 @@ impl Systematic {
             coverage: Coverage::Nothing,
             has_excluded: false,
             branches: Vec::new(),
+            has_gap: false,
             path: Vec::new(),
             followed: 0,
             budget: 0,
@@ -90,8 +96,11 @@ impl Systematic {
     pub fn advance(&mut self) {
         self.followed = 0;
         let Some(branch) = self.branches.last_mut() else {
-            self.coverage =
-                if self.has_excluded { Coverage::Bounded(self.bound) } else { Coverage::Everything };
+            self.coverage = match (self.has_gap, self.has_excluded) {
+                (true, _) => self.coverage,
+                (false, true) => Coverage::Bounded(self.bound),
+                (false, false) => Coverage::Everything,
+            };
             return self.start((self.bound + 1).min(u8::MAX - 1));
         };
         let (choice, costs, is_last) = match &mut branch.options {
@@ -121,6 +130,10 @@ impl Systematic {
     }
 
     fn branch(&mut self, at: Moment, options: Options) {
+        if self.branches.len() == MAX_BRANCHES {
+            self.has_gap = true;
+            return;
+        }
         self.branches.push(Branch { at, depth: self.path.len(), budget: self.budget, options });
     }
 
