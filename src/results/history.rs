@@ -6,9 +6,9 @@ use crate::record::{Signature, Verdict};
 /// How long a cell has had a finding.
 #[derive(Clone, Debug)]
 pub struct Since<'a> {
-    /// The first of the unbroken series of results that have it.
+    /// The first result that has it, since the cell last passed.
     pub first: Entry<'a>,
-    /// How long that series is.
+    /// How many times the cell has failed from then on.
     pub runs: usize,
     /// The result before it, if the history goes back so far.
     pub before: Option<Entry<'a>>,
@@ -23,7 +23,7 @@ pub struct Change {
 }
 
 impl Entry<'_> {
-    pub(super) fn shows(&self, signature: &Signature) -> bool {
+    fn shows(&self, signature: &Signature) -> bool {
         self.record.is_some_and(|record| {
             record.outcome.findings.iter().any(|finding| Signature::of(finding).matches(signature))
         })
@@ -81,17 +81,21 @@ pub(super) fn previous(earlier: &[Entry], entry: &Entry) -> Option<usize> {
     best.map(|(index, _)| index).or(neighbour)
 }
 
-/// Follows a finding of `entry` back through `earlier`.
+/// Follows a finding of `entry` back through `earlier`, as far as the last pass. Other failures on the way do
+/// not end the search: a cell stops at its first finding, and one fault may show in several ways.
 pub(super) fn since<'a>(mut earlier: &[Entry<'a>], entry: Entry<'a>, signature: &Signature) -> Since<'a> {
     let mut since = Since { first: entry, runs: 1, before: None };
-    while let Some(index) = previous(earlier, &since.first) {
-        if !earlier[index].shows(signature) {
-            since.before = Some(earlier[index]);
+    let (mut reached, mut runs) = (entry, 1);
+    while let Some(index) = previous(earlier, &reached) {
+        (reached, runs, earlier) = (earlier[index], runs + 1, &earlier[..index]);
+        if reached.shows(signature) {
+            since = Since { first: reached, runs, before: None };
+            continue;
+        }
+        since.before.get_or_insert(reached);
+        if reached.verdict() == Some(Verdict::Pass) {
             break;
         }
-        since.first = earlier[index];
-        since.runs += 1;
-        earlier = &earlier[..index];
     }
     since
 }

@@ -69,11 +69,11 @@ impl<'a> Case<'a> {
             was: None,
         };
         let Some(record) = entry.record else { return case };
-        let baseline = history::previous(&earlier[..in_baseline], &entry).map(|index| earlier[index]);
+        let baseline = &earlier[..in_baseline];
         let judge = |finding: &Finding| {
             if record.expectation_for(finding).is_some() {
                 Standing::Expected
-            } else if baseline.is_some_and(|old| old.shows(&Signature::of(finding))) {
+            } else if history::since(baseline, entry, &Signature::of(finding)).runs > 1 {
                 Standing::StillThere
             } else {
                 Standing::New
@@ -83,7 +83,8 @@ impl<'a> Case<'a> {
         case.standing = match record.outcome.verdict {
             Verdict::Fail => case.standings.iter().copied().min().unwrap_or(Standing::New),
             Verdict::Pass => {
-                case.was = baseline.filter(|old| old.verdict() == Some(Verdict::Fail));
+                let last = history::previous(baseline, &entry).map(|index| baseline[index]);
+                case.was = last.filter(|old| old.verdict() == Some(Verdict::Fail));
                 if case.was.is_some() { Standing::Fixed } else { Standing::Pass }
             }
             Verdict::Inconclusive => Standing::Inconclusive,

@@ -114,6 +114,17 @@ fn a_baseline_excuses_only_the_same_finding_in_the_same_cell() {
 }
 
 #[test]
+fn a_fault_with_two_faces_is_new_once_for_each_until_the_cell_passes() {
+    let night = |night, kind| Written::on(night, [fail("a", kind)]);
+    let mut baseline = vec![night(1, LATE), night(2, "exclusion")];
+    compare(&[night(4, LATE)], &baseline)
+        .exits(0)
+        .says("since at least 2026-01-01 03:00 UTC, 3 runs in a row");
+    baseline.push(Written::on(3, [pass("a")]));
+    compare(&[night(4, LATE)], &baseline).exits(1);
+}
+
+#[test]
 fn hosts_with_and_without_smt_are_compared_and_keep_their_own_baselines() {
     let on = |night| Written::on(night, [fail("a", LATE), pass("b")]);
     let off = |night, a| Written::on(night, [a, pass("b")]).host("name", "beta").host("smt", "off");
