@@ -43,12 +43,14 @@ fn write_copies(path: &Path, (opening, cells): &(Value, Vec<Value>), count: usiz
     }
 }
 
-/// The most memory that any child has had so far.
-fn peak_megabytes() -> i64 {
-    // SAFETY: getrusage only fills in the zeroed struct that it is given.
+/// Runs a command, and returns the most memory that it had.
+#[expect(clippy::zombie_processes, reason = "wait4 reaps it")]
+fn peak_megabytes(command: &mut Command) -> i64 {
+    let child = command.spawn().unwrap();
+    // SAFETY: wait4 only fills in the zeroed struct that it is given.
     unsafe {
         let mut usage: libc::rusage = std::mem::zeroed();
-        libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage);
+        assert!(libc::wait4(child.id() as i32, std::ptr::null_mut(), 0, &mut usage) > 0);
         usage.ru_maxrss * 1024 / 1_000_000
     }
 }
@@ -62,13 +64,13 @@ fn report(criterion: &mut Criterion) {
     for count in [10_000, 100_000] {
         write_copies(&results, &records, count);
         group.throughput(Throughput::Elements(count as u64));
+        let mut command = lockrattle(folder.path(), "report . --html r.html --junit r.xml --markdown r.md");
+        command.stdout(Stdio::null());
         group.bench_function(BenchmarkId::from_parameter(count), |bencher| {
-            let mut command =
-                lockrattle(folder.path(), "report . --html r.html --junit r.xml --markdown r.md");
-            bencher.iter(|| assert_eq!(command.stdout(Stdio::null()).status().unwrap().code(), Some(1)));
+            bencher.iter(|| assert_eq!(command.status().unwrap().code(), Some(1)));
         });
         let size = fs::metadata(&results).unwrap().len() / 1_000_000;
-        println!("{count} cells in {size} MB of results: peak memory {} MB", peak_megabytes());
+        println!("{count} cells in {size} MB of results: peak memory {} MB", peak_megabytes(&mut command));
     }
     group.finish();
 }
