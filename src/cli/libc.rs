@@ -14,7 +14,7 @@ use crate::libc::git::Repository;
 use crate::libc::store::{self, AddOptions, Added, Change, Entry, Incoming, Replace, Store};
 use crate::libc::{SizeLimit, public_name};
 use crate::record::{Elision, FORMAT, exit};
-use crate::report::text::quoted;
+use crate::shell::quoted;
 
 /// Fetches, builds and keeps C libraries to test
 #[derive(Args)]

@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use super::text::{one_line, quoted};
+use super::text::one_line;
 use crate::record::{Finding, Timeline};
+use crate::shell::quoted;
 
 /// `folder` is what the finding's paths are relative to.
 pub fn describe_finding(finding: &Finding, folder: &Path) -> String {

@@ -3,7 +3,6 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use crate::shell::is_unprintable;
-pub use crate::shell::quoted;
 
 /// Shows control characters as escapes, so that a file name or a library's output cannot steer the terminal.
 pub fn printable(text: &str) -> String {

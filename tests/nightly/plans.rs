@@ -214,3 +214,26 @@ fn an_expected_failure_holds_only_for_the_cells_that_it_names() {
         ran.of_type("planned").iter().map(|cell| cell["expected"].as_array().unwrap().len()).collect();
     assert_eq!(counts, [0, 1, 1]);
 }
+
+#[test]
+fn a_program_runs_in_the_plans_folder_and_is_judged_like_a_workload() {
+    let scratch = Scratch::new();
+    let plan = "[[matrix]]\nprogram = 'sh job.sh \"two words\"'\nrepeat = 2\nenv.STATUS = [0, 7]\n\
+        [[expect]]\nenv.STATUS = 7\nkind = 'exit-status'\nreason = 'by design'";
+    write(&scratch, "ci/plan.toml", plan);
+    write(
+        &scratch,
+        "ci/job.sh",
+        "test \"$1\" = 'two words' || kill -SEGV $$; printf '<b>\\033[2J\\377\\n'; exit $STATUS",
+    );
+    let ran =
+        scratch.lockrattle("run --plan ci/plan.toml --out out --json").exits(0).says("<b>\\u{1b}[2J\u{fffd}");
+    let results: Vec<_> =
+        ran.cells().iter().map(|cell| format!("{} {}", cell["verdict"], cell["rounds"])).collect();
+    assert_eq!(results, ["\"pass\" 2", "\"fail\" 2"]);
+    assert!(ran.cells()[1]["rerun"].as_str().unwrap().contains("/ci && lockrattle run "));
+
+    write(&scratch, "ci/job.sh", "kill -SEGV $$");
+    scratch.lockrattle("run --plan ci/plan.toml --out out --baseline out").exits(1).says("New: crash");
+    scratch.lockrattle("run --plan ci/plan.toml --out out --baseline out").exits(0).says("2 still there");
+}
