@@ -94,7 +94,8 @@ pub fn annotate(outcome: &mut Outcome, assignment: &Assignment) {
     }
     let untried: Vec<String> = (outcome.rotation.iter())
         .flat_map(|(name, values)| values.iter().map(move |(value, tally)| (name, value, tally.rounds)))
-        .filter_map(|(name, value, rounds)| (rounds == 0).then(|| format!("{name}={value}")))
+        .filter(|(.., rounds)| *rounds == 0)
+        .map(|(name, value, _)| format!("{name}={value}"))
         .collect();
     if !untried.is_empty() && outcome.findings.is_empty() && outcome.rounds > 0 {
         note(outcome, format!("Not tested, as no round got to them: {}.", untried.join(", ")));

@@ -58,7 +58,11 @@ fn soak_under_pressure(arguments: &str, rounds: u64) {
     let done = AtomicBool::new(false);
     thread::scope(|scope| {
         for _ in 0..thread::available_parallelism().unwrap().get() {
-            scope.spawn(|| while !done.load(Relaxed) {});
+            scope.spawn(|| {
+                while !done.load(Relaxed) {
+                    std::hint::spin_loop();
+                }
+            });
         }
         while !run.has_ended() {
             for (signal, pause) in [(libc::SIGSTOP, 150), (libc::SIGCONT, 600)] {
