@@ -48,6 +48,36 @@ fn finds_a_break_and_a_fix_among_preloads() {
     assert!(!sandbox.path("lockrattle-results").exists());
 }
 
+/// Writes libraries `0.so`, `1.so` and so on. Each does this when a program starts.
+fn libraries(sandbox: &Sandbox, statements: &[&str]) -> String {
+    for (number, statement) in statements.iter().enumerate() {
+        let includes = "#include <stdio.h>\n#include <stdlib.h>\n#include <unistd.h>\n";
+        sandbox.write(
+            "it.c",
+            format!("{includes}__attribute__((constructor)) static void start(void) {{ {statement}; }}"),
+        );
+        let compiled = std::process::Command::new("cc")
+            .current_dir(sandbox.path(""))
+            .args(["-shared", "-fPIC", "it.c", "-o", &format!("{number}.so")])
+            .output();
+        checked(0, compiled.unwrap());
+    }
+    (0..statements.len()).map(|number| format!(" --preload ./{number}.so")).collect()
+}
+
+#[test]
+fn a_programs_flaky_failure_is_told_from_the_one_that_it_always_had() {
+    // Every run counts itself, so the pattern is the same on any machine.
+    let count = "FILE *log = fopen(\"runs\", \"a\"); fputc(0, log); long runs = ftell(log); fclose(log);";
+    let sandbox = Sandbox::new();
+    let always = format!("{count} if (runs % 7 == 0) _exit(1)");
+    let flaky = format!("{always}; if (runs % 3 == 0) abort()");
+    let list = libraries(&sandbox, &[&always, &always, &always, &flaky, &flaky]);
+    let found = answer(&sandbox, 0, &format!("--elision off{list} -- true"));
+    assert_eq!(change(&found), ["broke", "./2.so", "./3.so"]);
+    assert_eq!(found["ignored_kinds"], serde_json::json!(["exit-status"]));
+}
+
 #[test]
 fn says_why_there_is_no_answer() {
     let sandbox = Sandbox::new();
