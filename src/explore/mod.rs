@@ -212,18 +212,28 @@ pub fn replay(cell: &Cell, recipe: &serde_json::Value) -> Result<Outcome> {
     Ok(outcome)
 }
 
-/// Every instruction that runs while the cell's library boots, and in so many random schedules for
-/// each set of parameter values.
-pub fn instructions_run(cell: &Cell, schedules: u64) -> Result<Vec<Arc<Instruction>>> {
-    let guest = boot::boot(Setup { census: true, ..setup(cell) }).context("cannot boot")?;
-    let mut simulation = Subject::of(cell.workload_position(), cell.threads).simulate(guest);
-    for (lane, terms) in (0..).zip(plan::lanes(cell)) {
-        for seed in lane * schedules..(lane + 1) * schedules {
+/// Every instruction that runs while a library boots, and in so many random schedules of each cell,
+/// with at least one for each set of parameter values. The cells differ only in their workloads, and
+/// so share a boot.
+pub fn instructions_run(cells: &[Cell], schedules: usize) -> Result<Vec<Arc<Instruction>>> {
+    let cells: Vec<_> = cells.iter().filter(|cell| obstacle(cell).is_none()).collect();
+    let Some(largest) = cells.iter().max_by_key(|cell| cell.threads) else { return Ok(Vec::new()) };
+    let mut guest = boot::boot(Setup { census: true, ..setup(largest) }).context("cannot boot")?;
+    for cell in cells {
+        let mut copy = guest.clone();
+        copy.seats.truncate(cell.threads as usize);
+        let mut simulation = Subject::of(cell.workload_position(), cell.threads).simulate(copy);
+        if cell.workload().tests.iter().any(|function| simulation.address_of(*function) == 0) {
+            continue;
+        }
+        let lanes = plan::lanes(cell);
+        for (seed, &terms) in (0..).zip(lanes.iter().cycle().take(schedules.max(lanes.len()))) {
             let control = &mut Control { scheduler: &mut Random::new(seed), must_stop: &|| false };
             if let Ending::Error(reason) = simulation.run(terms, control) {
-                bail!("{reason}");
+                bail!("{}: {reason}", cell.workload().name);
             }
         }
+        guest.machine.code = simulation.machine.code.clone();
     }
-    Ok(simulation.machine.code.census())
+    Ok(guest.machine.code.census())
 }

@@ -10,7 +10,7 @@ use libsla::{
 use rustc_hash::FxHashMap;
 
 use super::registers::RegisterFile;
-use super::user_ops;
+use super::{corrections, user_ops};
 use crate::explore::arch;
 use crate::libc::Arch;
 
@@ -78,6 +78,7 @@ impl fmt::Display for Instruction {
 /// One architecture's SLEIGH specification. It takes long to load, so a process has one of each.
 pub struct Decoder {
     pub registers: RegisterFile,
+    arch: Arch,
     user_ops: Vec<String>,
     state: Mutex<State>,
 }
@@ -123,7 +124,7 @@ impl Decoder {
             .ok()
             .and_then(|reader| reader.join().ok())
             .unwrap_or_else(|| user_ops::names(isa.sleigh_spec));
-        Self { registers, user_ops, state: Mutex::new(state) }
+        Self { registers, arch, user_ops, state: Mutex::new(state) }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -149,7 +150,14 @@ impl Decoder {
         if state.cache.len() >= CACHED_INSTRUCTIONS {
             state.cache.clear();
         }
-        let instruction = state.decode(address, &bytes).map(Arc::new);
+        let instruction = match corrections::stand_in(self.arch, bytes) {
+            None => state.decode(address, &bytes),
+            Some((mnemonic, other)) => state.decode(address, &other).map(|other| {
+                let bytes = bytes[..other.bytes.len()].to_vec();
+                Instruction { bytes, mnemonic: mnemonic.into(), pcode: None, ..other }
+            }),
+        };
+        let instruction = instruction.map(Arc::new);
         state.cache.insert((address, bytes), instruction.clone());
         instruction
     }

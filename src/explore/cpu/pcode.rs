@@ -5,6 +5,7 @@
 
 use libsla::{BoolOp, FloatOp, IntOp, IntSign, OpCode, PseudoOp};
 
+use super::corrections::float::{bits, number};
 use super::decode::{Instruction, Location, Pcode};
 use super::graph::{Graph, Value};
 use super::lift::{Lifted, Lifter, Target, Transfer, Unsupported};
@@ -216,12 +217,6 @@ fn integer(graph: &mut Graph, op: IntOp, a: Wide, b: Wide, size: u8) -> Option<W
 /// Single and double precision, rounding to nearest. Singles are computed as doubles and rounded
 /// again, which gives the same result for each of these operations.
 fn float(graph: &mut Graph, op: FloatOp, a: Wide, b: Wide, size: u8) -> Option<Value> {
-    fn number(bits: u64, size: u64) -> f64 {
-        if size == 4 { f32::from_bits(bits as u32).into() } else { f64::from_bits(bits) }
-    }
-    fn bits(number: f64, size: u64) -> u64 {
-        if size == 4 { (number as f32).to_bits().into() } else { number.to_bits() }
-    }
     macro_rules! arithmetic {
         (|$a:ident, $b:pat_param| $body:expr) => {
             |[a, b, from, to]| {
@@ -250,7 +245,7 @@ fn float(graph: &mut Graph, op: FloatOp, a: Wide, b: Wide, size: u8) -> Option<V
         FloatOp::LessThan => (|[a, b, from, _]| (number(a, from) < number(b, from)).into(), true),
         FloatOp::LessThanOrEqual => (|[a, b, from, _]| (number(a, from) <= number(b, from)).into(), true),
         FloatOp::IsNaN => (|[a, _, from, _]| number(a, from).is_nan().into(), true),
-        FloatOp::Truncate => (|[a, _, from, to]| number(a, from) as i128 as u64 & mask(to as u8), size <= 8),
+        FloatOp::Truncate => (truncate, size <= 8),
         FloatOp::Add => (arithmetic!(|a, b| a + b), is_float(size)),
         FloatOp::Subtract => (arithmetic!(|a, b| a - b), is_float(size)),
         FloatOp::Multiply => (arithmetic!(|a, b| a * b), is_float(size)),
@@ -259,10 +254,17 @@ fn float(graph: &mut Graph, op: FloatOp, a: Wide, b: Wide, size: u8) -> Option<V
         FloatOp::FloatToFloat => (arithmetic!(|a, _| a), is_float(size)),
         FloatOp::Ceiling => (arithmetic!(|a, _| a.ceil()), is_float(size)),
         FloatOp::Floor => (arithmetic!(|a, _| a.floor()), is_float(size)),
-        FloatOp::Round => (arithmetic!(|a, _| a.round()), is_float(size)),
+        FloatOp::Round => (arithmetic!(|a, _| a.round_ties_even()), is_float(size)),
     };
     let (from, to) = (graph.constant(a.size.into()), graph.constant(size.into()));
     supported.then(|| graph.help(helper, mask(size), &[a.low(), b.low(), from, to]))
+}
+
+/// What does not fit becomes the most negative integer, as on x86. The other architectures saturate,
+/// in their corrections.
+fn truncate([a, _, from, to]: [u64; 4]) -> u64 {
+    let (whole, limit) = (number(a, from).trunc(), 1u64 << (8 * to - 1));
+    if whole.abs() < limit as f64 { whole as i64 as u64 & mask(to as u8) } else { limit }
 }
 
 impl Graph {

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use super::{Access, Code, Cpu, Instruction, RegisterFile, Stop, Tier, Trap};
+use super::{
+    Access, Code, Cpu, Instruction, RegisterFile, Stop, TRANSACTION_DEPTH, TRAP_OPERAND, Tier, Trap,
+};
 use crate::explore::memory::{Backing, Memory, Owner, PAGE, Protection};
 use crate::libc::Arch;
 
 /// One thread, with memory for code at `CODE` and for data at `DATA`.
 pub struct Probe {
-    cpu: Cpu,
+    pub cpu: Cpu,
     code: Code,
     tier: Tier,
     memory: Memory,
@@ -18,8 +20,8 @@ pub struct Probe {
 
 impl Probe {
     pub const CODE: u64 = Memory::START + 0x10_0000;
-    pub const DATA: u64 = Memory::START + 0x20_0000;
-    pub const DATA_SIZE: u64 = 0x1_0000;
+    pub const DATA: u64 = Self::CODE + 0x1_0000;
+    pub const DATA_SIZE: u64 = PAGE;
 
     pub fn new(arch: Arch, tier: Tier) -> Self {
         let mut memory = Memory::new();
@@ -55,6 +57,15 @@ impl Probe {
     pub fn set(&mut self, register: &str, limb: u16, value: u64) {
         let slot = self.registers().slot(register) + limb;
         self.cpu.set(slot, value & self.registers().width(slot));
+    }
+
+    pub fn set_transaction_depth(&mut self, depth: u64) {
+        self.cpu.set(TRANSACTION_DEPTH, depth);
+    }
+
+    /// Where a transaction that begins would go on after an abort, or the code of an explicit abort.
+    pub fn trap_operand(&self) -> u64 {
+        self.cpu.get(TRAP_OPERAND)
     }
 
     /// Gives the thread a reservation for a store-conditional, or takes it away.

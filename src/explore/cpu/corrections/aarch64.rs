@@ -1,12 +1,13 @@
 //! Corrections and additions to SLEIGH's AArch64.
 
 use super::super::Semantics;
-use super::super::decode::Instruction;
+use super::super::decode::{Instruction, Varnode};
 use super::super::graph::{Graph, Value};
 use super::super::lift::{Lifted, Lifter, Unsupported};
 use super::super::op::{AccessKind, Binary, Trap, mask};
 use super::super::wide::Wide;
-use super::first_address;
+use super::aarch64_float::{self, Operand};
+use super::{first_address, number};
 use crate::explore::kernel::{SIGILL, SIGTRAP};
 
 pub static SEMANTICS: Semantics = Semantics { instruction, user_op };
@@ -31,6 +32,11 @@ fn instruction(lifter: &mut Lifter, instruction: &Instruction) -> Lifted {
         }
         "ldar" | "ldapr" => return load(lifter, instruction, false),
         "ldrsb" | "ldrsh" | "ldursb" | "ldursh" => return load(lifter, instruction, true),
+        "stlrb" | "stlrh" => {
+            let address = first_address(lifter, instruction)?;
+            let value = register(lifter, instruction.operand(0))?;
+            lifter.store(address, Wide::new(access_size(instruction, 0), value))?;
+        }
         "stxr" | "stxrb" | "stxrh" | "stlxr" | "stlxrb" | "stlxrh" => {
             let address = lifter.get(instruction.operand(2).trim_matches(['[', ']']))?;
             let value = register(lifter, instruction.operand(1))?;
@@ -40,6 +46,9 @@ fn instruction(lifter: &mut Lifter, instruction: &Instruction) -> Lifted {
         }
         // A reservation covers one access.
         "ldxp" | "ldaxp" | "stxp" | "stlxp" => return Err(Unsupported),
+        // The CPU has no memory tagging, and always rounds to nearest.
+        "irg" | "gmi" | "ldg" | "stg" | "st2g" | "stzg" | "stz2g" | "stgp" => return Err(Unsupported),
+        "msr" if instruction.operand(0) == "fpcr" => return Err(Unsupported),
         "ldpsw" => {
             let address = first_address(lifter, instruction)?;
             let pair = lifter.load(address, 8)?;
@@ -61,14 +70,37 @@ fn instruction(lifter: &mut Lifter, instruction: &Instruction) -> Lifted {
             };
             set_register(lifter, instruction.operand(0), value)?;
         }
+        "fmov" if instruction.operand(0).starts_with('v') && instruction.operand(1).starts_with('#') => {
+            let Operand { register, size, lane, .. } =
+                Operand::parse(instruction.operand(0)).ok_or(Unsupported)?;
+            let bits = lifter.graph.constant(number(instruction, 1)?);
+            let vector = lifter.graph.lanes(size, lane, |_, _| bits);
+            lifter.write(lifter.register(&register)?, vector)?;
+        }
+        _ if aarch64_float::instruction(lifter, instruction)? => {}
         _ => {
             if ATOMICS.iter().any(|stem| mnemonic.starts_with(stem)) {
                 lifter.access = AccessKind::Atomic;
             }
-            return lifter.as_specified(instruction);
+            lifter.as_specified(instruction)?;
+            clear_above_result(lifter, instruction)?;
         }
     }
     Ok(())
+}
+
+/// A result that fills only part of a vector register clears the rest, which SLEIGH often forgets.
+fn clear_above_result(lifter: &mut Lifter, instruction: &Instruction) -> Lifted {
+    let only_reads = ["st", "fcmp", "fccmp"].iter().any(|stem| instruction.mnemonic.starts_with(stem));
+    let is_vector = !only_reads && instruction.operand(0).starts_with(['b', 'h', 's', 'd', 'v']);
+    match is_vector.then(|| Operand::parse(instruction.operand(0))).flatten() {
+        Some(Operand { register, size: size @ ..16, element: None, .. }) => {
+            let register = lifter.register(&register)?;
+            let result = lifter.read(Varnode { size, ..register })?;
+            lifter.write(register, result)
+        }
+        _ => Ok(()),
+    }
 }
 
 fn register(lifter: &mut Lifter, name: &str) -> Lifted<Value> {
@@ -131,6 +163,8 @@ fn vector(graph: &mut Graph, name: &str, inputs: &[Wide]) -> Option<Wide> {
         }
         ("umin", [_, _]) => graph.zip(lane, a, b, least),
         ("umax", [_, _]) => graph.zip(lane, a, b, most),
+        ("smin", [_, _]) => graph.zip(lane, a, b, |graph, a, b| graph.prefer(Less, lane, a, b)),
+        ("smax", [_, _]) => graph.zip(lane, a, b, |graph, a, b| graph.prefer(Greater, lane, a, b)),
         ("addp", [_, _]) => pairwise(graph, lane, a, b, sum),
         ("uminp", [_, _]) => pairwise(graph, lane, a, b, least),
         ("umaxp", [_, _]) => pairwise(graph, lane, a, b, most),

@@ -4,16 +4,32 @@
 //! leaves the upper half of its register standing, and a memory operand that is loaded more than once.
 
 pub mod aarch64;
+mod aarch64_float;
+pub(super) mod float;
 pub mod ppc64le;
+mod ppc64le_float;
 mod ppc64le_vector;
 pub mod x86_64;
 mod x86_64_vector;
 
 use libsla::OpCode;
 
-use super::decode::{Instruction, Pcode};
+use super::decode::{Instruction, Pcode, WINDOW};
 use super::graph::Value;
 use super::lift::{Lifted, Lifter, Unsupported};
+use crate::libc::Arch;
+
+/// For an instruction that SLEIGH crashes on: its mnemonic, and another with the same operands.
+pub fn stand_in(arch: Arch, mut bytes: [u8; WINDOW]) -> Option<(&'static str, [u8; WINDOW])> {
+    let mnemonic = match (arch, u32::from_le_bytes(*bytes.first_chunk()?) & 0xfc00_07ff) {
+        (Arch::Ppc64le, 0x1000_0040) => "vadduhm",
+        (Arch::Ppc64le, 0x1000_0440) => "vsubuhm",
+        _ => return None,
+    };
+    // The same operation on bytes.
+    bytes[0] = 0;
+    Some((mnemonic, bytes))
+}
 
 /// An instruction's p-code, up to its first load or store and from there on.
 fn split_at_access(instruction: &Instruction) -> Lifted<(&[Pcode], &[Pcode])> {

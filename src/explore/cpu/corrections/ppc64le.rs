@@ -14,6 +14,9 @@ pub static SEMANTICS: Semantics = Semantics { instruction, user_op };
 /// The bytes that `dcbz` clears, as the auxiliary vector announces.
 pub const CACHE_BLOCK: u64 = 128;
 
+/// The bits of XER, which SLEIGH keeps apart from the register of that name.
+const XER: [(&str, u64); 3] = [("xer_so", 31), ("xer_ov", 30), ("xer_ca", 29)];
+
 fn instruction(lifter: &mut Lifter, instruction: &Instruction) -> Lifted {
     let mnemonic = instruction.mnemonic.as_str();
     let size = match mnemonic.trim_start_matches("st").trim_start_matches('l').as_bytes().first() {
@@ -69,6 +72,31 @@ fn instruction(lifter: &mut Lifter, instruction: &Instruction) -> Lifted {
             lifter.set(instruction.operand(0), ticks)?;
         }
         "tbegin." | "tend." | "tabort." | "tabortwci." => return transaction(lifter, instruction),
+        "mfspr" if instruction.operand(1).eq_ignore_ascii_case("xer") => {
+            let mut whole = Graph::FALSE;
+            for (name, position) in XER {
+                let part = lifter.get(name)?;
+                let placed = lifter.graph.immediate(Binary::Shl, part, position);
+                whole = lifter.graph.or(whole, placed);
+            }
+            lifter.set(instruction.operand(0), whole)?;
+        }
+        "mtspr" if instruction.operand(0).eq_ignore_ascii_case("xer") => {
+            let whole = lifter.get(instruction.operand(1))?;
+            for (name, position) in XER {
+                let shifted = lifter.graph.immediate(Binary::Shr, whole, position);
+                let bit = lifter.graph.masked(shifted, 1);
+                lifter.set(name, bit)?;
+            }
+        }
+        "cnttzw" | "cnttzd" => {
+            let value = lifter.get(instruction.operand(1))?;
+            let zeros = lifter.graph.trailing_zeros(value, if mnemonic == "cnttzw" { 4 } else { 8 });
+            lifter.set(instruction.operand(0), zeros)?;
+        }
+        // SLEIGH takes the wrong element.
+        _ if mnemonic.starts_with("vextract") => return Err(Unsupported),
+        _ if super::ppc64le_float::instruction(lifter, instruction)? => {}
         _ if super::ppc64le_vector::instruction(lifter, instruction)? => {}
         _ => return lifter.as_specified(instruction),
     }

@@ -1,9 +1,11 @@
 //! Corrections and additions to SLEIGH's x86-64.
 
-use super::super::decode::{Instruction, Location};
+use libsla::OpCode;
+
+use super::super::decode::{Instruction, Location, Varnode};
 use super::super::graph::{Graph, Value};
 use super::super::lift::{Lifted, Lifter, Unsupported};
-use super::super::op::{AccessKind, Binary, Trap};
+use super::super::op::{AccessKind, Binary, Trap, mask};
 use super::super::wide::Wide;
 use super::super::{MODEL, Semantics, TRAP_OPERAND};
 use crate::explore::arch::x86_64::cpuid;
@@ -41,13 +43,24 @@ fn instruction(lifter: &mut Lifter, instruction: &Instruction) -> Lifted {
         "div" | "idiv" => {
             let size = operand_size(lifter, instruction.operand(0))?;
             let divisor = source(lifter, instruction, 0, size)?;
-            let is_zero = lifter.graph.not(divisor);
-            lifter.trap_if(is_zero, Trap::Signal(SIGFPE));
+            let (low, high) = (lifter.get("RAX")?, lifter.get(if size == 1 { "AH" } else { "RDX" })?);
+            let graph = &mut lifter.graph;
+            let arguments = [
+                graph.masked(low, mask(size)),
+                graph.masked(high, mask(size)),
+                divisor,
+                graph.constant(size.into()),
+            ];
+            let overflows = match instruction.mnemonic.as_str() {
+                "div" => graph.binary(Binary::AboveEq, size, arguments[1], divisor),
+                _ => graph.help(signed_quotient_overflows, 1, &arguments),
+            };
+            lifter.trap_if(overflows, Trap::Signal(SIGFPE));
             // The trap is fatal, so the rest need not be conditional.
             lifter.when = Graph::TRUE;
             return lifter.as_specified(instruction);
         }
-        "shr" if instruction.operand(1) == "1" => {
+        "shr" if super::number(instruction, 1).is_ok_and(|count| count == 1) => {
             // Overflow is the bit that was on top, which is now the second.
             lifter.as_specified(instruction)?;
             let size = operand_size(lifter, instruction.operand(0))?;
@@ -55,9 +68,69 @@ fn instruction(lifter: &mut Lifter, instruction: &Instruction) -> Lifted {
             let top = lifter.graph.immediate(Binary::Shr, result, 8 * u64::from(size) - 2);
             lifter.set("OF", top)?;
         }
-        _ => return lifter.as_specified(instruction),
+        "xadd" | "xadd.lock" | "xchg" | "xchg.lock" => return exchange(lifter, instruction),
+        // These would show the auxiliary carry, which SLEIGH does not compute.
+        "lahf" | "pushf" | "pushfq" => return Err(Unsupported),
+        "cmpxchg" if instruction.operand(0).contains('[') => {
+            // Without a lock it matters that a failure writes the old value back.
+            let size = operand_size(lifter, instruction.operand(0))?;
+            let address = memory_operand(lifter, instruction, size)?;
+            let old = lifter.load(address, size)?;
+            lifter.as_specified(instruction)?;
+            let swapped = lifter.get("ZF")?;
+            lifter.when = lifter.graph.not(swapped);
+            lifter.store(address, old)?;
+            lifter.when = Graph::TRUE;
+        }
+        "fnstcw" | "fxsave" | "fxsave64" | "fxrstor" | "fxrstor64" => {
+            return lifter.as_specified(instruction);
+        }
+        // The CPU has no x87 arithmetic and no AVX-512, and always rounds to nearest.
+        "ldmxcsr" | "vldmxcsr" => return Err(Unsupported),
+        mnemonic if mnemonic.starts_with('f') || instruction.operands.contains("ZMM") => {
+            return Err(Unsupported);
+        }
+        _ => {
+            lifter.as_specified(instruction)?;
+            clear_above_result(lifter, instruction)?;
+        }
     }
     Ok(())
+}
+
+/// An AVX instruction that writes 16 bytes of a register clears the rest, which SLEIGH may forget.
+fn clear_above_result(lifter: &mut Lifter, instruction: &Instruction) -> Lifted {
+    let mnemonic = &instruction.mnemonic;
+    let only_reads =
+        || ["test", "comis", "pcmpistr", "pcmpestr", "maskmovdqu"].iter().any(|part| mnemonic.contains(part));
+    match instruction.operand(0).strip_prefix("XMM") {
+        Some(number) if mnemonic.starts_with('v') && !only_reads() => {
+            let register = lifter.register(&format!("YMM{number}"))?;
+            let result = lifter.read(Varnode { size: 16, ..register })?;
+            lifter.write(register, result)
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Dividing by zero counts as overflow.
+fn signed_quotient_overflows([low, high, divisor, size]: [u64; 4]) -> u64 {
+    let signed = |value: u64| i128::from(Binary::Extend.apply(64 - 8 * size as u8, value, u64::MAX) as i64);
+    let (dividend, limit) = (signed(high) << (8 * size) | i128::from(low), 1 << (8 * size - 1));
+    dividend.checked_div(signed(divisor)).is_none_or(|quotient| !(-limit..limit).contains(&quotient)).into()
+}
+
+/// SLEIGH may change the register before it stores, though the address is in that very register.
+fn exchange(lifter: &mut Lifter, instruction: &Instruction) -> Lifted {
+    const ADDRESS: Varnode = Varnode { location: Location::Temporary, size: 8, offset: 1 << 32 };
+    let mut pcode = instruction.pcode.clone().ok_or(Unsupported)?;
+    for op in pcode.iter_mut().filter(|op| matches!(op.opcode, OpCode::Load | OpCode::Store)) {
+        if op.inputs[0].location == Location::Register {
+            let address = lifter.read(std::mem::replace(&mut op.inputs[0], ADDRESS))?;
+            lifter.write(ADDRESS, address)?;
+        }
+    }
+    lifter.pcode(&pcode)
 }
 
 fn operand_size(lifter: &Lifter, operand: &str) -> Lifted<u8> {
@@ -75,9 +148,15 @@ fn source(lifter: &mut Lifter, instruction: &Instruction, index: usize, size: u8
     if !instruction.operand(index).contains('[') {
         return lifter.get(instruction.operand(index));
     }
+    let address = memory_operand(lifter, instruction, size)?;
+    Ok(lifter.load(address, size)?.low())
+}
+
+/// The address of the instruction's one memory operand.
+fn memory_operand(lifter: &mut Lifter, instruction: &Instruction, size: u8) -> Lifted<Value> {
     let mut inputs = instruction.pcode.iter().flatten().flat_map(|op| &op.inputs);
     let relative_to_pc = inputs.find(|input| input.location == Location::Memory && input.size == size);
-    let address = match (super::split_at_access(instruction), relative_to_pc) {
+    Ok(match (super::split_at_access(instruction), relative_to_pc) {
         (Ok((addressing, rest)), _) => {
             // Only the address is wanted from what comes before the load.
             let mut addressing = addressing.to_vec();
@@ -87,8 +166,7 @@ fn source(lifter: &mut Lifter, instruction: &Instruction, index: usize, size: u8
         }
         (_, Some(operand)) => lifter.graph.constant(operand.offset),
         _ => return Err(Unsupported),
-    };
-    Ok(lifter.load(address, size)?.low())
+    })
 }
 
 fn count_bits(lifter: &mut Lifter, instruction: &Instruction) -> Lifted {

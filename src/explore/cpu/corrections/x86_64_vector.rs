@@ -20,6 +20,15 @@ pub fn compute(graph: &mut Graph, name: &str, inputs: &[Wide]) -> Option<Wide> {
         ("movdqa" | "movdqu" | "movaps" | "movups" | "movapd" | "movupd" | "movntdq" | "lddqu", _) => last,
         ("movddup", _) => graph.limbwise(last.size.max(16), |_, index| last.limbs[index & !1]),
         ("movhps" | "movhpd", &[a, b]) => graph.limbwise(16, |_, index| [a, b][index].low()),
+        ("maxps" | "maxpd" | "minps" | "minpd", &[a, b]) => {
+            let lane = if name.ends_with('s') { 4 } else { 8 };
+            graph.zip(lane, a, b, |graph, a, b| {
+                let (smaller, larger) = if name.starts_with("max") { (b, a) } else { (a, b) };
+                let holds = graph.float_less(lane, smaller, larger);
+                graph.select(holds, a, b)
+            })
+        }
+        ("psadbw", &[a, b]) => graph.zip(8, a, b, |graph, a, b| graph.help(byte_distance, 0x7ff, &[a, b])),
         ("pmovmskb", _) => Wide::new(4, top_bits(graph, last, 1)),
         ("movmskps", _) => Wide::new(4, top_bits(graph, last, 4)),
         ("movmskpd", _) => Wide::new(4, top_bits(graph, last, 8)),
@@ -56,6 +65,10 @@ pub fn compute(graph: &mut Graph, name: &str, inputs: &[Wide]) -> Option<Wide> {
     })
 }
 
+fn byte_distance([a, b, ..]: [u64; 4]) -> u64 {
+    a.to_le_bytes().into_iter().zip(b.to_le_bytes()).map(|(a, b)| u64::from(a.abs_diff(b))).sum()
+}
+
 fn lane_size(letter: &str) -> Option<u8> {
     "bwdq".find(letter.get(..1)?).map(|position| 1 << position)
 }
@@ -72,6 +85,10 @@ fn by_lanes(graph: &mut Graph, name: &str, inputs: &[Wide]) -> Option<Wide> {
         ("pcmpgt", &[a, b]) => graph.compare_lanes(Greater, lane, a, b),
         ("padd", &[a, b]) => graph.zip(lane, a, b, |graph, a, b| graph.binary(Add, lane, a, b)),
         ("psub", &[a, b]) => graph.zip(lane, a, b, |graph, a, b| graph.binary(Sub, lane, a, b)),
+        ("psubus", &[a, b]) => graph.zip(lane, a, b, |graph, a, b| {
+            let larger = graph.prefer(Above, lane, a, b);
+            graph.binary(Sub, lane, larger, b)
+        }),
         ("pmull", &[a, b]) => graph.zip(lane, a, b, |graph, a, b| graph.binary(Mul, lane, a, b)),
         ("pminu", &[a, b]) => graph.zip(lane, a, b, |graph, a, b| graph.prefer(Below, lane, a, b)),
         ("pmaxu", &[a, b]) => graph.zip(lane, a, b, |graph, a, b| graph.prefer(Above, lane, a, b)),
