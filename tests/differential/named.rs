@@ -1,0 +1,206 @@
+//! Tests for the forms that no reference can judge: they need a kernel, a transaction, a reservation,
+//! or they describe the emulated CPU. Each takes an encoding, so it runs on those of the census too.
+
+use std::sync::Arc;
+
+use lockrattle::explore::cpu::{AccessKind, Instruction, Probe, Tier, Trap};
+use lockrattle::libc::Arch::{self, *};
+
+use crate::known_answers::hex;
+
+type Test = fn(Arch, &[u8]);
+
+pub fn test_of(arch: Arch, instruction: &Instruction) -> Option<Test> {
+    Some(match (arch, instruction.mnemonic.as_str(), instruction.operand(1)) {
+        (X86_64, "syscall", _) | (Aarch64, "svc", _) | (Ppc64le, "sc", _) => system_call,
+        (X86_64, "cpuid", _) => identification,
+        (X86_64, "xgetbv", _) | (Aarch64, "mrs", "dczid_el0" | "ctr_el0" | "cntfrq_el0") => description,
+        (X86_64, "rdtsc" | "rdtscp", _)
+        | (Aarch64, "mrs", "cntvct_el0")
+        | (Ppc64le, "mftb" | "mfspr", "TBLr") => counter,
+        (X86_64, "xbegin" | "xend" | "xabort" | "xtest", _)
+        | (Ppc64le, "tbegin." | "tend." | "tabort." | "tabortwci.", _) => transaction,
+        (Ppc64le, "mfspr", "spr082" | "spr083") => cause_of_abort,
+        (Aarch64, "stxr" | "stxrb" | "stxrh" | "stlxr" | "stlxrb" | "stlxrh", _)
+        | (Ppc64le, "stbcx." | "sthcx." | "stwcx." | "stdcx.", _) => store_conditional,
+        _ => return None,
+    })
+}
+
+fn start(arch: Arch, bytes: &[u8]) -> (Probe, Arc<Instruction>) {
+    let mut probe = Probe::new(arch, Tier::Exact);
+    let instruction = probe.load(bytes).unwrap();
+    (probe, instruction)
+}
+
+/// Runs an instruction that goes on to the next, and touches no memory.
+fn step(probe: &mut Probe, instruction: &Instruction) -> Option<Trap> {
+    let (pc, trap) = probe.step(Probe::CODE);
+    assert!(pc == instruction.next() || matches!(trap, Some(Trap::Signal(_))), "{instruction}");
+    assert_eq!(probe.accesses, [], "{instruction}");
+    trap
+}
+
+fn system_call(arch: Arch, bytes: &[u8]) {
+    let (mut probe, instruction) = start(arch, bytes);
+    let names: Vec<_> = crate::emulator::register_words(arch).into_iter().map(|word| word.register).collect();
+    // On x86 the instruction may overwrite these two.
+    let kept = || names.iter().filter(|name| !["RCX", "R11"].contains(&name.as_str()));
+    kept().zip(1..).for_each(|(name, value)| probe.set(name, 0, value));
+    let values = |probe: &Probe| kept().map(|name| probe.get(name, 0)).collect::<Vec<_>>();
+    let before = values(&probe);
+    assert_eq!(step(&mut probe, &instruction), Some(Trap::SystemCall));
+    assert_eq!(values(&probe), before);
+}
+
+fn identification(arch: Arch, bytes: &[u8]) {
+    let (mut probe, instruction) = start(arch, bytes);
+    let mut ask = |leaf: u64| {
+        ["RBX", "RDX"].into_iter().for_each(|name| probe.set(name, 0, u64::MAX));
+        probe.set("RAX", 0, 1 << 32 | leaf);
+        probe.set("RCX", 0, 0);
+        assert_eq!(step(&mut probe, &instruction), None);
+        ["RBX", "RDX", "RCX"].map(|name| u32::try_from(probe.get(name, 0)).unwrap())
+    };
+    assert_eq!(ask(0).map(u32::to_le_bytes).as_flattened(), b"GenuineIntel");
+    let ([_, old_features, new_features], [newest_features, ..]) = (ask(1), ask(7));
+    assert_eq!((old_features >> 26 & 1, new_features, newest_features), (1, 0, 0), "SSE2, and nothing later");
+}
+
+fn description(arch: Arch, bytes: &[u8]) {
+    let (mut probe, instruction) = start(arch, bytes);
+    assert_eq!(step(&mut probe, &instruction), None);
+    let value = probe.get(if arch == X86_64 { "RAX" } else { instruction.operand(0) }, 0);
+    match instruction.operand(1) {
+        "dczid_el0" => assert_ne!(value & 0x10, 0, "`dc zva` is prohibited"),
+        "ctr_el0" => assert_eq!([4 << (value & 15), 4 << (value >> 16 & 15)], [64, 64], "the cache lines"),
+        "cntfrq_el0" => assert_eq!(value, 1_000_000_000),
+        _ => assert_eq!(value, 0b111, "x87, SSE and AVX are enabled"),
+    }
+}
+
+fn counter(arch: Arch, bytes: &[u8]) {
+    let (mut probe, instruction) = start(arch, bytes);
+    let low = if arch == X86_64 { "RAX" } else { instruction.operand(0) };
+    let readings = [(); 3].map(|()| {
+        probe.set(low, 0, u64::MAX);
+        assert_eq!(step(&mut probe, &instruction), None);
+        probe.get(low, 0)
+    });
+    assert_eq!(readings, [1000, 2000, 3000]);
+}
+
+fn transaction(arch: Arch, bytes: &[u8]) {
+    for inside in [false, true] {
+        let (mut probe, instruction) = start(arch, bytes);
+        let mnemonic = instruction.mnemonic.as_str();
+        probe.set_transaction_depth(inside.into());
+        if mnemonic == "tabort." {
+            probe.set(instruction.operand(0), 0, 0x5a);
+        }
+        let expected = match (mnemonic, inside) {
+            ("xbegin" | "tbegin.", _) => Some(Trap::BeginTransaction),
+            ("xend" | "tend.", true) => Some(Trap::EndTransaction),
+            ("xabort" | "tabort.", true) => Some(Trap::AbortTransaction),
+            ("xend", false) => Some(Trap::Signal(libc::SIGSEGV as u8)),
+            _ => None,
+        };
+        assert_eq!(step(&mut probe, &instruction), expected, "{instruction}");
+        let operand = probe.trap_operand();
+        match mnemonic {
+            "xbegin" => assert_eq!(operand, crate::forms::decode_x86(bytes).near_branch_target()),
+            "xabort" => assert_eq!(operand, u64::from(bytes[2])),
+            "xtest" => assert_eq!(probe.get("ZF", 0), u64::from(!inside)),
+            "tbegin." => assert_eq!(operand, instruction.next()),
+            "tabort." => assert_eq!(operand, if instruction.operand(0) == "r0" { 0 } else { 0x5a }),
+            _ => {}
+        }
+        if arch == Ppc64le {
+            assert_eq!(probe.get("cr0", 0), if inside { 0b0100 } else { 0 }, "{instruction}");
+        }
+    }
+}
+
+fn cause_of_abort(arch: Arch, bytes: &[u8]) {
+    let (mut probe, instruction) = start(arch, bytes);
+    probe.set(instruction.operand(1), 0, 0x0100_0001);
+    assert_eq!(step(&mut probe, &instruction), None);
+    assert_eq!(probe.get(instruction.operand(0), 0), 0x0100_0001);
+}
+
+fn store_conditional(arch: Arch, bytes: &[u8]) {
+    const ADDRESS: u64 = Probe::DATA + 64;
+    // The fields come from the encoding, so that nothing here depends on SLEIGH's text.
+    let word = u32::from_le_bytes(bytes.try_into().unwrap());
+    let field = |shift: u32| word >> shift & 31;
+    for reservation in [Some(ADDRESS), Some(ADDRESS + 128), None] {
+        let (mut probe, instruction) = start(arch, bytes);
+        let (source, base, size) = if arch == Aarch64 {
+            let base = if field(5) == 31 { "sp".into() } else { format!("x{}", field(5)) };
+            probe.set(&format!("x{}", field(16)), 0, u64::MAX);
+            ((field(0) != 31).then(|| format!("x{}", field(0))), base, 1 << (word >> 30))
+        } else {
+            let size = 1 << [694, 726, 150, 214].iter().position(|&code| code == word >> 1 & 1023).unwrap();
+            probe.set("r0", 0, 0x1234);
+            (Some(format!("r{}", field(21))), format!("r{}", field(11)), size)
+        };
+        source.iter().for_each(|source| probe.set(source, 0, 0x8877_6655_4433_2211));
+        let offset =
+            if arch == Ppc64le && field(16) != 0 { probe.get(&format!("r{}", field(16)), 0) } else { 0 };
+        probe.set(&base, 0, ADDRESS.wrapping_sub(offset));
+        let value = source.map_or(0, |source| probe.get(&source, 0));
+        probe.write(ADDRESS, &[0xee; 16]);
+        probe.reserve(reservation);
+
+        assert_eq!(probe.step(Probe::CODE), (instruction.next(), None));
+        let accesses: Vec<_> =
+            probe.accesses.iter().map(|a| (a.address, usize::from(a.size), a.kind)).collect();
+        assert_eq!(accesses, [(ADDRESS, size, AccessKind::Conditional)], "{instruction}");
+        let succeeds = reservation == Some(ADDRESS);
+        let (mut memory, mut expected) = ([0; 16], [0xee; 16]);
+        probe.read(ADDRESS, &mut memory);
+        if succeeds {
+            expected[..size].copy_from_slice(&value.to_le_bytes()[..size]);
+        }
+        assert_eq!((memory, probe.cpu.reservation), (expected, None), "{instruction}");
+        match arch {
+            Aarch64 => assert_eq!(probe.get(&format!("x{}", field(16)), 0), u64::from(!succeeds)),
+            _ => assert_eq!(probe.get("cr0", 0), u64::from(succeeds) << 1),
+        }
+    }
+}
+
+/// Runs the named test that each of these encodings gets.
+fn check(encodings: [&str; 3]) {
+    for (arch, encodings) in [X86_64, Aarch64, Ppc64le].into_iter().zip(encodings) {
+        for bytes in encodings.split_whitespace().map(hex) {
+            let (_, instruction) = start(arch, &bytes);
+            test_of(arch, &instruction).unwrap_or_else(|| panic!("{instruction} has no test"))(arch, &bytes);
+        }
+    }
+}
+
+#[test]
+fn a_system_call_traps_with_the_registers_intact() {
+    check(["0f05", "010000d4", "02000044"]);
+}
+
+#[test]
+fn the_cpu_describes_itself() {
+    check(["0fa2 0f01d0", "e0003bd5 21003bd5 02e03bd5", ""]);
+}
+
+#[test]
+fn the_cycle_counter_advances_alike_in_every_run() {
+    check(["0f31 0f01f9", "40e03bd5", "a6420c7d"]);
+}
+
+#[test]
+fn transactions_begin_end_and_abort() {
+    check(["c7f810000000 0f01d5 c6f8ff 0f01d6", "", "1d05007c 5d05007c 1d07097c 9d06007c a622237d"]);
+}
+
+#[test]
+fn a_conditional_store_needs_its_reservation() {
+    check(["", "417c0088 41fc00c8 417c0008 41fc0048 5f7c0088", "2d19207d ad19247d 6d1d207d ad1d207d"]);
+}
