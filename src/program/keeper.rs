@@ -146,7 +146,7 @@ unsafe fn keep(orders: &Orders) -> ! {
     // SAFETY: these calls take numbers, or pointers to locals.
     unsafe {
         arrange_descriptors(orders.descriptors);
-        libc::setsid();
+        leave_terminal();
         libc::signal(libc::SIGCHLD, libc::SIG_DFL);
         libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1);
         libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGTERM);
@@ -191,6 +191,18 @@ unsafe fn arrange_descriptors(descriptors: [c_int; 5]) {
     }
 }
 
+/// Keeps the keyboard and its signals from the run. A new session would too, but it also gets a scheduler
+/// autogroup of its own, and so would lose the priority that the user gave the harness.
+fn leave_terminal() {
+    // SAFETY: the path is a C string, and the rest are numbers.
+    unsafe {
+        libc::setpgid(0, 0);
+        let terminal = libc::open(c"/dev/tty".as_ptr(), libc::O_RDONLY | libc::O_NONBLOCK);
+        libc::ioctl(terminal, libc::TIOCNOTTY);
+        libc::close(terminal);
+    }
+}
+
 /// Whether any could be killed.
 fn kill_children() -> bool {
     let mut list = [0u8; 4096];
@@ -212,8 +224,8 @@ fn kill_children() -> bool {
 unsafe fn become_program(orders: &Orders) -> ! {
     // SAFETY: every pointer is to a local, or into `orders`, whose lists end in null.
     unsafe {
-        // With no terminal the program cannot read the keyboard, and its `kill 0` stays among its own.
-        libc::setsid();
+        // Its `kill 0` must stay among its own.
+        libc::setpgid(0, 0);
         libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
         // A limit of one byte also keeps a core from being piped to a crash reporter.
         let mut cores: libc::rlimit = mem::zeroed();
