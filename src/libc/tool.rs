@@ -29,7 +29,7 @@ pub fn check_interrupt() -> Result<()> {
     Ok(())
 }
 
-/// Runs `command` to its end, calling `tick` meanwhile. It never outlives this process.
+/// Runs `command` to its end, calling `tick` meanwhile. An interrupt ends it and all that it started.
 pub fn supervise(command: &mut Command, tick: &mut dyn FnMut()) -> Result<ExitStatus> {
     const LONGEST_PAUSE: Duration = Duration::from_millis(100);
     // SAFETY: the closure makes one system call and touches no memory.
@@ -39,17 +39,18 @@ pub fn supervise(command: &mut Command, tick: &mut dyn FnMut()) -> Result<ExitSt
             Ok(())
         });
     }
-    let child = command.stdin(Stdio::null()).env("LC_ALL", "C").spawn();
+    // A group of its own, because a signal to make alone does not reach the makes below it.
+    let child = command.process_group(0).stdin(Stdio::null()).env("LC_ALL", "C").spawn();
     let mut child = child.with_context(|| format!("cannot run {}", command.get_program().display()))?;
     let mut pause = Duration::from_millis(1);
     loop {
         if let Some(status) = child.try_wait()? {
-            // Ctrl-C reaches the child too, and its death must not pass for a failure of its own.
+            // A signal that reached the child too must not pass for a failure of its own.
             return check_interrupt().map(|()| status);
         }
         if clock::interrupted() {
             // SAFETY: the child has not been waited for, so the id is still its own.
-            unsafe { libc::kill(child.id() as libc::pid_t, libc::SIGTERM) };
+            unsafe { libc::killpg(child.id() as libc::pid_t, libc::SIGTERM) };
             child.wait()?;
             check_interrupt()?;
         }
