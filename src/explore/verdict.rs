@@ -113,9 +113,6 @@ pub fn conclude(outcome: &mut Outcome, cell: &Cell, summary: &Summary) {
             }
             Coverage::Nothing => "Random schedules, with no preemption bound completed".into(),
         };
-        let reached = grouped(counts.reached);
-        outcome.coverage = Some(format!(
-            "{searched}; memory sequentially consistent. In {reached} of {rounds} schedules {race}."
-        ));
+        outcome.coverage = Some(format!("{searched}; memory sequentially consistent."));
     }
 }
