@@ -54,9 +54,9 @@ fn the_guard_works_on_the_oldest_and_newest_libraries() {
 fn an_old_libc_reaches_the_program_through_a_shell_that_is_too_new_for_it() {
     let (scratch, build) = (Scratch::new(), library("glibc-2.17"));
     compile_for(&scratch, &build, "mapped");
-    let cell = script(&scratch, &format!("--repeat 1 --libc {build}"), "env -i ./mapped libc-2.17.so")
-        .exits(0)
-        .cell();
+    let libc = Libc::locate(&build).unwrap().main_library().canonicalize().unwrap();
+    let body = format!("env -i ./mapped '{}'", libc.display());
+    let cell = script(&scratch, &format!("--repeat 1 --libc {build}"), &body).exits(0).cell();
     mentions(&cell["notes"], &["too new"]);
 }
 

@@ -16,7 +16,11 @@ impl Simulation {
             threads.iter().find_map(|(_, standing)| wanted(standing))
         };
         let awaiting = blamed(|standing| standing.function().filter(|function| function.awaits_event()));
-        let Some(any) = blamed(Standing::function) else {
+        // A loop that no other thread could end is the cause, and the rest only wait for it.
+        let blind = blamed(|standing| {
+            standing.function().filter(|_| matches!(standing, Standing::Spinning { is_watching: false, .. }))
+        });
+        let Some(any) = blind.or(blamed(Standing::function)) else {
             return end(Ending::Error("the workload's roles wait for each other outside the library".into()));
         };
         let trace = self.trace.take();
