@@ -18,7 +18,7 @@ use crate::tuning::Aim;
 use crate::world::{Errno, Function, ObjectSpec, Primitive};
 use crate::{board, damage, library, signals, storage};
 
-/// The longest hold, and the longest wait at a gate. It covers a time slice lost to other work.
+/// The longest wait at a gate, and the usual limit of a hold. It covers a time slice lost to other work.
 const PATIENCE: u64 = 4 * MILLISECOND;
 /// Enough for any lock; a call that takes more is doing something else, such as binding a symbol.
 const MOST_STEPS: u32 = 600;
@@ -97,6 +97,8 @@ pub struct Aiming {
     ignored_changes: Cell<u32>,
     steps: Cell<u32>,
     has_parted: Cell<bool>,
+    /// Holds in a row that ran out of time. Each doubles the next, since the rival may be short of CPU time.
+    expired_holds: Cell<u32>,
     last_fault: Cell<u64>,
     timer: Cell<Option<Timer>>,
     timer_running: Cell<bool>,
@@ -229,7 +231,8 @@ fn hold(thread: &Thread, slot: &Slot) -> bool {
     // A rival that has had the CPU this often and is still not through is waiting for this thread.
     const ANSWERS: u32 = 3;
     open_gate(slot);
-    let deadline = library::now() + PATIENCE;
+    let expired = thread.aiming.expired_holds.take();
+    let deadline = library::now() + (PATIENCE << expired);
     let (mut answers, mut nudges_seen) = (0, None);
     while !slot.life.wait_for(&thread.spinner, 15 * MICROSECOND, |life| life == life::RETIRED) {
         let mut nudges = None;
@@ -240,7 +243,10 @@ fn hold(thread: &Thread, slot: &Slot) -> bool {
         }
         answers += u32::from(nudges.is_some() && nudges_seen.is_some() && nudges != nudges_seen);
         nudges_seen = nudges.or(nudges_seen);
-        if answers >= ANSWERS || library::now() > deadline {
+        if answers >= ANSWERS {
+            return false;
+        } else if library::now() > deadline {
+            thread.aiming.expired_holds.set((expired + 1).min(3));
             return false;
         }
     }

@@ -26,7 +26,7 @@ pub fn run_rounds(thread: &Thread) {
     };
     let mut rotation = Rotation::new(orders, thread.random(u32::MAX));
     // Most faults show on the plainest combination, so it gets a head start.
-    leader.run_batch([0; MAX_PARAMETERS], 1500 * MICROSECOND);
+    (0..2).for_each(|_| leader.run_batch([0; MAX_PARAMETERS], 0));
     // If a whole pass ran nothing, the library has declined every combination.
     while leader.may_go_on() && (rotation.pass() == 0 || thread.status.rounds.load(Relaxed) > 0) {
         // The first pass gives each combination one round, so that even a short cell tries them all.

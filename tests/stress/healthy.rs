@@ -27,7 +27,7 @@ fn core_passes_on_the_host_and_on_the_fixed_model() {
 #[test]
 fn core_passes_with_odd_thread_counts_and_on_one_cpu() {
     assert_all_pass(Scratch::new().stress("--rounds 40 --threads 3,7"), 26);
-    assert_all_pass(Scratch::new().stress("--rounds 30 --placement same-cpu"), 13);
+    assert_all_pass(Scratch::new().stress("--rounds 80 --placement same-cpu"), 13);
 }
 
 #[test]

@@ -50,6 +50,14 @@ fn rotating_values_share_exactly_the_cell_s_rounds() {
 }
 
 #[test]
+fn a_short_cell_still_tries_every_value() {
+    let cell = Scratch::new().stress("spin-contend --rounds 18").cell();
+    for values in cell["rotation"].as_object().unwrap().values() {
+        assert!(values.as_object().unwrap().values().all(|tally| tally["rounds"] != 0), "{values}");
+    }
+}
+
+#[test]
 fn a_cell_s_seed_depends_on_the_run_s_and_on_its_key_alone() {
     let scratch = Scratch::new();
     let seed = |run_seed, workloads| {
