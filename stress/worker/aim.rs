@@ -41,7 +41,7 @@ const GATE_AWAITED: u64 = 1;
 const GATE_OPEN: u64 = 2;
 
 /// How one object's race is aimed at.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Plan {
     pub aim: Aim,
     arrival: Arrival,
@@ -108,7 +108,7 @@ pub struct Aiming {
 
 impl Aiming {
     pub fn learn_from(&self, ended: &Slot) {
-        match ended.entered.load(Relaxed) {
+        match ended.calls.entered.load(Relaxed) {
             0 => {}
             calls => self.parting_calls.set(calls),
         }
@@ -146,8 +146,8 @@ fn open_gate(slot: &Slot) {
 #[inline(always)]
 pub fn parting_call(thread: &Thread, slot: &'static Slot, function: Function, args: [usize; 4]) -> Errno {
     let (aiming, plan) = (&thread.aiming, slot.plan.get());
-    let is_target = slot.entered.fetch_add(1, AcqRel) == plan.target.into();
-    slot.parting.set(Some(function));
+    let is_target = slot.calls.entered.fetch_add(1, AcqRel) == plan.target.into();
+    slot.calls.function.set(Some(function));
     aiming.inside.set(Some(slot));
     let aim = if plan.aim == Aim::Off { None } else { take_aim(thread, slot, function, is_target) };
     aiming.active.set(aim);
@@ -166,7 +166,7 @@ pub fn parting_call(thread: &Thread, slot: &'static Slot, function: Function, ar
     if is_target {
         open_gate(slot);
     }
-    slot.left.add(1);
+    slot.calls.left.add(1);
     error
 }
 

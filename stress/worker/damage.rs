@@ -72,7 +72,8 @@ pub fn after_retirement(slot: &Slot) -> Option<Report> {
     let mut patterns = [(slot.object(), memory.sentinel)].into_iter().chain(patterns);
     let (damaged, pattern) = patterns.find(|(range, pattern)| !holds(range.clone(), *pattern))?;
     // With no call under way on the object, something else has written to the block.
-    let kind = if slot.parting.get().is_some() { Kind::WriteAfterDestroy } else { Kind::HeapCorruption };
+    let kind =
+        if slot.calls.function.get().is_some() { Kind::WriteAfterDestroy } else { Kind::HeapCorruption };
     from_pattern(slot, kind, damaged, pattern)
 }
 
@@ -82,7 +83,7 @@ fn from_pattern(slot: &Slot, kind: Kind, range: Range<usize>, pattern: u16) -> O
     let mut changed = range.clone().filter(|address| byte_at(*address) != expected(*address));
     let first = changed.next()?;
     let last = changed.next_back().unwrap_or(first);
-    let function = slot.parting.get().filter(|_| kind == Kind::WriteAfterDestroy);
+    let function = slot.calls.function.get().filter(|_| kind == Kind::WriteAfterDestroy);
     let report =
         Report { changed: (last + 1 - first) as u32, ..Report::new(kind, Detector::Pattern, function) };
     Some(with_bytes(report, slot, first..range.end, expected))

@@ -23,17 +23,13 @@ pub mod life {
 /// The creator fills in the cells before it shares the handle. After that only whoever retires or ends
 /// the object changes `memory`, and `trap` and `straddled` change under `lock`.
 ///
-/// What a parting call needs comes first, so that it moves one cache line between the threads.
+/// Moving cache lines between threads is most of a round's cost. So what a parting thread reads, what
+/// it writes, and what it has no need of each have a line.
 #[repr(C, align(128))]
 pub struct Slot {
     address: AtomicUsize,
     pub plan: Cell<Plan>,
-    /// How many parting calls have begun.
-    pub entered: AtomicU32,
-    /// The function of the last one.
-    pub parting: Cell<Option<Function>>,
-    /// How many have returned.
-    pub left: Watch,
+    pub calls: PartingCalls,
     pub life: Watch,
     pub gate: Watch,
     /// The role that last approached the object, plus one.
@@ -47,6 +43,15 @@ pub struct Slot {
     pub trap: Cell<Option<Trap>>,
     /// The role that trapped last.
     pub trapped_role: Cell<u32>,
+}
+
+/// Written by the parting threads.
+#[repr(align(64))]
+pub struct PartingCalls {
+    pub entered: AtomicU32,
+    pub left: Watch,
+    /// The function of the last one to enter.
+    pub function: Cell<Option<Function>>,
 }
 
 /// Where an object is, and what should be around it.
@@ -79,9 +84,7 @@ impl Slot {
         Self {
             address: AtomicUsize::new(0),
             plan: Cell::new(Plan::NONE),
-            entered: AtomicU32::new(0),
-            parting: Cell::new(None),
-            left: Watch::new(),
+            calls: PartingCalls { entered: AtomicU32::new(0), left: Watch::new(), function: Cell::new(None) },
             life: Watch::new(),
             gate: Watch::new(),
             rival: AtomicU32::new(0),
@@ -106,13 +109,16 @@ impl Slot {
 
     /// Makes an unused slot describe a new object.
     pub fn reset(&self, address: usize, memory: Memory, plan: Plan) {
-        self.address.store(address, Relaxed);
+        // Left unwritten, this line stays in the other thread's cache from round to round.
+        if (self.address(), self.plan.get()) != (address, plan) {
+            self.address.store(address, Relaxed);
+            self.plan.set(plan);
+        }
         self.memory.set(memory);
-        self.plan.set(plan);
-        self.parting.set(None);
+        self.calls.function.set(None);
         self.trap.set(None);
-        [&self.entered, &self.rival].iter().for_each(|count| count.store(0, Relaxed));
-        [&self.left, &self.life, &self.gate].iter().for_each(|watch| watch.value.store(0, Relaxed));
+        [&self.calls.entered, &self.rival].iter().for_each(|count| count.store(0, Relaxed));
+        [&self.calls.left, &self.life, &self.gate].iter().for_each(|watch| watch.value.store(0, Relaxed));
     }
 
     pub fn of(object: Object) -> &'static Self {
@@ -142,7 +148,7 @@ impl Slot {
     }
 
     pub fn has_parting_call_inside(&self) -> bool {
-        self.left.load() != self.entered.load(SeqCst).into()
+        self.calls.left.load() != self.calls.entered.load(SeqCst).into()
     }
 
     pub fn lane(&self, offset: u32) -> &AtomicU16 {

@@ -150,8 +150,8 @@ fn recycle(thread: &Thread, slot: &Slot) {
 
 /// Waits for parting calls to return, looks for damage, and releases the memory.
 pub fn end(thread: &Thread, slot: &Slot) {
-    let entered = slot.entered.load(Acquire).into();
-    thread.wait(&slot.left, |left| left >= entered);
+    let entered = slot.calls.entered.load(Acquire).into();
+    thread.wait(&slot.calls.left, |left| left >= entered);
     let memory = slot.memory.get();
     let taken_away = memory.storage.is_mapped() && !slot.is_live();
     if taken_away {
