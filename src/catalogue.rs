@@ -22,6 +22,10 @@ enum Sign {
     Late(Function, &'static [i64]),
     /// The workload that was written for the bug is stuck in this function.
     Stuck(&'static str, Function),
+    /// The workload that was written for the bug has a finding of one of these kinds, in one of these functions.
+    Fails(&'static str, &'static [Kind], &'static [Function]),
+    /// The same, with elision at work.
+    FailsElided(&'static str, &'static [Kind], &'static [Function]),
 }
 
 macro_rules! glibc {
@@ -37,16 +41,16 @@ macro_rules! glibc {
     };
 }
 
+const STUCK: &[Kind] = &[Kind::LostWakeup, Kind::Deadlock];
+
 const DESTROY_LATER: Option<&str> =
     Some("To avoid it, destroy the object only once every call on it has returned.");
 
+const NO_ELISION: Option<&str> =
+    Some("To avoid it, switch elision off, or give the mutex the type PTHREAD_MUTEX_NORMAL.");
+
 const BUGS: &[Bug] = &[
-    glibc!(
-        20822,
-        "2.25",
-        Sign::Late(Function::MutexUnlock, &[22]),
-        Some("To avoid it, switch elision off, or give the mutex the type PTHREAD_MUTEX_NORMAL.")
-    ),
+    glibc!(20822, "2.25", Sign::Late(Function::MutexUnlock, &[22]), NO_ELISION),
     glibc!(13690, "2.23", Sign::Late(Function::MutexUnlock, &[16]), DESTROY_LATER),
     glibc!(12674, "2.21", Sign::Late(Function::SemPost, &[4, 8]), DESTROY_LATER),
     glibc!(13065, "2.23", Sign::Late(Function::BarrierWait, &[16]), DESTROY_LATER),
@@ -72,6 +76,74 @@ const BUGS: &[Bug] = &[
         Some("POSIX permits this: a reader may queue behind a waiting writer.")
     ),
     glibc!(18324, "2.22", Sign::Stuck("rwlock-expired-writer", Function::RwlockRdlock), None),
+    glibc!(
+        23844,
+        "2.30",
+        Sign::Stuck("rwlock-trylock-stall", Function::RwlockRdlock),
+        Some("To avoid it, use no try function on an rwlock that others wait for.")
+    ),
+    glibc!(
+        23861,
+        "2.29",
+        Sign::Stuck("rwlock-prefer-writer", Function::RwlockRdlock),
+        Some("To avoid it, use the default kind of rwlock.")
+    ),
+    glibc!(
+        20973,
+        "2.25",
+        Sign::Fails("robust-dead-owner", STUCK, &[Function::MutexLock, Function::MutexTimedlock]),
+        None
+    ),
+    glibc!(
+        23275,
+        "2.29",
+        Sign::FailsElided(
+            "mutex-first-lock",
+            &[Kind::WrongResult, Kind::Abort],
+            &[Function::MutexDestroy, Function::MutexLock]
+        ),
+        NO_ELISION
+    ),
+    glibc!(
+        16657,
+        "2.21",
+        Sign::FailsElided("mutex-elided-trylock", &[Kind::WrongResult], &[Function::MutexDestroy]),
+        NO_ELISION
+    ),
+    glibc!(
+        19193,
+        "2.35",
+        Sign::Fails("thread-kill-exited", &[Kind::WrongResult], &[Function::ThreadKill]),
+        Some(
+            "POSIX.1-2001 permitted this ESRCH; later editions do not. Take it to mean that the thread has exited."
+        )
+    ),
+    glibc!(
+        12889,
+        "2.35",
+        Sign::Fails("thread-kill-recycled", &[Kind::WrongResult], &[Function::ThreadKill]),
+        Some("To avoid it, keep a thread from exiting while another signals it.")
+    ),
+    glibc!(
+        19951,
+        "2.43",
+        Sign::Fails("thread-detach-exiting", &[Kind::Crash], &[Function::ThreadDetach]),
+        Some("To avoid it, create the thread detached, or have it detach itself.")
+    ),
+    glibc!(
+        19431,
+        "2.24",
+        Sign::Stuck("fork-stdio-deadlock", Function::Fork),
+        Some("To avoid it, flush streams by name instead of with fflush(NULL).")
+    ),
+    Bug {
+        flavour: Flavour::Musl,
+        name: "musl's skipped semaphore wake-up",
+        link: "https://git.musl-libc.org/cgit/musl/commit/?id=882aedf6a1",
+        fixed_in: "the first release after 1.2.5",
+        sign: Sign::Stuck("sem-held-post", Function::SemWait),
+        remark: Some("The waiter does wake once the held post goes on."),
+    },
     Bug {
         flavour: Flavour::Musl,
         name: "musl's lost semaphore wake-up",
@@ -85,19 +157,24 @@ const BUGS: &[Bug] = &[
 impl Sign {
     fn fits(&self, record: &CellRecord, finding: &Finding) -> bool {
         let is_in = |function: &Function| finding.function.as_deref() == Some(function.name());
+        // Such evidence shows no guilty instruction, so under a preload it may as well be the preload's.
+        let is_of = |workload: &str, kinds: &[Kind]| {
+            record.workload == workload && record.preload.is_empty() && kinds.contains(&finding.kind)
+        };
         match self {
             Self::Late(function, offsets) => {
                 matches!(finding.kind, Kind::ReadAfterDestroy | Kind::WriteAfterDestroy)
                     && is_in(function)
                     && finding.offset.is_some_and(|offset| offsets.contains(&offset))
             }
-            // A hang shows no guilty instruction, so under a preload it may as well be the preload's.
             Self::Stuck(workload, function) => {
-                matches!(finding.kind, Kind::LostWakeup | Kind::Deadlock)
-                    && record.workload == *workload
-                    && record.preload.is_empty()
+                is_of(workload, STUCK)
                     && (is_in(function)
                         || finding.stuck.iter().any(|stuck| stuck.state.contains(function.name())))
+            }
+            Self::Fails(workload, kinds, functions) => is_of(workload, kinds) && functions.iter().any(is_in),
+            Self::FailsElided(workload, kinds, functions) => {
+                record.outcome.elision_active && is_of(workload, kinds) && functions.iter().any(is_in)
             }
         }
     }

@@ -84,7 +84,7 @@ fn glibc(primitive: Primitive, minor: u32, arch: Arch) -> Fields {
         Primitive::Sem if minor <= 20 => &[(0, 4, "value"), (4, 4, "private"), (8, 8, "nwaiters")],
         Primitive::Sem => &[(0, 8, "data"), (8, 4, "private")],
         Primitive::Spin => &[(0, 4, "lock")],
-        Primitive::Attributes | Primitive::Plain => &[],
+        _ => &[],
     }
 }
 
@@ -105,6 +105,6 @@ fn musl(primitive: Primitive) -> Fields {
         ],
         Primitive::Sem => &[(0, 4, "__val[0]"), (4, 4, "__val[1]"), (8, 4, "__val[2]")],
         Primitive::Spin => &[(0, 4, "lock")],
-        Primitive::Attributes | Primitive::Plain => &[],
+        _ => &[],
     }
 }

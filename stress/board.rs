@@ -131,15 +131,18 @@ pub enum Activity {
     /// Between attempts to take a busy lock with this function.
     Retrying(Function),
     Calling(Function),
+    /// Held inside this call by `World::suspend`.
+    Suspended(Function),
 }
 
 impl ThreadStatus {
     pub fn activity(&self) -> Activity {
         let code = self.activity.load(Relaxed);
-        match (code % 4, Function::from_number((code / 4).into())) {
+        match (code % 8, Function::from_number((code / 8).into())) {
             (1, _) => Activity::Waiting,
             (2, Some(function)) => Activity::Retrying(function),
             (3, Some(function)) => Activity::Calling(function),
+            (4, Some(function)) => Activity::Suspended(function),
             _ => Activity::Working,
         }
     }
@@ -148,8 +151,9 @@ impl ThreadStatus {
         let code = match activity {
             Activity::Working => 0,
             Activity::Waiting => 1,
-            Activity::Retrying(function) => 2 + 4 * function as u32,
-            Activity::Calling(function) => 3 + 4 * function as u32,
+            Activity::Retrying(function) => 2 + 8 * function as u32,
+            Activity::Calling(function) => 3 + 8 * function as u32,
+            Activity::Suspended(function) => 4 + 8 * function as u32,
         };
         self.activity.store(code, Relaxed);
     }

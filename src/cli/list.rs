@@ -6,13 +6,17 @@ use crate::workloads::{self, Group, Parameter, Values};
 
 pub fn describe() -> String {
     let mut lines = Vec::new();
-    for group in Group::ALL {
-        let mut members = workloads::ALL.iter().filter(|workload| workload.group == *group).peekable();
-        if members.peek().is_some() {
-            lines.push(format!("Workloads in `{group}` and `all`:"));
+    let mut sections: Vec<&[Group]> = Vec::new();
+    for workload in workloads::ALL {
+        if !sections.contains(&workload.groups) {
+            sections.push(workload.groups);
         }
-        for workload in members {
-            lines.push(format!("  {:<18}{}", workload.name, workload.summary));
+    }
+    for groups in sections {
+        let names: String = groups.iter().map(|group| format!("`{group}`, ")).collect();
+        lines.push(format!("Workloads in {names}`all`:"));
+        for workload in workloads::ALL.iter().filter(|workload| workload.groups == groups) {
+            lines.push(format!("  {:<25}{}", workload.name, workload.summary));
             lines.extend(workload.parameters.iter().map(describe_parameter));
         }
     }

@@ -95,7 +95,13 @@ impl Matrix {
         for libc in libraries {
             cells.extend(program.clone().map(|program| Cell::for_program(program, Arc::clone(&libc))));
             for engine in if self.engine.is_empty() { able_engines(&libc) } else { self.engine.clone() } {
-                cells.extend(selected.iter().map(|&workload| Cell::new(workload, engine, Arc::clone(&libc))));
+                let suits = |workload: &&usize| {
+                    !self.engine.is_empty()
+                        || engine == Engine::Explore
+                        || workloads::ALL[**workload].needs.is_empty()
+                };
+                let cell = |&workload| Cell::new(workload, engine, Arc::clone(&libc));
+                cells.extend(selected.iter().filter(suits).map(cell));
             }
         }
         cells.iter_mut().for_each(|cell| cell.folder.clone_from(&self.folder));
@@ -171,16 +177,15 @@ impl Matrix {
             let before = selected.len();
             selected.extend((0..workloads::ALL.len()).filter(|&index| {
                 let workload = workloads::ALL[index];
-                [workload.name, workload.group.name(), "all"].contains(&name.as_str())
+                [workload.name, "all"].contains(&name.as_str())
+                    || workload.groups.iter().any(|group| group.name() == name)
             }));
             if selected.len() == before {
                 let names = workloads::ALL.iter().map(|workload| workload.name);
-                let groups =
-                    Group::ALL.iter().filter(|group| workloads::ALL.iter().any(|w| w.group == **group));
                 bail!(Unknown::new(
                     "workload",
                     name,
-                    names.chain(groups.map(|group| group.name())).chain(["all"])
+                    names.chain(Group::NAMES.iter().copied()).chain(["all"])
                 ));
             }
         }

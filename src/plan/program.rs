@@ -11,18 +11,19 @@ use clap::Args;
 use regex::bytes::{Regex, RegexBuilder};
 
 use super::parse_duration;
-use crate::workloads::{Group, Teams, Threads, Workload};
+use crate::workloads::{Teams, Threads, Workload};
 
 /// What stands for a program wherever a cell's workload is asked for.
 pub(super) const DESCRIPTOR: Workload = Workload {
     name: "program",
-    group: Group::Regressions,
+    groups: &[],
     summary: "the user's own program",
     race: "the program ran",
     parameters: &[],
     observations: &[],
     tests: &[],
     parts: false,
+    needs: &[],
     threads: Threads { least: 0, stressed: 0, searched: 0, teams: Teams::One },
     words: |_| 0,
     role_name: |_, _| "thread",

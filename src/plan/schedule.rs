@@ -16,6 +16,10 @@ pub(super) const DEFAULT_CELL: Duration = Duration::from_secs(2);
 const LEAST_CELL: Duration = Duration::from_millis(250);
 /// What `core` gets on one library then. Start-up and wind-down keep the whole under 25 s.
 const DEFAULT_CORE: Duration = Duration::from_secs(24);
+/// The most that the other workloads get, so that `all` stays under two minutes.
+const DEFAULT_OTHERS: Duration = Duration::from_secs(90);
+/// Their bugs lie deeper, so each gets this many times the share of a cell in `core`.
+const OTHERS_WEIGHT: u32 = 3;
 
 /// Lets an engine say why it skips a cell, even when the budget has gone.
 const TIME_TO_SKIP: Duration = Duration::from_millis(100);
@@ -65,7 +69,7 @@ impl<'a> Schedule<'a> {
                 Some(class) => class.waiting += 1,
                 None => schedule.classes.push(Class {
                     most: schedule.most(task),
-                    weight: task.weight,
+                    weight: schedule.weight(task),
                     waiting: 1,
                 }),
             }
@@ -96,7 +100,7 @@ impl<'a> Schedule<'a> {
         if let Some(left) = self.budget.map(|budget| budget.saturating_sub(spent)) {
             let most = most.unwrap_or(Duration::MAX);
             let usable = left - self.reserve(spent).min(left / 2);
-            let share = self.per_weight(usable).saturating_mul(task.weight).min(most).min(left);
+            let share = self.per_weight(usable).saturating_mul(self.weight(task)).min(most).min(left);
             limits.duration = Some(share);
             limits.overtime = ((left - share) / 4).min(most - share);
             if tasks.iter().all(|task| will_be_skipped(&task.cell, self.host)) {
@@ -152,9 +156,14 @@ impl<'a> Schedule<'a> {
         task.bounds.duration.or(self.takes_default(task).then_some(DEFAULT_CELL))
     }
 
+    fn weight(&self, task: &Task) -> u32 {
+        let is_deep = self.takes_default(task) && !task.cell.workload().is_in(Group::Core);
+        task.weight.saturating_mul(if is_deep { OTHERS_WEIGHT } else { 1 })
+    }
+
     fn class_of(&mut self, task: &Task) -> Option<&mut Class> {
-        let most = self.most(task);
-        self.classes.iter_mut().find(|class| class.most == most && class.weight == task.weight)
+        let (most, weight) = (self.most(task), self.weight(task));
+        self.classes.iter_mut().find(|class| class.most == most && class.weight == weight)
     }
 }
 
@@ -169,6 +178,7 @@ pub fn turns(tasks: &[Task]) -> impl Iterator<Item = &[Task]> {
 pub fn will_be_skipped(cell: &Cell, host: &Host) -> bool {
     let lacks_hardware = || {
         cell.libc.arch != Arch::HOST
+            || !cell.workload().needs.is_empty()
             || (cell.elision == Elision::On && !host.info.htm)
             || host.topology.place(cell.placement, cell.threads as usize).is_err()
     };
@@ -179,13 +189,15 @@ pub fn will_be_skipped(cell: &Cell, host: &Host) -> bool {
 
 fn default_budget(tasks: &[Task]) -> Duration {
     let (core, others): (Vec<&Cell>, Vec<&Cell>) =
-        tasks.iter().map(|task| &task.cell).partition(|cell| cell.workload().group == Group::Core);
-    let libraries: BTreeSet<(&str, Vec<String>)> = core
-        .iter()
-        .map(|cell| (cell.libc.name.as_str(), cell.preload.iter().map(Preload::name).collect()))
-        .collect();
-    let for_core = (DEFAULT_CORE * libraries.len() as u32).max(LEAST_CELL * core.len() as u32);
-    for_core + DEFAULT_CELL * others.len() as u32
+        tasks.iter().map(|task| &task.cell).partition(|cell| cell.workload().is_in(Group::Core));
+    let time_for = |cells: &[&Cell], per_library: Duration| {
+        let libraries: BTreeSet<(&str, Vec<String>)> = cells
+            .iter()
+            .map(|cell| (cell.libc.name.as_str(), cell.preload.iter().map(Preload::name).collect()))
+            .collect();
+        (per_library * libraries.len() as u32).max(LEAST_CELL * cells.len() as u32)
+    };
+    time_for(&core, DEFAULT_CORE) + time_for(&others, DEFAULT_OTHERS).min(DEFAULT_CELL * others.len() as u32)
 }
 
 #[cfg(test)]

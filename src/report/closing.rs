@@ -147,7 +147,7 @@ fn next_when_clear(review: &Review) -> String {
 /// `core` alone does not count as everything, even in a build that has no other workloads.
 fn run_was_all(review: &Review) -> bool {
     unrun_workloads(review) == 0
-        && workloads::ALL.iter().any(|workload| workload.group != workloads::Group::Core)
+        && workloads::ALL.iter().any(|workload| !workload.is_in(workloads::Group::Core))
 }
 
 fn library_options(cell: &CellRecord) -> String {

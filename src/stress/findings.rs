@@ -174,6 +174,7 @@ impl Reader<'_> {
                 (Activity::Calling(function), Standing::Spinning) => format!("is spinning in {function}"),
                 (Activity::Calling(function), _) => format!("is still in {function}"),
                 (Activity::Retrying(function), _) => format!("keeps failing {function}"),
+                (Activity::Suspended(function), _) => format!("is held in {function} by a signal handler"),
                 _ => "is outside the library, done or waiting for the others".into(),
             };
             match groups.iter_mut().find(|group| group.role == role && group.state == state) {

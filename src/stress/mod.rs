@@ -77,6 +77,9 @@ fn obstacle(cell: &Cell, host: &Host) -> Option<String> {
     if cell.libc.arch != Arch::HOST && foreign::worker(&cell.libc).is_none() {
         return Some(format!("stress runs only {} code on this host; use --engine explore", Arch::HOST));
     }
+    if let Some(need) = cell.workload().needs.first() {
+        return Some(format!("it needs {need}; use --engine explore"));
+    }
     match cell.elision {
         Elision::On if !cell.libc.has_elision => Some("this libc has no elision code".into()),
         Elision::On if !host.info.htm => Some("this CPU has no hardware transactional memory".into()),

@@ -213,7 +213,7 @@ impl Team<'_> {
         let calls = self.threads.iter().zip(&self.standings).filter_map(|(thread, standing)| {
             let function = match thread.activity() {
                 Activity::Calling(function) | Activity::Retrying(function) => function,
-                Activity::Working | Activity::Waiting => return None,
+                Activity::Working | Activity::Waiting | Activity::Suspended(_) => return None,
             };
             Some((*standing != Standing::Busy, !function.acquires(), function.awaits_event(), function))
         });

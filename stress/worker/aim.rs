@@ -57,7 +57,7 @@ impl Plan {
     #[inline(always)]
     pub fn choose(thread: &Thread, spec: ObjectSpec, size: usize) -> Self {
         let mut aim = thread.team.aim();
-        if aim == Aim::Off || matches!(spec.primitive, Primitive::Attributes | Primitive::Plain) {
+        if aim == Aim::Off || spec.primitive.is_incidental() || spec.primitive == Primitive::Plain {
             return Self::NONE;
         }
         // Stepping every object of a large team would make one round take seconds.

@@ -21,6 +21,7 @@ pub const MPROTECT: usize = by_arch([10, 226, 125]);
 pub const SCHED_YIELD: usize = by_arch([24, 124, 158]);
 pub const NANOSLEEP: usize = by_arch([35, 101, 162]);
 pub const GETPID: usize = by_arch([39, 172, 20]);
+pub const WAIT4: usize = by_arch([61, 260, 114]);
 pub const PRCTL: usize = by_arch([157, 167, 171]);
 pub const GETTID: usize = by_arch([186, 178, 207]);
 pub const FUTEX: usize = by_arch([202, 98, 221]);

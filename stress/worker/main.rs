@@ -31,6 +31,7 @@ mod rotation;
 mod signals;
 mod slot;
 mod storage;
+mod suspension;
 mod sys;
 mod team;
 mod thread;

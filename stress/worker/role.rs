@@ -9,7 +9,7 @@ use crate::sys::{self, MICROSECOND, MILLISECOND, Text};
 use crate::thread::Thread;
 use crate::watch::Watch;
 use crate::world::{Arg, Errno, Function, Object, ObjectSpec, Primitive, Role, Violation, Word, World};
-use crate::{aim, board, library, storage};
+use crate::{aim, board, library, storage, suspension};
 
 impl Thread {
     fn word(&self, word: Word) -> &Watch {
@@ -59,12 +59,20 @@ impl World for Thread {
                     return true;
                 }
                 Activity::Calling(_) => looks += 1,
-                Activity::Retrying(_) => break,
+                Activity::Retrying(_) | Activity::Suspended(_) => break,
                 Activity::Working | Activity::Waiting => {}
             }
             sys::nap(10 * MICROSECOND);
         }
         false
+    }
+
+    fn suspend(&self, role: Role) -> bool {
+        suspension::suspend(self, self.team.thread(role.0))
+    }
+
+    fn resume(&self, role: Role) {
+        suspension::resume(self.team.thread(role.0));
     }
 
     fn back_off(&self) {
@@ -108,12 +116,39 @@ impl World for Thread {
     }
 
     fn parting_call(&self, function: Function, args: &[Arg]) -> Errno {
-        match args.first() {
+        match args.iter().find(|arg| matches!(arg, Arg::Object(_))) {
             Some(Arg::Object(object)) => {
                 aim::parting_call(self, Slot::of(*object), function, self.lower(args))
             }
             _ => self.call(function, args),
         }
+    }
+
+    fn call_for_value(&self, function: Function, args: &[Arg]) -> i64 {
+        let value = self.invoke(function, self.lower(args));
+        self.conclude(function, value.map(|_| 0));
+        value.unwrap_or(0) as i64
+    }
+
+    fn once(&self, control: Object, routine: &dyn Fn()) -> Errno {
+        // SAFETY: only the lifetime changes, and the pointer is cleared before that ends.
+        self.routine.set(Some(unsafe { core::mem::transmute::<&dyn Fn(), *const dyn Fn()>(routine) }));
+        let result = self.call(Function::Once, &[control.into(), Arg::Routine]);
+        self.routine.set(None);
+        result
+    }
+
+    fn fork(&self) -> bool {
+        let Some(fork) = library::entry(Function::Fork) else { return false };
+        self.status.set_activity(Activity::Calling(Function::Fork));
+        // SAFETY: it takes no arguments. The child shares the board, and exits before it can touch it.
+        let child = match unsafe { fork(0, 0, 0, 0) } as i32 {
+            0 => sys::exit(0),
+            child => u32::try_from(child).ok(),
+        };
+        self.status.set_activity(Activity::Working);
+        self.conclude(Function::Fork, Some(0));
+        child.map(sys::dispose_of_child).is_some()
     }
 
     fn with_object<R>(&self, spec: ObjectSpec, body: impl FnOnce(Object) -> R) -> R {

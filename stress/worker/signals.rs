@@ -9,7 +9,7 @@ use crate::slot::{Slot, Trap};
 use crate::sys::{self, Access};
 use crate::thread::Thread;
 use crate::world::{Function, Kind, Storage};
-use crate::{aim, board, damage, library, storage, team};
+use crate::{aim, board, damage, library, storage, suspension, team};
 
 const INTERRUPT: c_int = 2;
 const ILLEGAL_INSTRUCTION: c_int = 4;
@@ -46,7 +46,17 @@ unsafe extern "C" {
 pub fn install() {
     const IGNORE: usize = 1;
     const SIGINFO_AND_RESTART: c_int = 0x1000_0004;
-    let handled = [ILLEGAL_INSTRUCTION, STEP, ABORT, BUS_ERROR, ARITHMETIC, TIMER, FAULT, NUDGE_SIGNAL];
+    let handled = [
+        ILLEGAL_INSTRUCTION,
+        STEP,
+        ABORT,
+        BUS_ERROR,
+        ARITHMETIC,
+        TIMER,
+        FAULT,
+        NUDGE_SIGNAL,
+        suspension::SIGNAL,
+    ];
     let handled = handled.map(|signal| (signal, handle as *const () as usize));
     // These often go to the whole process group. The harness gets them too, and ends the worker in good order.
     let ignored = [INTERRUPT, TERMINATE, HANG_UP].map(|signal| (signal, IGNORE));
@@ -70,6 +80,7 @@ extern "C" fn handle(signal: c_int, info: &Info, context: *mut c_void) {
     match (signal, team::current_thread()) {
         (NUDGE_SIGNAL, Some(thread)) => _ = thread.nudges.fetch_add(1, Relaxed),
         (TIMER, Some(thread)) => aim::on_timer(thread),
+        (suspension::SIGNAL, Some(thread)) => suspension::on_signal(thread),
         (NUDGE_SIGNAL | TIMER, None) => {}
         // Stepping over a system call reports a breakpoint (1) instead.
         (STEP, Some(thread)) if (1..=SINGLE_STEP).contains(&info.code) => aim::on_step(thread, &mut context),

@@ -217,6 +217,16 @@ pub fn signal_thread(tid: u32, signal: c_int) {
     unsafe { call(arch::TGKILL, [process_id() as usize, tid as usize, signal as usize]) };
 }
 
+/// Ends a child process, whatever it is doing, and collects it.
+pub fn dispose_of_child(pid: u32) {
+    const KILL: usize = 9;
+    // SAFETY: both take only numbers, and the child is ours until it has been waited for.
+    unsafe {
+        call(arch::TGKILL, [pid as usize, pid as usize, KILL]);
+        call(arch::WAIT4, [pid as usize]);
+    }
+}
+
 pub fn read_clock(clock: c_int) -> Timespec {
     let mut time = Timespec::from_nanos(0);
     // SAFETY: the kernel fills in `time`.

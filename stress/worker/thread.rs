@@ -30,6 +30,9 @@ pub struct Thread {
     sent: Padded<Cell<u64>>,
     /// How many nudges this thread has taken. It shows that the thread is getting CPU time.
     pub nudges: AtomicU32,
+    pub suspension: Watch,
+    /// What `Arg::Routine` runs, for the length of a `World::once`.
+    pub routine: Cell<Option<*const dyn Fn()>>,
     pub spinner: Spinner,
     pub aiming: Aiming,
     /// Failed attempts in a row.
@@ -61,6 +64,8 @@ impl Thread {
             finished: Padded(Watch::new()),
             sent: Padded(Cell::new(0)),
             nudges: AtomicU32::new(0),
+            suspension: Watch::new(),
+            routine: Cell::new(None),
             spinner: Spinner::new(),
             aiming: Aiming::default(),
             retries: Cell::new(0),
@@ -130,6 +135,8 @@ impl Thread {
             Some(Arg::Int(number)) => *number as usize,
             Some(Arg::Object(object)) => Slot::of(*object).address(),
             Some(Arg::Deadline(deadline)) => self.set_deadline(*deadline),
+            Some(Arg::Function(function)) => library::entry(*function).map_or(0, |entry| entry as usize),
+            Some(Arg::Routine) => run_routine as *const () as usize,
         })
     }
 
@@ -176,6 +183,17 @@ impl Thread {
     pub fn sign(&self, report: Report) -> Report {
         Report { positions: self.team.thread(0).status.current_positions(), ..report }
     }
+}
+
+extern "C" fn run_routine() {
+    let Some((thread, routine)) =
+        crate::team::current_thread().and_then(|thread| Some((thread, thread.routine.get()?)))
+    else {
+        sys::complain(format_args!("the library ran a once routine outside the call that it was given to"));
+    };
+    // SAFETY: `World::once` clears the pointer before its borrow ends.
+    unsafe { (*routine)() };
+    thread.status.set_activity(Activity::Calling(Function::Once));
 }
 
 /// Adds to a counter that only the calling thread writes, without the cost or the fence of an atomic add.

@@ -34,7 +34,7 @@ impl Watch {
         before
     }
 
-    fn wake_sleepers(&self) {
+    pub fn wake_sleepers(&self) {
         if self.sleepers.load(SeqCst) != 0 {
             self.epoch.fetch_add(1, SeqCst);
             sys::wake(&self.epoch);

@@ -11,7 +11,7 @@ use crate::world::{Errno, Function, Kind, Object, Storage, Violation, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "adapt-count",
-    group: Group::Core,
+    groups: &[Group::Core],
     summary: "makes lock elision fail, and watches who changes the adapt count and when",
     race: handoff::RACE,
     parameters: &[
@@ -25,6 +25,7 @@ pub const WORKLOAD: Workload = Workload {
     observations: Seen::NAMES,
     tests: &[Function::MutexLock, Function::MutexTrylock, Function::MutexUnlock],
     parts: true,
+    needs: &[],
     threads: Threads::PAIRS,
     words: handoff::words,
     role_name: handoff::role_name,

@@ -7,7 +7,7 @@ use crate::world::{Arg, Function, Object, Primitive, Word, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "alloc-churn",
-    group: Group::Core,
+    groups: &[Group::Core],
     summary: "passes heap blocks with locks in them between threads, freeing and reusing them at once",
     race: "a block was freed and reused while another thread was still releasing its lock",
     parameters: &[Parameter::choice("lock", "what the blocks hold", &["mutex", "rwlock", "spin", "sem"])],
@@ -21,6 +21,7 @@ pub const WORKLOAD: Workload = Workload {
         Function::SemPost,
     ],
     parts: true,
+    needs: &[],
     threads: Threads { least: 2, stressed: 2, searched: 2, teams: Teams::One },
     words: |roles| roles,
     role_name: |_, _| "churner",

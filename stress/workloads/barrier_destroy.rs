@@ -9,13 +9,14 @@ use crate::world::{
 
 pub const WORKLOAD: Workload = Workload {
     name: "barrier-destroy",
-    group: Group::Core,
+    groups: &[Group::Core, Group::Regressions],
     summary: "destroys a barrier while other threads are still leaving it",
     race: "the barrier was destroyed while another thread was still inside its wait",
     parameters: &[Parameter::STORAGE],
     observations: &[],
     tests: &[Function::BarrierWait, Function::BarrierDestroy],
     parts: true,
+    needs: &[],
     threads: Threads::PAIRS,
     words: |_| 2,
     role_name: |_, _| "waiter",

@@ -159,6 +159,13 @@ pub fn join_others<W: World>(world: &W) {
     }
 }
 
+/// Lingers up to `most` times, so that real threads meet at a different point in each round.
+pub fn dawdle<W: World>(world: &W, most: u32) {
+    if !W::SEARCHES {
+        (0..world.choose(most)).for_each(|_| world.linger());
+    }
+}
+
 /// The value of a choice parameter, as the item of `values` at the same position.
 pub fn chosen<W: World, T: Copy>(world: &W, parameter: usize, values: &[T]) -> T {
     values[world.parameter(parameter) as usize]

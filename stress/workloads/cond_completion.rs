@@ -11,7 +11,7 @@ use crate::world::{Function, Kind, Object, Primitive, Violation, Word, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "cond-completion",
-    group: Group::Core,
+    groups: &[Group::Core],
     summary: "completes requests that each wait on a mutex and condition variable on their own stack",
     race: "a request was woken, or was torn down while its dispatcher was still unlocking",
     parameters: &[
@@ -25,6 +25,7 @@ pub const WORKLOAD: Workload = Workload {
     observations: &[],
     tests: &[Function::CondWait, Function::CondSignal, Function::MutexLock, Function::MutexUnlock],
     parts: true,
+    needs: &[],
     threads: Threads { least: 2, stressed: 6, searched: 2, teams: Teams::One },
     words: |roles| roles * WORDS_PER_ROLE,
     role_name: |role, roles| if role < dispatchers(roles) { "dispatcher" } else { "client" },

@@ -8,7 +8,7 @@ use crate::world::{Arg, Deadline, Errno, Function, Object, ObjectSpec, Primitive
 
 pub const WORKLOAD: Workload = Workload {
     name: "cond-destroy",
-    group: Group::Core,
+    groups: &[Group::Core],
     summary: "destroys a condition variable while its woken waiters are still leaving",
     race: "the condition variable was destroyed while a woken thread was still inside its wait",
     parameters: &[
@@ -23,6 +23,7 @@ pub const WORKLOAD: Workload = Workload {
     observations: &[],
     tests: &[Function::CondWait, Function::CondTimedwait, Function::CondSignal, Function::CondBroadcast],
     parts: true,
+    needs: &[],
     threads: Threads::PAIRS,
     words: |_| 2,
     role_name: |role, _| if role == 0 { "owner" } else { "waiter" },

@@ -13,7 +13,7 @@ use crate::world::{Function, Object, Primitive, Word, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "cond-lost-wakeup",
-    group: Group::Regressions,
+    groups: &[Group::Regressions],
     summary: "checks that each signal wakes one of several waiters (glibc bug 25847)",
     race: "a signal was sent while an earlier one's waiter was still on its way out",
     parameters: &[Parameter {
@@ -24,6 +24,7 @@ pub const WORKLOAD: Workload = Workload {
     observations: &[],
     tests: &[Function::CondWait, Function::CondSignal, Function::CondBroadcast],
     parts: false,
+    needs: &[],
     threads: Threads { least: 3, stressed: 4, searched: 4, teams: Teams::One },
     words: |_| 2,
     role_name: |role, _| if role == 0 { "signaller" } else { "waiter" },

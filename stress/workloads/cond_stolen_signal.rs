@@ -5,19 +5,20 @@
 
 use super::calls::{Acquire, Hold, join_others, must};
 use super::setup::with_local;
-use super::{Group, Round, Teams, Threads, Workload};
+use super::{Group, Round, Threads, Workload};
 use crate::world::{Function, Object, Primitive, Role, Word, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "cond-stolen-signal",
-    group: Group::Regressions,
+    groups: &[Group::Regressions],
     summary: "checks that later waiters cannot take an earlier waiter's signal (glibc bug 13165)",
     race: "later waiters were signalled before the first had left its wait",
     parameters: &[],
     observations: &[],
     tests: &[Function::CondWait, Function::CondSignal, Function::CondBroadcast],
     parts: false,
-    threads: Threads { least: 4, stressed: 4, searched: 4, teams: Teams::One },
+    needs: &[],
+    threads: Threads::cast_of(4),
     words: |_| 3,
     role_name: |role, _| ["signaller", "first waiter", "later waiter"][role.min(2) as usize],
 };

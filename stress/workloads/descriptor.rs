@@ -3,10 +3,18 @@
 use crate::world::{Function, Storage};
 
 numbered! {
-    /// The named set that a workload belongs to, besides `all`.
+    /// A named set of workloads, besides `all`.
     pub enum Group {
         Core = "core",
+        /// The workload for each known upstream bug.
         Regressions = "regressions",
+    }
+}
+
+numbered! {
+    /// Something that only a world with a kernel of its own can offer.
+    pub enum Need {
+        ReusedThreadIds = "a kernel that gives a new thread the ID of one that has just exited",
     }
 }
 
@@ -14,7 +22,7 @@ numbered! {
 #[derive(Debug)]
 pub struct Workload {
     pub name: &'static str,
-    pub group: Group,
+    pub groups: &'static [Group],
     pub summary: &'static str,
     /// What happened in a round that reached the race, completing "In N rounds …".
     pub race: &'static str,
@@ -25,10 +33,17 @@ pub struct Workload {
     pub tests: &'static [Function],
     /// Whether it makes parting calls, and so has a window to aim at.
     pub parts: bool,
+    pub needs: &'static [Need],
     pub threads: Threads,
     /// How many words a round with this many roles uses.
     pub words: fn(roles: u32) -> u32,
     pub role_name: fn(role: u32, roles: u32) -> &'static str,
+}
+
+impl Workload {
+    pub fn is_in(&self, group: Group) -> bool {
+        self.groups.contains(&group)
+    }
 }
 
 /// How a workload uses threads.
@@ -56,6 +71,11 @@ impl Threads {
     pub const PAIRS: Self = Self { least: 2, stressed: 2, searched: 2, teams: Teams::Many };
     /// Everybody on one lock.
     pub const CROWD: Self = Self { least: 2, stressed: 4, searched: 3, teams: Teams::One };
+
+    /// A scenario with so many parts.
+    pub const fn cast_of(roles: u32) -> Self {
+        Self { least: roles, stressed: roles, searched: roles, teams: Teams::One }
+    }
 }
 
 /// Something that `--set` can fix, and that otherwise rotates inside a cell.

@@ -4,9 +4,12 @@ mod calls;
 mod contention;
 mod descriptor;
 mod handoff;
+mod pthread;
+mod rwlock_mix;
 mod setup;
+mod variable;
 
-pub use descriptor::{Group, Parameter, Teams, Threads, Values, Workload};
+pub use descriptor::{Group, Need, Parameter, Teams, Threads, Values, Workload};
 
 use crate::world::{Unsupported, World};
 
@@ -32,17 +35,27 @@ mod cond_completion;
 mod cond_destroy;
 mod cond_lost_wakeup;
 mod cond_stolen_signal;
+mod fork_stdio_deadlock;
 mod mutex_contend;
 mod mutex_destroy;
+mod mutex_elided_trylock;
+mod mutex_first_lock;
+mod robust_dead_owner;
 mod rwlock_contend;
 mod rwlock_destroy;
 mod rwlock_expired_writer;
 mod rwlock_overtaken_writer;
+mod rwlock_prefer_writer;
+mod rwlock_trylock_stall;
 mod sem_contend;
 mod sem_destroy;
+mod sem_held_post;
 mod sem_stale_post;
 mod spin_contend;
 mod spin_destroy;
+mod thread_detach_exiting;
+mod thread_kill_exited;
+mod thread_kill_recycled;
 
 workloads! {
     mutex_destroy,
@@ -62,7 +75,17 @@ workloads! {
     cond_stolen_signal,
     rwlock_overtaken_writer,
     rwlock_expired_writer,
+    rwlock_trylock_stall,
+    rwlock_prefer_writer,
+    robust_dead_owner,
+    mutex_first_lock,
+    mutex_elided_trylock,
+    thread_kill_exited,
+    thread_kill_recycled,
+    thread_detach_exiting,
+    fork_stdio_deadlock,
     sem_stale_post,
+    sem_held_post,
 }
 
 /// The position in `ALL` of the workload with this name.

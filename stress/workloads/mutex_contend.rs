@@ -8,13 +8,14 @@ use crate::world::{Function, Storage, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "mutex-contend",
-    group: Group::Core,
+    groups: &[Group::Core],
     summary: "checks a contended mutex for exclusion, lost updates and lost wake-ups",
     race: contention::RACE,
     parameters: &[contention::ACQUIRE, contention::START, contention::TURNS, MutexType::PARAMETER],
     observations: &[],
     tests: &[Function::MutexLock, Function::MutexTrylock, Function::MutexTimedlock, Function::MutexUnlock],
     parts: false,
+    needs: &[],
     threads: Threads::CROWD,
     words: contention::words,
     role_name: contention::role_name,

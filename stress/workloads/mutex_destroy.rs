@@ -8,7 +8,7 @@ use crate::world::{Function, Object, Primitive, Storage, Word, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "mutex-destroy",
-    group: Group::Core,
+    groups: &[Group::Core, Group::Regressions],
     summary: "destroys a mutex while another thread is still unlocking it",
     race: handoff::RACE,
     parameters: &[
@@ -19,6 +19,7 @@ pub const WORKLOAD: Workload = Workload {
     observations: &[],
     tests: &[Function::MutexLock, Function::MutexTrylock, Function::MutexTimedlock, Function::MutexUnlock],
     parts: true,
+    needs: &[],
     threads: Threads::PAIRS,
     words: handoff::words,
     role_name: handoff::role_name,

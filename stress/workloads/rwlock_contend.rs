@@ -8,13 +8,14 @@ use crate::world::{Function, Storage, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "rwlock-contend",
-    group: Group::Core,
+    groups: &[Group::Core],
     summary: "checks that a contended rwlock keeps writers alone and wakes everybody",
     race: contention::RACE,
     parameters: &[contention::ACQUIRE, contention::START, contention::TURNS, RwlockType::PARAMETER],
     observations: &[],
     tests: &[Function::RwlockRdlock, Function::RwlockWrlock, Function::RwlockUnlock],
     parts: false,
+    needs: &[],
     threads: Threads::CROWD,
     words: contention::words,
     role_name: contention::role_name,

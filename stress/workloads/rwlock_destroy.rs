@@ -8,7 +8,7 @@ use crate::world::{Function, Storage, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "rwlock-destroy",
-    group: Group::Core,
+    groups: &[Group::Core, Group::Regressions],
     summary: "destroys a rwlock while another thread is still unlocking it",
     race: handoff::RACE,
     parameters: &[
@@ -24,6 +24,7 @@ pub const WORKLOAD: Workload = Workload {
     observations: &[],
     tests: &[Function::RwlockRdlock, Function::RwlockWrlock, Function::RwlockUnlock],
     parts: true,
+    needs: &[],
     threads: Threads::PAIRS,
     words: handoff::words,
     role_name: handoff::role_name,

@@ -4,19 +4,20 @@
 
 use super::calls::{Acquire, Hold, chosen, destroy, join_others, spawn_others};
 use super::setup::RwlockType;
-use super::{Group, Round, Teams, Threads, Workload};
+use super::{Group, Round, Threads, Workload};
 use crate::world::{Deadline, Errno, Function, Kind, Object, Storage, Violation, Word, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "rwlock-expired-writer",
-    group: Group::Regressions,
+    groups: &[Group::Regressions],
     summary: "checks that readers wake when the writer ahead of them times out (glibc bug 18324)",
     race: "a reader asked for the lock while a timed writer was waiting",
     parameters: &[RwlockType::PARAMETER],
     observations: &[],
     tests: &[Function::RwlockRdlock, Function::RwlockTimedwrlock, Function::RwlockUnlock],
     parts: false,
-    threads: Threads { least: 3, stressed: 3, searched: 3, teams: Teams::One },
+    needs: &[],
+    threads: Threads::cast_of(3),
     words: |_| 2,
     role_name: |role, _| ["holder", "timed writer", "reader"][role.min(2) as usize],
 };

@@ -6,19 +6,20 @@
 
 use super::calls::{Acquire, Hold, destroy, join_others};
 use super::setup::RwlockType;
-use super::{Group, Round, Teams, Threads, Workload};
+use super::{Group, Round, Threads, Workload};
 use crate::world::{Function, Role, Storage, Word, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "rwlock-overtaken-writer",
-    group: Group::Regressions,
+    groups: &[Group::Regressions],
     summary: "checks that queued readers wake when a reader overtakes a writer (glibc bug 14958)",
     race: "a reader got in ahead of a waiting writer",
     parameters: &[],
     observations: &[],
     tests: &[Function::RwlockRdlock, Function::RwlockWrlock, Function::RwlockUnlock],
     parts: false,
-    threads: Threads { least: 3, stressed: 3, searched: 3, teams: Teams::One },
+    needs: &[],
+    threads: Threads::cast_of(3),
     words: |_| 2,
     role_name: |role, _| ["overtaker", "queued writer", "queued reader"][role.min(2) as usize],
 };

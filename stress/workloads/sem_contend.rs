@@ -8,7 +8,7 @@ use crate::world::{Function, Kind, Primitive, Storage, Violation, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "sem-contend",
-    group: Group::Core,
+    groups: &[Group::Core],
     summary: "checks that a contended semaphore neither loses nor invents tokens, and wakes its waiters",
     race: "a thread asked for a token while another held one",
     parameters: &[
@@ -29,6 +29,7 @@ pub const WORKLOAD: Workload = Workload {
     observations: &[],
     tests: &[Function::SemWait, Function::SemTrywait, Function::SemTimedwait, Function::SemPost],
     parts: false,
+    needs: &[],
     threads: Threads::CROWD,
     words: contention::words,
     role_name: contention::role_name,

@@ -7,7 +7,7 @@ use crate::world::{Function, Primitive, Storage, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "sem-destroy",
-    group: Group::Core,
+    groups: &[Group::Core, Group::Regressions],
     summary: "destroys a semaphore while another thread is still posting it",
     race: "the semaphore was destroyed while another thread was still inside sem_post",
     parameters: &[
@@ -18,6 +18,7 @@ pub const WORKLOAD: Workload = Workload {
     observations: &[],
     tests: &[Function::SemWait, Function::SemTrywait, Function::SemTimedwait, Function::SemPost],
     parts: true,
+    needs: &[],
     threads: Threads::PAIRS,
     words: |_| 0,
     role_name: |role, _| if role == 0 { "owner" } else { "poster" },

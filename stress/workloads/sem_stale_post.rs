@@ -5,19 +5,20 @@
 
 use super::calls::{Acquire, Hold, destroy, join_others};
 use super::setup::Sharing;
-use super::{Group, Round, Teams, Threads, Workload};
+use super::{Group, Round, Threads, Workload};
 use crate::world::{Function, Primitive, Role, Storage, Word, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "sem-stale-post",
-    group: Group::Regressions,
+    groups: &[Group::Regressions],
     summary: "checks that two overlapping posts wake two waiters (a musl bug)",
     race: "one post was made, with waiters about, before another had returned",
     parameters: &[],
     observations: &[],
     tests: &[Function::SemWait, Function::SemPost],
     parts: false,
-    threads: Threads { least: 4, stressed: 4, searched: 4, teams: Teams::One },
+    needs: &[],
+    threads: Threads::cast_of(4),
     words: |_| 1,
     role_name: |role, _| ["taker", "slow poster", "waiter"][role.min(2) as usize],
 };

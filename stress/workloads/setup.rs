@@ -112,6 +112,16 @@ pub fn with_local<W: World, R>(world: &W, primitive: Primitive, body: impl FnOnc
     })
 }
 
+/// Runs `body` with an empty private semaphore on this role's stack, then destroys it.
+pub fn with_semaphore<W: World>(world: &W, body: impl FnOnce(Object) -> Round) -> Round {
+    world.with_object(ObjectSpec::local(Primitive::Sem), |semaphore| {
+        Sharing::Private.init_semaphore(world, semaphore, 0)?;
+        let result = body(semaphore);
+        super::calls::destroy(world, Function::SemDestroy, semaphore);
+        result
+    })
+}
+
 fn init_with<W: World>(
     world: &W,
     function: Function,

@@ -8,7 +8,7 @@ use crate::world::{Function, Primitive, Storage, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "spin-contend",
-    group: Group::Core,
+    groups: &[Group::Core],
     summary: "checks a contended spinlock for exclusion and lost updates",
     race: contention::RACE,
     parameters: &[
@@ -24,6 +24,7 @@ pub const WORKLOAD: Workload = Workload {
     observations: &[],
     tests: &[Function::SpinLock, Function::SpinTrylock, Function::SpinUnlock],
     parts: false,
+    needs: &[],
     threads: Threads::CROWD,
     words: contention::words,
     role_name: contention::role_name,

@@ -8,7 +8,7 @@ use crate::world::{Function, Primitive, Storage, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "spin-destroy",
-    group: Group::Core,
+    groups: &[Group::Core],
     summary: "destroys a spinlock while another thread is still unlocking it",
     race: handoff::RACE,
     parameters: &[
@@ -19,6 +19,7 @@ pub const WORKLOAD: Workload = Workload {
     observations: &[],
     tests: &[Function::SpinLock, Function::SpinTrylock, Function::SpinUnlock],
     parts: true,
+    needs: &[],
     threads: Threads::PAIRS,
     words: handoff::words,
     role_name: handoff::role_name,

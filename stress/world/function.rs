@@ -52,6 +52,21 @@ numbered! {
         BarrierWait = "pthread_barrier_wait",
         Malloc = "malloc",
         Free = "free",
+        Once = "pthread_once",
+        MutexConsistent = "pthread_mutex_consistent",
+        ThreadattrInit = "pthread_attr_init",
+        ThreadattrDestroy = "pthread_attr_destroy",
+        ThreadattrSetstacksize = "pthread_attr_setstacksize",
+        ThreadCreate = "pthread_create",
+        ThreadJoin = "pthread_join",
+        ThreadDetach = "pthread_detach",
+        ThreadKill = "pthread_kill",
+        ThreadSelf = "pthread_self",
+        Fork = "fork",
+        Fmemopen = "fmemopen",
+        Fclose = "fclose",
+        Fflush = "fflush",
+        Getdelim = "getdelim",
     }
 }
 
@@ -69,6 +84,11 @@ impl Function {
         )
     }
 
+    /// Whether its result is a pointer or a count, and so is for `World::call_for_value`.
+    pub const fn returns_value(self) -> bool {
+        matches!(self, Self::Malloc | Self::Fmemopen | Self::Getdelim)
+    }
+
     /// Whether the function may rightly wait, asleep or spinning, for another role.
     pub const fn acquires(self) -> bool {
         self.awaits_event()
@@ -81,6 +101,7 @@ impl Function {
                     | Self::RwlockWrlock
                     | Self::RwlockTimedwrlock
                     | Self::SpinLock
+                    | Self::Once
             )
     }
 
@@ -101,6 +122,10 @@ pub enum Arg {
     Object(Object),
     /// The address of a `timespec` on the real-time clock.
     Deadline(Deadline),
+    /// The address of a library function, for a new thread to start in.
+    Function(Function),
+    /// The address of the routine that was given to `World::once`.
+    Routine,
 }
 
 impl Arg {
@@ -130,12 +155,15 @@ impl Errno {
     pub const OK: Self = Self(0);
     /// `PTHREAD_BARRIER_SERIAL_THREAD`.
     pub const SERIAL: Self = Self(-1);
+    pub const NO_SUCH_THREAD: Self = Self(3);
     pub const INTERRUPTED: Self = Self(4);
     pub const AGAIN: Self = Self(11);
+    pub const NO_MEMORY: Self = Self(12);
     pub const FAULT: Self = Self(14);
     pub const BUSY: Self = Self(16);
     pub const INVALID: Self = Self(22);
     pub const NO_SUCH_FUNCTION: Self = Self(38);
     pub const NOT_SUPPORTED: Self = Self(95);
     pub const TIMED_OUT: Self = Self(110);
+    pub const OWNER_DIED: Self = Self(130);
 }

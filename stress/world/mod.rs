@@ -47,6 +47,13 @@ pub trait World: Sized + 'static {
     /// role ends, waits on a word, or spins.
     fn wait_asleep(&self, role: Role) -> bool;
 
+    /// Stops `role` wherever it is, as a signal handler that waits would, and says whether that is
+    /// inside a library call. A role that has signals blocked is left running.
+    fn suspend(&self, role: Role) -> bool;
+
+    /// Lets a suspended role go on.
+    fn resume(&self, role: Role);
+
     /// Lets other roles run, after an attempt that cannot succeed until one of them has.
     fn back_off(&self);
 
@@ -77,11 +84,20 @@ pub trait World: Sized + 'static {
     /// `errno`; an absent function gives `ENOSYS`.
     fn call(&self, function: Function, args: &[Arg]) -> Errno;
 
-    /// As `call`, for a call after which another role may destroy the first argument, perhaps
+    /// As `call`, for a call after which another role may destroy its first object, perhaps
     /// before the call has returned. This is the call that stress aims at.
     fn parting_call(&self, function: Function, args: &[Arg]) -> Errno {
         self.call(function, args)
     }
+
+    /// Calls a function that returns a pointer, a count or nothing.
+    fn call_for_value(&self, function: Function, args: &[Arg]) -> i64;
+
+    /// Calls `pthread_once`. The routine runs on this role, and may use words but not the library.
+    fn once(&self, control: Object, routine: &dyn Fn()) -> Errno;
+
+    /// Forks a child that does nothing but exit, and says whether there was room for one.
+    fn fork(&self) -> bool;
 
     /// Runs `body` with fresh memory for an object. Afterwards it waits for parting calls on the
     /// object to return, and checks the memory.

@@ -13,7 +13,13 @@ numbered! {
         Spin = "spinlock",
         Sem = "semaphore",
         Barrier = "barrier",
+        Once = "once control",
+        /// Stands for a thread's life in a parting call, as an extra argument that the function ignores.
+        Thread = "thread",
         Attributes = "attributes object",
+        ThreadAttributes = "thread attributes object",
+        /// Eight bytes that a function reads or fills in through a pointer.
+        Variable = "variable",
         Plain = "block",
     }
 }
@@ -25,10 +31,16 @@ impl Primitive {
             Self::Mutex => mutex_size,
             Self::Cond => 48,
             Self::Rwlock => 56,
-            Self::Spin => 4,
+            Self::Spin | Self::Once => 4,
             Self::Sem | Self::Barrier => 32,
-            Self::Attributes | Self::Plain => 8,
+            Self::ThreadAttributes => 64,
+            Self::Thread | Self::Attributes | Self::Variable | Self::Plain => 8,
         }
+    }
+
+    /// Whether it only carries the arguments or the results of a call.
+    pub const fn is_incidental(self) -> bool {
+        matches!(self, Self::Attributes | Self::ThreadAttributes | Self::Variable)
     }
 }
 

@@ -197,6 +197,26 @@ impl World for LoomWorld {
         refuse("sleep")
     }
 
+    fn suspend(&self, _: Role) -> bool {
+        refuse("signals")
+    }
+
+    fn resume(&self, _: Role) {
+        refuse("signals")
+    }
+
+    fn call_for_value(&self, function: Function, _: &[Arg]) -> i64 {
+        refuse(function.name())
+    }
+
+    fn once(&self, _: Object, _: &dyn Fn()) -> Errno {
+        refuse("pthread_once")
+    }
+
+    fn fork(&self) -> bool {
+        refuse("fork")
+    }
+
     fn allocate(&self, _: Primitive, _: u32) -> Object {
         refuse("malloc")
     }

@@ -77,7 +77,12 @@ impl Teller<'_> {
 
     /// A role's name, numbered if others share it.
     fn column(&self, thread: ThreadId) -> String {
-        let Some(role) = self.simulation.role_of(thread) else { return format!("library thread {thread}") };
+        let Some(role) = self.simulation.role_of(thread) else {
+            return match self.simulation.birth_order(thread) {
+                Some(earlier) => format!("new thread {}", earlier + 1),
+                None => format!("library thread {thread}"),
+            };
+        };
         let name = self.role_name(role);
         let namesakes = |roles: usize| (0..roles).filter(|&other| self.role_name(other) == name).count();
         if namesakes(self.cell.threads as usize) > 1 {
@@ -160,6 +165,7 @@ impl Teller<'_> {
                     format!("is spinning in {function} at {}{blind}", self.simulation.machine.place(pc))
                 }
                 Standing::Retrying(function) => format!("keeps failing {function}"),
+                Standing::Suspended(function) => format!("is held in {function} by a signal handler"),
                 Standing::Outside => "is outside the library, waiting for the others".into(),
             };
             StuckThread { role: self.column(thread), count: 1, state }

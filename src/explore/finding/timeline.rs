@@ -34,8 +34,14 @@ pub fn build(
     threads.sort_unstable();
     threads.dedup();
     let rows_of = |is_terse| {
-        let mut builder =
-            Builder { libc, is_terse, rows: Vec::new(), open: BTreeMap::new(), extensible: None };
+        let mut builder = Builder {
+            libc,
+            name: &name,
+            is_terse,
+            rows: Vec::new(),
+            open: BTreeMap::new(),
+            extensible: None,
+        };
         for (index, event) in events.iter().enumerate() {
             let column = threads.binary_search(&event.thread).unwrap_or(0);
             builder.add(column, &events[index..], guilty == Some(index));
@@ -56,6 +62,7 @@ pub fn build(
 
 struct Builder<'a> {
     libc: &'a Libc,
+    name: &'a dyn Fn(ThreadId) -> String,
     is_terse: bool,
     rows: Vec<TimelineEvent>,
     /// For each column that is inside a call: the function, and whether the call is opened up.
@@ -89,7 +96,15 @@ impl Builder<'_> {
                 }
             }
             Happening::Preempted => return self.remark_on_preemption(column, function.is_some()),
+            Happening::Started => return self.push(column, 0, "is created".into(), None),
+            Happening::Exited => return self.push(column, 0, "exits".into(), None),
+            Happening::Suspended => ("a signal handler holds it".into(), None),
             _ if !is_opened => return,
+            Happening::Accessed { spot, .. } if spot.primitive.is_incidental() && !is_guilty => return,
+            Happening::RanRoutine => ("runs the routine".into(), None),
+            Happening::Signalled(Some(target)) => (format!("signals {}", (self.name)(target)), None),
+            Happening::Signalled(None) => ("signals an ID that no thread has".into(), None),
+            Happening::Unmapped(length) => (format!("unmaps {} KiB", length >> 10), None),
             Happening::Notified(Some(spot), _) | Happening::Slept(Some(spot))
                 if self.is_terse && is_aside(spot) =>
             {
@@ -139,7 +154,11 @@ impl Builder<'_> {
             event.thread != events[0].thread
                 || matches!(
                     event.what,
-                    Happening::Returned(_) | Happening::Slept(_) | Happening::AbortedTransaction(_)
+                    Happening::Returned(_)
+                        | Happening::Slept(_)
+                        | Happening::AbortedTransaction(_)
+                        | Happening::RanRoutine
+                        | Happening::Unmapped(_)
                 )
         };
         let is_plain = events

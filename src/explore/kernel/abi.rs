@@ -15,10 +15,12 @@ pub enum Host {
     Start,
     /// Where a signal handler returns to.
     SignalReturn,
+    /// A role's routine, which the library calls back.
+    Routine,
 }
 
 impl Host {
-    const ALL: [Self; 3] = [Self::Return, Self::Start, Self::SignalReturn];
+    const ALL: [Self; 4] = [Self::Return, Self::Start, Self::SignalReturn, Self::Routine];
 
     pub const fn address(self) -> u64 {
         Memory::START + 0x1000 + 16 * self as u64
@@ -93,6 +95,18 @@ impl Abi {
         self.arguments.iter().zip(call.arguments).for_each(|(&slot, &value)| cpu.set(slot, value));
         self.enter(cpu, call.function);
         Ok(())
+    }
+
+    /// Returns from a function that the thread has only just entered.
+    pub fn leave(&self, cpu: &mut Cpu, memory: &Memory) {
+        let stack = cpu.get(self.stack_pointer);
+        match self.link_register {
+            Some(link) => cpu.jump(cpu.get(link)),
+            None => {
+                cpu.set(self.stack_pointer, stack.wrapping_add(8));
+                cpu.jump(memory.peek(stack, 8));
+            }
+        }
     }
 
     /// The system call that the thread is making, or its name if it is not modelled.

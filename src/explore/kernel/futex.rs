@@ -1,7 +1,7 @@
 //! Futexes, as futex(2) describes them. Which waiter a wake picks is the scheduler's decision.
 
 use super::syscall::{Answer, EAGAIN, EDEADLK, EINVAL, ENOSYS, EPERM, ESRCH, fail};
-use super::threads::{FutexKey, tid_of};
+use super::threads::FutexKey;
 use super::time::{MONOTONIC, REALTIME};
 use super::{Chooser, Deed, Machine, ThreadId, Wait, WaitKind};
 
@@ -78,7 +78,7 @@ impl Machine {
                     false => self.block(thread, WaitKind::Lock { key }, deadline),
                 }
             }
-            UNLOCK_PI if self.futex_word(address)? & TID_MASK != tid_of(thread) => fail(EPERM),
+            UNLOCK_PI if self.futex_word(address)? & TID_MASK != self.tid_of(thread) => fail(EPERM),
             UNLOCK_PI => self.hand_over(key, 0, choose),
             _ => fail(ENOSYS),
         }
@@ -180,8 +180,8 @@ impl Machine {
     fn try_lock(&mut self, thread: ThreadId, key: FutexKey) -> Answer<bool> {
         let word = self.futex_word(key.address)?;
         match word & TID_MASK {
-            0 => self.set_futex_word(key.address, word & OWNER_DIED | tid_of(thread)).map(|()| true),
-            owner if owner == tid_of(thread) => fail(EDEADLK),
+            0 => self.set_futex_word(key.address, word & OWNER_DIED | self.tid_of(thread)).map(|()| true),
+            owner if owner == self.tid_of(thread) => fail(EDEADLK),
             owner => {
                 self.set_futex_word(key.address, word | WAITERS)?;
                 self.thread_with_tid(owner).map_or(fail(ESRCH), |_| Ok(false))
@@ -192,7 +192,7 @@ impl Machine {
     /// Passes a priority-inheriting futex to a waiter, or frees it.
     fn hand_over(&mut self, lock: FutexKey, flags: u32, choose: Chooser<'_>) -> Answer {
         let heir = members(self.pick(1, choose, |kind| kind == WaitKind::Lock { key: lock })).next();
-        self.set_futex_word(lock.address, flags | heir.map_or(0, |heir| WAITERS | tid_of(heir)))?;
+        self.set_futex_word(lock.address, flags | heir.map_or(0, |heir| WAITERS | self.tid_of(heir)))?;
         heir.inspect(|&heir| self.unblock(heir, Ok(0)));
         Ok(0)
     }
@@ -220,7 +220,7 @@ impl Machine {
         for waiter in 0..self.threads.len() {
             if let Some(Wait { kind: WaitKind::Lock { key }, .. }) = self.threads[waiter].task.wait {
                 let word = self.memory.peek(key.address, 4) as u32;
-                if word & TID_MASK == tid_of(thread) || word & !WAITERS == OWNER_DIED {
+                if word & TID_MASK == self.tid_of(thread) || word & !WAITERS == OWNER_DIED {
                     self.hand_over(key, OWNER_DIED, choose)?;
                 }
             }
@@ -239,7 +239,7 @@ impl Machine {
     ) -> Answer<()> {
         let key = FutexKey { address: (entry & !1).wrapping_add(offset), private: false };
         let word = self.memory.load(key.address, 4)? as u32;
-        let is_held = word & TID_MASK == tid_of(thread);
+        let is_held = word & TID_MASK == self.tid_of(thread);
         if is_held {
             self.set_futex_word(key.address, word & WAITERS | OWNER_DIED)?;
         }

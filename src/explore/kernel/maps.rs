@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::Machine;
 use super::syscall::{Answer, EBADF, EINVAL, ENOMEM, fail};
+use super::{Deed, Machine};
 use crate::explore::memory::{Backing, Memory, PAGE, Protection};
 
 fn pages(start: u64, length: u64) -> Answer<Range<u64>> {
@@ -70,6 +70,7 @@ impl Machine {
 
     pub(super) fn munmap(&mut self, address: u64, length: u64) -> Answer {
         self.memory.unmap(pages(address, length)?);
+        self.deeds.push(Deed::Unmapped { length });
         Ok(0)
     }
 

@@ -53,6 +53,12 @@ pub enum Deed {
         woken: u32,
     },
     Woke(ThreadId),
+    /// It sent a signal to this thread, or found none with the ID.
+    Signalled(Option<ThreadId>),
+    Created(ThreadId),
+    Unmapped {
+        length: u64,
+    },
 }
 
 /// Picks one of several equally good threads, by its position. It is never asked about one.
@@ -114,7 +120,7 @@ impl Machine {
             abi: Arc::new(abi),
             memory: Memory::new(),
             code,
-            threads: vec![Thread::new(cpu)],
+            threads: vec![Thread::new(cpu, threads::PID)],
             files,
             deeds: Vec::new(),
             now: 0,

@@ -66,6 +66,12 @@ fn valid(signal: u64) -> Answer<u8> {
 }
 
 impl Thread {
+    /// Whether it blocks the program's signals, as a library may in order to keep handlers out of a call.
+    pub fn blocks_signals(&self) -> bool {
+        const SIGUSR1: u8 = 10;
+        self.task.blocked_signals & bit(SIGUSR1) != 0
+    }
+
     /// Whether `Machine::deliver_signal` has something to do.
     #[inline]
     pub fn has_signal(&self) -> bool {
@@ -98,7 +104,9 @@ impl Machine {
     }
 
     pub(super) fn send_signal(&mut self, tid: u64, signal: u64) -> Answer {
-        let Some(target) = self.thread_with_tid(tid as u32) else { return fail(ESRCH) };
+        let target = self.thread_with_tid(tid as u32);
+        self.deeds.extend((signal as u32 != 0).then_some(Deed::Signalled(target)));
+        let Some(target) = target else { return fail(ESRCH) };
         if signal as u32 == 0 {
             return Ok(0);
         }

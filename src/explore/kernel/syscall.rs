@@ -1,6 +1,6 @@
 //! The system calls that are modelled. Any other is an error that names it.
 
-use super::threads::{PID, tid_of};
+use super::threads::PID;
 use super::{Chooser, Fatal, Machine, ThreadId, WaitKind};
 use crate::explore::hash::mix_all;
 use crate::explore::memory::Fault;
@@ -31,7 +31,7 @@ numbered! {
         Access = "access", ArchPrctl = "arch_prctl", Brk = "brk", ClockGetres = "clock_getres",
         ClockGettime = "clock_gettime", ClockNanosleep = "clock_nanosleep", Clone = "clone", Clone3 = "clone3",
         Close = "close", Exit = "exit", ExitGroup = "exit_group", Faccessat = "faccessat", Faccessat2 = "faccessat2",
-        Fcntl = "fcntl", Fstat = "fstat", Futex = "futex", GetMempolicy = "get_mempolicy", GetRobustList = "get_robust_list",
+        Fcntl = "fcntl", Fork = "fork", Fstat = "fstat", Futex = "futex", GetMempolicy = "get_mempolicy", GetRobustList = "get_robust_list",
         Getcpu = "getcpu", Getcwd = "getcwd", Getegid = "getegid", Geteuid = "geteuid", Getgid = "getgid",
         Getpid = "getpid", Getppid = "getppid", Getrandom = "getrandom", Getrlimit = "getrlimit",
         Getrusage = "getrusage", Gettid = "gettid", Gettimeofday = "gettimeofday", Getuid = "getuid", Ioctl = "ioctl",
@@ -118,13 +118,14 @@ impl Machine {
             Futex => self.futex(thread, arguments, choose),
 
             Clone => self.clone_thread(thread, arguments),
+            Fork => self.fork(thread),
             Exit => self.exit_thread(thread, choose),
             ExitGroup => Err(Failure::Fatal(Fatal::Exit(a as u8))),
-            Gettid => Ok(tid_of(thread).into()),
+            Gettid => Ok(self.tid_of(thread).into()),
             Getpid => Ok(PID.into()),
             SetTidAddress => {
                 self.threads[thread].task.clear_tid = a;
-                Ok(tid_of(thread).into())
+                Ok(self.tid_of(thread).into())
             }
             SetRobustList => {
                 self.threads[thread].task.robust_list = a;
@@ -137,7 +138,7 @@ impl Machine {
 
             Sigaction => self.sigaction(a, b, c),
             Sigprocmask => self.sigprocmask(thread, a, b, c),
-            Kill if a == u64::from(PID) => self.send_signal(tid_of(thread).into(), b),
+            Kill if a == u64::from(PID) => self.send_signal(self.tid_of(thread).into(), b),
             Kill => fail(ESRCH),
             Tkill => self.send_signal(a, b),
             Tgkill => self.send_signal(b, c),

@@ -13,9 +13,8 @@ pub const MAX_THREADS: usize = 64;
 
 pub(super) const PID: u32 = 1000;
 
-pub(super) fn tid_of(thread: ThreadId) -> u32 {
-    PID + thread as u32
-}
+/// What `fork` returns. The child is never run.
+const CHILD_PID: u32 = 2 * PID;
 
 /// Waiters and wakers meet only if they agree on whether the futex is private.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,6 +61,9 @@ impl Wait {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Task {
     pub wait: Option<Wait>,
+    /// Whether its caller has promised that the child of its next `fork` only exits.
+    pub may_fork: bool,
+    pub(super) tid: u32,
     pub(super) clear_tid: u64,
     pub(super) robust_list: u64,
     pub(super) blocked_signals: u64,
@@ -77,8 +79,8 @@ pub struct Thread {
 }
 
 impl Thread {
-    pub(super) fn new(cpu: Cpu) -> Self {
-        Self { cpu, task: Task::default(), interrupted: Vec::new() }
+    pub(super) fn new(cpu: Cpu, tid: u32) -> Self {
+        Self { cpu, task: Task { tid, ..Task::default() }, interrupted: Vec::new() }
     }
 
     pub fn has_exited(&self) -> bool {
@@ -87,10 +89,13 @@ impl Thread {
 }
 
 impl Machine {
+    pub(super) fn tid_of(&self, thread: ThreadId) -> u32 {
+        self.threads[thread].task.tid
+    }
+
     /// The living thread with this ID.
     pub(super) fn thread_with_tid(&self, tid: u32) -> Option<ThreadId> {
-        let thread = tid.checked_sub(PID)? as usize;
-        self.threads.get(thread).filter(|thread| !thread.has_exited()).map(|_| thread)
+        self.threads.iter().position(|thread| thread.task.tid == tid && !thread.has_exited())
     }
 
     pub(super) fn block(&mut self, thread: ThreadId, kind: WaitKind, deadline: Option<u64>) -> Answer {
@@ -126,16 +131,18 @@ impl Machine {
             (arguments[self.abi.isa.clone_arguments.0], arguments[self.abi.isa.clone_arguments.1]);
         let child = self.threads.len();
         if flags & THREAD == 0 {
-            return unsupported("the system call clone for a new process");
+            return self.fork(parent);
         } else if child == MAX_THREADS {
             return fail(EAGAIN);
         }
+        // Linux uses an ID again once its counter has wrapped, which can be at any time.
+        let tid = (PID + 1..).find(|&tid| self.thread_with_tid(tid).is_none()).unwrap_or(PID);
         for (flag, address) in [(PARENT_SETTID, parent_tid), (CHILD_SETTID, child_tid)] {
             if flags & flag != 0 {
-                self.memory.store(address, 4, tid_of(child).into())?;
+                self.memory.store(address, 4, tid.into())?;
             }
         }
-        let mut thread = Thread::new(self.threads[parent].cpu.clone());
+        let mut thread = Thread::new(self.threads[parent].cpu.clone(), tid);
         thread.cpu.set(self.abi.stack_pointer, stack);
         if flags & SETTLS != 0 {
             thread.cpu.set(self.abi.thread_pointer, tls);
@@ -153,7 +160,15 @@ impl Machine {
             }
         }
         self.threads.push(thread);
-        Ok(tid_of(child).into())
+        self.deeds.push(Deed::Created(child));
+        Ok(tid.into())
+    }
+
+    pub(super) fn fork(&mut self, parent: ThreadId) -> Answer {
+        match std::mem::take(&mut self.threads[parent].task.may_fork) {
+            true => Ok(CHILD_PID.into()),
+            false => unsupported("the system call clone for a new process"),
+        }
     }
 
     pub(super) fn exit_thread(&mut self, thread: ThreadId, choose: Chooser<'_>) -> Answer {

@@ -40,7 +40,7 @@ impl Simulation {
         let strand = &self.strands[thread];
         let ready_if = |condition| if condition { Ready } else { Blocked };
         match strand.next {
-            Next::Idle => Blocked,
+            Next::Idle | Next::Suspended => Blocked,
             Next::Guest => match self.machine.threads[thread].task.wait {
                 Some(wait) if wait.deadline.is_some() => Drowsy,
                 Some(wait) if wait.may_end_spuriously() => Asleep,

@@ -56,6 +56,8 @@ pub enum Standing {
     Spinning { function: Function, pc: u64, is_watching: bool },
     /// Backing off after each failure of the function.
     Retrying(Function),
+    /// Inside this call, by `World::suspend`.
+    Suspended(Function),
     /// Waiting for other roles.
     Outside,
 }
@@ -66,7 +68,7 @@ impl Standing {
             Self::Asleep { function, .. } | Self::Spinning { function, .. } | Self::Retrying(function) => {
                 Some(function)
             }
-            Self::Outside => None,
+            Self::Suspended(_) | Self::Outside => None,
         }
     }
 }

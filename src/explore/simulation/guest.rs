@@ -1,12 +1,14 @@
 //! Runs a thread's guest code, and takes its steps.
 
 use super::express::Express;
+use super::world::RUN_ROUTINE;
 use super::{Control, Ending, Evidence, Flow, Happening, Next, Simulation, Strand, end};
 use crate::explore::arch::Abort;
 use crate::explore::cpu::{Access, AccessKind, Stop, TRANSACTION_DEPTH, TRAP_OPERAND, Trap};
 use crate::explore::hash::mix_all;
-use crate::explore::kernel::{Deed, Fatal, ThreadId};
+use crate::explore::kernel::{Fatal, Host, ThreadId};
 use crate::explore::schedule::Moment;
+use crate::world::Function;
 
 /// How many instructions run between looks at the clock.
 pub const TANK: i64 = 1 << 18;
@@ -189,27 +191,7 @@ impl Simulation {
             cpu.pc(&self.machine.code) - self.machine.abi.isa.syscall_length,
         );
         self.witness(thread, result ^ self.machine.now.rotate_left(32));
-        for index in 0..self.machine.deeds.len() {
-            match self.machine.deeds[index] {
-                Deed::Touched { address, before, after } => {
-                    let access =
-                        Access { address, size: 4, kind: AccessKind::Atomic, stored: after.map(u64::from) };
-                    self.inspect(thread, access, before.into(), pc)?;
-                }
-                Deed::Notified { address, woken } if self.trace.is_some() => {
-                    self.note(thread, Happening::Notified(self.spot(address), woken))
-                }
-                Deed::Notified { .. } => {}
-                Deed::Woke(woken) => {
-                    self.touched |= 1 << woken;
-                    self.witness(woken, self.machine.threads[woken].cpu.get(self.machine.abi.result));
-                }
-            }
-        }
-        if let (Some(_), Some(wait)) = (&self.trace, self.machine.threads[thread].task.wait) {
-            wait.futex_address().inspect(|&address| self.note(thread, Happening::Slept(self.spot(address))));
-        }
-        Ok(())
+        self.review_deeds(thread, pc)
     }
 
     fn trap(&mut self, thread: ThreadId, trap: Trap) -> Flow {
@@ -228,8 +210,22 @@ impl Simulation {
             Trap::AbortTransaction => {
                 return end(Ending::Doomed(Abort::Explicit(cpu.get(TRAP_OPERAND) as u8)));
             }
+            Trap::NotExecutable if cpu.pc(&self.machine.code) == Host::Routine.address() => {
+                return self.enter_routine(thread);
+            }
             _ => return self.machine.odd_trap(thread, trap).or_else(|fatal| self.fatal(thread, fatal)),
         }
+        Ok(())
+    }
+
+    fn enter_routine(&mut self, thread: ThreadId) -> Flow {
+        if !self.strands[thread].call.is_some_and(|call| call.function == Function::Once) {
+            return end(Ending::Error(
+                "the library ran a once routine outside the call that it was given to".into(),
+            ));
+        }
+        self.strands[thread].next = Next::Role(RUN_ROUTINE);
+        self.note(thread, Happening::RanRoutine);
         Ok(())
     }
 

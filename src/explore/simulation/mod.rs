@@ -6,6 +6,7 @@
 
 mod coroutine;
 mod decide;
+mod deeds;
 mod ending;
 mod express;
 mod guest;
@@ -47,6 +48,8 @@ enum Next {
     /// Its parting call returns this.
     Return(u64),
     Act(Action),
+    /// Nothing, until another role resumes it.
+    Suspended,
 }
 
 /// A library call in progress.
@@ -58,6 +61,8 @@ struct Call {
     objects: [u64; 2],
     /// Whether each of those was retired after the call began.
     is_stale: [bool; 2],
+    /// How many threads there were when it began.
+    elders: u8,
 }
 
 /// What the simulation knows of a guest thread.
@@ -136,6 +141,8 @@ pub struct Simulation {
     touched: u64,
     words: Vec<u64>,
     objects: Objects,
+    /// What each suspended thread was about to do.
+    suspended: Vec<(ThreadId, Next)>,
     /// The thread that is running, and the first of its steps at which the scheduler wants a say.
     current: ThreadId,
     horizon: u32,
@@ -201,6 +208,7 @@ impl Simulation {
             round,
             touched: 0,
             objects: Objects::default(),
+            suspended: Vec::new(),
             current: 0,
             horizon: 0,
             is_granted: false,
@@ -228,6 +236,11 @@ impl Simulation {
     /// The role that a thread plays, unless the library started it.
     pub fn role_of(&self, thread: ThreadId) -> Option<usize> {
         self.strands[thread].role
+    }
+
+    /// How many threads the schedule created before this one, unless it is older than the schedule.
+    pub fn birth_order(&self, thread: ThreadId) -> Option<usize> {
+        thread.checked_sub(self.openings.len())
     }
 
     pub fn address_of(&self, function: Function) -> u64 {
@@ -271,6 +284,7 @@ impl Simulation {
         (self.is_granted, self.rounds_left) = (false, self.terms.rounds);
         self.words.fill(0);
         self.objects.clear();
+        self.suspended.clear();
         self.trace.iter_mut().for_each(Vec::clear);
         self.tally.observations.clear();
         (self.tally.reached, self.tally.began_transaction) = (false, false);
@@ -321,7 +335,7 @@ impl Simulation {
             Next::BeginTransaction => self.begin_transaction(thread, control),
             Next::Return(result) => self.finish_call(thread, result),
             Next::Act(action) => self.act(thread, action),
-            Next::Idle | Next::Role(_) | Next::Guest => Ok(()),
+            Next::Idle | Next::Role(_) | Next::Guest | Next::Suspended => Ok(()),
         }
     }
 

@@ -27,6 +27,12 @@ impl Simulation {
                 // SAFETY: the role has just suspended itself with this request.
                 return self.begin_call(thread, role, function, unsafe { arguments.get() }, parts, control);
             }
+            Request::LeaveRoutine => {
+                let machine = &mut self.machine;
+                machine.abi.leave(&mut machine.threads[thread].cpu, &machine.memory);
+                self.strands[thread].next = Next::Guest;
+                return Ok(());
+            }
             Request::Choose(choices) => self.ask(choices, false, control).into(),
             Request::Spawn(spawned, body) => {
                 self.forbid_transaction()?;
@@ -90,10 +96,33 @@ impl Simulation {
                 let wait = self.machine.threads[self.seats[role.0 as usize].thread].task.wait;
                 Ok(wait.and_then(|wait| wait.futex_address()).is_some().into())
             }
+            Action::Suspend(role) => Ok(self.suspend(self.seats[role.0 as usize].thread).into()),
+            Action::Resume(role) => {
+                self.resume(self.seats[role.0 as usize].thread);
+                Ok(0)
+            }
             Action::Join(_) | Action::BackOff => Ok(0),
         };
         self.strands[thread].next = Next::Role(reply.or_else(|fault| self.fatal(thread, fault.into()))?);
         Ok(())
+    }
+
+    /// Says whether the thread is inside a call.
+    fn suspend(&mut self, thread: ThreadId) -> bool {
+        if self.machine.threads[thread].blocks_signals() {
+            return false;
+        }
+        self.suspended.push((thread, std::mem::replace(&mut self.strands[thread].next, Next::Suspended)));
+        self.witness(thread, 0x6057);
+        self.note(thread, Happening::Suspended);
+        self.strands[thread].call.is_some()
+    }
+
+    fn resume(&mut self, thread: ThreadId) {
+        if let Some(index) = self.suspended.iter().position(|&(suspended, _)| suspended == thread) {
+            self.strands[thread].next = self.suspended.swap_remove(index).1;
+            self.witness(thread, 0x7057);
+        }
     }
 
     #[inline]
@@ -112,7 +141,13 @@ impl Simulation {
             return Ok(());
         }
         let stack = self.seats[role].stack - DEADLINE_SIZE;
-        let mut call = Call { function, parts, objects: [0; 2], is_stale: [false; 2] };
+        let elders = self.machine.threads.len() as u8;
+        let mut call = Call { function, parts, objects: [0; 2], is_stale: [false; 2], elders };
+        match function {
+            Function::Fork => self.machine.threads[thread].task.may_fork = true,
+            Function::ThreadKill => self.witness(thread, elders.into()),
+            _ => {}
+        }
         let mut arguments = [0; MAX_ARGUMENTS];
         for (argument, arg) in arguments.iter_mut().zip(args) {
             *argument = match *arg {
@@ -125,6 +160,8 @@ impl Simulation {
                         .for_each(|slot| *slot = object.0);
                     object.0
                 }
+                Arg::Function(function) => self.address_of(function),
+                Arg::Routine => Host::Routine.address(),
                 Arg::Deadline(deadline) => {
                     self.put_deadline(thread, stack, deadline, control)
                         .or_else(|fault| self.fatal(thread, fault.into()))?;
@@ -194,7 +231,7 @@ impl Simulation {
         let function = strand.call.take().map(|call| call.function);
         // Whatever else is in the register must not make states differ.
         let result = match function {
-            Some(Function::Malloc) => result,
+            Some(function) if function.returns_value() => result,
             Some(Function::Free) => 0,
             _ => u64::from(result as u32),
         };
@@ -203,10 +240,9 @@ impl Simulation {
             self.idleness = 0;
         }
         self.machine.memory.reclaim(self.machine.threads[thread].cpu.owner);
-        self.note(
-            thread,
-            Happening::Returned(if function == Some(Function::Malloc) { 0 } else { result as i32 }),
-        );
+        let is_error_number =
+            function.is_some_and(|function| !function.returns_value() && function != Function::Fork);
+        self.note(thread, Happening::Returned(if is_error_number { result as i32 } else { 0 }));
         Ok(())
     }
 }

@@ -37,6 +37,7 @@ impl Simulation {
         let strand = &self.strands[thread];
         let wait = self.machine.threads[thread].task.wait;
         Some(match (strand.call, strand.next) {
+            (Some(call), Next::Suspended) => Standing::Suspended(call.function),
             (Some(call), _) => match wait.and_then(|wait| wait.futex_address()) {
                 Some(address) => Standing::Asleep {
                     function: call.function,

@@ -29,6 +29,15 @@ pub enum Happening {
     WokeSpuriously,
     Spun,
     Preempted,
+    Suspended,
+    RanRoutine,
+    /// The thread has been created.
+    Started,
+    Exited,
+    /// It sent a signal to this thread, or to an ID that none has.
+    Signalled(Option<ThreadId>),
+    /// It removed so many bytes of mappings.
+    Unmapped(u64),
     Retired(Primitive),
     BeganTransaction,
     CommittedTransaction,

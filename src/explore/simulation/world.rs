@@ -10,6 +10,9 @@ use crate::world::{
 pub const MAX_ARGUMENTS: usize = 6;
 pub const MAX_PARAMETERS: usize = 8;
 
+/// The reply that has a role run its routine. No call that takes one returns this.
+pub const RUN_ROUTINE: u64 = u64::MAX;
+
 /// What a role runs.
 pub type Body = Box<dyn Fn(&Explored)>;
 
@@ -53,6 +56,8 @@ pub enum Action {
     Release(Object),
     Join(Role),
     WaitAsleep(Role),
+    Suspend(Role),
+    Resume(Role),
     BackOff,
 }
 
@@ -63,6 +68,8 @@ pub enum Request {
         arguments: Arguments,
         parts: bool,
     },
+    /// Goes on with the call whose routine has just run.
+    LeaveRoutine,
     Choose(u32),
     Spawn(Role, Body),
     /// Starts watching an object, in a block from `malloc` or else in the role's own page.
@@ -170,6 +177,14 @@ impl World for Explored {
         self.act(Action::WaitAsleep(role)) != 0
     }
 
+    fn suspend(&self, role: Role) -> bool {
+        self.act(Action::Suspend(role)) != 0
+    }
+
+    fn resume(&self, role: Role) {
+        self.act(Action::Resume(role));
+    }
+
     fn back_off(&self) {
         self.act(Action::BackOff);
     }
@@ -196,6 +211,23 @@ impl World for Explored {
 
     fn parting_call(&self, function: Function, args: &[Arg]) -> Errno {
         Errno(self.invoke(function, args, true) as i32)
+    }
+
+    fn call_for_value(&self, function: Function, args: &[Arg]) -> i64 {
+        self.invoke(function, args, false) as i64
+    }
+
+    fn once(&self, control: Object, routine: &dyn Fn()) -> Errno {
+        let mut reply = self.invoke(Function::Once, &[control.into(), Arg::Routine], false);
+        while reply == RUN_ROUTINE {
+            routine();
+            reply = self.ask(Request::LeaveRoutine);
+        }
+        Errno(reply as i32)
+    }
+
+    fn fork(&self) -> bool {
+        self.call(Function::Fork, &[]).0 > 0
     }
 
     /// Every access is checked here, so the storages that exist to trap one need no mapping of their own.

@@ -1,0 +1,45 @@
+//! glibc bug 23275: the first lock of a mutex switches it to elision. A thread that loses that race
+//! records itself as the owner, and then unlocks as if it had elided, which leaves the record behind.
+//!
+//! Everybody has unlocked by the end, so the destroy must succeed.
+
+use super::calls::{Acquire, Hold, chosen, join_others, spawn_others};
+use super::setup::with_local;
+use super::{Group, Parameter, Round, Threads, Workload};
+use crate::world::{Function, Primitive, Word, World};
+
+pub const WORKLOAD: Workload = Workload {
+    name: "mutex-first-lock",
+    groups: &[Group::Regressions],
+    summary: "races for the first lock of a new mutex, then destroys it (glibc bug 23275)",
+    race: "a thread asked for a new mutex before the first to ask had got it",
+    parameters: &[Parameter::choice("acquire", "how the mutex is taken", Acquire::NAMES)],
+    observations: &[],
+    tests: &[Function::MutexLock, Function::MutexUnlock, Function::MutexDestroy],
+    parts: false,
+    needs: &[],
+    threads: Threads::CROWD,
+    words: |_| 2,
+    role_name: |_, _| "contender",
+};
+
+const ASKED: Word = Word(0);
+const TAKEN: Word = Word(1);
+
+pub fn round<W: World>(world: &W) -> Round {
+    with_local(world, Primitive::Mutex, |mutex| {
+        let visit = move |world: &W| {
+            if world.add(ASKED, 1) > 0 && world.load(TAKEN) == 0 {
+                world.reached();
+            }
+            world.linger();
+            Hold::MUTEX.take(world, mutex, chosen(world, 0, Acquire::ALL));
+            world.store(TAKEN, 1);
+            Hold::MUTEX.release(world, mutex);
+        };
+        spawn_others(world, move |world, _| visit(world));
+        visit(world);
+        join_others(world);
+    });
+    Ok(())
+}

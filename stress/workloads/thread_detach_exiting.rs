@@ -1,0 +1,43 @@
+//! glibc bug 19951: `pthread_detach` marks a thread as detached and then reads its descriptor, which the
+//! thread may have freed by exiting in between.
+//!
+//! The descriptor lies in the thread's stack. glibc caches up to 40 MiB of those, so this one is larger,
+//! and the next thread to be joined gets it unmapped. The fault then shows as a crash.
+
+use super::calls::expect;
+use super::pthread::Pthread;
+use super::{Group, Round, Threads, Workload};
+use crate::world::{Errno, Function, ObjectSpec, Primitive, Role, World};
+
+pub const WORKLOAD: Workload = Workload {
+    name: "thread-detach-exiting",
+    groups: &[Group::Regressions],
+    summary: "detaches a thread as it exits and its stack is freed (glibc bug 19951)",
+    race: "another thread came and went while pthread_detach was under way",
+    parameters: &[],
+    observations: &[],
+    tests: &[Function::ThreadCreate, Function::ThreadDetach, Function::ThreadJoin],
+    parts: true,
+    needs: &[],
+    threads: Threads::PAIRS,
+    words: |_| 0,
+    role_name: |role, _| if role == 0 { "creator" } else { "detacher" },
+};
+
+const HUGE_STACK: i64 = 48 << 20;
+const SMALL_STACK: i64 = 256 << 10;
+
+pub fn round<W: World>(world: &W) -> Round {
+    world.with_object(ObjectSpec::local(Primitive::Thread), |life| {
+        let target = Pthread::brief(world, HUGE_STACK)?;
+        world.spawn(Role(1), move |world| {
+            let result = world.parting_call(Function::ThreadDetach, &[target.id(), life.into()]);
+            expect(world, Function::ThreadDetach, Errno::OK, result);
+        });
+        world.approach(life);
+        let sweeper = Pthread::brief(world, SMALL_STACK).map(|sweeper| sweeper.join(world));
+        world.retire(life);
+        world.join(Role(1));
+        sweeper
+    })
+}
