@@ -2,14 +2,18 @@
 
 mod bisect;
 mod building;
+mod completions;
 mod console;
 mod dry_run;
+#[cfg(test)]
+mod examples;
 mod git_bisect;
 mod guard;
 mod host;
 mod inspect;
 mod libc;
 mod list;
+mod man;
 mod replay;
 mod report;
 mod run;
@@ -27,7 +31,13 @@ use crate::report::text::printable;
 #[command(
     version,
     max_term_width = 110,
-    after_help = "Example:\n  lockrattle run    # test this machine's libc"
+    after_help = "\
+Examples:
+  lockrattle run                         # test this machine's libc
+  lockrattle run all --libc conda:2.17   # which known bugs does another build have?
+  lockrattle run --repeat 100 -- ./app   # how often does a program fail, and how?
+
+LOCKRATTLE_HOME moves the store of libc builds and the cache, which are otherwise in the XDG folders."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -49,10 +59,18 @@ enum Command {
     /// Shows this machine's CPU, SMT, HTM and libc, and what can be tested here
     #[command(after_help = "Example:\n  lockrattle host")]
     Host,
+    Completions(completions::CompletionsCommand),
+    /// Prints the manual page
+    #[command(after_help = "\
+Examples:
+  lockrattle man | man -l -
+  lockrattle man > ~/.local/share/man/man1/lockrattle.1")]
+    Man,
 }
 
 /// Runs the command in this process's arguments.
 pub fn main() -> ExitCode {
+    crate::process::use_built_in_name_services();
     if git_bisect::is_wanted() {
         // A panic's usual status would mark the commit bad.
         return git_bisect::translate(std::panic::catch_unwind(execute).unwrap_or(exit::BAD_INPUT)).into();
@@ -78,6 +96,8 @@ fn execute() -> u8 {
         Command::Libc(command) => command.execute(),
         Command::List => print(&list::describe()),
         Command::Host => print(&host::describe()),
+        Command::Completions(command) => command.execute(),
+        Command::Man => man::execute(),
     };
     status.unwrap_or_else(|error| {
         warn(&format!("error: {error:#}"));
