@@ -69,6 +69,12 @@ pub fn resume(thread: u32, stop: Stop) {
     };
 }
 
+/// Sends a signal to a tracee that has not been reaped.
+pub fn send(thread: u32, signal: c_int) {
+    // SAFETY: it takes only numbers.
+    unsafe { libc::syscall(libc::SYS_tkill, thread, signal) };
+}
+
 /// The new thread, the former thread ID or the wait status, according to the event.
 pub fn event_message(thread: u32) -> io::Result<u32> {
     with(libc::PTRACE_GETEVENTMSG, thread, 0, 0u64).map(|message| message as u32)

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Context, Result};
 use object::read::ReadCache;
@@ -12,20 +13,22 @@ use super::assemble::{self, LIBC};
 use super::locate::{Candidate, LIBRARY_FOLDERS};
 use super::{Arch, Libc, search_path};
 
+const SHELL: &str = "/bin/sh";
+
 /// Asks the shell rather than this program, which may be linked statically. Lists no folder: a host's
 /// library folder holds thousands of names, and this is on the way to every first finding.
 pub(super) fn find() -> Result<Libc> {
     let arch = Arch::HOST;
     let usual = LIBRARY_FOLDERS.iter().map(|libs| Path::new("/").join(libs).join(arch.loader_name()));
     let musl = Path::new("/lib").join(arch.musl_loader_name());
-    let loader = (interpreter(Path::new("/bin/sh")).into_iter().chain(usual).chain([musl]))
+    let loader = (interpreter(Path::new(SHELL)).into_iter().chain(usual).chain([musl]))
         .find(|loader| loader.exists())
         .context("this machine has no dynamic loader in a usual place; name a library with --libc")?;
 
     let is_musl = loader.file_name().is_some_and(|name| name.to_string_lossy().starts_with("ld-musl-"));
     let path = if is_musl { loader } else { glibc_beside(&fs::canonicalize(&loader)?)? };
     let mut libc = assemble::build(&Candidate { root: "/".into(), path }, "host".into())?;
-    if let Some(tuned) = tuned_copy_in_use(libc.main_library()) {
+    if let Some(tuned) = tuned_copy_in_use(&libc) {
         libc = with_tuned_copy(libc, tuned);
     }
     search_path::fill_in(libc)
@@ -48,14 +51,15 @@ fn glibc_beside(loader: &Path) -> Result<PathBuf> {
     })
 }
 
-/// POWER distributions ship copies tuned for each CPU below the plain one. The loader has chosen for us.
-fn tuned_copy_in_use(plain: &Path) -> Option<PathBuf> {
-    let maps = fs::read_to_string("/proc/self/maps").ok()?;
-    let mut mapped = maps.lines().filter_map(|line| Some(Path::new(&line[line.find('/')?..])));
-    let folder = plain.parent()?;
-    let tuned =
-        |path: &&Path| *path != plain && path.starts_with(folder) && path.file_name() == plain.file_name();
-    mapped.find(tuned).map(PathBuf::from)
+/// POWER distributions ship copies tuned for each CPU below the plain one. Only the loader knows its choice.
+fn tuned_copy_in_use(plain: &Libc) -> Option<PathBuf> {
+    let folder = plain.main_library().parent().filter(|folder| search_path::has_tuned_copies(folder))?;
+    let listing = Command::new(&plain.loader).args(["--list", SHELL]).env_clear().output().ok()?.stdout;
+    let chosen = String::from_utf8_lossy(&listing).lines().find_map(|line| {
+        let (path, _address) = line.trim().strip_prefix(LIBC)?.strip_prefix(" => ")?.rsplit_once(' ')?;
+        fs::canonicalize(path).ok()
+    });
+    chosen.filter(|path| path != plain.main_library() && path.starts_with(folder))
 }
 
 fn with_tuned_copy(plain: Libc, path: PathBuf) -> Libc {

@@ -43,11 +43,15 @@ fn for_glibc(libc: &Libc) -> Result<Vec<PathBuf>> {
         let first = folders.iter().find_map(|folder| fs::metadata(folder.join(name)).ok());
         first.zip(fs::metadata(path).ok()).is_some_and(|(a, b)| (a.dev(), a.ino()) == (b.dev(), b.ino()))
     };
-    let tuned = folders.first().is_some_and(|folder| TUNED.iter().any(|name| folder.join(name).is_dir()));
+    let tuned = folders.first().is_some_and(|folder| has_tuned_copies(folder));
     if tuned || !wanted.iter().all(leads_to) {
         folders.insert(0, link_folder(&wanted).context("cannot make a folder of links to the libraries")?);
     }
     Ok(folders)
+}
+
+pub(super) fn has_tuned_copies(folder: &Path) -> bool {
+    TUNED.iter().any(|name| folder.join(name).is_dir())
 }
 
 /// The loader splits its path at `:` and `;`, and expands `$`.

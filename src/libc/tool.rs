@@ -6,7 +6,7 @@ use std::io::{Read, Seek};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -29,18 +29,40 @@ pub fn check_interrupt() -> Result<()> {
     Ok(())
 }
 
+/// A process group that does not outlive this process, even if that is killed. A signal to make alone would
+/// not reach the makes below it. The leader is a shell, which ends the group when its input closes.
+struct Group(Child);
+
+impl Group {
+    fn new() -> std::io::Result<Self> {
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", "read _; kill -TERM 0"]).stdin(Stdio::piped());
+        shell.stdout(Stdio::null()).stderr(Stdio::null()).process_group(0).spawn().map(Self)
+    }
+
+    fn id(&self) -> i32 {
+        self.0.id() as i32
+    }
+
+    fn end(&mut self) -> std::io::Result<()> {
+        drop(self.0.stdin.take());
+        self.0.wait().map(drop)
+    }
+}
+
+impl Drop for Group {
+    /// Spares what a finished program meant to leave running, such as git's housekeeping.
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
 /// Runs `command` to its end, calling `tick` meanwhile. An interrupt ends it and all that it started.
 pub fn supervise(command: &mut Command, tick: &mut dyn FnMut()) -> Result<ExitStatus> {
     const LONGEST_PAUSE: Duration = Duration::from_millis(100);
-    // SAFETY: the closure makes one system call and touches no memory.
-    unsafe {
-        command.pre_exec(|| {
-            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGTERM as libc::c_ulong);
-            Ok(())
-        });
-    }
-    // A group of its own, because a signal to make alone does not reach the makes below it.
-    let child = command.process_group(0).stdin(Stdio::null()).env("LC_ALL", "C").spawn();
+    let mut group = Group::new().context("cannot run /bin/sh")?;
+    let child = command.process_group(group.id()).stdin(Stdio::null()).env("LC_ALL", "C").spawn();
     let mut child = child.with_context(|| format!("cannot run {}", command.get_program().display()))?;
     let mut pause = Duration::from_millis(1);
     loop {
@@ -49,8 +71,7 @@ pub fn supervise(command: &mut Command, tick: &mut dyn FnMut()) -> Result<ExitSt
             return check_interrupt().map(|()| status);
         }
         if clock::interrupted() {
-            // SAFETY: the child has not been waited for, so the id is still its own.
-            unsafe { libc::killpg(child.id() as libc::pid_t, libc::SIGTERM) };
+            group.end()?;
             child.wait()?;
             check_interrupt()?;
         }

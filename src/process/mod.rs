@@ -5,7 +5,7 @@ mod memory_file;
 mod task;
 
 pub use maps::{Mapping, Maps};
-pub use memory_file::{descriptor_path, memory_file};
+pub use memory_file::{NO_CODE_FOLDER, code_folders, descriptor_path, memory_file};
 pub use task::{Futex, State, Task, task_ids};
 
 use std::io;
@@ -39,6 +39,25 @@ pub fn inherit(command: &mut Command, descriptors: Vec<RawFd>) {
                 false => Err(io::Error::last_os_error()),
             }
         });
+    }
+}
+
+/// Keeps a statically linked harness from loading the host's name-service modules, which were built for
+/// another glibc and can crash it.
+pub fn use_built_in_name_services() {
+    #[cfg(target_env = "gnu")]
+    {
+        unsafe extern "C" {
+            fn __nss_configure_lookup(database: *const libc::c_char, services: *const libc::c_char) -> i32;
+        }
+        // SAFETY: getauxval takes any key, and the other arguments are C strings.
+        unsafe {
+            let has_loader = libc::getauxval(libc::AT_BASE) != 0;
+            if !has_loader {
+                __nss_configure_lookup(c"hosts".as_ptr(), c"files dns".as_ptr());
+                __nss_configure_lookup(c"passwd".as_ptr(), c"files".as_ptr());
+            }
+        }
     }
 }
 

@@ -3,13 +3,15 @@
 //! Orphans are handed to it, so it can end daemons too, and it does so even if the harness is killed.
 //! It is a fork of a threaded process, so from there on only system calls are made.
 
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::mem::MaybeUninit;
 use std::os::fd::AsRawFd;
 use std::{mem, ptr};
 
 use libc::{c_char, c_int};
+use rustix::fs::{Mode, OFlags, RawDir};
 
 /// How to start a program.
 pub struct Launch {
@@ -177,6 +179,9 @@ unsafe fn keep(orders: &Orders) -> ! {
 }
 
 /// Makes these the descriptors 0 to 4, and closes the rest: other runs' pipes are among them.
+///
+/// # Safety
+/// Nothing may use another descriptor afterwards.
 unsafe fn arrange_descriptors(descriptors: [c_int; 5]) {
     // SAFETY: these calls take only numbers.
     unsafe {
@@ -184,9 +189,13 @@ unsafe fn arrange_descriptors(descriptors: [c_int; 5]) {
         for (target, copy) in (0..).zip(copies) {
             libc::dup3(copy, target, if target < REPORTS { 0 } else { libc::O_CLOEXEC });
         }
+        // Kernels before 5.9 have no such call.
         if libc::syscall(libc::SYS_close_range, GO + 1, u32::MAX, 0) != 0 {
-            let highest = copies.into_iter().fold(1024, c_int::max);
-            (GO + 1..=highest).for_each(|descriptor| _ = libc::close(descriptor));
+            for_each_number(c"/proc/self/fd", |descriptor, listing| {
+                if descriptor > GO && descriptor != listing {
+                    libc::close(descriptor);
+                }
+            });
         }
     }
 }
@@ -203,24 +212,36 @@ fn leave_terminal() {
     }
 }
 
-/// Whether any could be killed.
+/// Whether any could be killed. Every process is tried, since not every kernel lists a process's children.
 fn kill_children() -> bool {
-    let mut list = [0u8; 4096];
-    // SAFETY: the path is a C string, and `list` has the length that is given.
-    let length = unsafe {
-        let file = libc::open(c"/proc/thread-self/children".as_ptr(), libc::O_RDONLY);
-        let length = libc::read(file, list.as_mut_ptr().cast(), list.len());
-        libc::close(file);
-        length.max(0) as usize
-    };
-    // A space ends each number, so one that was cut off is left for the next round.
-    let numbers =
-        list[..length].split_inclusive(|&byte| byte == b' ').filter_map(|word| word.strip_suffix(b" "));
-    let children = numbers.filter_map(|digits| str::from_utf8(digits).ok()?.parse::<libc::pid_t>().ok());
-    // SAFETY: it takes only numbers, and each is a child that has not been reaped.
-    children.filter(|&child| unsafe { libc::kill(child, libc::SIGKILL) } == 0).count() > 0
+    let mut has_killed = false;
+    for_each_number(c"/proc", |pid, _| {
+        let without_reaping = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
+        // SAFETY: waitid only fills in the zeroed struct, and succeeds only for a child, whose ID stays its own.
+        has_killed |= unsafe {
+            libc::waitid(libc::P_PID, pid as libc::id_t, &mut mem::zeroed(), without_reaping) == 0
+                && libc::kill(pid, libc::SIGKILL) == 0
+        };
+    });
+    has_killed
 }
 
+/// Visits each name in `folder` that is a number, with the descriptor that is listing it. Allocates nothing.
+fn for_each_number(folder: &CStr, mut visit: impl FnMut(c_int, c_int)) {
+    let Ok(listing) = rustix::fs::open(folder, OFlags::RDONLY | OFlags::DIRECTORY, Mode::empty()) else {
+        return;
+    };
+    let mut buffer = [MaybeUninit::uninit(); 8192];
+    let mut entries = RawDir::new(&listing, &mut buffer);
+    while let Some(Ok(entry)) = entries.next() {
+        if let Some(number) = entry.file_name().to_str().ok().and_then(|name| name.parse().ok()) {
+            visit(number, listing.as_raw_fd());
+        }
+    }
+}
+
+/// # Safety
+/// Only for a newly forked child of the keeper.
 unsafe fn become_program(orders: &Orders) -> ! {
     // SAFETY: every pointer is to a local, or into `orders`, whose lists end in null.
     unsafe {

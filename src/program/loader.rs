@@ -73,7 +73,7 @@ impl Loader {
     }
 
     /// Maps the loader into the tracee, and returns where it starts and its entry point.
-    fn map(&self, tracee: &Tracee, scratch: u64, page: u64) -> io::Result<(u64, u64)> {
+    fn map(&self, tracee: &mut Tracee, scratch: u64, page: u64) -> io::Result<(u64, u64)> {
         let down = |address: u64| address & !(page - 1);
         let low = self.segments.iter().map(|segment| down(segment.memory.start)).min().unwrap_or(0);
         let high = self.segments.iter().map(|segment| segment.memory.end).max().unwrap_or(0);
@@ -81,7 +81,7 @@ impl Loader {
         let name_address = scratch - name.len() as u64;
         tracee.memory.write_all_at(&name, name_address)?;
         let file = tracee.call(libc::SYS_openat, [libc::AT_FDCWD as u64, name_address, 0, 0, 0, 0])?;
-        let map_segments = || {
+        let mut map_segments = || {
             // What the segments leave of this is their zeroed data.
             let (writable, private) = ((libc::PROT_READ | libc::PROT_WRITE) as u64, libc::MAP_PRIVATE as u64);
             let anonymous = private | libc::MAP_ANONYMOUS as u64;
@@ -115,6 +115,8 @@ pub struct Tracee {
     memory: File,
     /// The registers that it would start with.
     registers: Vec<u64>,
+    /// The signals that came while it made our system calls. Linux before 3.11 lets no tracer block them.
+    withheld: Vec<i32>,
 }
 
 impl Tracee {
@@ -122,7 +124,7 @@ impl Tracee {
         let memory = File::options().read(true).write(true).open(format!("/proc/{pid}/mem"))?;
         let registers = ptrace::registers(pid)?;
         let startup = Startup::read(&memory, registers[LAYOUT.position(LAYOUT.sp)])?;
-        Ok((Self { pid, memory, registers }, startup))
+        Ok((Self { pid, memory, registers, withheld: Vec::new() }, startup))
     }
 
     /// Makes it start with this stack.
@@ -169,11 +171,12 @@ impl Tracee {
         if let Ok(mask) = mask {
             ptrace::swap_signal_mask(self.pid, mask)?;
         }
+        self.withheld.drain(..).for_each(|signal| ptrace::send(self.pid, signal));
         mapped.map(drop)
     }
 
     /// Has the process make a system call, with the instruction that has been put at its `pc`.
-    fn call(&self, number: libc::c_long, arguments: [u64; 6]) -> io::Result<u64> {
+    fn call(&mut self, number: libc::c_long, arguments: [u64; 6]) -> io::Result<u64> {
         let (number_position, argument_positions, result_position) = CONVENTION;
         let mut registers = self.registers.clone();
         registers[number_position] = number as u64;
@@ -194,13 +197,17 @@ impl Tracee {
         }
     }
 
-    fn next_system_call_stop(&self) -> io::Result<()> {
+    fn next_system_call_stop(&mut self) -> io::Result<()> {
         ptrace::run_to_system_call(self.pid)?;
         loop {
             match ptrace::wait(Some(self.pid), 0) {
                 Ok(Some((_, Stop::SystemCall))) => return Ok(()),
                 Ok(Some((_, Stop::Ended(_) | Stop::Event(libc::PTRACE_EVENT_EXIT)))) => {
                     return Err(io::Error::from_raw_os_error(libc::ESRCH));
+                }
+                Ok(Some((_, Stop::Signal(signal)))) => {
+                    self.withheld.push(signal);
+                    ptrace::run_to_system_call(self.pid)?;
                 }
                 Ok(_) => ptrace::run_to_system_call(self.pid)?,
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}

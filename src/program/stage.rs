@@ -18,6 +18,7 @@ use crate::elf;
 use crate::host::Host;
 use crate::libc::Arch;
 use crate::plan::{Cell, Preload, Program};
+use crate::process::{NO_CODE_FOLDER, code_folders};
 use crate::record::{Elision, Outcome, Placement, Smt};
 
 /// A run's seed fits a C `int`, which is how most programs will read it.
@@ -243,18 +244,10 @@ fn suits_loader(path: &Path) -> bool {
 
 /// A new folder that libraries can be loaded from, also by a process that has changed its user.
 fn library_folder() -> Result<TempDir> {
-    let allows_code = |path: &PathBuf| {
-        // SAFETY: the path is a C string, and statvfs only fills in the zeroed struct.
-        CString::new(path.as_os_str().as_bytes()).is_ok_and(|path| unsafe {
-            let mut status: libc::statvfs = std::mem::zeroed();
-            libc::statvfs(path.as_ptr(), &mut status) == 0 && status.f_flag & libc::ST_NOEXEC == 0
-        })
-    };
-    let folder = ([std::env::temp_dir(), "/var/tmp".into(), "/dev/shm".into(), ".".into()].into_iter())
-        .filter_map(|base| fs::canonicalize(base).ok())
-        .filter(|base| suits_loader(base) && allows_code(base))
+    let folder = code_folders()
+        .filter(|base| suits_loader(base))
         .find_map(|base| tempfile::Builder::new().prefix("lockrattle-").tempdir_in(base).ok())
-        .context("no folder for the preloads: set TMPDIR to a writable one that is not mounted noexec")?;
+        .with_context(|| format!("no folder for the preloads: {NO_CODE_FOLDER}"))?;
     fs::set_permissions(&folder, Permissions::from_mode(0o755))?;
     Ok(folder)
 }

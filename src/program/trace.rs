@@ -84,7 +84,7 @@ impl<'a> Tracer<'a> {
         match stop {
             Stop::Ended(_) if thread == keeper.pid => {
                 self.dismissed.get_or_insert_with(Instant::now);
-                self.threads.iter().for_each(|&left| kill(left));
+                self.threads.iter().for_each(|&left| ptrace::send(left, libc::SIGKILL));
             }
             Stop::Ended(_) => {
                 self.threads.remove(&thread);
@@ -95,7 +95,7 @@ impl<'a> Tracer<'a> {
                 }
             }
             Stop::Event(libc::PTRACE_EVENT_EXIT) => self.exiting(thread),
-            _ if self.dismissed.is_some() => kill(thread),
+            _ if self.dismissed.is_some() => ptrace::send(thread, libc::SIGKILL),
             Stop::Event(libc::PTRACE_EVENT_EXEC) => {
                 // A thread that calls exec takes over the ID of its process.
                 ptrace::event_message(thread).into_iter().for_each(|former| _ = self.threads.remove(&former));
@@ -161,12 +161,6 @@ impl<'a> Tracer<'a> {
         }
         stops
     }
-}
-
-/// Kills the process of a tracee that has not been reaped.
-fn kill(thread: u32) {
-    // SAFETY: it takes only numbers.
-    unsafe { libc::syscall(libc::SYS_tkill, thread, libc::SIGKILL) };
 }
 
 /// A snapshot with just the thread that took a signal.

@@ -25,7 +25,10 @@ impl Scratch {
 
     /// `lockrattle` with these space-separated arguments.
     pub fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_lockrattle"));
+        self.prepared(Command::new(env!("CARGO_BIN_EXE_lockrattle")), arguments)
+    }
+
+    fn prepared(&self, mut command: Command, arguments: &str) -> Command {
         command.args(arguments.split_whitespace()).current_dir(self.0.path());
         command.env("LOCKRATTLE_HOME", self.path("home")).env_remove("LD_PRELOAD").stdin(Stdio::null());
         command
@@ -38,6 +41,22 @@ impl Scratch {
     /// As `lockrattle`, with further arguments that may hold spaces.
     pub fn lockrattle_with(&self, arguments: &str, more: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Ran {
         self.command(arguments).args(more).output().unwrap().into()
+    }
+
+    /// As `lockrattle`, but started by `wrapper`, which gets it as its last arguments.
+    pub fn through(&self, mut wrapper: Command, arguments: &str) -> Ran {
+        wrapper.arg(env!("CARGO_BIN_EXE_lockrattle"));
+        self.prepared(wrapper, arguments).output().unwrap().into()
+    }
+
+    /// Makes the host's own library another one, in `folder`.
+    pub fn copy_host_libc(&self, folder: &str) {
+        let host = lockrattle::libc::Libc::host().unwrap();
+        std::fs::create_dir(self.path(folder)).unwrap();
+        let loader = (host.arch.loader_name().to_owned(), host.loader.clone());
+        for (name, path) in host.libraries.iter().chain([&loader]) {
+            std::fs::copy(path, self.path(folder).join(name)).unwrap();
+        }
     }
 
     /// Starts it with its output captured.

@@ -40,9 +40,7 @@ fn once(scratch: &Scratch, options: &str, command: &str) -> Ran {
 
 /// Runs `lockrattle` with ptrace and namespaces forbidden. The scratch folder must have `confined`.
 fn confined(scratch: &Scratch, arguments: &str) -> Ran {
-    let mut command = std::process::Command::new(scratch.path("confined"));
-    command.arg(env!("CARGO_BIN_EXE_lockrattle")).args(arguments.split_whitespace());
-    command.current_dir(scratch.path("")).output().unwrap().into()
+    scratch.through(std::process::Command::new(scratch.path("confined")), arguments)
 }
 
 /// Asserts that a part of a record holds these texts, in this order.

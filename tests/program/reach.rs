@@ -5,23 +5,12 @@ use std::os::unix::fs::PermissionsExt;
 
 use lockrattle::libc::Libc;
 
-use crate::common::Scratch;
 use crate::{confined, mentions, once, script, with};
-
-/// Makes the host's own library another one, in the folder `copied`.
-fn copy_host_libc(scratch: &Scratch) {
-    let host = Libc::host().unwrap();
-    fs::create_dir(scratch.path("copied")).unwrap();
-    let loader = (host.arch.loader_name().to_owned(), host.loader.clone());
-    for (name, path) in host.libraries.iter().chain([&loader]) {
-        fs::copy(path, scratch.path("copied").join(name)).unwrap();
-    }
-}
 
 #[test]
 fn they_survive_wrappers_scripts_re_execution_and_a_cleaned_environment() {
     let scratch = with(&["mapped.c"]);
-    copy_host_libc(&scratch);
+    scratch.copy_host_libc("copied");
     let command = "./mapped copied/libc.so.6 copied/ld elision-fixed guard-settle";
     fs::write(scratch.path("wrapper"), format!("#!/bin/sh\nLD_PRELOAD= sh -c 'env -i {command}; exit $?'\n"))
         .unwrap();
@@ -46,7 +35,7 @@ fn a_static_program_is_reported_and_a_static_helper_noted() {
 #[test]
 fn a_program_that_insists_on_another_libc_is_an_error() {
     let scratch = with(&[]);
-    copy_host_libc(&scratch);
+    scratch.copy_host_libc("copied");
     let host = Libc::host().unwrap();
     let flags = format!("-Wl,--disable-new-dtags,-rpath,{}", host.main_library().parent().unwrap().display());
     scratch.compile("insistent", "program/mapped.c", &flags);
@@ -67,7 +56,7 @@ fn a_preload_that_does_not_load_is_an_error() {
 #[test]
 fn without_ptrace_the_first_process_is_still_reached() {
     let scratch = with(&["pool.c", "mutexes.c", "confined.c"]);
-    copy_host_libc(&scratch);
+    scratch.copy_host_libc("copied");
     let run = |rest: &str| {
         confined(&scratch, &format!("run --json --elision off --repeat 1 --libc ./copied {rest}"))
     };

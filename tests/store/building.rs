@@ -16,6 +16,7 @@ mod tools {
     use std::fs;
 
     use super::*;
+    use crate::common::{eventually, send_signal};
 
     /// Builds, and returns the id and the log.
     fn build(sandbox: &Sandbox, arguments: &str) -> (String, String) {
@@ -75,6 +76,24 @@ mod tools {
         assert_says(&sandbox.expect(2, "libc build glibc --rev nowhere"), "no revision");
         assert_says(&sandbox.expect(2, "libc build glibc/nptl"), "not glibc's source");
         assert_eq!(sandbox.git("status --porcelain"), "M generic/setting.h");
+    }
+
+    #[test]
+    #[ignore = "needs make and gawk"]
+    fn no_sub_make_outlives_a_build_that_is_interrupted_or_killed() {
+        for signal in [libc::SIGINT, libc::SIGKILL] {
+            let sandbox = tree();
+            let pid_file = sandbox.path("pid").display().to_string();
+            let stall = format!("echo $$$$ > {pid_file}.new; mv {pid_file}.new {pid_file}; exec sleep 1000");
+            sandbox.write("glibc/Makefile", format!("lib:\n\ttrue && $(MAKE) below\nbelow:\n\t{stall}\n"));
+            let running = sandbox.start("libc build glibc");
+            let pid: u32 =
+                eventually("the sub-make", || fs::read_to_string(&pid_file).ok()?.trim().parse().ok());
+            send_signal(running.pid(), signal);
+            running.finish();
+            let is_gone = || fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default().is_empty();
+            eventually("its end", || is_gone().then_some(()));
+        }
     }
 
     #[test]

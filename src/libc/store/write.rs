@@ -1,13 +1,12 @@
 //! Puts builds into the store.
 
-use std::ffi::CString;
 use std::fs::{self, File, Permissions};
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use rustix::fs::{CWD, RenameFlags, renameat_with};
 
 use super::{Entry, FORMAT, MANIFEST, Manifest, Store, check_name, is_name_character};
 use crate::libc::folders::{self, Scratch};
@@ -194,15 +193,9 @@ fn copy(from: &Path, to: &Path, mode: u32) -> Result<()> {
     copy().with_context(|| format!("cannot copy {}", from.file_name().unwrap_or_default().display()))
 }
 
-/// Swaps two folders in one step, or in two on a file system that cannot.
+/// Swaps two folders in one step, or in two where the kernel or the file system cannot.
 fn exchange(new: &Path, old: &Path) -> io::Result<()> {
-    let (a, b) = (CString::new(new.as_os_str().as_bytes())?, CString::new(old.as_os_str().as_bytes())?);
-    let here = libc::AT_FDCWD;
-    // SAFETY: both paths are terminated strings that outlive the call.
-    if unsafe {
-        libc::syscall(libc::SYS_renameat2, here, a.as_ptr(), here, b.as_ptr(), libc::RENAME_EXCHANGE)
-    } == 0
-    {
+    if renameat_with(CWD, new, CWD, old, RenameFlags::EXCHANGE).is_ok() {
         return Ok(());
     }
     fs::rename(old, new.with_extension("old"))?;
