@@ -2,6 +2,7 @@
 //!
 //! A match rests on the evidence alone and never on a version, because vendors backport both fixes and bugs.
 
+use crate::generated;
 use crate::libc::Flavour;
 use crate::record::{CellRecord, Finding};
 use crate::world::{Function, Kind};
@@ -20,7 +21,8 @@ struct Bug {
 enum Sign {
     /// A late access by this function, at one of these offsets.
     Late(Function, &'static [i64]),
-    /// The workload that was written for the bug is stuck in this function.
+    /// The workload that was written for the bug is stuck in this function, or a generated program is
+    /// stuck in that workload's scenario.
     Stuck(&'static str, Function),
     /// The workload that was written for the bug has a finding of one of these kinds, in one of these functions.
     Fails(&'static str, &'static [Kind], &'static [Function]),
@@ -166,6 +168,9 @@ impl Sign {
                 matches!(finding.kind, Kind::ReadAfterDestroy | Kind::WriteAfterDestroy)
                     && is_in(function)
                     && finding.offset.is_some_and(|offset| offsets.contains(&offset))
+            }
+            Self::Stuck(workload, _) if generated::scenario_of(record, finding) == Some(workload) => {
+                is_of(&record.workload, STUCK)
             }
             Self::Stuck(workload, function) => {
                 is_of(workload, STUCK)

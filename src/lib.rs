@@ -20,6 +20,7 @@ pub mod diagnose;
 pub mod elf;
 pub mod engine;
 pub mod explore;
+pub mod generated;
 pub mod host;
 pub mod instruction;
 pub mod layout;

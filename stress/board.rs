@@ -120,6 +120,8 @@ pub struct ThreadStatus {
     pub tallied_reached: AtomicU64,
     /// Each parameter's position in its rotation, in the current round.
     pub positions: [AtomicU8; MAX_PARAMETERS],
+    /// The value that was drawn for the current round, or zero.
+    pub drawn: AtomicU32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -187,6 +189,7 @@ pub struct Report {
     pub function: u32,
     pub primitive: u32,
     pub positions: [u8; MAX_PARAMETERS],
+    pub drawn: u32,
     /// Where `before` and `after` start, from the start of the object.
     pub offset: i64,
     /// From the first changed byte to the last.

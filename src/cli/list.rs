@@ -37,6 +37,9 @@ fn describe_parameter(parameter: &'static Parameter) -> String {
     let values: Vec<String> = Rotation::new(parameter, None).values.into_iter().map(name).collect();
     let range = match parameter.values {
         Values::Choice(_) => String::new(),
+        Values::Drawn => {
+            return format!("      {}=N  ({}; a fresh one in each round)", parameter.name, parameter.help);
+        }
         Values::Number { least, most, .. } => format!("; any from {} to {}", name(least), name(most)),
     };
     format!("      {}={}  ({}{range})", parameter.name, values.join(","), parameter.help)

@@ -15,6 +15,7 @@ mod place;
 mod recipe;
 pub mod schedule;
 mod search;
+mod shrink;
 pub mod simulation;
 mod verdict;
 
@@ -23,6 +24,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 
 use crate::engine::{Job, Limits};
+use crate::generated;
 use crate::plan::Cell;
 use crate::record::{Elision, Finding, Outcome, Verdict};
 use crate::report::text::grouped;
@@ -165,16 +167,22 @@ fn sort_out_declined(
 /// Minimises a hit, and runs it once more from its replay recipe.
 fn present(cell: &Cell, simulation: &mut Simulation, lanes: &[Terms], hit: &Hit) -> Result<Finding> {
     let case = Case { terms: hit.terms, departures: hit.departures.clone() };
-    let recipe = Recipe::write(cell, &finding::minimise(simulation, case, &hit.evidence, lanes[0]))?;
+    let (case, wanted, shrinkage) = match generated::is(cell.workload()) {
+        true => shrink::shrink(simulation, case, hit.evidence.clone()),
+        false => (case, hit.evidence.clone(), String::new()),
+    };
+    // Other parameters would name another program.
+    let plainest = if generated::is(cell.workload()) { case.terms } else { lanes[0] };
+    let recipe = Recipe::write(cell, &finding::minimise(simulation, case, &wanted, plainest))?;
     match finding::show(cell, simulation, &Recipe::read(&recipe)?.case(cell)?) {
-        Ok((finding, evidence)) if evidence.is_like(&hit.evidence) => {
+        Ok((finding, evidence)) if evidence.is_like(&wanted) => {
             let how = if hit.is_systematic { "systematic" } else { "random" };
             let found = format!(
-                "Found at schedule {} by {how} search; {}",
+                "Found at schedule {} by {how} search; {} {shrinkage}",
                 grouped(hit.number + 1),
                 needs(simulation)
             );
-            Ok(Finding { found: Some(found), recipe: Some(recipe), ..finding })
+            Ok(Finding { found: Some(found.trim_end().into()), recipe: Some(recipe), ..finding })
         }
         _ => bail!("schedule {} showed a {}, but could not be repeated", hit.number + 1, hit.evidence.kind()),
     }
@@ -228,6 +236,7 @@ pub fn instructions_run(cells: &[Cell], schedules: usize) -> Result<Vec<Arc<Inst
         }
         let lanes = plan::lanes(cell);
         for (seed, &terms) in (0..).zip(lanes.iter().cycle().take(schedules.max(lanes.len()))) {
+            let terms = plan::drawing(plan::undrawn(cell), terms, hash::mix(seed, 1));
             let control = &mut Control { scheduler: &mut Random::new(seed), must_stop: &|| false };
             if let Ending::Error(reason) = simulation.run(terms, control) {
                 bail!("{}: {reason}", cell.workload().name);

@@ -31,6 +31,7 @@ impl Rotation {
             (Some(value), _) => vec![value],
             (None, Values::Choice(names)) => (0..names.len() as u64).collect(),
             (None, Values::Number { usual, .. }) => usual.to_vec(),
+            (None, Values::Drawn) => vec![0],
         };
         Self { parameter, values }
     }
@@ -42,21 +43,24 @@ pub fn parse_value(parameter: &Parameter, text: &str) -> Result<u64> {
         Values::Choice(names) => {
             Ok(suggest::position(&format!("value of {}", parameter.name), text, names)? as u64)
         }
-        Values::Number { least, most, .. } => {
-            let number = match text.to_lowercase().strip_prefix("0x") {
-                Some(digits) => u64::from_str_radix(digits, 16),
-                None => text.parse(),
-            };
-            match number {
-                Ok(number) if (least..=most).contains(&number) => Ok(number),
-                _ => bail!(
-                    "{} must be a number from {} to {}, not {text:?}",
-                    parameter.name,
-                    value_name(parameter, least),
-                    value_name(parameter, most)
-                ),
-            }
-        }
+        Values::Number { least, most, .. } => parse_number(parameter, text, least, most),
+        Values::Drawn => parse_number(parameter, text, 1, u32::MAX.into()),
+    }
+}
+
+fn parse_number(parameter: &Parameter, text: &str, least: u64, most: u64) -> Result<u64> {
+    let number = match text.to_lowercase().strip_prefix("0x") {
+        Some(digits) => u64::from_str_radix(digits, 16),
+        None => text.parse(),
+    };
+    match number {
+        Ok(number) if (least..=most).contains(&number) => Ok(number),
+        _ => bail!(
+            "{} must be a number from {} to {}, not {text:?}",
+            parameter.name,
+            value_name(parameter, least),
+            value_name(parameter, most)
+        ),
     }
 }
 
@@ -67,6 +71,6 @@ pub fn value_name(parameter: &Parameter, value: u64) -> String {
             names.get(value as usize).map_or_else(|| value.to_string(), |name| (*name).into())
         }
         Values::Number { most, .. } if most & 0xfff == 0xfff => format!("{value:#06x}"),
-        Values::Number { .. } => value.to_string(),
+        Values::Number { .. } | Values::Drawn => value.to_string(),
     }
 }

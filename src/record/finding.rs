@@ -43,6 +43,9 @@ pub struct Finding {
     pub stuck: Vec<StuckThread>,
     #[serde(default)]
     pub timeline: Option<Timeline>,
+    /// The generated program that failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub program: Option<Listing>,
     /// How it was found, as a sentence.
     #[serde(default)]
     pub found: Option<String>,
@@ -121,6 +124,21 @@ pub struct TimelineEvent {
     pub remark: Option<String>,
 }
 
+/// A generated program as text.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Listing {
+    /// What each name stands for.
+    pub objects: Vec<String>,
+    pub threads: Vec<ListingColumn>,
+}
+
+/// What one thread of a generated program does, a line each.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ListingColumn {
+    pub thread: String,
+    pub steps: Vec<String>,
+}
+
 impl Finding {
     /// A finding with no evidence yet.
     pub fn new(kind: Kind, message: impl Into<String>) -> Self {
@@ -140,6 +158,7 @@ impl Finding {
             location: None,
             stuck: Vec::new(),
             timeline: None,
+            program: None,
             found: None,
             signature: None,
             count: None,

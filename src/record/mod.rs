@@ -9,7 +9,7 @@ mod signature;
 
 pub use bisect::{BisectRecord, Direction, RevisionRecord};
 pub use cell::{CellRecord, Exposure, LibcInfo, Outcome, Tally, Verdict};
-pub use finding::{Attachment, Finding, Stack, StuckThread, Timeline, TimelineEvent};
+pub use finding::{Attachment, Finding, Listing, ListingColumn, Stack, StuckThread, Timeline, TimelineEvent};
 pub use names::{Elision, Engine, Guard, Placement};
 pub use run::{HostInfo, Move, RunRecord, Shard, Smt, Summary, exit};
 pub use signature::{Expectation, Signature};

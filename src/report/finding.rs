@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::text::one_line;
-use crate::record::{Finding, Timeline};
+use crate::record::{Finding, Listing, ListingColumn, Timeline};
 use crate::shell::quoted;
 
 /// `folder` is what the finding's paths are relative to.
@@ -31,6 +31,11 @@ pub(super) fn accusation(finding: &Finding) -> Vec<String> {
     for stuck in &finding.stuck {
         let others = if stuck.count > 1 { format!(" (×{})", stuck.count) } else { String::new() };
         lines.push(format!("  {}{others} {}", stuck.role, stuck.state));
+    }
+    if let Some(listing) = &finding.program {
+        lines.extend([String::new(), "The program:".into()]);
+        lines.extend(listing.objects.iter().chain(&side_by_side(listing)).map(|row| format!("  {row}")));
+        lines.extend(finding.timeline.iter().flat_map(|_| [String::new(), "What happened:".into()]));
     }
     for stack in &finding.stacks {
         lines.push(format!("  {}", stack.title));
@@ -81,6 +86,24 @@ fn evidence(finding: &Finding) -> Option<String> {
     Some(format!("{}{rest}.", first.to_uppercase()))
 }
 
+/// A blank row, a heading row, and then each thread's steps from the top.
+fn side_by_side(listing: &Listing) -> Vec<String> {
+    let height = listing.threads.iter().map(|column| column.steps.len()).max().unwrap_or(0);
+    let mut rows = vec![String::new(); height + 2];
+    for ListingColumn { thread, steps } in &listing.threads {
+        let cells = || std::iter::once(thread).chain(steps).map(String::as_str);
+        let width = cells().map(|text| text.chars().count()).max().unwrap_or(0) + 3;
+        for (row, text) in rows[1..].iter_mut().zip(cells().chain(std::iter::repeat(""))) {
+            *row += &padded(text, width);
+        }
+    }
+    rows.iter().map(|row| row.trim_end().into()).collect()
+}
+
+fn padded(text: &str, width: usize) -> String {
+    text.to_owned() + &" ".repeat(width.saturating_sub(text.chars().count()))
+}
+
 /// A heading row, then a row for each event, in its thread's column.
 fn columns(timeline: &Timeline) -> Vec<String> {
     let cell = |depth: u8, text: &str| format!("{}{text}", "  ".repeat(depth.into()));
@@ -91,8 +114,6 @@ fn columns(timeline: &Timeline) -> Vec<String> {
                 + 3
         })
         .collect();
-    let padded =
-        |text: &str, width: usize| text.to_owned() + &" ".repeat(width.saturating_sub(text.chars().count()));
     let heading = timeline.threads.iter().zip(&widths).map(|(name, &width)| padded(name, width)).collect();
     let rows = timeline.events.iter().map(|event| {
         let indent: usize = widths.iter().take(event.thread).sum();

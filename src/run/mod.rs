@@ -207,6 +207,7 @@ fn record_of(cell: &Cell, seed: u64, mut outcome: Outcome, time: Duration, host:
         outcome,
     };
     if cell.engine != Engine::Program {
+        crate::generated::annotate(&mut record);
         crate::catalogue::annotate(&mut record);
     }
     record

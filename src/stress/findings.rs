@@ -16,6 +16,8 @@ pub struct Found {
     pub finding: Finding,
     /// The parameters of its round.
     pub positions: [u8; MAX_PARAMETERS],
+    /// The value that was drawn for it, or zero.
+    pub drawn: u32,
     /// Whether a guard page caught the very instruction.
     pub trapped: bool,
 }
@@ -44,10 +46,19 @@ pub fn collect(assignment: &Assignment, session: &Session) -> Vec<Found> {
     }
     let reported = reports.iter().filter_map(|report| {
         let trapped = report.detector == Detector::Trap as u32;
-        Some(Found { finding: reader.report(report)?, positions: report.positions, trapped })
+        Some(Found {
+            finding: reader.report(report)?,
+            positions: report.positions,
+            drawn: report.drawn,
+            trapped,
+        })
     });
-    let stuck =
-        stuck.map(|stuck| Found { finding: reader.stuck(stuck), positions: stuck.positions, trapped: false });
+    let stuck = stuck.map(|stuck| Found {
+        finding: reader.stuck(stuck),
+        positions: stuck.positions,
+        drawn: stuck.drawn,
+        trapped: false,
+    });
     reported.chain(stuck).collect()
 }
 

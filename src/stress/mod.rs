@@ -6,6 +6,7 @@ mod modules;
 mod orders;
 mod session;
 mod shared;
+mod shrink;
 mod tally;
 mod watchdog;
 mod worker;
@@ -17,6 +18,7 @@ use self::findings::Found;
 use self::orders::Assignment;
 use self::session::{Ending, Session};
 use crate::engine::{Job, Limits, Progress};
+use crate::generated;
 use crate::host::Host;
 use crate::libc::Arch;
 use crate::plan::Cell;
@@ -56,7 +58,7 @@ pub fn run(cell: &Cell, job: &Job, host: &Host) -> Outcome {
         tally::add(&mut outcome, &assignment, &session);
         for found in findings::collect(&assignment, &session) {
             if symptoms.insert(found.finding.kind) {
-                let finding = pin_down(&assignment, seed, found);
+                let finding = explain(&assignment, seed, found);
                 if outcome.findings.iter().all(|known| known.kind != finding.kind) {
                     outcome.findings.push(finding);
                 }
@@ -87,10 +89,21 @@ fn obstacle(cell: &Cell, host: &Host) -> Option<String> {
     }
 }
 
+/// Makes a finding as small and as exact as further workers can.
+fn explain(assignment: &Assignment, seed: u64, found: Found) -> Finding {
+    if !generated::is(assignment.cell.workload()) {
+        return pin_down(assignment, seed, found);
+    }
+    let (assignment, found, shrinkage) = shrink::shrink(assignment, seed, found);
+    let finding = pin_down(&assignment, seed, found);
+    let sentences: Vec<String> = finding.found.iter().cloned().chain([shrinkage]).collect();
+    Finding { found: Some(sentences.join(" ")), ..finding }
+}
+
 /// A changed pattern shows neither the instruction nor the true width of a write, and a late read shows
 /// only through what the call does next. So this runs the same parameters again on guard pages, and
 /// prefers what a trap sees.
-fn pin_down(assignment: &Assignment, seed: u64, Found { finding, positions, trapped }: Found) -> Finding {
+fn pin_down(assignment: &Assignment, seed: u64, Found { finding, positions, trapped, .. }: Found) -> Finding {
     let workload = assignment.cell.workload();
     if trapped
         || !workload.parts

@@ -37,6 +37,7 @@ pub struct Stuck {
     /// By role.
     pub threads: Vec<(Activity, Standing)>,
     pub positions: [u8; MAX_PARAMETERS],
+    pub drawn: u32,
 }
 
 /// What a thread has been doing since its team last made progress.
@@ -136,14 +137,14 @@ impl<'a> Watchdog<'a> {
         let function = team.culprit().filter(|_| waited >= needed)?;
         let threads =
             team.threads.iter().map(ThreadStatus::activity).zip(team.standings.iter().copied()).collect();
-        let positions = team.threads[0].current_positions();
+        let (positions, drawn) = (team.threads[0].current_positions(), team.threads[0].drawn.load(Relaxed));
         let freed_by_nudge = !is_slow && team.moves_when_nudged(worker);
         let kind = match function.awaits_event() || freed_by_nudge {
             _ if is_slow => Kind::SlowProgress,
             true => Kind::LostWakeup,
             false => Kind::Deadlock,
         };
-        Some(Ending::Stuck(Stuck { kind, function, freed_by_nudge, waited, threads, positions }))
+        Some(Ending::Stuck(Stuck { kind, function, freed_by_nudge, waited, threads, positions, drawn }))
     }
 
     /// Whether a thread that the worker did not start, such as a preload's helper, could still act.

@@ -22,6 +22,9 @@ pub fn run_rounds(thread: &Thread) {
         thread,
         round: workloads::round::<Thread>(orders.workload as usize),
         rounds_left: orders.rounds / teams + u64::from(team < orders.rounds % teams),
+        undrawn: workloads::ALL[orders.workload as usize]
+            .drawn()
+            .filter(|index| orders.values[*index][0] == 0),
         delays: Delays::default(),
     };
     let mut rotation = Rotation::new(orders, thread.random(u32::MAX));
@@ -52,6 +55,8 @@ struct Leader<'a> {
     thread: &'a Thread,
     round: fn(&Thread) -> Round,
     rounds_left: u64,
+    /// The parameter that gets a fresh value in each round.
+    undrawn: Option<usize>,
     delays: Delays,
 }
 
@@ -95,6 +100,11 @@ impl Leader<'_> {
     fn run_round(&mut self) -> Round {
         let (thread, status, state) = (self.thread, self.thread.status, &self.thread.team.round.0);
         thread.team.words.iter().for_each(|word| word.0.value.store(0, Relaxed));
+        if let Some(index) = self.undrawn {
+            let drawn = 1 + thread.random(u32::MAX);
+            thread.team.values[index].store(drawn.into(), Relaxed);
+            status.drawn.store(drawn, Relaxed);
+        }
         let delay = (thread.team.aim() == Aim::Delay).then(|| self.delays.pick(thread));
         if let Some(index) = delay {
             state.delay.store(Delays::SPINS[index].into(), Relaxed);

@@ -181,7 +181,8 @@ impl Thread {
 
     /// Adds the parameters of this thread's round to a report.
     pub fn sign(&self, report: Report) -> Report {
-        Report { positions: self.team.thread(0).status.current_positions(), ..report }
+        let leader = self.team.thread(0).status;
+        Report { positions: leader.current_positions(), drawn: leader.drawn.load(Relaxed), ..report }
     }
 }
 

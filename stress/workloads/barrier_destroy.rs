@@ -1,7 +1,7 @@
 //! The serial thread destroys a barrier as soon as its own wait returns. The round is over by then,
 //! so nobody is blocked.
 
-use super::calls::{chosen, expect, join_others, must, spawn_others};
+use super::calls::{chosen, destroy_barrier, expect, join_others, must, spawn_others};
 use super::{Group, Parameter, Round, Threads, Workload};
 use crate::world::{
     Arg, Errno, Function, Kind, Object, ObjectSpec, Primitive, Storage, Violation, Word, World,
@@ -56,14 +56,7 @@ fn pass<W: World>(world: &W, barrier: Object) {
         return expect(world, Function::BarrierWait, Errno::OK, result);
     }
     expect_one_serial_thread(world, world.add(SERIAL_THREADS, 1) + 1);
-    // A library may refuse, rather than wait, while threads are leaving.
-    loop {
-        match world.call(Function::BarrierDestroy, &[barrier.into()]) {
-            Errno::BUSY => world.back_off(),
-            result => break expect(world, Function::BarrierDestroy, Errno::OK, result),
-        }
-    }
-    world.retire(barrier);
+    destroy_barrier(world, barrier);
 }
 
 fn expect_one_serial_thread<W: World>(world: &W, serial_threads: u64) {

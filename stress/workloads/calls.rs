@@ -145,6 +145,17 @@ pub fn destroy<W: World>(world: &W, function: Function, object: Object) {
     world.retire(object);
 }
 
+/// As `destroy`, for a barrier that threads may still be leaving. A library may refuse rather than wait.
+pub fn destroy_barrier<W: World>(world: &W, barrier: Object) {
+    loop {
+        match world.call(Function::BarrierDestroy, &[barrier.into()]) {
+            Errno::BUSY => world.back_off(),
+            result => break expect(world, Function::BarrierDestroy, Errno::OK, result),
+        }
+    }
+    world.retire(barrier);
+}
+
 /// Runs `body` in every role but 0, passing it the role's number.
 pub fn spawn_others<W: World>(world: &W, body: impl FnOnce(&W, u32) + Copy + Send + 'static) {
     for role in 1..world.roles() {

@@ -41,6 +41,11 @@ pub struct Workload {
 }
 
 impl Workload {
+    /// The position of the parameter that is drawn, if there is one.
+    pub fn drawn(&self) -> Option<usize> {
+        self.parameters.iter().position(|parameter| matches!(parameter.values, Values::Drawn))
+    }
+
     pub fn is_in(&self, group: Group) -> bool {
         self.groups.contains(&group)
     }
@@ -93,6 +98,8 @@ pub enum Values {
     Choice(&'static [&'static str]),
     /// Any number from `least` to `most`; `usual` rotates.
     Number { usual: &'static [u64], least: u64, most: u64 },
+    /// Any 32-bit number but 0, which stands for none: the engine then draws one for each round.
+    Drawn,
 }
 
 impl Parameter {

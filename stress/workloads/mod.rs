@@ -36,6 +36,7 @@ mod cond_destroy;
 mod cond_lost_wakeup;
 mod cond_stolen_signal;
 mod fork_stdio_deadlock;
+pub mod generated;
 mod mutex_contend;
 mod mutex_destroy;
 mod mutex_elided_trylock;
@@ -86,6 +87,7 @@ workloads! {
     fork_stdio_deadlock,
     sem_stale_post,
     sem_held_post,
+    generated,
 }
 
 /// The position in `ALL` of the workload with this name.

@@ -26,6 +26,8 @@ const ONE_LONG_IN: u64 = 256;
 
 struct Search<'a> {
     has_preloads: bool,
+    /// While a parameter is drawn, no two schedules are of one round, so none is systematic.
+    undrawn: Option<usize>,
     lanes: &'a [Terms],
     job: &'a Job<'a>,
     board: Mutex<Board>,
@@ -39,6 +41,7 @@ pub fn search(cell: &Cell, simulation: &mut Simulation, lanes: &[Terms], job: &J
         (Subject::of(cell.workload_position(), cell.threads), !cell.preload.is_empty());
     let search = Search {
         has_preloads,
+        undrawn: plan::undrawn(cell),
         lanes,
         job,
         board: Mutex::new(Board::new(lanes.len(), job.limits)),
@@ -103,8 +106,10 @@ impl Search<'_> {
         for number in schedules {
             let seed = mix(self.job.seed, number);
             let mut random = Random::new(seed);
-            let mut systematic =
-                report.systematic.as_deref_mut().filter(|search| search.coverage() != Coverage::Everything);
+            let mut systematic = report
+                .systematic
+                .as_deref_mut()
+                .filter(|search| self.undrawn.is_none() && search.coverage() != Coverage::Everything);
             let is_systematic = systematic.is_some();
             let scheduler: &mut dyn Scheduler = match &mut systematic {
                 Some(search) => *search,
@@ -112,6 +117,7 @@ impl Search<'_> {
             };
             let is_long = self.has_preloads && !is_systematic && seed.is_multiple_of(ONE_LONG_IN);
             let terms = Terms { rounds: if is_long { LONG_ROUNDS } else { 1 }, ..self.lanes[lane] };
+            let terms = plan::drawing(self.undrawn, terms, seed);
             let ending = simulation.run(terms, &mut Control { scheduler, must_stop: &must_stop });
             if matches!(ending, Ending::Stopped) {
                 break;

@@ -33,6 +33,19 @@ pub fn terms(cell: &Cell, values: &[u64]) -> Terms {
     Terms { parameters, roles: cell.threads, mutex_size: layout::mutex_size(&cell.libc), rounds: 1 }
 }
 
+/// The position of the parameter that is drawn afresh for each schedule, unless the cell fixes it.
+pub fn undrawn(cell: &Cell) -> Option<usize> {
+    cell.workload().drawn().filter(|&index| !cell.fixed.contains_key(cell.workload().parameters[index].name))
+}
+
+/// The terms with a value for the parameter at that position, if there is one.
+pub fn drawing(position: Option<usize>, mut terms: Terms, seed: u64) -> Terms {
+    if let Some(index) = position {
+        terms.parameters[index] = (seed >> 32).max(1);
+    }
+    terms
+}
+
 /// Which units belong to the systematic searches, and which are random.
 #[derive(Clone, Copy)]
 pub struct Layout {

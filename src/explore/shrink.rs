@@ -1,0 +1,76 @@
+//! Shrinks a generated program. A smaller one needs a schedule of its own, so each gets a short search.
+
+use super::finding::Case;
+use super::hash::mix;
+use super::schedule::{Random, Scheduler, Script};
+use super::simulation::{Control, Ending, Evidence, Simulation};
+use crate::generated;
+use crate::workloads::generated::Genome;
+
+/// How much emulation shrinking may take: about two seconds. It is not a time, so that the result is the
+/// same on every host.
+const INSTRUCTIONS: u64 = 100_000_000;
+
+/// What starting a schedule counts as.
+const SCHEDULE_COST: u64 = 1000;
+
+/// How many random schedules a candidate gets in each pass. The first passes are cheap, and leave the
+/// later ones few candidates.
+const EFFORTS: [u64; 4] = [0, 64, 512, 4096];
+
+struct Shrinker<'a> {
+    simulation: &'a mut Simulation,
+    best: Case,
+    evidence: Evidence,
+    schedules: u64,
+    spent: u64,
+}
+
+/// The case of a smaller program, its evidence, and a sentence on how much smaller it is.
+pub fn shrink(simulation: &mut Simulation, case: Case, evidence: Evidence) -> (Case, Evidence, String) {
+    let original = Genome::read(|index| case.terms.parameters[index]);
+    let mut shrinker = Shrinker { simulation, best: case, evidence, schedules: 0, spent: 0 };
+    let shrunk = EFFORTS.into_iter().fold(original, |genome, effort| {
+        generated::shrink(genome, |candidate| shrinker.attempt(candidate, effort))
+    });
+    (shrinker.best, shrinker.evidence, generated::summary(original, shrunk))
+}
+
+impl Shrinker<'_> {
+    fn attempt(&mut self, genome: Genome, effort: u64) -> bool {
+        let old = self.best.departures.clone();
+        self.fails(genome, &mut Script(&old))
+            || (0..effort).any(|_| self.fails(genome, &mut Random::new(mix(genome.number, self.schedules))))
+    }
+
+    /// Runs one schedule, and keeps it if it shows the same fault.
+    fn fails(&mut self, genome: Genome, scheduler: &mut dyn Scheduler) -> bool {
+        if self.spent > INSTRUCTIONS || crate::clock::interrupted() {
+            return false;
+        }
+        let mut terms = self.best.terms;
+        terms.parameters.iter_mut().zip(genome.values()).for_each(|(parameter, value)| *parameter = value);
+        let ending =
+            self.simulation.run(terms, &mut Control { scheduler, must_stop: &crate::clock::interrupted });
+        self.schedules += 1;
+        self.spent += self.simulation.tally.instructions + SCHEDULE_COST;
+        match ending {
+            Ending::Fault(found) if is_same_fault(&found, &self.evidence) => {
+                (self.best, self.evidence) =
+                    (Case { terms, departures: self.simulation.departures.clone() }, found);
+                true
+            }
+            _ => false,
+        }
+    }
+}
+
+/// The call that gets the blame for a hang may be a bystander, and a plainer program calls the plain
+/// sibling of a timed function.
+fn is_same_fault(one: &Evidence, other: &Evidence) -> bool {
+    match (one, other) {
+        (Evidence::Stuck { .. }, Evidence::Stuck { .. }) => true,
+        (Evidence::Violation(one), Evidence::Violation(other)) => one.complaint == other.complaint,
+        _ => one.is_like(other),
+    }
+}

@@ -1,0 +1,35 @@
+//! The harness's side of the workload `generated`: showing a program, shrinking it, and recognising it.
+
+mod likeness;
+mod listing;
+mod shrink;
+
+pub use likeness::scenario_of;
+pub use listing::listing;
+pub use shrink::{shrink, summary};
+
+use crate::plan::parse_value;
+use crate::record::{CellRecord, Finding};
+use crate::workloads::Workload;
+use crate::workloads::generated::{Genome, WORKLOAD};
+
+pub fn is(workload: &Workload) -> bool {
+    workload.name == WORKLOAD.name
+}
+
+/// The program that a finding was made with, if it was a generated one.
+fn genome_of(record: &CellRecord, finding: &Finding) -> Option<Genome> {
+    let parameters = (record.workload == WORKLOAD.name).then_some(WORKLOAD.parameters)?;
+    let values = parameters.iter().map(|it| parse_value(it, finding.params.get(it.name)?).ok());
+    let values: Vec<u64> = values.collect::<Option<_>>()?;
+    Some(Genome::read(|index| values[index]))
+}
+
+/// Gives each finding of a generated program that program's text.
+pub fn annotate(record: &mut CellRecord) {
+    let mut findings = std::mem::take(&mut record.outcome.findings);
+    for finding in &mut findings {
+        finding.program = genome_of(record, finding).map(|genome| listing(&genome.program()));
+    }
+    record.outcome.findings = findings;
+}

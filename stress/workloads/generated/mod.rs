@@ -1,0 +1,90 @@
+//! Small legal programs, composed from a number and checked against a model of POSIX.
+//!
+//! A `Genome` names a program. `sketch` draws its pieces at random, `compose` makes a `Program` of any
+//! selection of them, and `run` carries that out, asking the `model` about each result.
+
+mod compose;
+mod list;
+mod model;
+mod program;
+mod run;
+mod sketch;
+
+pub use compose::PLAIN_BITS;
+pub use program::*;
+pub use sketch::Mix;
+
+use self::list::List;
+use self::sketch::Piece;
+use super::{Parameter, Round, Teams, Threads, Values, Workload};
+use crate::world::{Function, World};
+
+pub const WORKLOAD: Workload = Workload {
+    name: "generated",
+    groups: &[],
+    summary: "checks random legal programs against a model of POSIX, and shrinks one that fails",
+    race: "two threads were using one object at once",
+    parameters: &[
+        Parameter::choice("mix", "what the programs use", Mix::NAMES),
+        Parameter { name: "program", help: "which program runs", values: Values::Drawn },
+        Parameter { name: "omit", help: "a bit for each piece of it to leave out", values: MASK },
+        Parameter { name: "plain", help: "a bit for each detail of it to make plain", values: MASK },
+    ],
+    observations: &["the library declined an object's type, so the default type stood in"],
+    tests: &[
+        Function::MutexLock,
+        Function::CondWait,
+        Function::RwlockRdlock,
+        Function::SemWait,
+        Function::BarrierWait,
+        Function::Once,
+    ],
+    needs: &[],
+    parts: true,
+    threads: Threads {
+        least: THREADS as u32,
+        stressed: THREADS as u32,
+        searched: THREADS as u32,
+        teams: Teams::Many,
+    },
+    words: |_| OBJECTS as u32,
+    role_name: |role, _| THREAD_NAMES.get(role as usize).unwrap_or(&"unused thread"),
+};
+
+const THREAD_NAMES: [&str; THREADS] = ["thread A", "thread B", "thread C", "thread D"];
+
+const MASK: Values = Values::Number { usual: &[0], least: 0, most: u64::MAX };
+
+/// The workload's parameters, which name one program. Every value of them names a legal one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Genome {
+    pub mix: Mix,
+    pub number: u64,
+    pub omit: u64,
+    pub plain: u64,
+}
+
+impl Genome {
+    /// From the value of each parameter, by its position.
+    pub fn read(parameter: impl Fn(usize) -> u64) -> Self {
+        let mix = Mix::from_number(parameter(0)).unwrap_or(Mix::Mixed);
+        Self { mix, number: parameter(1), omit: parameter(2), plain: parameter(3) }
+    }
+
+    pub fn values(self) -> [u64; 4] {
+        [self.mix as u64, self.number, self.omit, self.plain]
+    }
+
+    /// What the bits of `omit` stand for.
+    pub fn pieces(self) -> List<Piece, PIECES> {
+        sketch::sketch(self.mix, self.number).pieces
+    }
+
+    pub fn program(self) -> Program {
+        compose::compose(&sketch::sketch(self.mix, self.number), self.omit, self.plain)
+    }
+}
+
+pub fn round<W: World>(world: &W) -> Round {
+    run::lead(world)
+}
