@@ -34,3 +34,13 @@ unpack_debian_packages() {
         dpkg-deb --extract "$apt/$package"_*.deb "$apt/root" || return
     done
 }
+
+# unpack_glibc_source DIR
+# Unpacks the upstream tarball from Debian's glibc-source, without Debian's own patches.
+unpack_glibc_source() {
+    rm -rf "$1" "$1.apt"
+    unpack_debian_packages "$1.apt" glibc-source
+    mkdir "$1"
+    tar -xf "$1".apt/root/usr/src/glibc/glibc-*.tar.xz -C "$1" --strip-components=1 --no-same-owner
+    rm -r "$1.apt"
+}

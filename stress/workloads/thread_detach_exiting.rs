@@ -7,7 +7,7 @@
 use super::calls::expect;
 use super::pthread::Pthread;
 use super::{Group, Round, Threads, Workload};
-use crate::world::{Errno, Function, ObjectSpec, Primitive, Role, World};
+use crate::world::{Errno, Function, ObjectSpec, Primitive, Role, Word, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "thread-detach-exiting",
@@ -20,9 +20,11 @@ pub const WORKLOAD: Workload = Workload {
     parts: true,
     needs: &[],
     threads: Threads::PAIRS,
-    words: |_| 0,
+    words: |_| 1,
     role_name: |role, _| if role == 0 { "creator" } else { "detacher" },
 };
+
+const DETACHING: Word = Word(0);
 
 const HUGE_STACK: i64 = 48 << 20;
 const SMALL_STACK: i64 = 256 << 10;
@@ -31,9 +33,11 @@ pub fn round<W: World>(world: &W) -> Round {
     world.with_object(ObjectSpec::local(Primitive::Thread), |life| {
         let target = Pthread::brief(world, HUGE_STACK)?;
         world.spawn(Role(1), move |world| {
+            world.store(DETACHING, 1);
             let result = world.parting_call(Function::ThreadDetach, &[target.id(), life.into()]);
             expect(world, Function::ThreadDetach, Errno::OK, result);
         });
+        world.wait_until(DETACHING, |detaching| detaching != 0);
         world.approach(life);
         let sweeper = Pthread::brief(world, SMALL_STACK).map(|sweeper| sweeper.join(world));
         world.retire(life);

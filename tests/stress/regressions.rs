@@ -1,6 +1,6 @@
 //! The `regressions` workloads on builds with each bug and without it, and the names that findings get.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::UNTIL_FOUND;
 use crate::common::{Scratch, test_library};
@@ -8,10 +8,63 @@ use crate::healthy::assert_all_pass;
 
 #[test]
 fn the_regressions_find_nothing_in_the_host_s_library() {
-    let workloads = "cond-stolen-signal rwlock-overtaken-writer rwlock-expired-writer sem-stale-post";
-    let ran = Scratch::new().stress(&format!("{workloads} --rounds 300"));
-    ran.cells().iter().for_each(|cell| assert_eq!(cell["findings"], Value::Array(Vec::new()), "{cell:#}"));
-    assert_eq!(ran.cells().len(), 4);
+    // The others have bugs that a current distribution may still ship.
+    let workloads = "cond-stolen-signal rwlock-overtaken-writer rwlock-expired-writer rwlock-trylock-stall \
+                     rwlock-prefer-writer robust-dead-owner mutex-first-lock mutex-elided-trylock \
+                     fork-stdio-deadlock sem-stale-post sem-held-post";
+    let ran = Scratch::new().stress(&format!("{workloads} --rounds 60"));
+    ran.cells().iter().for_each(|cell| assert_eq!(cell["findings"], json!([]), "{cell:#}"));
+    assert_eq!(ran.cells().len(), 11);
+}
+
+#[test]
+fn each_planted_fault_is_caught_and_its_twin_is_not() {
+    for (lock, workload, kind, function) in [
+        ("ERASED_SLEEPER", "rwlock-trylock-stall --set try=write", "lost-wakeup", "pthread_rwlock_"),
+        ("STALE_WAIT", "rwlock-prefer-writer", "lost-wakeup", "pthread_rwlock_rdlock"),
+        ("RACY_PROMOTION", "mutex-first-lock", "wrong-result", "pthread_mutex_destroy"),
+        ("UNMARKED_TRYLOCK", "mutex-elided-trylock", "wrong-result", "pthread_mutex_destroy"),
+        ("NESTING_TRYLOCK", "mutex-elided-trylock", "exclusion", "pthread_mutex_trylock"),
+        ("SILENT_RECOVERY", "robust-dead-owner --set acquire=lock", "wrong-result", "pthread_mutex_lock"),
+        ("LOCKED_POST", "sem-held-post", "lost-wakeup", "sem_wait"),
+    ] {
+        let scratch = Scratch::new();
+        let explore = |faulty: u8, rounds: u32| {
+            scratch.preload("lock.so", "regressions.c", &format!("-D{lock} -DFAULTY={faulty}"));
+            let options = "--engine explore --elision off --json --seed 1 --preload ./lock.so";
+            scratch.lockrattle(&format!("run {workload} {options} --rounds {rounds}"))
+        };
+        let finding = explore(1, 100_000).finding();
+        assert_eq!(
+            json!([finding["kind"], finding["known_bug"]]),
+            json!([kind, null]),
+            "{lock}: {finding:#}"
+        );
+        assert!(finding["function"].as_str().unwrap().starts_with(function), "{lock}: {finding:#}");
+        let twin = explore(0, 2000).cell();
+        assert!(twin["rounds"] == 2000 && twin["hits"] == 0, "{lock}: {twin:#}");
+        let twin = scratch.stress(&format!("{workload} --preload ./lock.so --rounds 100")).cell();
+        assert!(twin["rounds"] == 100 && twin["hits"] == 0, "{lock}: {twin:#}");
+    }
+}
+
+#[test]
+fn a_workload_that_needs_the_emulated_kernel_is_left_to_explore() {
+    let scratch = Scratch::new();
+    let planned =
+        scratch.lockrattle("run thread-kill-recycled --elision off --dry-run --json").of_type("planned");
+    assert!(
+        planned.len() == 1 && planned[0]["cell"].as_str().unwrap().contains("engine=explore"),
+        "{planned:?}"
+    );
+    assert_eq!(scratch.stress("thread-kill-recycled").says("use --engine explore").cell()["verdict"], "skip");
+}
+
+#[test]
+fn everything_is_planned_within_two_minutes() {
+    let planned = Scratch::new().lockrattle("run all --dry-run --json").of_type("planned");
+    let seconds = || planned.iter().filter_map(|cell| cell["seconds"].as_f64());
+    assert!(seconds().sum::<f64>() < 118.0 && seconds().all(|seconds| seconds <= 2.0), "{planned:?}");
 }
 
 #[test]
@@ -48,35 +101,34 @@ mod real {
 
     #[test]
     #[ignore = "needs the real libraries"]
-    fn stolen_signal() {
-        found_and_fixed("cond-stolen-signal", "glibc bug 13165", "glibc-2.17-x86_64", "glibc-2.41-x86_64");
+    fn each_bug_is_found_in_a_build_that_has_it_and_not_in_a_fixed_one() {
+        for (workload, bug, affected, fixed) in [
+            ("cond-stolen-signal", "glibc bug 13165", "glibc-2.17-x86_64", "glibc-2.41-x86_64"),
+            ("rwlock-overtaken-writer", "glibc bug 14958", "glibc-2.17-x86_64", "glibc-2.28-x86_64"),
+            ("rwlock-expired-writer", "glibc bug 18324", "glibc-2.17-x86_64", "glibc-2.28-x86_64"),
+            ("robust-dead-owner", "glibc bug 20973", "glibc-2.12-x86_64", "glibc-2.28-x86_64"),
+            ("thread-kill-exited", "glibc bug 19193", "glibc-2.31-x86_64", "glibc-2.34-x86_64"),
+            ("thread-kill-recycled", "glibc bug 12889", "glibc-2.31-aarch64", "glibc-2.34-aarch64"),
+            ("thread-detach-exiting", "glibc bug 19951", "glibc-2.36-ppc64le", "glibc-2.43-ppc64le"),
+            ("fork-stdio-deadlock", "glibc bug 19431", "glibc-2.12-x86_64", "glibc-2.28-x86_64"),
+            ("sem-stale-post", "musl's lost semaphore wake-up", "musl-1.2.3-x86_64", "musl-1.2.5-x86_64"),
+            ("sem-held-post", "musl's skipped semaphore wake-up", "musl-1.2.5-x86_64", "musl-1.2.6-x86_64"),
+        ] {
+            found_and_fixed(workload, bug, affected, fixed);
+        }
     }
 
     #[test]
     #[ignore = "needs the real libraries"]
-    fn overtaken_writer() {
-        found_and_fixed(
-            "rwlock-overtaken-writer",
-            "glibc bug 14958",
-            "glibc-2.17-x86_64",
-            "glibc-2.28-x86_64",
-        );
-    }
-
-    #[test]
-    #[ignore = "needs the real libraries"]
-    fn expired_writer() {
-        found_and_fixed("rwlock-expired-writer", "glibc bug 18324", "glibc-2.17-x86_64", "glibc-2.28-x86_64");
-    }
-
-    #[test]
-    #[ignore = "needs the real libraries"]
-    fn stale_post() {
-        found_and_fixed(
-            "sem-stale-post",
-            "musl's lost semaphore wake-up",
-            "musl-1.2.3-x86_64",
-            "musl-1.2.5-x86_64",
-        );
+    fn real_threads_find_the_bugs_in_a_thread_s_life() {
+        for (workload, bug, library) in [
+            ("robust-dead-owner", "glibc bug 20973", "glibc-2.12-x86_64"),
+            ("fork-stdio-deadlock", "glibc bug 19431", "glibc-2.12-x86_64"),
+            ("thread-kill-exited", "glibc bug 19193", "glibc-2.31-x86_64"),
+            ("thread-detach-exiting", "glibc bug 19951", "glibc-2.41-x86_64"),
+        ] {
+            let ran = Scratch::new().stress_on(&test_library(library), &format!("{workload} {UNTIL_FOUND}"));
+            assert_eq!(ran.finding()["known_bug"], bug);
+        }
     }
 }

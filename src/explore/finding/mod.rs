@@ -150,13 +150,17 @@ impl Teller<'_> {
         };
         let stuck = threads.iter().map(|&(thread, standing)| {
             let state = match standing {
-                Standing::Asleep { function, on: Some(spot), holds } => {
+                Standing::Asleep { function, on: Some(spot), holds, .. } => {
                     let word = field_name(&self.cell.libc, spot)
                         .unwrap_or_else(|| format!("offset {}", spot.offset));
                     format!(
                         "is asleep in {function}, on {word} of the {}, which holds {holds:#x}",
                         spot.primitive
                     )
+                }
+                Standing::Asleep { function, address: Some(address), holds, .. } => {
+                    let place = self.simulation.machine.place(address);
+                    format!("is asleep in {function}, on the library's own word at {place}, which holds {holds:#x}")
                 }
                 Standing::Asleep { function, .. } => format!("is asleep in {function}"),
                 Standing::Spinning { function, pc, is_watching } => {

@@ -2,6 +2,7 @@
 //!
 //! Switching at random alone keeps threads abreast. The deep bugs need one thread to stand still at
 //! one instruction while the others do a great deal, so some preemptions also bar the thread for a while.
+//! One temper *freezes* a thread instead: it is barred once, for as long as any other can run.
 
 use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -14,7 +15,7 @@ use crate::explore::kernel::{MAX_THREADS, ThreadId, members};
 struct Temper {
     /// Of a thread's steps, how many are preempted.
     preempt: u32,
-    /// Of the preemptions, how many stall the thread.
+    /// Of the preemptions, how many stall the thread. With none, one thread is frozen.
     stall: u32,
     /// The longest stall, in decisions.
     longest_stall: u32,
@@ -32,8 +33,12 @@ const TEMPERS: [Temper; 8] = [
     Temper { preempt: 15, stall: 2, longest_stall: 40, rouse: 0, abort: 3 },
     Temper { preempt: 15, stall: 2, longest_stall: 40, rouse: 0, abort: 1 },
     Temper { preempt: 15, stall: 2, longest_stall: 40, rouse: 8, abort: 3 },
-    Temper { preempt: 40, stall: 1, longest_stall: 40, rouse: 32, abort: 8 },
+    Temper { preempt: 40, stall: 0, longest_stall: 0, rouse: 32, abort: 8 },
 ];
+
+/// The thread to freeze is one of the first few roles, and its step is below 2 to this power.
+const FREEZABLE_ROLES: u32 = 3;
+const FREEZE_STEP_BITS: u32 = 9;
 
 pub struct Random {
     generator: Xoshiro256PlusPlus,
@@ -42,13 +47,29 @@ pub struct Random {
     stalled: u64,
     /// The decision at which each stalled thread may run again.
     stalled_until: [u32; MAX_THREADS],
+    /// Where a thread is yet to be frozen.
+    freeze: Option<Moment>,
 }
 
 impl Random {
     pub fn new(seed: u64) -> Self {
         let mut generator = Xoshiro256PlusPlus::seed_from_u64(seed);
         let temper = TEMPERS[generator.next_u32() as usize % TEMPERS.len()];
-        Self { generator, temper, decisions: 0, stalled: 0, stalled_until: [0; MAX_THREADS] }
+        let mut random = Self {
+            generator,
+            temper,
+            decisions: 0,
+            stalled: 0,
+            stalled_until: [0; MAX_THREADS],
+            freeze: None,
+        };
+        if temper.stall == 0 {
+            // Each order of magnitude is as likely as any other, since roles differ that much in length.
+            let steps = 2 << random.below(FREEZE_STEP_BITS);
+            let thread = 1 + random.below(FREEZABLE_ROLES) as ThreadId;
+            random.freeze = Some(Moment { thread, step: random.below(steps) });
+        }
+        random
     }
 
     fn below(&mut self, limit: u32) -> u32 {
@@ -75,6 +96,10 @@ impl Scheduler for Random {
             self.stalled |= last;
             self.stalled_until[turn.at.thread] = self.decisions + 1 + self.below(self.temper.longest_stall);
         }
+        if self.freeze.take_if(|at| at.thread == turn.at.thread && at.step <= turn.at.step).is_some() {
+            self.stalled |= last;
+            self.stalled_until[turn.at.thread] = u32::MAX;
+        }
         let waiting = turn.drowsy | turn.asleep;
         let unstalled = turn.ready & !self.stalled;
         // A yielding thread often goes on at once, as it does when it has a CPU to itself.
@@ -100,6 +125,9 @@ impl Scheduler for Random {
 
     /// Only integers go into this, so that every host draws the same schedule.
     fn horizon(&mut self, now: Moment) -> u32 {
-        now.step + self.below(2 * self.temper.preempt)
+        let horizon = now.step + self.below(2 * self.temper.preempt);
+        self.freeze
+            .filter(|at| at.thread == now.thread)
+            .map_or(horizon, |at| horizon.min(at.step.max(now.step)))
     }
 }

@@ -50,8 +50,8 @@ pub struct Damage {
 /// What a thread is doing when none can go on.
 #[derive(Clone, Copy, Debug)]
 pub enum Standing {
-    /// On a futex word, which `holds` this.
-    Asleep { function: Function, on: Option<Spot>, holds: u64 },
+    /// On the futex word at `address`, if on any, which `holds` this.
+    Asleep { function: Function, address: Option<u64>, on: Option<Spot>, holds: u64 },
     /// In a loop at `pc`, which `is_watching` some shared memory or else none.
     Spinning { function: Function, pc: u64, is_watching: bool },
     /// Backing off after each failure of the function.

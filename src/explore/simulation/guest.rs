@@ -219,7 +219,7 @@ impl Simulation {
     }
 
     fn enter_routine(&mut self, thread: ThreadId) -> Flow {
-        if !self.strands[thread].call.is_some_and(|call| call.function == Function::Once) {
+        if self.strands[thread].call.is_none_or(|call| call.function != Function::Once) {
             return end(Ending::Error(
                 "the library ran a once routine outside the call that it was given to".into(),
             ));

@@ -41,10 +41,13 @@ impl Simulation {
             (Some(call), _) => match wait.and_then(|wait| wait.futex_address()) {
                 Some(address) => Standing::Asleep {
                     function: call.function,
+                    address: Some(address),
                     on: self.spot(address),
                     holds: self.machine.memory.peek(address, 4),
                 },
-                None if wait.is_some() => Standing::Asleep { function: call.function, on: None, holds: 0 },
+                None if wait.is_some() => {
+                    Standing::Asleep { function: call.function, address: None, on: None, holds: 0 }
+                }
                 None => {
                     let pc = self.machine.threads[thread].cpu.pc(&self.machine.code);
                     Standing::Spinning { function: call.function, pc, is_watching: strand.spin.is_watching() }
