@@ -1,18 +1,14 @@
 /* A plain native reproducer for glibc bug 25847: threads pass one token under a mutex and a condition
  * variable, as fast as they can. A lost signal leaves them asleep while the token is free.
  *
- * usage: cond_token THREADS SECONDS      Exits with 1 at a hit.
+ * usage: cond_token THREADS SECONDS
  */
-#include <pthread.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <unistd.h>
+#include "reproducer.h"
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t cond = PTHREAD_COND_INITIALIZER;
 static pthread_barrier_t lap;
 static int taken;
-static unsigned long passes;
 
 static void *pass_token(void *unused) {
     for (;;) {
@@ -26,7 +22,7 @@ static void *pass_token(void *unused) {
                 ;
             pthread_mutex_lock(&mutex);
             taken = 0;
-            __atomic_add_fetch(&passes, 1, __ATOMIC_RELAXED);
+            advance();
             pthread_cond_signal(&cond);
             pthread_mutex_unlock(&mutex);
         }
@@ -39,18 +35,9 @@ static void *pass_token(void *unused) {
 int main(int count, char **arguments) {
     if (count != 3)
         return 2;
-    int threads = atoi(arguments[1]), seconds = atoi(arguments[2]);
+    int threads = atoi(arguments[1]);
     pthread_barrier_init(&lap, NULL, threads);
-    for (pthread_t thread; threads > 0; threads--)
-        pthread_create(&thread, NULL, pass_token, NULL);
-    unsigned long before = 0;
-    for (int elapsed = 2; elapsed <= seconds; elapsed += 2) {
-        sleep(2);
-        unsigned long now = __atomic_load_n(&passes, __ATOMIC_RELAXED);
-        if (now == before)
-            return printf("stuck after %lu signals, within %d s\n", now, elapsed), 1;
-        before = now;
-    }
-    printf("no hit in %lu signals\n", before);
-    return 0;
+    while (threads-- > 0)
+        start(pass_token, NULL);
+    watch(arguments[2]);
 }

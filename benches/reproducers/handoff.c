@@ -49,11 +49,11 @@ int main(int count, char **arguments) {
         pthread_mutex_lock(&mutex);
         pthread_mutex_unlock(&mutex);
         pthread_mutex_destroy(&mutex);
-        memset(&mutex, 0x11, sizeof mutex);
+        memset(&mutex, 0x22, sizeof mutex);
         while (atomic_load(&finished) != round)
             ;
         for (size_t byte = 0; byte < sizeof mutex; byte++)
-            hit |= ((volatile char *)&mutex)[byte] != 0x11;
+            hit |= ((volatile char *)&mutex)[byte] != 0x22;
     }
     printf("%ld %f %d\n", round, now() - start, hit);
     return 0;
