@@ -9,13 +9,14 @@
 use core::cell::UnsafeCell;
 use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, Ordering::*};
 
-use crate::world::{Function, Kind};
+use crate::world::{Conventions, Function, Kind, Shape};
 
 pub const MAX_THREADS: usize = 4096;
 pub const MAX_PARAMETERS: usize = 8;
 pub const MAX_VALUES: usize = 16;
 pub const MAX_OBSERVATIONS: usize = 16;
 pub const MAX_MAPS: usize = 1 << 18;
+pub const LONGEST_SYMBOL: usize = 511;
 /// The most damaged bytes that a report shows.
 pub const EVIDENCE: usize = 64;
 
@@ -37,6 +38,9 @@ pub struct Board {
     /// By parameter and by position in its rotation.
     pub tallies: [[Tally; MAX_VALUES]; MAX_PARAMETERS],
     pub observations: [AtomicU64; MAX_OBSERVATIONS],
+    /// The turns a second of one thread and of all, under `Orders::times_lock`.
+    pub turns_alone: AtomicU64,
+    pub turns_contended: AtomicU64,
     /// The first report of each kind.
     pub reports: [Posted; Kind::ALL.len()],
     /// The first trapped late access, posted at once in case its call never returns.
@@ -60,6 +64,12 @@ pub struct Orders {
     pub threads: u32,
     pub teams: u32,
     pub mutex_size: u32,
+    pub outside: Shape,
+    pub conventions: Conventions,
+    /// By `Function`, the C string to look up. It is empty where an outside lock has nothing to do.
+    pub symbols: [[u8; LONGEST_SYMBOL + 1]; Function::ALL.len()],
+    /// Measure a contention workload's lock, instead of testing it.
+    pub times_lock: bool,
     pub keep_going: bool,
     /// Whether each thread can have a CPU to itself, so that waiting by spinning pays.
     pub parallel: bool,

@@ -125,7 +125,8 @@ impl State<'_, '_> {
             let path = cell.env.get("PATH").map(String::as_str);
             let binary = cell.program().and_then(|program| program.executable(path).ok()?.metadata().ok());
             let binary = binary.map(|file| (file.len(), file.modified().ok()));
-            format!("{} {} {:?} {binary:?}", cell.key(), preload_fingerprint(&cell.preload), cell.program())
+            let files = (preload_fingerprint(&cell.libraries()), cell.lock.as_ref().map(|lock| lock.id()));
+            format!("{} {files:?} {:?} {binary:?}", cell.key(), cell.program())
         };
         let cells: Vec<_> = self.tracks.iter().map(describe).collect();
         let Bounds { duration, rounds, keep_going, .. } = self.bisect.bounds;

@@ -13,11 +13,14 @@ pub mod kernel;
 pub mod memory;
 mod place;
 mod recipe;
+mod rehearsal;
 pub mod schedule;
 mod search;
 mod shrink;
 pub mod simulation;
 mod verdict;
+
+pub use rehearsal::rehearse;
 
 use std::sync::Arc;
 
@@ -63,6 +66,7 @@ fn setup(cell: &Cell) -> Setup<'_> {
     Setup {
         libc,
         preload,
+        lock: cell.lock.as_deref(),
         env,
         elision: cell.elision == Elision::On,
         roles: cell.threads as usize,
@@ -87,15 +91,15 @@ pub fn run(cell: &Cell, job: &Job) -> Outcome {
         Ok(prepared) => prepared,
         Err(error) => return Outcome::error(format!("{error:#}")),
     };
-    if let Some(absent) = cell.workload().tests.iter().find(|function| simulation.address_of(**function) == 0)
-    {
-        return Outcome::skip(format!("this libc has no {absent}"));
+    if let Some(absent) = cell.tested().into_iter().find(|function| simulation.address_of(*function) == 0) {
+        return Outcome::skip(format!("this libc has no {}", cell.function_name(absent)));
     }
     let mut outcome = Outcome::new(Verdict::Pass, None);
     verdict::add_provenance(&mut outcome, cell, &simulation);
     outcome.elision_active = cell.elision == Elision::On && elides_mutexes(cell, &mut simulation, job);
     let (lanes, declined) = sort_out_declined(&mut simulation, lanes, job);
     if let ([], [(_, Unsupported { function, error }), ..]) = (&lanes[..], &declined[..]) {
+        let function = cell.function_name(*function);
         outcome
             .conclude(Verdict::Skip, format!("{function} declines these parameters, with error {}", error.0));
         return outcome;
@@ -198,8 +202,8 @@ fn needs(simulation: &Simulation) -> String {
 pub fn replay(cell: &Cell, recipe: &serde_json::Value) -> Result<Outcome> {
     let parsed = Recipe::read(recipe)?;
     let case = parsed.case(cell)?;
-    if let Some(preload) = parsed.changed_preload(cell) {
-        bail!("the preload {} is not the file that the schedule was found with", preload.name());
+    if let Some(file) = parsed.changed_file(cell) {
+        bail!("{file} is not the file that the schedule was found with");
     } else if let Some(reason) = obstacle(cell) {
         bail!("{reason}");
     }

@@ -19,8 +19,11 @@ const FORMAT: u32 = 1;
 pub struct Recipe {
     format: u32,
     parameters: BTreeMap<String, String>,
-    /// The SHA-256 of each preload.
+    /// The SHA-256 of each preload, and then of an outside lock's library.
     preloads: Vec<String>,
+    /// A hash of that lock's description.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    lock: Option<String>,
     /// How many rounds the schedule may run in a row.
     rounds: u32,
     schedule: Vec<Departure>,
@@ -32,11 +35,12 @@ fn digest(preload: &Preload) -> Result<String> {
 
 impl Recipe {
     pub fn write(cell: &Cell, case: &Case) -> Result<serde_json::Value> {
-        let preloads = cell.preload.iter().map(digest).collect::<Result<_>>()?;
+        let preloads = cell.libraries().iter().map(digest).collect::<Result<_>>()?;
         let recipe = Self {
             format: FORMAT,
             parameters: parameter_names(cell, case.terms),
             preloads,
+            lock: cell.lock.as_ref().map(|lock| lock.id()),
             rounds: case.terms.rounds,
             schedule: case.departures.clone(),
         };
@@ -70,15 +74,14 @@ impl Recipe {
         })
     }
 
-    /// A preload that is not the file that the schedule was found with.
-    pub fn changed_preload<'a>(&self, cell: &'a Cell) -> Option<&'a Preload> {
-        let is_same = |index: usize, preload| {
-            digest(preload).is_ok_and(|digest| self.preloads.get(index) == Some(&digest))
-        };
-        cell.preload
-            .iter()
-            .enumerate()
-            .find(|&(index, preload)| !is_same(index, preload))
-            .map(|(_, preload)| preload)
+    /// Names a file that is not the one that the schedule was found with.
+    pub fn changed_file(&self, cell: &Cell) -> Option<String> {
+        let library = cell.libraries().iter().enumerate().find_map(|(index, library)| {
+            let is_same = digest(library).is_ok_and(|digest| self.preloads.get(index) == Some(&digest));
+            let what = if index < cell.preload.len() { "preload" } else { "lock's library" };
+            (!is_same).then(|| format!("the {what} {}", library.name()))
+        });
+        let lock = cell.lock.as_ref().filter(|lock| self.lock != Some(lock.id()));
+        library.or(lock.map(|lock| format!("the description {}", lock.path.display())))
     }
 }

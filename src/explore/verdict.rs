@@ -13,8 +13,10 @@ pub fn add_provenance(outcome: &mut Outcome, cell: &Cell, simulation: &Simulatio
     let source = |function: &Function| {
         simulation.machine.file_at(simulation.address_of(*function)).map(|file| file.source.to_string())
     };
-    for function in cell.workload().tests {
-        outcome.served_by.extend(source(function).map(|source| (function.name().into(), source)));
+    for function in cell.tested() {
+        outcome
+            .served_by
+            .extend(source(&function).map(|source| (cell.function_name(function).into(), source)));
     }
     let used: Vec<String> = Function::ALL.iter().filter_map(source).collect();
     for preload in cell.preload.iter().map(|preload| preload.name()).filter(|name| !used.contains(name)) {

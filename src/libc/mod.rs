@@ -69,6 +69,14 @@ impl Arch {
         known.copied().ok_or_else(|| Unknown::new("architecture", name, Self::NAMES))
     }
 
+    /// Where this host may keep shared libraries for the architecture.
+    pub fn system_folders(self) -> impl Iterator<Item = PathBuf> {
+        let triplet = format!("{}-linux-gnu", self.gnu_name());
+        let own = [format!("/usr/lib/{triplet}"), format!("/lib/{triplet}"), format!("/usr/{triplet}/lib")];
+        let common = ["/usr/lib64", "/usr/lib", "/usr/local/lib", "/usr/local/lib64"];
+        own.into_iter().map(PathBuf::from).chain(common.map(PathBuf::from))
+    }
+
     pub fn musl_loader_name(self) -> String {
         format!("ld-musl-{}.so.1", self.gnu_name())
     }

@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 
-use super::{Preload, Program, Rotation, parameters_of, program, value_name};
+use super::{Lock, Preload, Program, Rotation, parameters_of, program, value_name};
 use crate::libc::Libc;
 use crate::record::{Elision, Engine, Guard, Placement};
-use crate::workloads::{self, Workload};
+use crate::workloads::{self, Parameter, Workload};
+use crate::world::{Function, Shape};
 
 /// What a cell runs.
 #[derive(Clone, Debug)]
@@ -30,6 +31,8 @@ pub struct Cell {
     pub libc: Arc<Libc>,
     /// In the order of `LD_PRELOAD`.
     pub preload: Vec<Preload>,
+    /// What stands in for the libc's mutex and rwlock.
+    pub lock: Option<Arc<Lock>>,
     pub placement: Placement,
     /// 0 for a program that has no `{threads}` to replace.
     pub threads: u32,
@@ -61,6 +64,7 @@ impl Cell {
             engine,
             libc,
             preload: Vec::new(),
+            lock: None,
             placement: Placement::Any,
             threads,
             elision: Elision::Off,
@@ -91,9 +95,36 @@ impl Cell {
 
     /// The values that each parameter takes in this cell: the workload's first, then the engine's.
     pub fn rotations(&self) -> Vec<Rotation> {
-        parameters_of(self.workload(), self.engine)
-            .map(|parameter| Rotation::new(parameter, self.fixed.get(parameter.name).copied()))
-            .collect()
+        let rotation = |parameter: &'static Parameter| {
+            let mut rotation = Rotation::new(parameter, self.fixed.get(parameter.name).copied());
+            self.lock.iter().for_each(|lock| lock.narrow(self.workload(), &mut rotation));
+            rotation
+        };
+        parameters_of(self.workload(), self.engine).map(rotation).collect()
+    }
+
+    /// All that is loaded ahead of the libc, in order.
+    pub fn libraries(&self) -> Vec<Preload> {
+        Lock::after_preloads(self.lock.as_deref(), &self.preload, self.libc.arch)
+    }
+
+    /// The functions that must be there for it to run.
+    pub fn tested(&self) -> Vec<Function> {
+        self.lock.as_ref().map_or_else(|| self.workload().tests.to_vec(), |lock| lock.functions().collect())
+    }
+
+    /// What really runs when the workload calls `function`.
+    pub fn function_name(&self, function: Function) -> &str {
+        Lock::symbol_for(self.lock.as_deref(), function).unwrap_or(function.name())
+    }
+
+    pub fn outside_shape(&self) -> Shape {
+        self.lock.as_ref().map(|lock| lock.shape).unwrap_or_default()
+    }
+
+    /// Why it cannot apply to its outside lock, if it cannot.
+    pub fn misfit(&self) -> Option<String> {
+        self.lock.as_ref()?.misfit(self)
     }
 
     /// The fixed parameters as users write them.
@@ -111,6 +142,10 @@ impl Cell {
 
     pub fn preload_names(&self) -> Vec<String> {
         self.preload.iter().map(|preload| self.name_of(&preload.name())).collect()
+    }
+
+    pub fn lock_name(&self) -> Option<String> {
+        self.lock.as_ref().map(|lock| self.name_of(&lock.path.to_string_lossy()))
     }
 
     /// A path as its plan has it.
@@ -136,6 +171,7 @@ impl Cell {
         if !self.preload.is_empty() {
             add("preload", &self.preload_names().join(":"));
         }
+        self.lock_name().iter().for_each(|name| add("lock", name));
         add("placement", &self.placement);
         add("threads", &self.threads);
         add("elision", &self.elision);

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 
-use super::{Cell, Preload, Program, parameters_of, parse_value};
+use super::{Cell, Lock, Preload, Program, parameters_of, parse_value};
 use crate::libc::{self, Arch, Libc};
 use crate::record::{Elision, Engine, Guard, HostInfo, Placement};
 use crate::suggest::Unknown;
@@ -31,6 +31,9 @@ pub struct Matrix {
     /// none, FILE[:FILE…] or model:NAME [default: none]
     #[arg(long, help_heading = AXES)]
     pub preload: Vec<String>,
+    /// The description of a lock to test instead of the libc's mutex and rwlock, or none [default: none]
+    #[arg(long, value_name = "FILE", help_heading = AXES)]
+    pub lock: Vec<String>,
     /// stress or explore [default: each that can run the cell]
     #[arg(long, value_delimiter = ',', help_heading = AXES)]
     pub engine: Vec<Engine>,
@@ -90,6 +93,7 @@ impl Matrix {
         let settings = self.settings(&selected)?;
         let environment = self.environment()?;
         let preloads = self.preloads()?;
+        let locks = self.locks(&selected, &libraries)?;
 
         let mut cells = Vec::new();
         for libc in libraries {
@@ -106,6 +110,12 @@ impl Matrix {
         }
         cells.iter_mut().for_each(|cell| cell.folder.clone_from(&self.folder));
         cells = multiply(cells, |_| preloads.clone(), |cell, preload| cell.preload = preload)?;
+        cells = multiply(cells, |_| locks.clone(), |cell, lock| cell.lock = lock)?;
+        // Of a group, only those that apply. A workload that was named gets a cell, which says why it is skipped.
+        cells.retain(|cell| {
+            cell.lock.as_ref().is_none_or(|lock| lock.objection_to(cell.workload()).is_none())
+                || self.workloads.iter().any(|name| name == cell.workload().name)
+        });
         for (name, texts) in &settings {
             let values = |cell: &Cell| {
                 let parameters =
@@ -152,6 +162,10 @@ impl Matrix {
             return Ok(None);
         }
         ensure!(self.workloads.is_empty(), "name either workloads or a program after `--`, not both");
+        ensure!(
+            self.lock.iter().all(|lock| lock == "none"),
+            "--lock is for workloads; a program brings its own locks"
+        );
         ensure!(self.set.is_empty(), "--set is for workloads; vary a program with --env or --threads");
         ensure!(
             self.engine.iter().all(|&engine| engine == Engine::Program),
@@ -215,6 +229,21 @@ impl Matrix {
         Ok(lists)
     }
 
+    /// Each lock must be fit for at least one selected workload.
+    fn locks(&self, selected: &[usize], libraries: &[Arc<Libc>]) -> Result<Vec<Option<Arc<Lock>>>> {
+        let read = |path: &String| {
+            let lock = Lock::read(Path::new(path))?;
+            lock.check_in_libcs(libraries)?;
+            let objections: Option<Vec<String>> =
+                selected.iter().map(|&index| lock.objection_to(workloads::ALL[index])).collect();
+            match objections.as_deref() {
+                Some([first, ..]) => bail!("no chosen workload can test {path}: {first}"),
+                _ => Ok(Arc::new(lock)),
+            }
+        };
+        self.lock.iter().map(|path| (path != "none").then(|| read(path)).transpose()).collect()
+    }
+
     /// Each name and each value must mean something to at least one selected workload.
     fn settings(&self, selected: &[usize]) -> Result<Assignments<'_>> {
         let known: Vec<&Parameter> =
@@ -261,7 +290,7 @@ impl Matrix {
     fn elisions(&self, cell: &Cell, host: &HostInfo) -> Vec<Elision> {
         let cpu_has_it =
             if cell.engine == Engine::Explore { cell.libc.arch != Arch::Aarch64 } else { host.htm };
-        match self.elision.is_empty() && cell.libc.has_elision && cpu_has_it {
+        match self.elision.is_empty() && cell.libc.has_elision && cpu_has_it && cell.lock.is_none() {
             true => Elision::ALL.to_vec(),
             false => self.elision.clone(),
         }

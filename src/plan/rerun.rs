@@ -27,6 +27,7 @@ impl Task {
         add("--engine", cell.program().is_none().then(|| cell.engine.to_string()));
         add("--libc", (cell.libc.name != "host").then(|| cell.libc.name.clone()));
         add("--preload", (!preloads.is_empty()).then(|| preloads.join(":")));
+        add("--lock", cell.lock.as_ref().map(|lock| lock.path.to_string_lossy().into_owned()));
         add("--placement", (cell.placement != Placement::Any).then(|| cell.placement.to_string()));
         add("--threads", (cell.threads > 0).then(|| cell.threads.to_string()));
         add(

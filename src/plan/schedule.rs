@@ -184,6 +184,7 @@ pub fn will_be_skipped(cell: &Cell, host: &Host) -> bool {
     };
     cell.threads < cell.workload().threads.least
         || (cell.elision == Elision::On && !cell.libc.has_elision)
+        || cell.misfit().is_some()
         || (cell.engine != Engine::Explore && lacks_hardware())
 }
 
@@ -191,9 +192,11 @@ fn default_budget(tasks: &[Task]) -> Duration {
     let (core, others): (Vec<&Cell>, Vec<&Cell>) =
         tasks.iter().map(|task| &task.cell).partition(|cell| cell.workload().is_in(Group::Core));
     let time_for = |cells: &[&Cell], per_library: Duration| {
-        let libraries: BTreeSet<(&str, Vec<String>)> = cells
+        let libraries: BTreeSet<(&str, Vec<String>, _)> = cells
             .iter()
-            .map(|cell| (cell.libc.name.as_str(), cell.preload.iter().map(Preload::name).collect()))
+            .map(|cell| {
+                (cell.libc.name.as_str(), cell.preload.iter().map(Preload::name).collect(), cell.lock_name())
+            })
             .collect();
         (per_library * libraries.len() as u32).max(LEAST_CELL * cells.len() as u32)
     };

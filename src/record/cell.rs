@@ -37,6 +37,9 @@ pub struct CellRecord {
     pub engine: Engine,
     pub libc: LibcInfo,
     pub preload: Vec<String>,
+    /// The description of the outside lock that was tested.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lock: Option<String>,
     pub placement: Placement,
     pub threads: u32,
     pub elision: Elision,
@@ -46,7 +49,7 @@ pub struct CellRecord {
     #[serde(default)]
     pub smt: Smt,
     pub seconds: f64,
-    /// Hashes of the preloaded files and of the program, by name.
+    /// Hashes of the preloaded files, of an outside lock's files and of the program, by name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub file_ids: BTreeMap<String, String>,
     /// The failures that the plan expects here.
@@ -58,6 +61,8 @@ pub struct CellRecord {
     /// Whether a signal cut it short before it found anything. `--resume` runs such a cell again.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub interrupted: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub throughput: Option<Throughput>,
     #[serde(flatten)]
     pub outcome: Outcome,
 }
@@ -72,6 +77,17 @@ impl CellRecord {
     pub fn has_the_build_of(&self, other: &Self) -> bool {
         self.libc.id == other.libc.id && self.file_ids == other.file_ids
     }
+}
+
+/// Samples of how often a second a lock was taken and released.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Throughput {
+    /// Shared by the cells that were sampled in turns. Their samples pair up by position.
+    pub series: String,
+    /// By one thread, while the others slept.
+    pub alone: Vec<u64>,
+    /// By all the cell's threads together.
+    pub contended: Vec<u64>,
 }
 
 /// Which library a cell ran on.

@@ -173,10 +173,10 @@ impl Finding {
         }
     }
 
-    /// What a workload's own oracle reported.
-    pub fn violation(violation: &Violation) -> Self {
-        let Violation { kind, function, complaint, expected, observed } = *violation;
-        Self::broken_promise(kind, function.name(), complaint, expected, observed)
+    /// What a workload's own oracle reported about the function of this name.
+    pub fn violation(violation: &Violation, function: &str) -> Self {
+        let Violation { kind, complaint, expected, observed, .. } = *violation;
+        Self::broken_promise(kind, function, complaint, expected, observed)
     }
 
     /// As `violation`, for one whose text has crossed a process boundary.

@@ -8,7 +8,7 @@ mod run;
 mod signature;
 
 pub use bisect::{BisectRecord, Direction, RevisionRecord};
-pub use cell::{CellRecord, Exposure, LibcInfo, Outcome, Tally, Verdict};
+pub use cell::{CellRecord, Exposure, LibcInfo, Outcome, Tally, Throughput, Verdict};
 pub use finding::{Attachment, Finding, Listing, ListingColumn, Stack, StuckThread, Timeline, TimelineEvent};
 pub use names::{Elision, Engine, Guard, Placement};
 pub use run::{HostInfo, Move, RunRecord, Shard, Smt, Summary, exit};

@@ -32,12 +32,11 @@ pub(super) fn build(record: &CellRecord) -> String {
     one_line(&format!("{} {} {}", record.libc.kind, record.libc.version, record.libc.arch))
 }
 
-/// The library and its preloads.
+/// The library, its preloads, and any outside lock.
 pub(super) fn library(record: &CellRecord) -> String {
     let text = format!("{} ({})", build(record), last_component(&record.libc.name));
-    one_line(
-        &record.preload.iter().fold(text, |text, preload| format!("{text} + {}", last_component(preload))),
-    )
+    let additions = record.preload.iter().chain(&record.lock);
+    one_line(&additions.fold(text, |text, file| format!("{text} + {}", last_component(file))))
 }
 
 fn last_component(path: &str) -> &str {
@@ -109,6 +108,7 @@ pub(super) fn remarks(record: &CellRecord) -> Vec<String> {
         remarks
             .push(format!("Elision was {}.", if outcome.elision_active { "active" } else { "not active" }));
     }
+    remarks.extend(record.throughput.as_ref().map(super::throughput::describe));
     remarks.extend(outcome.notes.iter().cloned());
     remarks
 }

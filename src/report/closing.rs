@@ -75,7 +75,10 @@ pub(super) fn not_tested(review: &Review, summary: &Summary) -> Option<String> {
     let others = unrun_workloads(review);
     let is_whole = summary.missing + summary.missing_runs == 0
         && !matches!(review.runs[..], [only] if only.opening.shard.is_some());
-    if others > 0 && is_whole && review.records().any(|record| record.engine != Engine::Program) {
+    if others > 0
+        && is_whole
+        && review.records().any(|record| record.engine != Engine::Program && record.lock.is_none())
+    {
         gaps.push(counted(others as u64, "other workload"));
     }
     let hosts = || review.cases.iter().map(|case| case.entry.host);
@@ -136,7 +139,7 @@ fn next_when_clear(review: &Review) -> String {
                 crate::shell::joined(&cell.program)
             )
         }
-        Some(cell) if run_was_all(review) => {
+        Some(cell) if run_was_all(review) || cell.lock.is_some() => {
             format!("lockrattle run all{} --budget 1h", library_options(cell))
         }
         Some(cell) => format!("lockrattle run all{}", library_options(cell)),
@@ -158,5 +161,6 @@ fn library_options(cell: &CellRecord) -> String {
     if !cell.preload.is_empty() {
         options += &format!(" --preload {}", quoted(&cell.preload.join(":")));
     }
+    options.extend(cell.lock.as_ref().map(|lock| format!(" --lock {}", quoted(lock))));
     options
 }

@@ -56,8 +56,12 @@ impl<'r> Grid<'r> {
             .filter_map(|case| {
                 let record = case.entry.record?;
                 let row = workloads.place(Heading { name: workload(record), detail: String::new() });
-                let parts: Vec<&str> =
-                    [&record.libc.name].into_iter().chain(&record.preload).map(String::as_str).collect();
+                let parts: Vec<&str> = [&record.libc.name]
+                    .into_iter()
+                    .chain(&record.preload)
+                    .chain(&record.lock)
+                    .map(String::as_str)
+                    .collect();
                 let column =
                     libraries.place(Heading { name: one_line(&parts.join(" + ")), detail: build(record) });
                 Some(((row, column), (case, record)))

@@ -13,6 +13,7 @@ mod news;
 mod overview;
 mod smt;
 pub mod text;
+mod throughput;
 
 pub use bisect::{describe_bisect, short_name};
 pub use cell::{describe_cell, describe_control};
@@ -27,5 +28,5 @@ use crate::results::Review;
 
 /// What the cells say when they are compared with each other.
 fn conclusions(review: &Review) -> Vec<String> {
-    [smt::compare(review), conclusion::conclusion(review.records())].concat()
+    [throughput::compare(review), smt::compare(review), conclusion::conclusion(review.records())].concat()
 }

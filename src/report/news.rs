@@ -156,7 +156,8 @@ fn findings<'r>(review: &'r Review) -> Vec<Item<'r>> {
         case.findings().chain(fixed.map(|finding| (finding, Standing::Fixed))).filter_map(
             move |(finding, standing)| {
                 let record = case.entry.record?;
-                let place = (&record.workload, &record.program, &record.libc.name, &record.preload);
+                let place =
+                    (&record.workload, &record.program, &record.libc.name, &record.preload, &record.lock);
                 Some(((standing, Signature::of(finding), place), (case, record, finding, standing)))
             },
         )

@@ -61,7 +61,8 @@ pub(super) fn sources(review: &Review) -> Vec<String> {
 /// A line for the passes on each library, and one for each reason to skip.
 fn quiet_cells(review: &Review) -> Vec<String> {
     let with = |verdict| review.records().filter(move |record| record.outcome.verdict == verdict);
-    let passes = group(with(Verdict::Pass).map(|record| ((&record.libc.name, &record.preload), record)));
+    let passes =
+        group(with(Verdict::Pass).map(|record| ((&record.libc.name, &record.preload, &record.lock), record)));
     let skips = group(with(Verdict::Skip).map(|record| (&record.outcome.reason, record)));
     let mut lines = Vec::new();
     for groups in [passes, skips] {

@@ -13,7 +13,7 @@ use crate::plan::{Cell, Preload};
 pub(super) struct FileIds(HashMap<PathBuf, Option<String>>);
 
 impl FileIds {
-    /// For the preloads and the program of `cell`, by the names that its record gives them.
+    /// For the preloads, the outside lock and the program of `cell`, by the names that its record gives them.
     pub fn of(&mut self, cell: &Cell) -> BTreeMap<String, String> {
         let preloads =
             cell.preload.iter().zip(cell.preload_names()).filter_map(|(preload, name)| match preload {
@@ -24,9 +24,14 @@ impl FileIds {
             let path = program.executable(cell.env.get("PATH").map(String::as_str)).ok()?;
             Some((program.words().swap_remove(0), path))
         });
+        let lock = cell.lock.as_ref().zip(cell.lock_name());
+        let library = lock.as_ref().and_then(|(lock, name)| {
+            Some((format!("{name} library"), lock.library(cell.libc.arch)?.to_owned()))
+        });
         let id =
             |(name, path)| Some((name, self.0.entry(path).or_insert_with_key(|path| hash(path)).clone()?));
-        preloads.chain(program).filter_map(id).collect()
+        let files = preloads.chain(program).chain(library).filter_map(id);
+        files.chain(lock.map(|(lock, name)| (name, lock.id()))).collect()
     }
 }
 

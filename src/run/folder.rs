@@ -22,9 +22,11 @@ pub struct ReplayFile {
     pub format: u32,
     /// The failing cell, with this one finding.
     pub cell: CellRecord,
-    /// The values of `--libc` and `--preload`, with paths made absolute.
+    /// The values of `--libc`, `--preload` and `--lock`, with paths made absolute.
     pub libc: String,
     pub preload: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lock: Option<String>,
     /// The engine's own part.
     pub recipe: Option<serde_json::Value>,
 }
@@ -46,6 +48,7 @@ impl ReplayFile {
                 absolute(cell.libc.name.clone())
             },
             preload: cell.preload.iter().map(Preload::name).map(absolute).collect(),
+            lock: cell.lock.as_ref().map(|lock| absolute(lock.path.to_string_lossy().into_owned())),
             recipe: finding.recipe.clone(),
         }
     }

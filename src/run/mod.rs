@@ -3,8 +3,10 @@
 mod control;
 mod file_ids;
 mod folder;
+mod outside;
 mod replay;
 pub mod resume;
+mod throughput;
 mod turn;
 
 pub use folder::{Folder, ReplayFile};
@@ -17,6 +19,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use self::file_ids::FileIds;
+use self::throughput::Sampler;
 use crate::clock::{self, Stopwatch};
 use crate::engine::{Job, Limits, Progress};
 use crate::host::Host;
@@ -65,12 +68,18 @@ impl Run<'_> {
             emit(folder, Record::Control(control))?;
         }
 
-        let mut file_ids = FileIds::default();
+        let (mut file_ids, mut sampler) = (FileIds::default(), Sampler::default());
         for turn in turns(&tasks).take_while(|_| !clock::interrupted()) {
             let ids: Vec<_> = turn.iter().map(|task| file_ids.of(&task.cell)).collect();
             let limits = schedule.take(turn, spent_earlier + self.stopwatch.elapsed());
             observer.starting(&turn[0].cell, results.cells.len() + 1, self.plan.tasks.len(), &limits);
-            for ((task, mut record), ids) in turn.iter().zip(self.run_turn(turn, limits, observer)).zip(ids) {
+            let (throughput, sampling) = sampler.take(&turn[0], &tasks, &limits, self.host);
+            let duration = limits.duration.map(|time| time.saturating_sub(sampling).max(time / 2));
+            let records = self.run_turn(turn, Limits { duration, ..limits }, observer);
+            for ((task, mut record), ids) in turn.iter().zip(records).zip(ids) {
+                record.seconds += sampling.as_secs_f64();
+                // The speed of a lock that does not work means nothing.
+                record.throughput = throughput.clone().filter(|_| record.outcome.verdict == Verdict::Pass);
                 if let Some(control) = control.as_ref().filter(|_| record.engine == Engine::Stress) {
                     control::qualify(&mut record, control);
                 }
@@ -167,6 +176,9 @@ pub fn run_programs(cells: &[Cell], job: &Job, host: &Host) -> Vec<CellRecord> {
 /// Runs one cell on its engine.
 pub fn run_cell(cell: &Cell, job: &Job, host: &Host) -> CellRecord {
     let least = cell.workload().threads.least;
+    if let Some(reason) = cell.misfit() {
+        return record_of(cell, job.seed, Outcome::skip(reason), job.stopwatch.elapsed(), host);
+    }
     let outcome = match cell.engine {
         _ if cell.threads < least => Outcome::skip(format!("this workload needs at least {least} threads")),
         _ if job.limits.duration.is_some_and(|duration| duration.is_zero()) => {
@@ -176,7 +188,7 @@ pub fn run_cell(cell: &Cell, job: &Job, host: &Host) -> CellRecord {
         Engine::Explore => explore::run(cell, job),
         Engine::Program => program::run(&[(cell, job.seed)], job, host).remove(0).0,
     };
-    record_of(cell, job.seed, outcome, job.stopwatch.elapsed(), host)
+    record_of(cell, job.seed, outside::vet(cell, outcome), job.stopwatch.elapsed(), host)
 }
 
 fn record_of(cell: &Cell, seed: u64, mut outcome: Outcome, time: Duration, host: &Host) -> CellRecord {
@@ -192,6 +204,7 @@ fn record_of(cell: &Cell, seed: u64, mut outcome: Outcome, time: Duration, host:
         engine: cell.engine,
         libc: LibcInfo { name: cell.libc_name(), ..cell.libc.as_ref().into() },
         preload: cell.preload_names(),
+        lock: cell.lock_name(),
         placement: cell.placement,
         threads: cell.threads,
         elision: cell.elision,
@@ -204,9 +217,12 @@ fn record_of(cell: &Cell, seed: u64, mut outcome: Outcome, time: Duration, host:
         expected: Vec::new(),
         rerun: None,
         interrupted: interrupted && outcome.verdict != Verdict::Fail,
+        throughput: None,
         outcome,
     };
-    if cell.engine != Engine::Program {
+    if let Some(lock) = &cell.lock {
+        outside::annotate(lock, &mut record.outcome.findings);
+    } else if cell.engine != Engine::Program {
         crate::generated::annotate(&mut record);
         crate::catalogue::annotate(&mut record);
     }

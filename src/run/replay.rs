@@ -1,6 +1,6 @@
 //! Rebuilds the cell of a replay file on this host, and runs it again.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use crate::engine::{Job, Limits, Progress};
 use crate::host::Host;
 use crate::libc::Libc;
 use crate::libc::store::Store;
-use crate::plan::{Cell, Model, Preload, parameters_of, parse_value};
+use crate::plan::{Cell, Lock, Model, Preload, parameters_of, parse_value};
 use crate::record::{CellRecord, Engine};
 use crate::world::Kind;
 use crate::{elf, explore, program, workloads};
@@ -60,6 +60,10 @@ impl Replay {
             (record.placement, record.threads, record.elision, record.guard);
         cell.env.clone_from(&record.env);
         cell.preload = file.preload.iter().map(|name| find_preload(name, path)).collect::<Result<_>>()?;
+        if let Some(name) = &file.lock {
+            let lock = Lock::read(&find_file("lock description", name, path)?)?;
+            cell.lock = Some(Arc::new(lock));
+        }
         Ok(Self { cell, seed, kind, is_same_libc, file })
     }
 
@@ -122,15 +126,18 @@ fn find_libc(file: &ReplayFile) -> Result<Libc> {
     })
 }
 
-/// A preload that is not where it was may have been copied next to the replay file.
 fn find_preload(name: &str, replay_file: &Path) -> Result<Preload> {
     if let Some(model) = name.strip_prefix("model:") {
         return Ok(Preload::Model(Model::named(model)?));
     }
+    find_file("preload", name, replay_file).map(Preload::File)
+}
+
+/// A file that is not where it was may have been copied next to the replay file.
+fn find_file(what: &str, name: &str, replay_file: &Path) -> Result<PathBuf> {
     let path = Path::new(name);
     let beside = path.file_name().map(|file_name| replay_file.with_file_name(file_name));
     let found = [Some(path.to_owned()), beside].into_iter().flatten().find(|path| path.is_file());
-    found.map(Preload::File).with_context(|| {
-        format!("it needs the preload {name}; put it back there, or next to the replay file")
-    })
+    found
+        .with_context(|| format!("it needs the {what} {name}; put it back there, or next to the replay file"))
 }

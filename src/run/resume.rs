@@ -38,7 +38,7 @@ pub fn check(earlier: &RunResults, now: &RunRecord, tasks: &[Task]) -> Result<()
         for record in &earlier.cells {
             let cell = &tasks.get(record.cell.as_str()).context("it had other cells")?.cell;
             ensure!(record.libc.id == cell.libc.id, "the libc {} has changed since", record.libc.name);
-            ensure!(record.file_ids == ids.of(cell), "a preload or the program has changed since");
+            ensure!(record.file_ids == ids.of(cell), "a lock, a preload or the program has changed since");
         }
         Ok(())
     };

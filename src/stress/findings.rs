@@ -75,13 +75,17 @@ impl Reader<'_> {
             Detector::Signal => self.crash(report, kind)?,
             Detector::Oracle => {
                 let complaint = String::from_utf8_lossy(&report.complaint);
-                let (function, complaint) = (report.function()?.name(), complaint.trim_end_matches('\0'));
+                let (function, complaint) = (self.name(report.function()?), complaint.trim_end_matches('\0'));
                 Finding::broken_promise(kind, function, complaint, report.expected, report.observed)
             }
         };
         finding.module = finding.module.or_else(|| self.module_of(report.function()?));
         finding.params = self.assignment.names_at(report.positions);
         Some(finding)
+    }
+
+    fn name(&self, function: Function) -> &str {
+        self.assignment.cell.function_name(function)
     }
 
     fn module_of(&self, function: Function) -> Option<String> {
@@ -95,7 +99,7 @@ impl Reader<'_> {
         let size = decoded_size.or(Some(report.changed).filter(|changed| *changed > 0));
         let mut finding = match report.function() {
             Some(function) => Finding::late_access(
-                function.name(),
+                self.name(function),
                 primitive,
                 kind == Kind::WriteAfterDestroy,
                 report.offset,
@@ -128,7 +132,7 @@ impl Reader<'_> {
     }
 
     fn crash(&self, report: &Report, kind: Kind) -> Option<Finding> {
-        let function = report.function()?;
+        let function = self.name(report.function()?);
         let mut message = format!("{function} got {} in a legal program", signal_name(report.signal));
         if [libc::SIGSEGV, libc::SIGBUS].contains(&report.signal) {
             message += &format!(", on address {:#x}", report.fault_address);
@@ -140,14 +144,11 @@ impl Reader<'_> {
         // An abort always stops in the code that raises the signal, which says nothing.
         let site =
             self.session.modules.site(report.instruction_address).filter(|_| report.signal != libc::SIGABRT);
-        Some(with_site(
-            Finding { function: Some(function.name().into()), ..Finding::new(kind, message) },
-            site,
-        ))
+        Some(with_site(Finding { function: Some(function.into()), ..Finding::new(kind, message) }, site))
     }
 
     fn stuck(&self, stuck: &Stuck) -> Finding {
-        let function = stuck.function;
+        let function = self.name(stuck.function);
         let message = match stuck.kind {
             Kind::SlowProgress => format!(
                 "{function} made no progress for {:.0} s, though CPU time was not short. It may yet return.",
@@ -166,8 +167,8 @@ impl Reader<'_> {
             ),
         };
         Finding {
-            function: Some(function.name().into()),
-            module: self.module_of(function),
+            function: Some(function.into()),
+            module: self.module_of(stuck.function),
             params: self.assignment.names_at(stuck.positions),
             stuck: self.stuck_threads(stuck),
             ..Finding::new(stuck.kind, message)
@@ -180,11 +181,13 @@ impl Reader<'_> {
             let role = (self.assignment.cell.workload().role_name)(role as u32, stuck.threads.len() as u32);
             let state = match (activity, standing) {
                 (Activity::Calling(function), Standing::Asleep | Standing::Hidden) => {
-                    format!("is asleep in {function}")
+                    format!("is asleep in {}", self.name(*function))
                 }
-                (Activity::Calling(function), Standing::Spinning) => format!("is spinning in {function}"),
-                (Activity::Calling(function), _) => format!("is still in {function}"),
-                (Activity::Retrying(function), _) => format!("keeps failing {function}"),
+                (Activity::Calling(function), Standing::Spinning) => {
+                    format!("is spinning in {}", self.name(*function))
+                }
+                (Activity::Calling(function), _) => format!("is still in {}", self.name(*function)),
+                (Activity::Retrying(function), _) => format!("keeps failing {}", self.name(*function)),
                 (Activity::Suspended(function), _) => format!("is held in {function} by a signal handler"),
                 _ => "is outside the library, done or waiting for the others".into(),
             };

@@ -8,8 +8,11 @@ mod session;
 mod shared;
 mod shrink;
 mod tally;
+mod throughput;
 mod watchdog;
 mod worker;
+
+pub use throughput::{SAMPLE_TIME, sample};
 
 use std::collections::HashSet;
 use std::time::Duration;

@@ -95,7 +95,7 @@ impl Modules {
         Ok(Self {
             own: own.collect::<Result<_>>()?,
             preloads: cell
-                .preload
+                .libraries()
                 .iter()
                 .map(|preload| Module::preload(preload, &cell.libc))
                 .collect::<Result<_>>()?,

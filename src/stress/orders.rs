@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use crate::board::{MAX_PARAMETERS, Orders};
 use crate::host::Host;
 use crate::layout;
-use crate::plan::{Cell, Rotation, value_name};
+use crate::plan::{Cell, Lock, Rotation, value_name};
 use crate::record::Placement;
 use crate::workloads::Teams;
+use crate::world::{Conventions, Function};
 
 /// A cell, fitted to this host.
 #[derive(Clone)]
@@ -34,7 +35,7 @@ impl<'a> Assignment<'a> {
             cpus,
             traps_only: false,
             may_straddle: true,
-            probe_elision: host.info.htm && cell.libc.has_elision,
+            probe_elision: host.info.htm && cell.libc.has_elision && cell.lock.is_none(),
         })
     }
 
@@ -68,6 +69,12 @@ impl<'a> Assignment<'a> {
         orders.threads = cell.threads;
         orders.teams = if threads.teams == Teams::Many { cell.threads / threads.stressed } else { 1 }.max(1);
         orders.mutex_size = layout::mutex_size(&cell.libc);
+        orders.outside = cell.outside_shape();
+        orders.conventions = cell.lock.as_deref().map_or(Conventions::POSIX, Lock::conventions);
+        for (place, function) in orders.symbols.iter_mut().zip(Function::ALL) {
+            let symbol = Lock::symbol_for(cell.lock.as_deref(), *function).unwrap_or_default();
+            place[..symbol.len()].copy_from_slice(symbol.as_bytes());
+        }
         orders.keep_going = keep_going;
         orders.parallel = self.parallel;
         orders.probe_elision = self.probe_elision;

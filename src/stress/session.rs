@@ -15,6 +15,7 @@ use super::worker::Worker;
 use crate::board::Phase;
 use crate::clock::{self, Stopwatch};
 use crate::engine::{Job, Progress};
+use crate::plan::Cell;
 use crate::process::signal_name;
 use crate::world::Function;
 
@@ -63,9 +64,9 @@ impl Session {
             Some(ending) => ending,
             None => match modules.verify(board.maps()) {
                 Err(error) => Ending::Broken(error.to_string()),
-                Ok(()) => match absent_function(assignment, &board) {
+                Ok(()) => match absent_function(assignment.cell, &board) {
                     Some(function) => Ending::Inapplicable(format!("this library has no {function}")),
-                    None => supervise(&board, &mut worker, job, earlier),
+                    None => supervise(assignment.cell, &board, &mut worker, job, earlier),
                 },
             },
         };
@@ -129,7 +130,7 @@ fn remedy(words: &str) -> Option<&'static str> {
         )
     } else if mentions(&["version `", "undefined symbol", "symbol not found"]) {
         Some(
-            "Build the preload against this libc or an older one; or, if it is itself a libc, give its folder to --libc.",
+            "Build the preload against this libc or an older one, and so too the library of a --lock; or, if it is itself a libc, give its folder to --libc.",
         )
     } else if mentions(&["cannot open shared object", "Error loading shared library"]) {
         Some("Put the missing library beside the libc, or name its folder with --env LD_LIBRARY_PATH=….")
@@ -138,9 +139,9 @@ fn remedy(words: &str) -> Option<&'static str> {
     }
 }
 
-fn absent_function(assignment: &Assignment, board: &SharedBoard) -> Option<Function> {
-    let tested = assignment.cell.workload().tests.iter();
-    tested.copied().find(|function| board.functions[*function as usize].load(Relaxed) == 0)
+fn absent_function<'a>(cell: &'a Cell, board: &SharedBoard) -> Option<&'a str> {
+    let is_absent = |function: &Function| board.functions[*function as usize].load(Relaxed) == 0;
+    cell.tested().into_iter().find(is_absent).map(|function| cell.function_name(function))
 }
 
 /// `None` once the worker's own code is running.
@@ -168,7 +169,7 @@ fn await_start(board: &SharedBoard, worker: &mut Worker, job: &Job) -> Option<En
     }
 }
 
-fn supervise(board: &SharedBoard, worker: &mut Worker, job: &Job, earlier: Progress) -> Ending {
+fn supervise(cell: &Cell, board: &SharedBoard, worker: &mut Worker, job: &Job, earlier: Progress) -> Ending {
     let mut watchdog = Watchdog::new(board);
     let mut since_end = None::<Stopwatch>;
     loop {
@@ -192,7 +193,7 @@ fn supervise(board: &SharedBoard, worker: &mut Worker, job: &Job, earlier: Progr
         if let Some(overdue) =
             since_end.map(|stopwatch| stopwatch.elapsed()).filter(|overdue| *overdue > WIND_DOWN)
         {
-            let doubt = watchdog.doubt();
+            let doubt = watchdog.doubt(cell);
             if doubt.is_none() || overdue > LAST_CHANCE || clock::interrupted() {
                 return Ending::CutOff(doubt);
             }

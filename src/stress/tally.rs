@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::orders::Assignment;
 use super::session::Session;
-use crate::plan::value_name;
+use crate::plan::{Cell, value_name};
 use crate::record::{Outcome, Placement, Tally};
 use crate::world::{Function, Storage};
 
@@ -24,7 +24,7 @@ pub fn add(outcome: &mut Outcome, assignment: &Assignment, session: &Session) {
     }
     if session.modules.are_verified() {
         add_rotation(outcome, assignment, session);
-        add_provenance(outcome, workload.tests, session);
+        add_provenance(outcome, assignment.cell, session);
     }
 }
 
@@ -66,11 +66,11 @@ fn tally(session: &Session, parameter: usize, position: usize) -> Tally {
     tally
 }
 
-fn add_provenance(outcome: &mut Outcome, tested: &[Function], session: &Session) {
+fn add_provenance(outcome: &mut Outcome, cell: &Cell, session: &Session) {
     let address = |function: &Function| session.board.functions[*function as usize].load(Relaxed);
-    for function in tested {
+    for function in &cell.tested() {
         if let Some(file) = session.modules.name_at(address(function)) {
-            outcome.served_by.insert(function.name().into(), file);
+            outcome.served_by.insert(cell.function_name(*function).into(), file);
         }
     }
     let used: Vec<u64> = Function::ALL.iter().map(address).collect();

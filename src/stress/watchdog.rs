@@ -13,6 +13,7 @@ use super::shared::SharedBoard;
 use super::worker::Worker;
 use crate::board::{Activity, MAX_PARAMETERS, ThreadStatus};
 use crate::clock::Stopwatch;
+use crate::plan::Cell;
 use crate::process::{Futex, State, Task, task_ids};
 use crate::world::{Function, Kind};
 
@@ -112,11 +113,11 @@ impl<'a> Watchdog<'a> {
     }
 
     /// Why a round that has not finished might never have, if there is any such sign.
-    pub fn doubt(&self) -> Option<String> {
+    pub fn doubt(&self, cell: &Cell) -> Option<String> {
         let suspect =
             |team: &&Team| !team.standings.is_empty() && !team.standings.contains(&Standing::Starved);
         self.teams.iter().filter(suspect).find_map(|team| {
-            let (function, seconds) = (team.culprit()?, team.still_for.elapsed().as_secs_f64());
+            let (function, seconds) = (cell.function_name(team.culprit()?), team.still_for.elapsed().as_secs_f64());
             Some(format!(
                 "time ran out after {seconds:.1} s with no progress in {function}. It may only be slow; a longer --duration will tell"
             ))

@@ -104,10 +104,12 @@ fn variable(cell: &Cell, name: &str) -> Option<OsString> {
     cell.env.get(name).map(Into::into).or_else(|| std::env::var_os(name)).filter(|value| !value.is_empty())
 }
 
-/// The build's own folders first. The user's follow, for whatever a preload needs.
+/// The build's own folders first. The user's follow, for whatever a preload or an outside lock needs.
 fn library_path(cell: &Cell) -> OsString {
     let own = cell.libc.search_path.iter().map(|folder| folder.as_os_str().to_owned());
-    own.chain(variable(cell, "LD_LIBRARY_PATH")).collect::<Vec<_>>().join(":".as_ref())
+    let beside_lock =
+        cell.lock.as_ref().and_then(|lock| lock.library(cell.libc.arch)?.parent().map(Into::into));
+    own.chain(variable(cell, "LD_LIBRARY_PATH")).chain(beside_lock).collect::<Vec<_>>().join(":".as_ref())
 }
 
 fn switch_elision(command: &mut Command, cell: &Cell) {

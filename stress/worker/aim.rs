@@ -55,7 +55,7 @@ impl Plan {
 
     /// The round's aim, or the nearest that this object and this CPU allow.
     #[inline(always)]
-    pub fn choose(thread: &Thread, spec: ObjectSpec, size: usize) -> Self {
+    pub fn choose(thread: &Thread, spec: ObjectSpec, can_split: bool) -> Self {
         let mut aim = thread.team.aim();
         if aim == Aim::Off || spec.primitive.is_incidental() || spec.primitive == Primitive::Plain {
             return Self::NONE;
@@ -69,7 +69,7 @@ impl Plan {
         }
         // The kernel answers EFAULT where a thread would trap, so nobody else may be using the object.
         let can_straddle =
-            spec.storage.is_mapped() && !spec.kernel_visible && size >= 16 && thread.team.roles == 2;
+            spec.storage.is_mapped() && !spec.kernel_visible && can_split && thread.team.roles == 2;
         if aim == Aim::Straddle && !(can_straddle && board().orders.may_straddle) {
             aim = Aim::Stall;
         }

@@ -39,10 +39,11 @@ pub fn paint_margins(slot: &Slot) {
     margins(slot).into_iter().for_each(|margin| fill(margin, slot.memory.get().canary));
 }
 
-/// The object too, so that it starts as garbage.
+/// The object too, so that it starts as garbage. An outside lock may rely on zeroes.
 pub fn paint_canaries(slot: &Slot) {
+    let memory = slot.memory.get();
     paint_margins(slot);
-    fill(slot.object(), slot.memory.get().canary);
+    fill(slot.object(), if memory.primitive == Primitive::Outside { 0 } else { memory.canary });
 }
 
 pub fn paint_sentinel(slot: &Slot) {

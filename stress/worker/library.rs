@@ -3,11 +3,11 @@
 //! Tested functions are looked up by name at run time. A plain unversioned reference would bind to the
 //! oldest version of a symbol, such as the obsolete condition variable.
 
-use core::ffi::{c_char, c_int, c_void};
+use core::ffi::{CStr, c_char, c_int, c_void};
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::board;
-use crate::sys::{self, Text, Timespec};
+use crate::sys::{self, Timespec};
 use crate::world::Function;
 
 unsafe extern "C" {
@@ -21,22 +21,23 @@ static ENTRIES: [AtomicUsize; Function::ALL.len()] = [const { AtomicUsize::new(0
 static CLOCK_GETTIME: AtomicUsize = AtomicUsize::new(0);
 static PAGE_SIZE: AtomicUsize = AtomicUsize::new(sys::GRANULE);
 
-fn look_up(name: &str) -> usize {
+fn look_up(name: &CStr) -> usize {
     // SAFETY: the name is a C string, and a null handle is RTLD_DEFAULT.
-    unsafe { dlsym(core::ptr::null_mut(), Text::new(format_args!("{name}")).as_c_str().as_ptr()) as usize }
+    unsafe { dlsym(core::ptr::null_mut(), name.as_ptr()) as usize }
 }
 
 /// Finds every function and tells the harness where.
 pub fn resolve() {
-    for (index, name) in Function::NAMES.iter().enumerate() {
-        let address = look_up(name);
+    for (index, symbol) in board().orders.symbols.iter().enumerate() {
+        let address =
+            CStr::from_bytes_until_nul(symbol).ok().filter(|name| !name.is_empty()).map_or(0, look_up);
         ENTRIES[index].store(address, Relaxed);
         board().functions[index].store(address as u64, Relaxed);
     }
-    CLOCK_GETTIME.store(look_up("clock_gettime"), Relaxed);
+    CLOCK_GETTIME.store(look_up(c"clock_gettime"), Relaxed);
     // SAFETY: this is the signature of `getpagesize`, and null is `None`.
     let get =
-        unsafe { core::mem::transmute::<usize, Option<extern "C" fn() -> c_int>>(look_up("getpagesize")) };
+        unsafe { core::mem::transmute::<usize, Option<extern "C" fn() -> c_int>>(look_up(c"getpagesize")) };
     if let Some(get) = get {
         PAGE_SIZE.store(get() as usize, Relaxed);
     }

@@ -17,7 +17,7 @@ mod tuning;
 #[allow(dead_code, unused_imports)]
 #[path = "../workloads/mod.rs"]
 mod workloads;
-#[allow(dead_code)]
+#[allow(dead_code, unused_imports)]
 #[path = "../world/mod.rs"]
 mod world;
 
@@ -35,6 +35,7 @@ mod suspension;
 mod sys;
 mod team;
 mod thread;
+mod throughput;
 mod watch;
 
 use core::ffi::{CStr, c_char, c_int};

@@ -7,6 +7,7 @@ use crate::board::{Activity, Detector, Report};
 use crate::slot::Slot;
 use crate::sys::{self, MICROSECOND, MILLISECOND, Text};
 use crate::thread::Thread;
+use crate::throughput::Timed;
 use crate::watch::Watch;
 use crate::world::{Arg, Errno, Function, Object, ObjectSpec, Primitive, Role, Violation, Word, World};
 use crate::{aim, board, library, storage, suspension};
@@ -197,6 +198,13 @@ impl World for Thread {
             0 => sys::yield_cpu(),
             number => (0..number % 8).for_each(|_| spin_loop()),
         }
+    }
+
+    fn time_lock(&self, lock: Object, take: Function, release: Function) -> bool {
+        let entries = library::entry(take).zip(library::entry(release)).filter(|_| board().orders.times_lock);
+        entries
+            .map(|(take, release)| Timed { lock: Slot::of(lock).address(), take, release }.measure(self))
+            .is_some()
     }
 
     fn reached(&self) {

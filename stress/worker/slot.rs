@@ -60,6 +60,8 @@ pub struct Memory {
     pub primitive: Primitive,
     pub storage: Storage,
     pub size: usize,
+    /// A power of two.
+    pub alignment: usize,
     /// The bytes of the block after the second margin.
     pub padding: usize,
     pub canary: u16,
@@ -95,6 +97,7 @@ impl Slot {
                 primitive: Primitive::Plain,
                 storage: Storage::Stack,
                 size: 0,
+                alignment: 1,
                 padding: 0,
                 canary: 0,
                 sentinel: 0,

@@ -9,10 +9,11 @@ use crate::slot::{MARGIN, Memory, Slot, life};
 use crate::sys::{self, Access};
 use crate::thread::Thread;
 use crate::tuning::{self, Aim};
-use crate::world::{Function, ObjectSpec, Primitive, Storage};
+use crate::world::{Function, LARGEST_LOCK, ObjectSpec, Primitive, STRICTEST_ALIGNMENT, Storage};
 use crate::{board, damage, library};
 
-const LARGEST_OBJECT: usize = 64;
+/// With the room to align it.
+const LARGEST_OBJECT: usize = (LARGEST_LOCK + STRICTEST_ALIGNMENT) as usize;
 
 /// Room on the stack for an object and its margins.
 #[repr(align(64))]
@@ -40,10 +41,12 @@ pub fn create(
     if board().orders.traps_only {
         spec.storage = Storage::Protected;
     }
+    let footprint = board().orders.outside.footprint(spec.primitive, board().orders.mutex_size);
     let mut memory = Memory {
-        primitive: spec.primitive,
+        primitive: footprint.primitive,
         storage: spec.storage,
-        size: spec.primitive.size(board().orders.mutex_size) as usize,
+        size: footprint.size as usize,
+        alignment: footprint.alignment as usize,
         padding: 0,
         canary: thread.team.tuning(tuning::CANARY) as u16,
         sentinel: sentinel(thread),
@@ -54,7 +57,9 @@ pub fn create(
     if spec.primitive == Primitive::Plain {
         memory.canary ^= 1 + thread.random(0xfff) as u16;
     }
-    let plan = Plan::choose(thread, spec, memory.size);
+    // A page boundary may cut the object at a multiple of this.
+    let step = memory.alignment.max(8);
+    let plan = Plan::choose(thread, spec, memory.size >= 2 * step);
     let address = match (spec.storage, frame) {
         (Storage::Stack, Some(frame)) => frame.as_mut_ptr().expose_provenance() + MARGIN,
         (Storage::Stack | Storage::Heap, _) => {
@@ -63,12 +68,12 @@ pub fn create(
             memory.block + MARGIN
         }
         _ if plan.aim == Aim::Straddle => {
-            let in_first_page = 8 * (1 + thread.random(memory.size.min(32) as u32 / 8 - 1) as usize);
+            let in_first_page = step * (1 + thread.random((memory.size / step).min(4) as u32 - 1) as usize);
             open_pages(slot) + library::page_size() - in_first_page
         }
         _ => open_pages(slot) + MARGIN,
     };
-    slot.reset(address, memory, plan);
+    slot.reset((address + memory.alignment - 1) & !(memory.alignment - 1), memory, plan);
     damage::paint_canaries(slot);
     slot
 }
@@ -80,7 +85,7 @@ fn sentinel(thread: &Thread) -> u16 {
 }
 
 fn allocate(thread: &Thread, memory: &Memory) -> usize {
-    let length = 2 * MARGIN + memory.size.next_multiple_of(8) + memory.padding;
+    let length = 2 * MARGIN + memory.size.next_multiple_of(8) + memory.padding + (memory.alignment - 1);
     match thread.invoke(Function::Malloc, [length, 0, 0, 0]) {
         Some(0) | None => sys::fail("allocate memory"),
         Some(block) => block,

@@ -154,6 +154,8 @@ impl Thread {
     #[inline(always)]
     pub fn invoke(&self, function: Function, [a, b, c, d]: [usize; 4]) -> Option<usize> {
         let entry = library::entry(function)?;
+        let further = board().orders.conventions.further_arguments(function);
+        let [b, c, d] = further.map_or([b, c, d], |numbers| numbers.map(|number| number as usize));
         self.status.set_activity(Activity::Calling(function));
         // SAFETY: workloads pass each function the arguments that it takes.
         let result = unsafe { entry(a, b, c, d) };
@@ -164,11 +166,12 @@ impl Thread {
     /// Reads what `invoke` returned as an error number, and counts the call.
     #[inline(always)]
     pub fn conclude(&self, function: Function, result: Option<usize>) -> Errno {
-        let error = match result.map(|result| result as i32) {
+        let translated = board().orders.conventions.translate(function, result.unwrap_or(0) as u64);
+        let error = translated.unwrap_or_else(|| match result.map(|result| result as i32) {
             None => Errno::NO_SUCH_FUNCTION,
             Some(-1) if function.sets_errno() => Errno(sys::errno()),
             Some(result) => Errno(result),
-        };
+        });
         if error.0 <= 0 {
             self.retries.set(0);
             raise(&self.status.progress, 1);

@@ -31,7 +31,7 @@ impl Hold {
         block: Function::RwlockRdlock,
         attempt: Function::RwlockTryrdlock,
         timed: Some(Function::RwlockTimedrdlock),
-        release: Function::RwlockUnlock,
+        release: Function::RwlockReadUnlock,
     };
     pub const WRITE: Self = Self {
         block: Function::RwlockWrlock,

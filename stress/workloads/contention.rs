@@ -72,6 +72,9 @@ impl Contention {
 
     pub fn run<W: World>(self, world: &W) {
         let (hold, weight) = self.pick_hold(world, true);
+        if world.time_lock(self.lock, hold.block, hold.release) {
+            return;
+        }
         self.visit(world, hold, weight, Style::Block, || {
             spawn_others(world, move |world, role| self.contend(world, role));
             if world.parameter(1) == 0 {

@@ -32,6 +32,8 @@ numbered! {
         RwlockTrywrlock = "pthread_rwlock_trywrlock",
         RwlockTimedwrlock = "pthread_rwlock_timedwrlock",
         RwlockUnlock = "pthread_rwlock_unlock",
+        /// The same function. An outside lock has another for its readers.
+        RwlockReadUnlock = "pthread_rwlock_unlock",
         RwlockattrInit = "pthread_rwlockattr_init",
         RwlockattrDestroy = "pthread_rwlockattr_destroy",
         RwlockattrSetkind = "pthread_rwlockattr_setkind_np",

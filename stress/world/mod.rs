@@ -5,10 +5,12 @@
 
 mod function;
 mod object;
+mod outside;
 mod violation;
 
 pub use function::{Arg, Deadline, Errno, Function};
 pub use object::{Object, ObjectSpec, Primitive, Storage};
+pub use outside::{Conventions, LARGEST_LOCK, MOST_INIT_ARGUMENTS, STRICTEST_ALIGNMENT, Shape, Success};
 pub use violation::{Kind, Unsupported, Violation};
 
 /// A 64-bit cell that all roles of a round share. It holds zero when the round starts.
@@ -129,6 +131,11 @@ pub trait World: Sized + 'static {
 
     /// Marks where a short delay makes contention likelier.
     fn linger(&self) {}
+
+    /// In a round that is there to time a lock and not to test it, does that and says so.
+    fn time_lock(&self, _lock: Object, _take: Function, _release: Function) -> bool {
+        false
+    }
 
     /// Declares that this round did what the workload is for. A cell with no such round cannot pass.
     fn reached(&self);

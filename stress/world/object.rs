@@ -21,6 +21,8 @@ numbered! {
         /// Eight bytes that a function reads or fills in through a pointer.
         Variable = "variable",
         Plain = "block",
+        /// What an engine makes instead of a mutex or a rwlock under `--lock`. Its `Shape` has its size.
+        Outside = "lock",
     }
 }
 
@@ -29,6 +31,7 @@ impl Primitive {
     pub const fn size(self, mutex_size: u32) -> u32 {
         match self {
             Self::Mutex => mutex_size,
+            Self::Outside => 0,
             Self::Cond => 48,
             Self::Rwlock => 56,
             Self::Spin | Self::Once => 4,

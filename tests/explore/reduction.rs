@@ -27,14 +27,20 @@ impl Case {
         let guest = boot(Setup {
             libc: &libc,
             preload: &preload,
+            lock: None,
             env,
             elision,
             roles: roles as usize,
             census: false,
         })
         .unwrap();
-        let terms =
-            Terms { parameters: [0; _], roles, mutex_size: lockrattle::layout::mutex_size(&libc), rounds: 1 };
+        let terms = Terms {
+            parameters: [0; _],
+            roles,
+            mutex_size: lockrattle::layout::mutex_size(&libc),
+            outside: Default::default(),
+            rounds: 1,
+        };
         Self { simulation: Subject { round, words: 4 }.simulate(guest), terms }
     }
 

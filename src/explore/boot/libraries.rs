@@ -8,8 +8,8 @@ use anyhow::{Context, Result, bail};
 use super::Setup;
 use crate::elf;
 use crate::explore::kernel::{File, FileSystem};
-use crate::libc::{Arch, Libc};
-use crate::plan::Preload;
+use crate::libc::Libc;
+use crate::plan::{Lock, Preload};
 
 /// What the executable asks for. Before glibc 2.34, libpthread has to come first.
 const NEEDED: [&str; 4] = ["libpthread.so.0", "libdl.so.2", "libc.so.6", "libc.so"];
@@ -24,7 +24,8 @@ pub struct Libraries {
 impl Libraries {
     pub fn gather(setup: Setup<'_>) -> Result<Self> {
         let libc = setup.libc;
-        let folders = other_folders(setup);
+        let wanted = Lock::after_preloads(setup.lock, setup.preload, libc.arch);
+        let folders = other_folders(setup, &wanted);
         let arch = libc.arch;
         let files = Arc::new(FileSystem::new(Box::new(move |name| {
             folders
@@ -56,7 +57,7 @@ impl Libraries {
         let loader_name =
             libc.libraries.iter().find(|(_, path)| *path == libc.loader).map_or("ld.so", |(name, _)| name);
         let loader = add_library(loader_name, &libc.loader)?;
-        let preloads = setup.preload.iter().enumerate().map(|(index, preload)| {
+        let preloads = wanted.iter().enumerate().map(|(index, preload)| {
             let host_path = if let Preload::File(path) = preload { Some(path.clone()) } else { None };
             add(format!("/preload/{index}.so"), &preload.image()?, &preload.name(), host_path)
         });
@@ -94,21 +95,12 @@ impl Libraries {
 }
 
 /// Where to look for whatever else a preload or the library asks for, such as libgcc_s.
-fn other_folders(setup: Setup<'_>) -> Vec<PathBuf> {
+fn other_folders(setup: Setup<'_>, preloads: &[Preload]) -> Vec<PathBuf> {
     let Libc { arch, search_path, .. } = setup.libc;
-    let beside_preloads = setup.preload.iter().filter_map(|preload| match preload {
+    let beside_preloads = preloads.iter().filter_map(|preload| match preload {
         Preload::File(path) => path.parent().map(Path::to_owned),
         Preload::Model(_) => None,
     });
     let asked_for = setup.env.get("LD_LIBRARY_PATH").into_iter().flat_map(std::env::split_paths);
-    let triplet = format!("{}-linux-gnu", if *arch == Arch::Ppc64le { "powerpc64le" } else { arch.name() });
-    let system = [format!("/usr/lib/{triplet}"), format!("/lib/{triplet}"), format!("/usr/{triplet}/lib")];
-    let system = system.into_iter().chain(["/usr/lib64", "/usr/lib", "/usr/local/lib"].map(String::from));
-    search_path
-        .iter()
-        .cloned()
-        .chain(asked_for)
-        .chain(beside_preloads)
-        .chain(system.map(PathBuf::from))
-        .collect()
+    search_path.iter().cloned().chain(asked_for).chain(beside_preloads).chain(arch.system_folders()).collect()
 }

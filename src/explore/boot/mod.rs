@@ -14,8 +14,8 @@ use super::arch::Model;
 use super::kernel::{Host, Machine, ThreadId};
 use super::memory::{Backing, Owner, PAGE};
 use crate::libc::{Flavour, Libc};
-use crate::plan::Preload;
-use crate::world::Function;
+use crate::plan::{Lock, Preload};
+use crate::world::{Conventions, Function};
 use libraries::Libraries;
 
 /// What to boot.
@@ -23,6 +23,7 @@ use libraries::Libraries;
 pub struct Setup<'a> {
     pub libc: &'a Libc,
     pub preload: &'a [Preload],
+    pub lock: Option<&'a Lock>,
     pub env: &'a BTreeMap<String, String>,
     pub elision: bool,
     pub roles: usize,
@@ -47,6 +48,7 @@ pub struct Guest {
     pub machine: Machine,
     /// The address of each `Function`, or zero.
     pub functions: Vec<u64>,
+    pub conventions: Conventions,
     pub seats: Vec<Seat>,
 }
 
@@ -103,7 +105,10 @@ impl Booting {
             self.machine.call(0, self.stack, self.imports[1], &arguments).context("a constructor failed")?;
             self.stack = self.machine.threads[0].cpu.get(self.machine.abi.stack_pointer);
         }
-        let functions = Function::NAMES.iter().map(|name| self.find(name)).collect::<Result<_>>()?;
+        let symbols = Function::ALL.iter().map(|function| Lock::symbol_for(setup.lock, *function));
+        let functions =
+            symbols.map(|symbol| symbol.map_or(Ok(0), |name| self.find(name))).collect::<Result<_>>()?;
+        let conventions = setup.lock.map_or(Conventions::POSIX, Lock::conventions);
         let [create, errno, malloc, free] =
             ["pthread_create", "__errno_location", "malloc", "free"].map(|name| self.require(name));
         let helpers = [create?, errno?, malloc?, free?];
@@ -113,7 +118,7 @@ impl Booting {
             .context("cannot start a thread")?;
         self.machine.quiesce()?;
         self.machine.snapshot();
-        Ok(Guest { machine: self.machine, functions, seats })
+        Ok(Guest { machine: self.machine, functions, conventions, seats })
     }
 
     /// A loader passes over a preload that it cannot use, with at most a warning.

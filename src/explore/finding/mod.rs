@@ -24,19 +24,21 @@ pub fn show(cell: &Cell, simulation: &mut Simulation, case: &Case) -> Result<(Fi
     let teller = Teller { cell, simulation };
     let mut finding = match &evidence {
         Evidence::Damage(damage) => teller.damage(damage),
-        Evidence::Violation(violation) => Finding::violation(violation),
+        Evidence::Violation(violation) => {
+            Finding::violation(violation, cell.function_name(violation.function))
+        }
         Evidence::Fatal { thread, function, fatal } => {
             teller.fatal(evidence.kind(), *thread, *function, fatal)
         }
         Evidence::Stuck { kind, function, threads } => teller.stuck(*kind, *function, threads),
     };
-    finding.function = evidence.function().map(|function| function.name().into());
+    finding.function = evidence.function().map(|function| cell.function_name(function).into());
     finding.module = finding
         .module
         .or_else(|| simulation.machine.place(simulation.address_of(evidence.function()?)).module());
     finding.params = parameter_names(cell, case.terms);
     let guilty = if let Evidence::Damage(damage) = &evidence { guilty_event(&events, damage) } else { None };
-    finding.timeline = Some(timeline::build(&cell.libc, &events, guilty, |thread| teller.column(thread)));
+    finding.timeline = Some(timeline::build(cell, &events, guilty, |thread| teller.column(thread)));
     Ok((finding, evidence))
 }
 
@@ -92,6 +94,10 @@ impl Teller<'_> {
         }
     }
 
+    fn culprit(&self, function: Option<Function>) -> &str {
+        function.map_or("A thread of the library", |function| self.cell.function_name(function))
+    }
+
     fn at(&self, pc: u64, finding: Finding) -> Finding {
         let machine = &self.simulation.machine;
         let place = machine.place(pc);
@@ -102,8 +108,7 @@ impl Teller<'_> {
 
     fn damage(&self, damage: &Damage) -> Finding {
         let Damage { kind, is_late, function, spot, size, before, after, pc } = *damage;
-        let (culprit, primitive) =
-            (function.map_or("A thread of the library", Function::name), spot.primitive);
+        let (culprit, primitive) = (self.culprit(function), spot.primitive);
         let mut finding =
             Finding::late_access(culprit, primitive, after.is_some(), spot.offset, Some(size.into()));
         if kind == Kind::HeapCorruption {
@@ -120,7 +125,7 @@ impl Teller<'_> {
 
     fn fatal(&self, kind: Kind, thread: ThreadId, function: Option<Function>, fatal: &Fatal) -> Finding {
         let machine = &self.simulation.machine;
-        let culprit = function.map_or("A thread of the library", Function::name);
+        let culprit = self.culprit(function);
         let mut message = match fatal {
             Fatal::BadAccess(address) => {
                 format!("{culprit} got SIGSEGV in a legal program, on address {address:#x}.")
@@ -140,6 +145,7 @@ impl Teller<'_> {
     }
 
     fn stuck(&self, kind: Kind, function: Function, threads: &[(ThreadId, Standing)]) -> Finding {
+        let function = self.cell.function_name(function);
         let message = match kind {
             Kind::LostWakeup => {
                 format!("{function} was owed a wake-up and never got it. No thread is left to send one.")
@@ -149,8 +155,9 @@ impl Teller<'_> {
             ),
         };
         let stuck = threads.iter().map(|&(thread, standing)| {
+            let function = self.culprit(standing.function());
             let state = match standing {
-                Standing::Asleep { function, on: Some(spot), holds, .. } => {
+                Standing::Asleep { on: Some(spot), holds, .. } => {
                     let word = field_name(&self.cell.libc, spot)
                         .unwrap_or_else(|| format!("offset {}", spot.offset));
                     format!(
@@ -158,17 +165,17 @@ impl Teller<'_> {
                         spot.primitive
                     )
                 }
-                Standing::Asleep { function, address: Some(address), holds, .. } => {
+                Standing::Asleep { address: Some(address), holds, .. } => {
                     let place = self.simulation.machine.place(address);
                     format!("is asleep in {function}, on the library's own word at {place}, which holds {holds:#x}")
                 }
-                Standing::Asleep { function, .. } => format!("is asleep in {function}"),
-                Standing::Spinning { function, pc, is_watching } => {
+                Standing::Asleep { .. } => format!("is asleep in {function}"),
+                Standing::Spinning { pc, is_watching, .. } => {
                     let blind =
                         if is_watching { "" } else { ", in a loop that reads nothing that could end it" };
                     format!("is spinning in {function} at {}{blind}", self.simulation.machine.place(pc))
                 }
-                Standing::Retrying(function) => format!("keeps failing {function}"),
+                Standing::Retrying(_) => format!("keeps failing {function}"),
                 Standing::Suspended(function) => format!("is held in {function} by a signal handler"),
                 Standing::Outside => "is outside the library, waiting for the others".into(),
             };

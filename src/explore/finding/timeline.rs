@@ -10,6 +10,7 @@ use crate::explore::arch::Abort;
 use crate::explore::kernel::ThreadId;
 use crate::explore::simulation::{Event, Happening, Spot};
 use crate::libc::Libc;
+use crate::plan::Cell;
 use crate::record::{Timeline, TimelineEvent};
 use crate::world::{Function, Primitive};
 
@@ -24,7 +25,7 @@ const MAX_WIDTH: usize = 44;
 
 /// `guilty` is the position of the event to point at.
 pub fn build(
-    libc: &Libc,
+    cell: &Cell,
     events: &[Event],
     guilty: Option<usize>,
     name: impl Fn(ThreadId) -> String,
@@ -35,7 +36,7 @@ pub fn build(
     threads.dedup();
     let rows_of = |is_terse| {
         let mut builder = Builder {
-            libc,
+            cell,
             name: &name,
             is_terse,
             rows: Vec::new(),
@@ -61,7 +62,7 @@ pub fn build(
 }
 
 struct Builder<'a> {
-    libc: &'a Libc,
+    cell: &'a Cell,
     name: &'a dyn Fn(ThreadId) -> String,
     is_terse: bool,
     rows: Vec<TimelineEvent>,
@@ -80,7 +81,8 @@ impl Builder<'_> {
         // In a call on a condition variable, its own fields need no label and the mutex's do.
         let is_on_cond = function.is_some_and(|function| function.name().starts_with("pthread_cond"));
         let is_aside = |spot: Spot| is_on_cond && spot.primitive == Primitive::Mutex;
-        let name = |spot| format!("{}{}", if is_aside(spot) { "mutex " } else { "" }, field(self.libc, spot));
+        let name =
+            |spot| format!("{}{}", if is_aside(spot) { "mutex " } else { "" }, field(&self.cell.libc, spot));
         let on = |spot: Option<Spot>| spot.map(|spot| format!(" on {}", name(spot))).unwrap_or_default();
         let (text, remark) = match what {
             Happening::Called(function) => return self.call(column, function, events),
@@ -91,6 +93,9 @@ impl Builder<'_> {
                 self.open.remove(&column);
                 match (is_opened, result) {
                     (true, 0) if self.rows.last().is_some_and(|row| row.thread == column) => return,
+                    // The result has been translated, and is not the number that the lock returned.
+                    (true, 0) if self.cell.lock.is_some() => ("returns".into(), None),
+                    (true, _) if self.cell.lock.is_some() => ("fails".into(), None),
                     (true, _) => (format!("returns {result}"), None),
                     (false, _) => return,
                 }
@@ -166,14 +171,15 @@ impl Builder<'_> {
             .find(is_notable)
             .is_some_and(|event| *event == Event { what: Happening::Returned(0), ..events[0] });
         self.open.insert(column, (function, !is_plain));
-        let short = self.extensible.map(|last| shortened(function.name(), last.name()));
+        let (cell, name) = (self.cell, self.cell.function_name(function));
+        let short = self.extensible.map(|last| shortened(name, cell.function_name(last)));
         match (self.rows.last_mut(), short) {
             (Some(row), Some(short))
                 if is_plain && row.thread == column && row.text.len() + short.len() < MAX_WIDTH =>
             {
                 row.text += &format!(", {short}");
             }
-            _ => self.push(column, 0, function.name().into(), None),
+            _ => self.push(column, 0, name.into(), None),
         }
         self.extensible = is_plain.then_some(function);
     }
@@ -192,7 +198,7 @@ fn field(libc: &Libc, spot: Spot) -> String {
 }
 
 /// `_unlock` for `pthread_mutex_unlock` after `pthread_mutex_lock`.
-fn shortened(name: &'static str, after: &str) -> &'static str {
+fn shortened<'a>(name: &'a str, after: &str) -> &'a str {
     match name.rfind('_') {
         Some(end) if after.starts_with(&name[..=end]) => &name[end..],
         _ => name,

@@ -38,7 +38,7 @@ struct Search<'a> {
 /// Searches until the job's limits, or the lowest-numbered finding.
 pub fn search(cell: &Cell, simulation: &mut Simulation, lanes: &[Terms], job: &Job<'_>) -> Summary {
     let (subject, has_preloads) =
-        (Subject::of(cell.workload_position(), cell.threads), !cell.preload.is_empty());
+        (Subject::of(cell.workload_position(), cell.threads), !cell.libraries().is_empty());
     let search = Search {
         has_preloads,
         undrawn: plan::undrawn(cell),

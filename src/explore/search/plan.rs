@@ -30,7 +30,13 @@ fn values_at(rotations: &[Rotation], mut index: usize) -> Vec<u64> {
 pub fn terms(cell: &Cell, values: &[u64]) -> Terms {
     let mut parameters = [0; MAX_PARAMETERS];
     parameters[..values.len()].copy_from_slice(values);
-    Terms { parameters, roles: cell.threads, mutex_size: layout::mutex_size(&cell.libc), rounds: 1 }
+    Terms {
+        parameters,
+        roles: cell.threads,
+        mutex_size: layout::mutex_size(&cell.libc),
+        outside: cell.outside_shape(),
+        rounds: 1,
+    }
 }
 
 /// The position of the parameter that is drawn afresh for each schedule, unless the cell fixes it.

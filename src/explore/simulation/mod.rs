@@ -28,7 +28,7 @@ use super::cpu::Access;
 use super::kernel::{Machine, ThreadId};
 use super::schedule::{Departure, Moment, Scheduler};
 use crate::workloads::Round;
-use crate::world::Function;
+use crate::world::{Conventions, Function, Shape};
 use objects::Objects;
 use spin::SpinDetector;
 use world::{Action, Actor};
@@ -129,6 +129,7 @@ pub struct Tally {
 pub struct Simulation {
     pub machine: Machine,
     functions: Vec<u64>,
+    conventions: Conventions,
     seats: Vec<Seat>,
     actors: Vec<Actor>,
     round: fn(&Explored) -> Round,
@@ -188,7 +189,7 @@ const MAX_STEPS: u32 = 2_000_000;
 
 impl Simulation {
     pub fn new(
-        Guest { machine, functions, seats }: Guest,
+        Guest { machine, functions, conventions, seats }: Guest,
         round: fn(&Explored) -> Round,
         words: u32,
     ) -> Self {
@@ -200,10 +201,17 @@ impl Simulation {
                 .map(|thread| if machine.is_parked(thread) { Next::Idle } else { Next::Guest })
                 .collect(),
             actors: seats.iter().map(|_| Actor::new()).collect(),
-            terms: Terms { parameters: [0; MAX_PARAMETERS], roles: 0, mutex_size: 0, rounds: 1 },
+            terms: Terms {
+                parameters: [0; MAX_PARAMETERS],
+                roles: 0,
+                mutex_size: 0,
+                outside: Shape::default(),
+                rounds: 1,
+            },
             words: vec![0; words as usize],
             machine,
             functions,
+            conventions,
             seats,
             round,
             touched: 0,
@@ -230,7 +238,12 @@ impl Simulation {
     /// A copy of the guest, with the code that has been translated so far.
     pub fn guest(&mut self) -> Guest {
         self.machine.restore(std::mem::take(&mut self.touched));
-        Guest { machine: self.machine.clone(), functions: self.functions.clone(), seats: self.seats.clone() }
+        Guest {
+            machine: self.machine.clone(),
+            functions: self.functions.clone(),
+            conventions: self.conventions,
+            seats: self.seats.clone(),
+        }
     }
 
     /// The role that a thread plays, unless the library started it.

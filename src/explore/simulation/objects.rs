@@ -13,7 +13,7 @@ use crate::world::{Function, Kind, Primitive, Violation};
 /// How many bytes on each side of an object are watched with it.
 pub const MARGIN: u64 = 32;
 
-/// The room for each object in a role's page.
+/// Each object in a role's page has a multiple of this for its room.
 const SLOT: u64 = 128;
 
 /// What a retired object is filled with. It is positive in every lane, so that `if (count > 0) count--`
@@ -22,6 +22,8 @@ const SENTINEL: u64 = 0x1111_1111_1111_1111;
 
 #[derive(Clone, Copy)]
 struct Watched {
+    /// Where its room or its heap block starts.
+    block: u64,
     address: u64,
     size: u64,
     /// With the margins and any padding, from `MARGIN` before the address.
@@ -97,16 +99,19 @@ impl Simulation {
         primitive: Primitive,
         block: Option<(u64, u32)>,
     ) -> Flow<u64> {
-        let size = u64::from(primitive.size(self.terms.mutex_size));
+        let footprint = self.terms.outside.footprint(primitive, self.terms.mutex_size);
+        let (primitive, size) = (footprint.primitive, u64::from(footprint.size));
         let page = self.seats[role].objects;
-        let nested =
-            self.objects.0.iter().filter(|object| object.address.wrapping_sub(page) < PAGE).count() as u64;
-        if block.is_none() && (nested + 1) * SLOT > PAGE {
+        let nested = self.objects.0.iter().filter(|object| object.address.wrapping_sub(page) < PAGE);
+        let used = nested.map(|object| object.address + object.size + MARGIN).max().unwrap_or(page);
+        let (start, padding) = block.unwrap_or((used.next_multiple_of(SLOT), 0));
+        let mask = u64::from(footprint.alignment) - 1;
+        let address = start.wrapping_add(MARGIN + mask) & !mask;
+        if block.is_none() && address + size + MARGIN > page + PAGE {
             return end(Ending::Error("the workload nests too many objects".into()));
         }
-        let (start, padding) = block.unwrap_or((page + nested * SLOT, 0));
         let extent = 2 * MARGIN + size + u64::from(padding);
-        if block.is_some() && self.objects.near(start, extent).is_some() {
+        if block.is_some() && self.objects.near(address.wrapping_sub(MARGIN), extent).is_some() {
             let complaint = "returned a block that overlaps one in use";
             let violation = Violation {
                 kind: Kind::HeapCorruption,
@@ -117,9 +122,21 @@ impl Simulation {
             };
             return end(Ending::Fault(Evidence::Violation(violation)));
         }
-        let address = start.wrapping_add(MARGIN);
-        self.objects.0.push(Watched { address, size, extent, primitive, is_retired: false });
+        // An outside lock may rely on zeroes. Its own first access will find a block that is no memory.
+        if primitive == Primitive::Outside {
+            let _ = self.fill(address, size, 0);
+        }
+        self.objects.0.push(Watched { block: start, address, size, extent, primitive, is_retired: false });
         Ok(address)
+    }
+
+    fn fill(&mut self, address: u64, size: u64, pattern: u64) -> Result<(), Fault> {
+        (0..size).step_by(8).try_for_each(|offset| {
+            self.machine
+                .memory
+                .store(address.wrapping_add(offset), (size - offset).min(8) as u8, pattern)
+                .map(drop)
+        })
     }
 
     pub(super) fn retire(&mut self, thread: ThreadId, address: u64) -> Result<(), Fault> {
@@ -128,9 +145,7 @@ impl Simulation {
         };
         object.is_retired = true;
         let Watched { size, primitive, .. } = *object;
-        for offset in (0..size).step_by(8) {
-            self.machine.memory.store(address + offset, (size - offset).min(8) as u8, SENTINEL)?;
-        }
+        self.fill(address, size, SENTINEL)?;
         for other in 0..self.strands.len() {
             if let Some(call) = &mut self.strands[other].call
                 && let Some(index) = call.objects.iter().position(|&object| object == address)
@@ -150,8 +165,10 @@ impl Simulation {
             .any(|strand| strand.call.is_some_and(|call| call.parts && call.objects[0] == address))
     }
 
-    pub(super) fn release(&mut self, address: u64) {
-        self.objects.0.retain(|object| object.address != address);
+    /// Returns the object's block.
+    pub(super) fn release(&mut self, address: u64) -> u64 {
+        let position = self.objects.0.iter().position(|object| object.address == address);
+        position.map_or(0, |position| self.objects.0.remove(position).block)
     }
 
     /// Judges an access that has just been made.

@@ -88,10 +88,7 @@ impl Simulation {
             Action::Peek(address) => memory.load(address, 2),
             Action::Poke(address, value) => memory.store(address, 2, value.into()).map(|_| 0),
             Action::Retire(object) => self.retire(thread, object.0).map(|()| 0),
-            Action::Release(object) => {
-                self.release(object.0);
-                Ok(0)
-            }
+            Action::Release(object) => Ok(self.release(object.0)),
             Action::WaitAsleep(role) => {
                 let wait = self.machine.threads[self.seats[role.0 as usize].thread].task.wait;
                 Ok(wait.and_then(|wait| wait.futex_address()).is_some().into())
@@ -137,7 +134,9 @@ impl Simulation {
     ) -> Flow {
         let address = self.address_of(function);
         if address == 0 {
-            self.strands[thread].next = Next::Role(Errno::NO_SUCH_FUNCTION.0 as u64);
+            self.strands[thread].next = Next::Role(
+                self.conventions.translate(function, 0).unwrap_or(Errno::NO_SUCH_FUNCTION).0 as u64,
+            );
             return Ok(());
         }
         let stack = self.seats[role].stack - DEADLINE_SIZE;
@@ -169,6 +168,11 @@ impl Simulation {
                 }
             };
         }
+        let mut count = args.len();
+        if let Some(further) = self.conventions.further_arguments(function) {
+            count = 1 + further.len();
+            arguments[1..count].copy_from_slice(&further.map(|number| number as u64));
+        }
         let strand = &mut self.strands[thread];
         (strand.call, strand.last_called, strand.next) = (Some(call), Some(function), Next::Guest);
         strand.spin.reset();
@@ -176,7 +180,7 @@ impl Simulation {
         let machine = &mut self.machine;
         let call = kernel::Call {
             function: address,
-            arguments: &arguments[..args.len()],
+            arguments: &arguments[..count],
             stack,
             return_to: Host::Return,
         };
@@ -211,7 +215,9 @@ impl Simulation {
             return Ok(());
         };
         let mut result = self.machine.threads[thread].cpu.get(self.machine.abi.result);
-        if call.function.sets_errno() && result as i32 == -1 {
+        if let Some(translated) = self.conventions.translate(call.function, result) {
+            result = translated.0 as u64;
+        } else if call.function.sets_errno() && result as i32 == -1 {
             result = self.machine.memory.peek(self.seats[role].errno, 4);
         }
         // Until it has returned, another role can destroy the object and so reach the race.

@@ -4,7 +4,7 @@ use super::coroutine::{Coroutine, Suspender};
 use super::objects::MARGIN;
 use crate::workloads::Round;
 use crate::world::{
-    Arg, Errno, Function, Kind, Object, ObjectSpec, Primitive, Role, Storage, Violation, Word, World,
+    Arg, Errno, Function, Kind, Object, ObjectSpec, Primitive, Role, Shape, Storage, Violation, Word, World,
 };
 
 pub const MAX_ARGUMENTS: usize = 6;
@@ -52,7 +52,7 @@ pub enum Action {
     Peek(u64),
     Poke(u64, u16),
     Retire(Object),
-    /// Waits for parting calls on the object, and stops watching it.
+    /// Waits for parting calls on the object, and stops watching it. The reply is its block.
     Release(Object),
     Join(Role),
     WaitAsleep(Role),
@@ -90,6 +90,7 @@ pub struct Terms {
     pub parameters: [u64; MAX_PARAMETERS],
     pub roles: u32,
     pub mutex_size: u32,
+    pub outside: Shape,
     /// How many rounds the schedule runs in a row.
     pub rounds: u32,
 }
@@ -247,7 +248,8 @@ impl World for Explored {
     }
 
     fn allocate(&self, primitive: Primitive, padding: u32) -> Object {
-        let size = 2 * MARGIN + u64::from(primitive.size(self.terms.mutex_size)) + u64::from(padding);
+        let footprint = self.terms.outside.footprint(primitive, self.terms.mutex_size);
+        let size = 2 * MARGIN + u64::from(footprint.size + footprint.alignment - 1) + u64::from(padding);
         let block = self.invoke(Function::Malloc, &[Arg::Int(size as i64)], false);
         if block == 0 {
             let complaint = "refused a small block";
@@ -263,8 +265,8 @@ impl World for Explored {
     }
 
     fn discard(&self, object: Object) {
-        self.act(Action::Release(object));
-        self.invoke(Function::Free, &[Arg::Int((object.0 - MARGIN) as i64)], false);
+        let block = self.act(Action::Release(object));
+        self.invoke(Function::Free, &[Arg::Int(block as i64)], false);
     }
 
     fn retire(&self, object: Object) {

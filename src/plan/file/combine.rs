@@ -14,6 +14,9 @@ impl Matrix {
                 *spec = folder.join(&spec).to_string_lossy().into_owned();
             }
         }
+        for path in self.lock.iter_mut().filter(|path| *path != "none") {
+            *path = folder.join(&path).to_string_lossy().into_owned();
+        }
         self.program.directory = Some(folder.to_path_buf());
         Self { folder: Some(Arc::clone(folder)), preload_folder: Some(Arc::clone(folder)), ..self }
     }
@@ -33,6 +36,7 @@ impl Matrix {
             libc: or(&other.libc, self.libc),
             preload: or(&other.preload, self.preload),
             preload_folder: self.preload_folder.filter(|_| other.preload.is_empty()),
+            lock: or(&for_workloads.lock, self.lock),
             engine: or(&for_workloads.engine, self.engine),
             placement: or(&other.placement, self.placement),
             threads: or(&other.threads, self.threads),

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use glob::Pattern;
 
-use super::source::{Field, Source};
 use crate::libc::Arch;
 use crate::plan::Cell;
+use crate::plan::source::{Field, Source};
 use crate::record::{Elision, Engine, Expectation, Guard, Placement};
 use crate::suggest::{self, Unknown};
 use crate::world::Kind;
@@ -15,7 +15,7 @@ use crate::world::Kind;
 /// A key that picks cells: its name, a cell's values for it, and the valid values if they are a fixed set.
 type Selector = (&'static str, fn(&Cell) -> Vec<String>, &'static [&'static str]);
 
-const SELECTORS: [Selector; 14] = [
+const SELECTORS: [Selector; 15] = [
     ("workload", |cell| vec![cell.workload().name.into()], &[]),
     ("program", |cell| cell.program().map(|program| program.words().join(" ")).into_iter().collect(), &[]),
     ("libc", |cell| vec![cell.libc_name()], &[]),
@@ -27,6 +27,7 @@ const SELECTORS: [Selector; 14] = [
         |cell| vec![if cell.preload.is_empty() { "none".into() } else { cell.preload_names().join(":") }],
         &[],
     ),
+    ("lock", |cell| vec![cell.lock_name().unwrap_or_else(|| "none".into())], &[]),
     ("engine", |cell| vec![cell.engine.to_string()], Engine::NAMES),
     ("placement", |cell| vec![cell.placement.to_string()], Placement::NAMES),
     ("threads", |cell| vec![cell.threads.to_string()], &[]),

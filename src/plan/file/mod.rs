@@ -3,7 +3,6 @@
 mod combine;
 mod expect;
 mod section;
-mod source;
 
 use std::collections::HashSet;
 use std::num::NonZeroUsize;
@@ -14,8 +13,8 @@ use anyhow::{Error, Result};
 
 use self::expect::Rule;
 use self::section::SectionReader;
-use self::source::{Field, Source};
 use super::matrix::{Libraries, MAX_CELLS};
+use super::source::{Field, Source};
 use super::{Options, Plan, Task};
 use crate::record::HostInfo;
 use crate::suggest::Unknown;
@@ -29,10 +28,10 @@ const PLAN_KEYS: [&str; 4] = ["format", "seed", "matrix", "expect"];
 impl Plan {
     /// Reads a plan. Each of `options` that is set replaces that key in every matrix.
     pub fn read(path: &Path, options: Options, host: &HostInfo) -> Result<Self> {
-        let source = Source::read(path)?;
+        let source = Source::read(path, "plan")?;
         let document = source.parse()?;
         let mut top = source.fields(&document);
-        check_format(take(&mut top, "format"))?;
+        take(&mut top, "format").map_or(Ok(()), |field| field.check_format(FORMAT))?;
         let seed = take(&mut top, "seed").map(|field| field.parsed()).transpose()?;
         let mut rules = read_rules(&source, &mut top, None)?;
         let mut matrices = take(&mut top, "matrix").map_or(Ok(Vec::new()), |field| field.tables())?;
@@ -80,17 +79,6 @@ impl Plan {
 
 fn take<'t>(fields: &mut Vec<Field<'t>>, name: &str) -> Option<Field<'t>> {
     fields.iter().position(|field| field.name == name).map(|index| fields.remove(index))
-}
-
-fn check_format(field: Option<Field>) -> Result<()> {
-    let Some(field) = field else { return Ok(()) };
-    match field.parsed::<u64>()? {
-        0 => Err(field.bad_value("formats are counted from 1")),
-        1..=FORMAT => Ok(()),
-        newer => Err(field.error(format!(
-            "the plan's format is {newer}, newer than the format {FORMAT} that this lockrattle reads; upgrade lockrattle"
-        ))),
-    }
 }
 
 /// The rules among `fields`, each with the matrix that it is limited to.

@@ -6,7 +6,7 @@ use std::num::NonZeroUsize;
 use anyhow::Result;
 use clap::{Arg, ArgAction, Command, CommandFactory, FromArgMatches, Parser};
 
-use super::source::Field;
+use crate::plan::source::Field;
 use crate::plan::{Bounds, Matrix};
 use crate::suggest::Unknown;
 

@@ -1,4 +1,4 @@
-//! The text of a plan: its tables and values, each of which knows its line.
+//! The text of a plan or of a lock's description: its tables and values, each of which knows its line.
 
 use std::fmt::Display;
 use std::fs::File;
@@ -13,15 +13,17 @@ const LARGEST: u64 = 16 << 20;
 
 pub(super) struct Source<'a> {
     pub path: &'a Path,
+    /// What it is, such as "plan".
+    kind: &'static str,
     text: String,
 }
 
 impl<'a> Source<'a> {
-    pub fn read(path: &'a Path) -> Result<Self> {
+    pub fn read(path: &'a Path, kind: &'static str) -> Result<Self> {
         let mut bytes = Vec::new();
         let read = File::open(path).and_then(|file| file.take(LARGEST + 1).read_to_end(&mut bytes));
-        read.with_context(|| format!("cannot read the plan {}", path.display()))?;
-        ensure!(bytes.len() as u64 <= LARGEST, "{} is larger than a plan can be (16 MiB)", path.display());
+        read.with_context(|| format!("cannot read the {kind} {}", path.display()))?;
+        ensure!(bytes.len() as u64 <= LARGEST, "{} is larger than a {kind} can be (16 MiB)", path.display());
         let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
             let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
             String::from_utf16(&units).with_context(|| format!("{} is damaged UTF-16", path.display()))
@@ -31,10 +33,10 @@ impl<'a> Source<'a> {
             [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes)?,
             _ => str::from_utf8(&bytes).map(Into::into).map_err(|error| {
                 let line = line_at(&bytes, error.valid_up_to());
-                anyhow!("{}, line {line}: this is not UTF-8; save the plan as that", path.display())
+                anyhow!("{}, line {line}: this is not UTF-8; save the {kind} as that", path.display())
             })?,
         };
-        Ok(Self { path, text: text.trim_start_matches('\u{feff}').into() })
+        Ok(Self { path, kind, text: text.trim_start_matches('\u{feff}').into() })
     }
 
     pub fn parse(&self) -> Result<DeTable<'_>> {
@@ -53,7 +55,11 @@ impl<'a> Source<'a> {
     }
 
     pub fn error(&self, offset: usize, message: impl Display) -> Error {
-        anyhow!("{}, line {}: {message}", self.path.display(), line_at(self.text.as_bytes(), offset))
+        anyhow!("{}: {message}", self.place(offset))
+    }
+
+    fn place(&self, offset: usize) -> String {
+        format!("{}, line {}", self.path.display(), line_at(self.text.as_bytes(), offset))
     }
 
     /// The keys of a table, in the order of the file.
@@ -99,6 +105,23 @@ impl<'t> Field<'t> {
 
     pub fn bad_value(&self, problem: impl Display) -> Error {
         self.error(format!("`{}`: {problem}", self.name))
+    }
+
+    /// Its file and line, for a later error.
+    pub fn place(&self) -> String {
+        self.source.place(self.offset)
+    }
+
+    /// Refuses this `format` if it is not one from 1 to `newest`.
+    pub fn check_format(&self, newest: u64) -> Result<()> {
+        match self.parsed::<u64>()? {
+            0 => Err(self.bad_value("formats are counted from 1")),
+            format if format <= newest => Ok(()),
+            newer => Err(self.error(format!(
+                "the {}'s format is {newer}, newer than the format {newest} that this lockrattle reads; upgrade lockrattle",
+                self.source.kind
+            ))),
+        }
     }
 
     pub fn is_list(&self) -> bool {
@@ -154,6 +177,16 @@ impl<'t> Field<'t> {
     pub fn parsed<T: std::str::FromStr<Err: Display>>(&self) -> Result<T> {
         let text = self.text()?;
         text.trim().parse().map_err(|error| self.bad_value(format!("{text:?}: {error}")))
+    }
+
+    /// The values of a list, which may be empty.
+    pub fn each_parsed<T: std::str::FromStr<Err: Display>>(&self) -> Result<Vec<T>> {
+        self.members().iter().map(|value| Self { value, ..self.clone() }.parsed()).collect()
+    }
+
+    /// Its keys, if it is a table.
+    pub fn table(&self) -> Option<Vec<Field<'t>>> {
+        self.value.get_ref().as_table().map(|table| self.source.fields(table))
     }
 
     /// The tables of `[name]` or `[[name]]`, each with its offset.

@@ -1,0 +1,65 @@
+//! Tries an outside lock with one thread. What goes wrong with nobody to race against is no race, and
+//! most likely a mistake in the lock's description.
+
+use super::simulation::{Control, Ending, Evidence, Explored};
+use super::{Subject, boot, plan, schedule::Script, setup};
+use crate::plan::{Cell, Lock};
+use crate::workloads::Round;
+use crate::world::{Arg, Deadline, Errno, Function, Kind, Primitive, Violation, World};
+
+/// How far behind the object a write is seen.
+const WATCHED: u32 = 4096;
+
+/// What is wrong with the description, if the emulator can tell.
+pub fn rehearse(cell: &Cell, lock: &Lock) -> Option<String> {
+    let guest = boot::boot(boot::Setup { roles: 1, elision: false, ..setup(cell) }).ok()?;
+    let mut simulation = Subject { round, words: 0 }.simulate(guest);
+    lock.ways_in().find_map(|way_in| {
+        let terms = super::Terms { roles: 1, ..plan::terms(cell, &[way_in as u64]) };
+        let control = &mut Control { scheduler: &mut Script(&[]), must_stop: &crate::clock::interrupted };
+        let Ending::Fault(evidence) = simulation.run(terms, control) else { return None };
+        let name = cell.function_name(evidence.function().unwrap_or(way_in));
+        Some(match evidence {
+            Evidence::Damage(damage) => format!(
+                "{name} wrote at offset {}, outside the lock's {} bytes; check `size`",
+                damage.spot.offset, lock.shape.size
+            ),
+            Evidence::Violation(_) => format!(
+                "{name} failed on a lock that nobody else wanted; check its `success`, and `init` with its `args`"
+            ),
+            Evidence::Stuck { .. } => {
+                format!("{name} hung on a lock that nobody else wanted; check `size`, `init` and `unlock`")
+            }
+            Evidence::Fatal { .. } => format!(
+                "{name} crashed on a lock that nobody else wanted; check `size`, `align`, `init`, and that each \
+                 function takes the lock's address"
+            ),
+        })
+    })
+}
+
+/// Takes and releases a fresh lock twice, by the function whose number is the first parameter.
+fn round(world: &Explored) -> Round {
+    use Function::*;
+    let way_in = Function::ALL[world.parameter(0) as usize];
+    let is_reader = matches!(way_in, RwlockRdlock | RwlockTryrdlock | RwlockTimedrdlock);
+    let way_out = if is_reader { RwlockReadUnlock } else { MutexUnlock };
+    let lock = world.allocate(Primitive::Mutex, WATCHED);
+    for function in [MutexInit, way_in, way_out, way_in, way_out, MutexDestroy] {
+        let args = [lock.into(), Arg::Deadline(Deadline::Distant)];
+        let is_timed = matches!(function, MutexTimedlock | RwlockTimedrdlock | RwlockTimedwrlock);
+        let result = world.call(function, &args[..=usize::from(is_timed)]);
+        if result != Errno::OK {
+            let observed = result.0.into();
+            world.report(Violation {
+                kind: Kind::WrongResult,
+                function,
+                complaint: "failed",
+                expected: 0,
+                observed,
+            });
+        }
+    }
+    world.discard(lock);
+    Ok(())
+}

@@ -1,0 +1,67 @@
+//! Which workloads, and which values of their parameters, an outside lock can take.
+
+use super::{Lock, Operation};
+use crate::plan::{Cell, Rotation, value_name};
+use crate::record::{Elision, Engine};
+use crate::workloads::{Parameter, Workload};
+
+/// The workloads that use one lock and nothing else, and whether they also take it as readers.
+const WORKLOADS: [(&str, bool); 4] =
+    [("mutex-destroy", false), ("mutex-contend", false), ("rwlock-destroy", true), ("rwlock-contend", true)];
+
+fn has_readers(workload: &Workload) -> Option<bool> {
+    WORKLOADS.iter().find(|(name, _)| *name == workload.name).map(|(_, has_readers)| *has_readers)
+}
+
+impl Lock {
+    /// Why `workload` cannot test this lock, if it cannot.
+    pub(in crate::plan) fn objection_to(&self, workload: &Workload) -> Option<String> {
+        match has_readers(workload) {
+            None => Some(format!("--lock is for {}", WORKLOADS.map(|(name, _)| name).join(", "))),
+            Some(true) if !self.has(Operation::ReadLock) => {
+                Some("the lock's description has no `read-lock`".into())
+            }
+            Some(_) => None,
+        }
+    }
+
+    /// Why `cell` cannot apply to this lock, if it cannot.
+    pub fn misfit(&self, cell: &Cell) -> Option<String> {
+        let (workload, arch) = (cell.workload(), cell.libc.arch);
+        let refused = |parameter: &Parameter| {
+            let value = *cell.fixed.get(parameter.name)?;
+            let setting = format!("{}={}", parameter.name, value_name(parameter, value));
+            (!self.offers(workload, parameter, value)).then(|| format!("this lock has nothing for {setting}"))
+        };
+        self.objection_to(workload).or_else(|| workload.parameters.iter().find_map(refused)).or_else(|| {
+            if !self.library.serves(arch) {
+                return Some(format!("the lock's library was not found for {arch}"));
+            }
+            (cell.elision == Elision::On && cell.engine == Engine::Stress)
+                .then(|| "stress cannot see whether an outside lock is elided; use --engine explore".into())
+        })
+    }
+
+    /// Takes the values that the lock has nothing for out of a rotation. The plainest always stays.
+    pub(in crate::plan) fn narrow(&self, workload: &Workload, rotation: &mut Rotation) {
+        if rotation.values.len() > 1 {
+            rotation.values.retain(|value| self.offers(workload, rotation.parameter, *value));
+        }
+    }
+
+    fn offers(&self, workload: &Workload, parameter: &Parameter, value: u64) -> bool {
+        let both = |writers, readers| {
+            self.has(writers) && (self.has(readers) || has_readers(workload) != Some(true))
+        };
+        let tries = both(Operation::Trylock, Operation::ReadTrylock);
+        let waits = both(Operation::Timedlock, Operation::ReadTimedlock);
+        match (parameter.name, value_name(parameter, value).as_str()) {
+            ("type", "default") | ("acquire", "lock") => true,
+            ("acquire", "trylock" | "mixed") => tries,
+            ("acquire", "timedlock") => waits,
+            ("acquire", "expiring") => tries || waits,
+            ("type" | "acquire", _) => false,
+            _ => true,
+        }
+    }
+}

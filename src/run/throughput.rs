@@ -1,0 +1,86 @@
+//! Samples the throughput of contention cells. Those that can be compared take turns, so that whatever
+//! else the host is doing falls on all of them alike.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use rand::seq::SliceRandom;
+
+use crate::clock::{self, Stopwatch};
+use crate::engine::Limits;
+use crate::host::Host;
+use crate::plan::{Cell, Task, will_be_skipped};
+use crate::record::{Engine, Throughput};
+use crate::stress::{self, SAMPLE_TIME};
+
+/// The part of a cell's time that samples may take.
+const SHARE: u32 = 4;
+/// The most samples of a cell that has no other to be compared with, and of one that has.
+const MOST_ALONE: usize = 3;
+const MOST_COMPARED: usize = 100;
+/// For compared cells that are bounded only by rounds.
+const UNTIMED: usize = 12;
+
+/// The samples of cells whose own turn is yet to come, by key.
+#[derive(Default)]
+pub struct Sampler(HashMap<String, (Option<Throughput>, Duration)>);
+
+impl Sampler {
+    /// The throughput of `task`, and the time that it took to measure. The first of the comparable
+    /// `tasks` to ask has all of them sampled.
+    pub fn take(
+        &mut self,
+        task: &Task,
+        tasks: &[Task],
+        limits: &Limits,
+        host: &Host,
+    ) -> (Option<Throughput>, Duration) {
+        let is_measured = |cell: &Cell| {
+            cell.engine == Engine::Stress
+                && cell.workload().name.ends_with("-contend")
+                && !will_be_skipped(cell, host)
+        };
+        if is_measured(&task.cell) && !self.0.contains_key(&task.key) {
+            let is_alike =
+                |other: &&Task| are_comparable(&other.cell, &task.cell) && is_measured(&other.cell);
+            self.sample(&tasks.iter().filter(is_alike).collect::<Vec<_>>(), limits, host);
+        }
+        self.0.remove(&task.key).unwrap_or_default()
+    }
+
+    fn sample(&mut self, tasks: &[&Task], limits: &Limits, host: &Host) {
+        let laps = match limits.duration {
+            _ if tasks.len() == 1 => MOST_ALONE,
+            Some(_) => MOST_COMPARED,
+            None => UNTIMED,
+        };
+        let allowed = limits.duration.unwrap_or(Duration::MAX) / SHARE;
+        let blank = Throughput { series: format!("{:08x}", rand::random::<u32>()), ..Throughput::default() };
+        let mut results = vec![Some(blank); tasks.len()];
+        let mut order: Vec<usize> = (0..tasks.len()).collect();
+        let stopwatch = Stopwatch::start();
+        let spent_on_each = || stopwatch.elapsed() / tasks.len() as u32;
+        for _ in (0..laps).take_while(|_| spent_on_each() + SAMPLE_TIME <= allowed && !clock::interrupted()) {
+            // In a fixed order, a cell would always inherit the caches and the clock rate of the same other.
+            order.shuffle(&mut rand::rng());
+            for &index in &order {
+                results[index] = results[index].take().and_then(|mut throughput| {
+                    let (alone, contended) = stress::sample(&tasks[index].cell, host)?;
+                    throughput.alone.push(alone);
+                    throughput.contended.push(contended);
+                    Some(throughput)
+                });
+            }
+        }
+        let spent = spent_on_each();
+        for (task, result) in tasks.iter().zip(results) {
+            self.0.insert(task.key.clone(), (result.filter(|samples| !samples.alone.is_empty()), spent));
+        }
+    }
+}
+
+/// Whether two cells do the same work, and differ at most in the code that does it.
+fn are_comparable(a: &Cell, b: &Cell) -> bool {
+    (a.workload().name, &a.fixed, a.threads, a.placement)
+        == (b.workload().name, &b.fixed, b.threads, b.placement)
+}

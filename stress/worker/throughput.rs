@@ -1,0 +1,68 @@
+//! Times a lock. The loop holds nothing but the two calls: no checks, no shared counters and no delays.
+
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crate::board;
+use crate::library::{self, Entry};
+use crate::sys::MILLISECOND;
+use crate::thread::Thread;
+use crate::watch::Watch;
+use crate::world::{Role, World};
+
+const WARM_UP: u64 = MILLISECOND;
+const ALONE: u64 = 3 * MILLISECOND;
+const CONTENDED: u64 = 12 * MILLISECOND;
+/// The turns between two looks at the clock, which then costs less than 1% of the fastest lock.
+const BATCH: u64 = 512;
+
+static ARRIVED: Watch = Watch::new();
+/// When the contended turns are to end, once every thread is there.
+static END: Watch = Watch::new();
+static TURNS: AtomicU64 = AtomicU64::new(0);
+
+/// An initialised lock, and the functions that take and release it.
+#[derive(Clone, Copy)]
+pub struct Timed {
+    pub lock: usize,
+    pub take: Entry,
+    pub release: Entry,
+}
+
+impl Timed {
+    /// Posts the turns a second of one thread, and of the whole team. A worker does this once.
+    pub fn measure(self, thread: &Thread) {
+        let rate = |turns: u64, start: u64| turns * 1_000_000_000 / (library::now() - start).max(1);
+        self.turns_until(library::now() + WARM_UP);
+        let start = library::now();
+        board().turns_alone.store(rate(self.turns_until(start + ALONE), start), Relaxed);
+
+        let others = 1..thread.roles();
+        for role in others.clone() {
+            thread.spawn(Role(role), move |thread| {
+                ARRIVED.add(1);
+                TURNS.fetch_add(self.turns_until(thread.wait(&END, |end| end != 0)), Relaxed);
+            });
+        }
+        thread.wait(&ARRIVED, |arrived| arrived == others.len() as u64);
+        let start = library::now();
+        END.store(start + CONTENDED);
+        TURNS.fetch_add(self.turns_until(start + CONTENDED), Relaxed);
+        others.for_each(|role| thread.join(Role(role)));
+        board().turns_contended.store(rate(TURNS.load(Relaxed), start), Relaxed);
+    }
+
+    fn turns_until(self, end: u64) -> u64 {
+        let mut turns = 0;
+        while library::now() < end {
+            for _ in 0..BATCH {
+                // SAFETY: both functions take only the lock, which is initialised.
+                unsafe {
+                    (self.take)(self.lock, 0, 0, 0);
+                    (self.release)(self.lock, 0, 0, 0);
+                }
+            }
+            turns += BATCH;
+        }
+        turns
+    }
+}
