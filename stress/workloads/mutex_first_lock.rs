@@ -1,7 +1,8 @@
 //! glibc bug 23275: the first lock of a mutex switches it to elision. A thread that loses that race
 //! records itself as the owner, and then unlocks as if it had elided, which leaves the record behind.
 //!
-//! Everybody has unlocked by the end, so the destroy must succeed.
+//! Everybody has unlocked by the end, so the destroy must succeed. Attempts are left to
+//! `mutex-elided-trylock`, whose bug has the same symptom.
 
 use super::calls::{Acquire, Hold, chosen, join_others, spawn_others};
 use super::setup::with_local;
@@ -13,7 +14,7 @@ pub const WORKLOAD: Workload = Workload {
     groups: &[Group::Regressions],
     summary: "races for the first lock of a new mutex, then destroys it (glibc bug 23275)",
     race: "a thread asked for a new mutex before the first to ask had got it",
-    parameters: &[Parameter::choice("acquire", "how the mutex is taken", Acquire::NAMES)],
+    parameters: &[Parameter::choice("acquire", "how the mutex is taken", &["lock", "timedlock"])],
     observations: &[],
     tests: &[Function::MutexLock, Function::MutexUnlock, Function::MutexDestroy],
     parts: false,
@@ -33,7 +34,7 @@ pub fn round<W: World>(world: &W) -> Round {
                 world.reached();
             }
             world.linger();
-            Hold::MUTEX.take(world, mutex, chosen(world, 0, Acquire::ALL));
+            Hold::MUTEX.take(world, mutex, chosen(world, 0, &[Acquire::Block, Acquire::Timed]));
             world.store(TAKEN, 1);
             Hold::MUTEX.release(world, mutex);
         };
