@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectKind, ObjectSegment, ObjectSymbol, SymbolKind};
 
-use crate::libc::Arch;
+use crate::arch::Arch;
 
 /// Every supported architecture is 64-bit and little-endian.
 pub type File<'data> = ElfFile64<'data, LittleEndian>;

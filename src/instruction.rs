@@ -2,7 +2,7 @@
 
 use iced_x86::{Decoder, DecoderOptions, Formatter, IntelFormatter};
 
-use crate::libc::Arch;
+use crate::arch::Arch;
 
 /// One machine instruction.
 #[derive(Clone, Debug, PartialEq, Eq)]

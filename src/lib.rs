@@ -12,6 +12,7 @@ pub mod workloads;
 #[path = "../stress/world/mod.rs"]
 pub mod world;
 
+mod arch;
 pub mod bisect;
 mod catalogue;
 pub mod cli;

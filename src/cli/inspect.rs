@@ -8,7 +8,7 @@ use clap::Args;
 use serde_json::json;
 
 use crate::diagnose::{self, Modules, Snapshot, core_file, live};
-use crate::libc::Libc;
+use crate::libc::{Libc, Part};
 use crate::process::Mapping;
 use crate::record::{FORMAT, exit};
 use crate::report::describe_finding;
@@ -89,10 +89,8 @@ struct Library {
 
 impl Library {
     fn of(snapshot: &Snapshot) -> Option<Self> {
-        let is_libc = |mapping: &&Mapping| {
-            let name = mapping.path.file_name().unwrap_or_default().to_string_lossy();
-            ["libc.so", "libc-2.", "ld-musl-"].iter().any(|start| name.starts_with(start))
-        };
+        let is_libc =
+            |mapping: &&Mapping| matches!(Part::named(&mapping.path), Some(Part::Libc | Part::MuslLoader));
         let mapping = snapshot.maps.code().find(is_libc)?;
         let (path, file) = (mapping.path.clone(), snapshot.memory.file_of(mapping));
         let is_mapped_file = |candidate: &Path| {

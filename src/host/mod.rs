@@ -20,9 +20,7 @@ pub struct Host {
 
 impl Host {
     pub fn detect() -> Self {
-        let allowed: Vec<usize> =
-            core_affinity::get_core_ids().unwrap_or_default().iter().map(|cpu| cpu.id).collect();
-        let topology = Topology::read(Path::new("/"), &allowed);
+        let topology = Topology::read(Path::new("/"), &allowed_cpus().unwrap_or_default());
         let info = HostInfo {
             name: read_line("/proc/sys/kernel/hostname").unwrap_or_default(),
             kernel: read_line("/proc/sys/kernel/osrelease").unwrap_or_default(),
@@ -38,6 +36,13 @@ impl Host {
         };
         Self { topology, info }
     }
+}
+
+/// A `cpu_set_t` holds only 1,024 CPUs, and large POWER machines have more.
+fn allowed_cpus() -> Option<Vec<usize>> {
+    let status = fs::read("/proc/self/status").ok()?;
+    let status = String::from_utf8_lossy(&status);
+    topology::parse_cpu_list(status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:"))?.trim())
 }
 
 fn read_line(path: impl AsRef<Path>) -> Option<String> {

@@ -82,7 +82,7 @@ fn only_first_threads_are_online(online: &[usize], present: &[usize]) -> bool {
 }
 
 /// Reads a list such as `0-3,8`.
-fn parse_cpu_list(text: &str) -> Option<Vec<usize>> {
+pub(super) fn parse_cpu_list(text: &str) -> Option<Vec<usize>> {
     let mut cpus = Vec::new();
     for range in text.split(',') {
         let (first, last) = range.split_once('-').unwrap_or((range, range));

@@ -24,6 +24,7 @@ impl Repository {
     pub fn open(folder: &Path) -> Result<Self> {
         ensure!(tool::find("git").is_some(), "git is not on the PATH");
         let repository = Self { folder: folder.into() };
+        ensure!(folder.is_dir(), "{} is not a git repository: there is no such folder", folder.display());
         let found = tool::output(repository.git().args(["rev-parse", "--git-dir"]));
         found.with_context(|| format!("{} is not a git repository", folder.display()))?;
         Ok(repository)
@@ -32,19 +33,15 @@ impl Repository {
     fn git(&self) -> Command {
         let mut command = Command::new("git");
         // Under a hook or `git bisect run`, these name another repository.
-        command.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").arg("-C").arg(&self.folder);
+        command.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").current_dir(&self.folder);
         command
     }
 
     pub fn commit(&self, revision: &str) -> Result<Commit> {
+        // git has had `--end-of-options` here only since 2.30.
+        ensure!(!revision.starts_with('-'), "{} has no revision `{revision}`", self.folder.display());
         let wanted = format!("{revision}^{{commit}}");
-        let found = tool::capture(self.git().args([
-            "rev-parse",
-            "--verify",
-            "--quiet",
-            "--end-of-options",
-            &wanted,
-        ]))?;
+        let found = tool::capture(self.git().args(["rev-parse", "--verify", "--quiet", &wanted]))?;
         ensure!(found.success, "{} has no revision `{revision}`", self.folder.display());
         self.log(&["--max-count=1", found.stdout.trim()])?.pop().context("git did not describe the commit")
     }

@@ -11,7 +11,7 @@ use object::{LittleEndian, elf::FileHeader64};
 
 use super::assemble::{self, LIBC};
 use super::locate::{Candidate, LIBRARY_FOLDERS};
-use super::{Arch, Libc, search_path};
+use super::{Arch, Libc, Part, search_path};
 
 const SHELL: &str = "/bin/sh";
 
@@ -25,7 +25,7 @@ pub(super) fn find() -> Result<Libc> {
         .find(|loader| loader.exists())
         .context("this machine has no dynamic loader in a usual place; name a library with --libc")?;
 
-    let is_musl = loader.file_name().is_some_and(|name| name.to_string_lossy().starts_with("ld-musl-"));
+    let is_musl = Part::named(&loader) == Some(Part::MuslLoader);
     let path = if is_musl { loader } else { glibc_beside(&fs::canonicalize(&loader)?)? };
     let mut libc = assemble::build(&Candidate { root: "/".into(), path }, "host".into())?;
     if let Some(tuned) = tuned_copy_in_use(&libc) {

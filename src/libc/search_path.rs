@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::io::ErrorKind;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
@@ -10,6 +9,7 @@ use anyhow::{Context, Result};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::assemble::{LIBDL, LIBPTHREAD};
+use super::environment::suits_search_path;
 use super::{Flavour, Libc, folders};
 
 /// Subfolders in which a loader prefers a copy that is tuned for the CPU.
@@ -35,7 +35,7 @@ fn for_glibc(libc: &Libc) -> Result<Vec<PathBuf>> {
 
     let mut folders: Vec<PathBuf> = Vec::new();
     for folder in wanted.iter().filter_map(|(_, path)| path.parent()) {
-        if !folders.iter().any(|seen| seen == folder) && !confuses_loader(folder) {
+        if !folders.iter().any(|seen| seen == folder) && suits_search_path(folder) {
             folders.push(folder.into());
         }
     }
@@ -52,11 +52,6 @@ fn for_glibc(libc: &Libc) -> Result<Vec<PathBuf>> {
 
 pub(super) fn has_tuned_copies(folder: &Path) -> bool {
     TUNED.iter().any(|name| folder.join(name).is_dir())
-}
-
-/// The loader splits its path at `:` and `;`, and expands `$`.
-fn confuses_loader(folder: &Path) -> bool {
-    folder.as_os_str().as_bytes().iter().any(|byte| b":;$".contains(byte))
 }
 
 /// The folder is named after its contents, so runs share it and none has to remove it.

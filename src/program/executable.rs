@@ -79,11 +79,5 @@ pub fn provided_versions(libc: &Libc) -> BTreeSet<String> {
         }
         Some(names)
     };
-    libc.libraries
-        .iter()
-        .map(|(_, path)| path)
-        .chain([&libc.loader])
-        .filter_map(defined_in)
-        .flatten()
-        .collect()
+    libc.files().filter_map(defined_in).flatten().collect()
 }

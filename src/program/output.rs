@@ -27,8 +27,7 @@ pub struct Output<'a> {
 impl<'a> Output<'a> {
     pub fn new(program: &'a Program) -> io::Result<(Self, PipeWriter)> {
         let (pipe, writer) = io::pipe()?;
-        // SAFETY: the descriptor is open, and the call takes only numbers.
-        unsafe { libc::fcntl(pipe.as_raw_fd(), libc::F_SETFL, libc::O_NONBLOCK) };
+        rustix::io::ioctl_fionbio(&pipe, true)?;
         let (head, tail, unfinished_line) = Default::default();
         let output = Self {
             pipe,

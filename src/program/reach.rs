@@ -15,7 +15,7 @@ use super::guard::SEED_VARIABLE;
 use super::loader::Tracee;
 use super::stage::Stage;
 use crate::diagnose::live;
-use crate::libc::{Arch, Flavour};
+use crate::libc::{Arch, Flavour, Part};
 use crate::process::Mapping;
 
 /// A single-threaded program from one of these is taken for a helper.
@@ -182,12 +182,8 @@ impl<'a> Reach<'a> {
                 .is_ok_and(|metadata| mapping.is_of(&metadata, file.canonicalize().ok().as_deref()))
         };
         let has = |file: &Path| maps.code().any(|mapping| is_file(mapping, file));
-        let is_a_libc = |mapping: &&Mapping| {
-            let name = mapping.path.file_name().unwrap_or_default().to_string_lossy();
-            ["libc.so", "libc-2.", "libpthread.so", "libpthread-2."]
-                .iter()
-                .any(|start| name.starts_with(start))
-        };
+        let is_a_libc =
+            |mapping: &&Mapping| matches!(Part::named(&mapping.path), Some(Part::Libc | Part::Libpthread));
         let is_chosen = |mapping: &&Mapping| libc.libraries.iter().any(|(_, file)| is_file(mapping, file));
         let stranger =
             maps.code().filter(is_a_libc).find(|mapping| self.stage.foreign.is_some() && !is_chosen(mapping));

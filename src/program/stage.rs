@@ -17,6 +17,7 @@ use super::loader::Loader;
 use crate::elf;
 use crate::host::Host;
 use crate::libc::Arch;
+use crate::libc::environment::{TUNABLES, elision_switch, suits_preload_list};
 use crate::plan::{Cell, Preload, Program};
 use crate::process::{NO_CODE_FOLDER, code_folders};
 use crate::record::{Elision, Outcome, Placement, Smt};
@@ -36,7 +37,7 @@ pub struct Stage<'a> {
     /// Canonical paths, the guard first.
     pub preloads: Vec<PathBuf>,
     /// The elision switch, where it has any effect.
-    tunable: Option<String>,
+    tunable: Option<&'static str>,
     /// Empty if the program may use all.
     pub cpus: Vec<usize>,
     pub notes: Vec<String>,
@@ -83,7 +84,7 @@ impl<'a> Stage<'a> {
             foreign,
             preloads,
             tunable: (cell.libc.has_elision && host.info.htm)
-                .then(|| format!("glibc.elision.enable={}", u8::from(cell.elision == Elision::On))),
+                .then(|| elision_switch(cell.elision == Elision::On)),
             cpus,
             notes,
             _folder: folder,
@@ -111,8 +112,8 @@ impl<'a> Stage<'a> {
         [
             ("LD_LIBRARY_PATH", folders.map(|folder| folder.as_os_str()).collect()),
             ("LD_PRELOAD", self.preloads.iter().map(|path| path.as_os_str()).collect()),
-            ("GLIBC_TUNABLES", tunable()),
-            ("RHEL_GLIBC_TUNABLES", tunable()),
+            (TUNABLES[0], tunable()),
+            (TUNABLES[1], tunable()),
         ]
     }
 
@@ -228,7 +229,7 @@ fn place_preloads(cell: &Cell) -> Result<(Vec<PathBuf>, Option<TempDir>)> {
                     Arch::HOST
                 );
                 match fs::canonicalize(path)? {
-                    path if suits_loader(&path) => path,
+                    path if suits_preload_list(&path) => path,
                     _ => write(format!("preload-{position}.so"), &preload.image()?)?,
                 }
             }
@@ -237,15 +238,10 @@ fn place_preloads(cell: &Cell) -> Result<(Vec<PathBuf>, Option<TempDir>)> {
     Ok((paths, folder))
 }
 
-/// The loader splits `LD_PRELOAD` at spaces and colons, and expands `$`.
-fn suits_loader(path: &Path) -> bool {
-    !path.as_os_str().as_bytes().iter().any(|byte| b" \t\n:$".contains(byte))
-}
-
 /// A new folder that libraries can be loaded from, also by a process that has changed its user.
 fn library_folder() -> Result<TempDir> {
     let folder = code_folders()
-        .filter(|base| suits_loader(base))
+        .filter(|base| suits_preload_list(base))
         .find_map(|base| tempfile::Builder::new().prefix("lockrattle-").tempdir_in(base).ok())
         .with_context(|| format!("no folder for the preloads: {NO_CODE_FOLDER}"))?;
     fs::set_permissions(&folder, Permissions::from_mode(0o755))?;

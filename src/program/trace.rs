@@ -10,7 +10,7 @@ use super::reach::{Executables, Reach};
 use super::watch::{Alarm, Reason, Watch};
 use crate::diagnose::ptrace::{self, Stop};
 use crate::diagnose::{self, Modules, Signal, Snapshot, Thread, live};
-use crate::libc::Arch;
+use crate::libc::{Arch, Part};
 use crate::world::Kind;
 
 pub const OPTIONS: i32 = libc::PTRACE_O_TRACESYSGOOD
@@ -176,8 +176,5 @@ fn is_in_loader(thread: u32) -> bool {
     let pc =
         Thread::from_kernel_set(Arch::HOST, thread, &ptrace::registers(thread).unwrap_or_default()).registers;
     let maps = live::maps_of(thread);
-    let name = pc.and_then(|registers| maps.holding(registers.pc)?.path.file_name()?.to_str());
-    name.is_some_and(|name| {
-        ["ld-linux", "ld-2.", "ld64.so", "ld.so"].iter().any(|start| name.starts_with(start))
-    })
+    pc.and_then(|registers| Part::named(&maps.holding(registers.pc)?.path)) == Some(Part::GlibcLoader)
 }

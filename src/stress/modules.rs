@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::ffi::OsString;
 use std::fs::{self, File, Metadata};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -11,7 +10,8 @@ use object::{Object, ObjectSegment};
 
 use crate::elf::{self, Symbols};
 use crate::instruction::{self, Instruction};
-use crate::libc::Libc;
+use crate::libc::environment::suits_preload_list;
+use crate::libc::{Libc, Part};
 use crate::plan::{Cell, Model, Preload};
 use crate::process::{Mapping, Maps, descriptor_path, memory_file};
 
@@ -58,9 +58,8 @@ impl Module {
             "the preload {name} is for {arch} and cannot be loaded; build it for {}",
             libc.arch
         );
-        // The loader splits LD_PRELOAD at these, and expands what follows a dollar.
         let path = module.path.as_deref().unwrap_or(path);
-        if path.as_os_str().as_bytes().iter().any(|byte| b": \t\n$".contains(byte)) {
+        if !suits_preload_list(path) {
             module.file = Some(File::open(path).with_context(remedy)?);
         }
         Ok(module)
@@ -89,9 +88,10 @@ pub struct Modules {
 
 impl Modules {
     pub fn open(cell: &Cell) -> Result<Self> {
-        let own = cell.libc.libraries.iter().map(|(_, path)| path).chain([&cell.libc.loader]);
-        let own =
-            own.map(|path| Module::on_disk(path).with_context(|| format!("cannot read {}", path.display())));
+        let own = cell
+            .libc
+            .files()
+            .map(|path| Module::on_disk(path).with_context(|| format!("cannot read {}", path.display())));
         Ok(Self {
             own: own.collect::<Result<_>>()?,
             preloads: cell
@@ -201,7 +201,5 @@ impl Modules {
 }
 
 fn is_part_of_a_libc(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let mut rests = ["libc", "libpthread", "libdl"].into_iter().filter_map(|stem| name.strip_prefix(stem));
-    rests.any(|rest| rest.starts_with(".so") || rest.starts_with("-2."))
+    matches!(Part::named(path), Some(Part::Libc | Part::Libpthread | Part::Libdl))
 }

@@ -11,6 +11,7 @@ use anyhow::{Context, Result};
 use super::foreign;
 use super::modules::Modules;
 use crate::board::NUDGE_SIGNAL;
+use crate::libc::environment::{TUNABLES, elision_switch};
 use crate::plan::Cell;
 use crate::process::{self, descriptor_path, memory_file};
 use crate::record::Elision;
@@ -30,10 +31,8 @@ impl Worker {
         let program = memory_file("lockrattle-worker", image).context("cannot hold the worker in memory")?;
         let (output, writer) = io::pipe()?;
         // A library that floods its output then loses the excess, instead of blocking or filling memory.
-        for descriptor in [output.as_raw_fd(), writer.as_raw_fd()] {
-            // SAFETY: the descriptor is open, and the call takes only numbers.
-            unsafe { libc::fcntl(descriptor, libc::F_SETFL, libc::O_NONBLOCK) };
-        }
+        rustix::io::ioctl_fionbio(&output, true)?;
+        rustix::io::ioctl_fionbio(&writer, true)?;
 
         let (mut command, preloads) = match foreign_image {
             Some(_) => (foreign::loader(&cell.libc, modules.ld_preload()), OsString::new()),
@@ -113,8 +112,8 @@ fn library_path(cell: &Cell) -> OsString {
 }
 
 fn switch_elision(command: &mut Command, cell: &Cell) {
-    let setting = OsString::from(format!("glibc.elision.enable={}", u8::from(cell.elision == Elision::On)));
-    for name in ["GLIBC_TUNABLES", "RHEL_GLIBC_TUNABLES"] {
+    let setting = OsString::from(elision_switch(cell.elision == Elision::On));
+    for name in TUNABLES {
         let settings: Vec<OsString> = variable(cell, name).into_iter().chain([setting.clone()]).collect();
         command.env(name, settings.join(":".as_ref()));
     }

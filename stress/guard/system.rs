@@ -3,40 +3,25 @@
 // Each guard uses its own part of this.
 #![allow(dead_code)]
 
+#[path = "../system_calls.rs"]
+mod system_calls;
+
 use core::ffi::{CStr, c_char, c_int, c_long, c_void};
 use core::sync::atomic::{AtomicI32, Ordering};
 
+use system_calls::*;
+
 unsafe extern "C" {
     fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void;
-    fn syscall(number: c_long, ...) -> c_long;
+    fn syscall(number: usize, ...) -> c_long;
     safe fn __errno_location() -> *mut c_int;
 }
-
-/// A system call's number on x86-64, aarch64 and ppc64le.
-const fn number(x86_64: c_long, aarch64: c_long, ppc64le: c_long) -> c_long {
-    if cfg!(target_arch = "x86_64") {
-        x86_64
-    } else if cfg!(target_arch = "aarch64") {
-        aarch64
-    } else {
-        ppc64le
-    }
-}
-
-const WRITE: c_long = number(1, 64, 4);
-const MMAP: c_long = number(9, 222, 90);
-const RT_SIGACTION: c_long = number(13, 134, 173);
-const RT_SIGPROCMASK: c_long = number(14, 135, 174);
-const SCHED_YIELD: c_long = number(24, 124, 158);
-const NANOSLEEP: c_long = number(35, 101, 162);
-const GETPID: c_long = number(39, 172, 20);
-const GETTID: c_long = number(186, 178, 207);
 
 /// A system call that is no cancellation point and leaves the program's `errno` alone.
 ///
 /// # Safety
 /// The arguments must be valid for the call.
-unsafe fn call(number: c_long, [a, b, c, d, e]: [usize; 5]) -> Result<usize, c_int> {
+unsafe fn call(number: usize, [a, b, c, d, e]: [usize; 5]) -> Result<usize, c_int> {
     // SAFETY: `errno` belongs to this thread, and the caller vouches for the rest.
     unsafe {
         let errno = __errno_location();
@@ -47,7 +32,7 @@ unsafe fn call(number: c_long, [a, b, c, d, e]: [usize; 5]) -> Result<usize, c_i
     }
 }
 
-fn call_without_arguments(number: c_long) -> i32 {
+fn call_without_arguments(number: usize) -> i32 {
     // SAFETY: only calls that take nothing come here.
     unsafe { call(number, [0; 5]) }.unwrap_or(0) as i32
 }

@@ -10,6 +10,8 @@
 mod numbered;
 #[path = "../board.rs"]
 mod board;
+#[path = "../system_calls.rs"]
+mod system_calls;
 // Descriptions in these are only for the harness.
 #[allow(dead_code)]
 #[path = "../tuning.rs"]

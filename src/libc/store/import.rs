@@ -188,8 +188,7 @@ fn debug_place(file: &Path) -> Option<PathBuf> {
 }
 
 fn debug_files_of(libc: &Libc, debug: &DebugFiles) -> Vec<(PathBuf, PathBuf)> {
-    let files = libc.libraries.iter().map(|(_, path)| path).chain([&libc.loader]);
-    let mut places: Vec<_> = files.filter_map(|file| debug_place(file)).collect();
+    let mut places: Vec<_> = libc.files().filter_map(|file| debug_place(file)).collect();
     places.dedup();
     places.into_iter().filter_map(|place| debug.get(&place).map(|(_, file)| (place, file.clone()))).collect()
 }

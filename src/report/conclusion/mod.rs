@@ -180,7 +180,7 @@ impl<'a> Study<'a> {
             }
             Effect::Unknown { more } => {
                 let more = match self.unit {
-                    Unit::Run => format!("{} more runs of", figure(more.ceil())),
+                    Unit::Run => format!("{} of", counted(more.ceil() as u64, "more run")),
                     Unit::Hour => format!("{} more for", time(more)),
                 };
                 format!(
