@@ -1,5 +1,6 @@
 //! Small pieces of wording.
 
+use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
 use crate::shell::is_unprintable;
@@ -31,17 +32,22 @@ fn escaped(text: &str, is_special: impl Fn(char) -> bool) -> String {
 }
 
 /// As `printable`, for the content of an XML or HTML element.
-pub(super) fn without_markup(text: &str) -> String {
+pub fn without_markup(text: &str) -> String {
     printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 
 /// At most `length` characters, and a mark if there were more.
-pub(super) fn shortened(text: &str, length: usize) -> String {
+pub fn shortened(text: &str, length: usize) -> String {
     text.char_indices().nth(length).map_or_else(|| text.into(), |(end, _)| format!("{}…", &text[..end]))
 }
 
+/// A path without its folders.
+pub fn last_component(path: &str) -> &str {
+    Path::new(path).file_name().and_then(|name| name.to_str()).unwrap_or(path)
+}
+
 /// `a, b and 3 more`.
-pub(super) fn listed(names: impl IntoIterator<Item = String>, most: usize) -> String {
+pub fn listed(names: impl IntoIterator<Item = String>, most: usize) -> String {
     let mut names = names.into_iter();
     let shown = names.by_ref().take(most).collect::<Vec<_>>().join(", ");
     match names.count() {
@@ -51,14 +57,14 @@ pub(super) fn listed(names: impl IntoIterator<Item = String>, most: usize) -> St
 }
 
 /// Seconds since 1970 as `2026-12-25T03:00:00`, in UTC.
-pub(super) fn timestamp(seconds: f64) -> String {
+pub fn timestamp(seconds: f64) -> String {
     const END_OF_9999: u64 = 253_402_300_799;
     let time = UNIX_EPOCH + Duration::from_secs((seconds as u64).min(END_OF_9999));
     humantime::format_rfc3339_seconds(time).to_string().trim_end_matches('Z').into()
 }
 
 /// Seconds since 1970 as `2026-12-25 03:00 UTC`.
-pub(super) fn date(seconds: f64) -> String {
+pub fn date(seconds: f64) -> String {
     if seconds <= 0.0 {
         return "at an unknown time".into();
     }

@@ -122,8 +122,7 @@ impl State<'_, '_> {
     fn question(&self) -> u64 {
         let describe = |track: &Track| {
             let cell = &track.template;
-            let path = cell.env.get("PATH").map(String::as_str);
-            let binary = cell.program().and_then(|program| program.executable(path).ok()?.metadata().ok());
+            let binary = cell.executable().ok().and_then(|path| path.metadata().ok());
             let binary = binary.map(|file| (file.len(), file.modified().ok()));
             let files = (preload_fingerprint(&cell.libraries()), cell.lock.as_ref().map(|lock| lock.id()));
             format!("{} {files:?} {:?} {binary:?}", cell.key(), cell.program())

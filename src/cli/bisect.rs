@@ -10,6 +10,7 @@ use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::building::{BuildArgs, BuildProgress};
+use super::common::{Common, command_line, fresh_seed};
 use super::warn;
 use crate::bisect::{Bisect, Follower, Revisions};
 use crate::clock::{self, Stopwatch};
@@ -18,9 +19,9 @@ use crate::libc::build::{Builder, Progress};
 use crate::libc::git::Repository;
 use crate::plan::{Bounds, Cell, Matrix};
 use crate::record::{CellRecord, Record, RunRecord, Summary, Verdict, exit};
-use crate::report::text::{counted, printable};
 use crate::report::{describe_bisect, short_name};
 use crate::run::Folder;
+use crate::text::{counted, printable};
 
 /// Finds the build or commit at which a failure appears or goes away
 #[derive(Args)]
@@ -54,18 +55,8 @@ pub struct BisectCommand {
     /// Starts again instead
     #[arg(long, conflicts_with = "resume")]
     fresh: bool,
-    /// Makes the random choices repeatable [default: a fresh one, shown]
-    #[arg(long, value_name = "N")]
-    seed: Option<u64>,
-    /// Prints the records as JSON Lines; the text goes to standard error instead
-    #[arg(long)]
-    json: bool,
-    /// Writes every run to DIR/results.jsonl, with replay files beside it
-    #[arg(long, value_name = "DIR")]
-    out: Option<PathBuf>,
-    /// How many CPUs explore and the compiler may use [default: all]
-    #[arg(long, value_name = "N")]
-    jobs: Option<NonZeroUsize>,
+    #[command(flatten)]
+    common: Common,
     #[command(flatten)]
     matrix: Matrix,
     #[command(flatten)]
@@ -104,8 +95,8 @@ impl BisectCommand {
         // A mistyped workload must not wait for a download or a build.
         self.matrix.expand_on(Vec::new(), &host.info)?;
         let revisions = self.revisions()?;
-        let seed = self.seed.unwrap_or_else(|| rand::random::<u32>().into());
-        let command = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
+        let seed = self.common.seed.unwrap_or_else(fresh_seed);
+        let command = command_line();
         let run = RunRecord::starting_now(host.info.clone(), command, seed, Vec::new());
         let mut display = Display::new(&self, &revisions)?;
         display.emit(&Record::Run(run.clone()))?;
@@ -121,8 +112,8 @@ impl BisectCommand {
             bounds: self.bounds,
             confidence: self.confidence,
             seed,
-            jobs: self.jobs.map(NonZeroUsize::get),
-            out: self.out.as_deref(),
+            jobs: self.common.jobs.map(NonZeroUsize::get),
+            out: self.common.out.as_deref(),
             fresh: self.fresh,
         };
         let answer = bisect.execute(&mut display)?;
@@ -134,12 +125,12 @@ impl BisectCommand {
             None if interrupted => exit::INTERRUPTED,
             None => exit::UNDECIDED,
         };
-        let text = describe_bisect(&run, &answer, &self.out.clone().unwrap_or_default());
+        let text = describe_bisect(&run, &answer, &self.common.out.clone().unwrap_or_default());
         let summary =
             Summary { interrupted, seconds: stopwatch.elapsed().as_secs_f64(), exit, ..display.summary };
         display.emit(&Record::Bisect(answer))?;
         display.emit(&Record::Summary(summary))?;
-        if self.json {
+        if self.common.json {
             warn(&text)
         } else {
             super::print(&text).map(drop)?
@@ -155,7 +146,7 @@ impl BisectCommand {
         };
         let repository = Repository::open(folder)?;
         let commits = repository.history(old, new)?;
-        let mut options = build.options(self.jobs);
+        let mut options = build.options(self.common.jobs);
         options.all_libraries |= !self.matrix.program.command.is_empty();
         Revisions::history(&self.matrix, repository, commits, Builder::new(options)?)
     }
@@ -177,13 +168,13 @@ struct Display<'a> {
 impl<'a> Display<'a> {
     fn new(command: &BisectCommand, revisions: &'a Revisions) -> Result<Self> {
         let style = ProgressStyle::with_template("{spinner} {elapsed} · run {pos} · {wide_msg}");
-        let mut folder = Folder::open(command.out.as_deref())?;
+        let mut folder = Folder::open(command.common.out.as_deref())?;
         folder.start()?;
         Ok(Self {
             revisions,
-            json: command.json,
+            json: command.common.json,
             folder,
-            saves_replays: command.out.is_some(),
+            saves_replays: command.common.out.is_some(),
             summary: Summary::default(),
             told: HashSet::new(),
             live_line: ProgressBar::no_length().with_style(style.expect("a valid template")),

@@ -9,10 +9,10 @@ use indicatif::{ProgressBar, ProgressStyle};
 use crate::engine::{Limits, Progress};
 use crate::plan::Cell;
 use crate::record::{Record, Summary};
-use crate::report::text::{grouped, printable};
 use crate::report::{describe_cell, describe_closing, describe_control, describe_opening};
 use crate::results::Review;
 use crate::run::Observer;
+use crate::text::{grouped, printable};
 
 pub struct Console {
     json: bool,

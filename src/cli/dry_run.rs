@@ -7,8 +7,8 @@ use serde_json::json;
 use crate::engine::Limits;
 use crate::plan::{Task, will_be_skipped};
 use crate::record::{FORMAT, Record};
-use crate::report::text::{counted, grouped, length_of_time, one_line};
 use crate::run::Run;
+use crate::text::{counted, grouped, length_of_time, one_line};
 
 /// Below this, starting a cell takes much of its time.
 const SHORT: Duration = Duration::from_millis(100);

@@ -2,6 +2,7 @@
 
 mod bisect;
 mod building;
+mod common;
 mod completions;
 mod console;
 mod dry_run;
@@ -24,7 +25,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::record::exit;
-use crate::report::text::printable;
+use crate::text::printable;
 
 /// Finds races in the locks of a C library, as compiled and shipped.
 #[derive(Parser)]

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use clap::Args;
 
+use super::common::command_line;
 use super::console::Console;
 use super::{print, warn};
 use crate::engine::Limits;
@@ -13,9 +14,9 @@ use crate::host::Host;
 use crate::libc;
 use crate::plan::parse_duration;
 use crate::record::{CellRecord, Engine, Record, RunRecord, Verdict};
-use crate::report::text::counted;
 use crate::results::{Review, RunResults};
 use crate::run::{Folder, Observer, Replay};
+use crate::text::counted;
 use crate::{clock, shell};
 
 /// Runs a finding again, or looks for it in another build
@@ -56,7 +57,7 @@ impl ReplayCommand {
         };
 
         let console = Console::new(self.json, PathBuf::new());
-        let words = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
+        let words = command_line();
         let opening = RunRecord::starting_now(host.info.clone(), words, replay.seed, vec![replay.cell.key()]);
         console.recall(&Record::Run(opening.clone()))?;
         let is_exact = exact.is_some();

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use clap::{Args, Parser};
 
+use super::common::{Common, command_line, fresh_seed};
 use super::console::Console;
 use super::report::read_baseline;
 use super::{Cli, Command, dry_run, print, print_verbatim, warn};
@@ -13,10 +14,10 @@ use crate::clock::{self, Stopwatch};
 use crate::host::Host;
 use crate::plan::{Bounds, Matrix, Options, Part, Plan};
 use crate::record::{Engine, RunRecord, exit};
-use crate::report::text::counted;
 use crate::results::RunResults;
 use crate::run::{Folder, Run, Turn, resume};
 use crate::shell;
+use crate::text::counted;
 
 const NIGHTLY: &str = "Plans, shards and baselines";
 
@@ -31,18 +32,8 @@ Examples:
   lockrattle run --libc /opt/sysroot --threads 2,8,64 --budget 10m --out tonight
   lockrattle run --plan nightly.toml --shard 2/3 --out tonight/2 --resume --baseline last-night")]
 pub struct RunCommand {
-    /// Makes the run's random choices repeatable [default: a fresh one, shown]
-    #[arg(long, value_name = "N")]
-    seed: Option<u64>,
-    /// Prints the records as JSON Lines; the text goes to standard error instead
-    #[arg(long)]
-    json: bool,
-    /// Writes DIR/results.jsonl as the run goes, with the replay files beside it
-    #[arg(long, value_name = "DIR")]
-    out: Option<PathBuf>,
-    /// How many CPUs explore may use [default: all], or copies of a program run at once [default: 1]
-    #[arg(long, value_name = "N")]
-    jobs: Option<NonZeroUsize>,
+    #[command(flatten)]
+    common: Common,
     /// Exits as `git bisect run` expects: 0 good, 1 bad, 125 cannot tell, 128 bad usage
     #[arg(long)]
     git_bisect: bool,
@@ -81,13 +72,12 @@ impl RunCommand {
             warn(&format!("cannot tell: {error:#}"));
             return Ok(exit::UNDECIDED);
         }
-        let words: Vec<String> =
-            std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
+        let words = command_line();
         let command = self.with_recorded_options(&words)?;
         let host = Host::detect();
         let (mut run, mut folder) = command.prepare(&host, words, stopwatch)?;
         if command.dry_run {
-            return match command.json {
+            return match command.common.json {
                 true => print_verbatim(&dry_run::json_lines(&run)),
                 false => print(&dry_run::describe(&run)),
             };
@@ -97,7 +87,7 @@ impl RunCommand {
         }
         clock::handle_signals()?;
         let _turn = command.wait_for_cpus(&mut run);
-        let console = Console::new(command.json, folder.base().into());
+        let console = Console::new(command.common.json, folder.base().into());
         match run.execute(&mut folder, &console) {
             Ok(summary) => Ok(summary.exit),
             Err(error) => {
@@ -114,20 +104,23 @@ impl RunCommand {
         words: Vec<String>,
         stopwatch: Stopwatch,
     ) -> Result<(Run<'a>, Folder)> {
-        let options =
-            Options { matrix: &self.matrix, bounds: self.bounds, jobs: self.jobs.map(NonZeroUsize::get) };
+        let options = Options {
+            matrix: &self.matrix,
+            bounds: self.bounds,
+            jobs: self.common.jobs.map(NonZeroUsize::get),
+        };
         let mut plan = match &self.plan {
             Some(path) => Plan::read(path, options, &host.info)?,
             None => Plan::of(options, &host.info)?,
         };
         let shard = self.shard.map(|part| plan.keep_shard(part));
-        let baseline = read_baseline(&self.baseline, self.out.as_slice())?;
-        let folder = Folder::open(self.out.as_deref().filter(|_| !self.dry_run))?;
+        let baseline = read_baseline(&self.baseline, self.common.out.as_slice())?;
+        let folder = Folder::open(self.common.out.as_deref().filter(|_| !self.dry_run))?;
         let earlier = self.earlier(&mut plan.warnings)?;
         plan.warnings.iter().for_each(|warning| warn(&format!("warning: {warning}")));
 
-        let seed = self.seed.or(plan.seed).or(earlier.as_ref().map(|earlier| earlier.opening.seed));
-        let seed = seed.unwrap_or_else(|| rand::random::<u32>().into());
+        let seed = self.common.seed.or(plan.seed).or(earlier.as_ref().map(|earlier| earlier.opening.seed));
+        let seed = seed.unwrap_or_else(fresh_seed);
         let keys = plan.tasks.iter().map(|task| task.key.clone()).collect();
         let opening = RunRecord {
             plan: plan.name.clone(),
@@ -149,7 +142,7 @@ impl RunCommand {
     }
 
     fn earlier(&self, warnings: &mut Vec<String>) -> Result<Option<RunResults>> {
-        self.out.as_deref().filter(|_| self.resume).map_or(Ok(None), |dir| resume::read(dir, warnings))
+        self.common.out.as_deref().filter(|_| self.resume).map_or(Ok(None), |dir| resume::read(dir, warnings))
     }
 
     /// `--resume --out DIR` with nothing else stands for the command that began the run.
@@ -167,7 +160,8 @@ impl RunCommand {
             bail!("cannot make sense of the recorded command; give its options again: {recorded}");
         };
         warn(&format!("The run began as: {recorded}"));
-        Ok(Self { out: self.out, resume: true, json: self.json, dry_run: self.dry_run, ..*then })
+        let common = Common { out: self.common.out, json: self.common.json, ..then.common };
+        Ok(Self { common, resume: true, dry_run: self.dry_run, ..*then })
     }
 
     /// Explore alone does not mind company. After a wait, the budget starts afresh.

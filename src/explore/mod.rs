@@ -30,7 +30,7 @@ use crate::engine::{Job, Limits};
 use crate::generated;
 use crate::plan::Cell;
 use crate::record::{Elision, Finding, Outcome, Verdict};
-use crate::report::text::grouped;
+use crate::text::grouped;
 use crate::workloads::{self, Round};
 use crate::world::Unsupported;
 use boot::{Guest, Setup};

@@ -5,7 +5,7 @@ use super::search::Summary;
 use super::simulation::{Simulation, Terms};
 use crate::plan::{Cell, value_name};
 use crate::record::{Elision, Outcome, Tally, Verdict};
-use crate::report::text::grouped;
+use crate::text::grouped;
 use crate::world::{Function, Unsupported};
 
 /// Notes which file serves each tested function.
@@ -20,9 +20,7 @@ pub fn add_provenance(outcome: &mut Outcome, cell: &Cell, simulation: &Simulatio
     }
     let used: Vec<String> = Function::ALL.iter().filter_map(source).collect();
     for preload in cell.preload.iter().map(|preload| preload.name()).filter(|name| !used.contains(name)) {
-        outcome.notes.push(format!(
-            "The preload {preload} was loaded, but replaces no function that lockrattle calls."
-        ));
+        outcome.note_idle_preload(&preload);
     }
 }
 
@@ -42,7 +40,6 @@ pub fn add_counts(
         .iter()
         .map(|(&index, &count)| (cell.workload().observations[index].into(), count));
     outcome.observations = observations.collect();
-    let mut missed = Vec::new();
     for (index, rotation) in
         cell.rotations().iter().enumerate().filter(|(_, rotation)| rotation.values.len() > 1)
     {
@@ -55,12 +52,9 @@ pub fn add_counts(
                 .filter(|(terms, _)| terms.parameters[index] == value)
                 .peekable();
             if tallies.peek().is_none() {
-                let refusal = declined.iter().find(|(terms, _)| terms.parameters[index] == value);
-                outcome
-                    .notes
-                    .extend(refusal.map(|(_, by)| {
-                        format!("Not tested: {name}={text}, which {} declines.", by.function)
-                    }));
+                if let Some((_, by)) = declined.iter().find(|(terms, _)| terms.parameters[index] == value) {
+                    outcome.note_declined(name, &text, by.function.name());
+                }
                 continue;
             }
             let sum = |sum: Tally, (_, (tally, _)): (_, &(Tally, _))| Tally {
@@ -68,14 +62,11 @@ pub fn add_counts(
                 reached: sum.reached + tally.reached,
             };
             let total = tallies.fold(Tally::default(), sum);
-            if total.rounds == 0 {
-                missed.push(format!("{name}={text}"));
-            }
             outcome.rotation.entry(name.into()).or_default().insert(text, total);
         }
     }
-    if !missed.is_empty() && counts.rounds > 0 && counts.hits == 0 && counts.error.is_none() {
-        outcome.notes.push(format!("Not tested, since the run was too short: {}.", missed.join(", ")));
+    if counts.error.is_none() {
+        outcome.note_untried();
     }
 }
 
@@ -99,10 +90,7 @@ pub fn conclude(outcome: &mut Outcome, cell: &Cell, summary: &Summary) {
     } else if cell.elision == Elision::On && !outcome.elision_active {
         outcome.conclude(Verdict::Skip, "elision stayed inactive: no lock began a transaction");
     } else if counts.reached == 0 {
-        outcome.conclude(
-            Verdict::Inconclusive,
-            format!("the race was not reached: in none of {rounds} schedules {race}"),
-        );
+        outcome.conclude_unreached("schedule", race);
     } else {
         let searched = match summary.lanes.iter().map(|(_, coverage)| *coverage).min().unwrap_or_default() {
             Coverage::Everything => "Every schedule".into(),

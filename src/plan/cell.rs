@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
 
 use super::{Lock, Preload, Program, Rotation, parameters_of, program, value_name};
 use crate::libc::Libc;
-use crate::record::{Elision, Engine, Guard, Placement};
+use crate::record::{Elision, Engine, Guard, HostInfo, Placement};
+use crate::text::last_component;
 use crate::workloads::{self, Parameter, Workload};
 use crate::world::{Function, Shape};
 
@@ -93,6 +95,21 @@ impl Cell {
         }
     }
 
+    /// The file that its program's command names.
+    pub fn executable(&self) -> Result<PathBuf> {
+        let program = self.program().context("the cell runs no program")?;
+        program.executable(self.env.get("PATH").map(String::as_str))
+    }
+
+    /// Why real threads cannot have its setting of elision on `host`, if they cannot.
+    pub fn elision_obstacle(&self, host: &HostInfo) -> Option<&'static str> {
+        match self.elision {
+            Elision::On if !self.libc.has_elision => Some("this libc has no elision code"),
+            Elision::On if !host.htm => Some("this CPU has no hardware transactional memory"),
+            _ => None,
+        }
+    }
+
     /// The values that each parameter takes in this cell: the workload's first, then the engine's.
     pub fn rotations(&self) -> Vec<Rotation> {
         let rotation = |parameter: &'static Parameter| {
@@ -157,6 +174,10 @@ impl Cell {
 
     /// Names the cell by its matrix values. A rebuilt library keeps the key.
     pub fn key(&self) -> String {
+        self.key_with(|path| path)
+    }
+
+    fn key_with(&self, shown: fn(&str) -> &str) -> String {
         let mut key = self.workload().name.to_owned();
         let mut add = |name: &str, value: &dyn std::fmt::Display| {
             let _ = write!(key, " {name}={value}");
@@ -167,11 +188,14 @@ impl Cell {
             add("guard", &self.guard);
         }
         add("engine", &self.engine);
-        add("libc", &self.libc_name());
+        add("libc", &shown(&self.libc_name()));
         if !self.preload.is_empty() {
-            add("preload", &self.preload_names().join(":"));
+            add(
+                "preload",
+                &self.preload_names().iter().map(|name| shown(name)).collect::<Vec<_>>().join(":"),
+            );
         }
-        self.lock_name().iter().for_each(|name| add("lock", name));
+        self.lock_name().iter().for_each(|name| add("lock", &shown(name)));
         add("placement", &self.placement);
         add("threads", &self.threads);
         add("elision", &self.elision);
@@ -179,9 +203,30 @@ impl Cell {
         key
     }
 
-    /// The cell's own seed. It has 53 bits, so that every JSON reader keeps it exact.
+    /// The cell's own seed, wherever its libraries are kept. It has 53 bits, so that every JSON reader keeps
+    /// it exact.
     pub fn seed(&self, run_seed: u64) -> u64 {
-        let digest = Sha256::new().chain_update(run_seed.to_le_bytes()).chain_update(self.key()).finalize();
+        let key = self.key_with(last_component);
+        let digest = Sha256::new().chain_update(run_seed.to_le_bytes()).chain_update(key).finalize();
         digest[..8].iter().fold(0, |seed, &byte| seed << 8 | u64::from(byte)) >> 11
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_seed_depends_on_the_names_of_libraries_but_not_on_their_folders() {
+        let host = Libc::host().unwrap();
+        let seed = |libc: &str, preload: &str| {
+            let mut cell =
+                Cell::new(0, Engine::Explore, Arc::new(Libc { name: libc.into(), ..host.clone() }));
+            cell.preload.push(Preload::File(preload.into()));
+            cell.seed(1)
+        };
+        assert_eq!(seed("/here/old/", "/here/a.so"), seed("old", "./a.so"));
+        assert_ne!(seed("old", "a.so"), seed("new", "a.so"));
+        assert_ne!(seed("old", "a.so"), seed("old", "b.so"));
     }
 }

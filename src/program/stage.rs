@@ -60,7 +60,7 @@ impl<'a> Stage<'a> {
 
     fn prepare(cell: &'a Cell, seed: u64, host: &Host, cpus: Vec<usize>) -> Result<Self> {
         let program = cell.program().context("the program engine runs only programs")?;
-        let executable = program.executable(cell.env.get("PATH").map(String::as_str))?;
+        let executable = cell.executable()?;
         let (preloads, folder) = place_preloads(cell)?;
         let foreign = match cell.libc.name.as_str() {
             "host" => None,
@@ -192,10 +192,8 @@ fn usable_cpus(cell: &Cell, host: &Host) -> Result<Vec<usize>, String> {
     if cell.libc.arch != Arch::HOST {
         return Err(format!("a program runs only on {} libraries on this host", Arch::HOST));
     }
-    match cell.elision {
-        Elision::On if !cell.libc.has_elision => return Err("this libc has no elision code".into()),
-        Elision::On if !host.info.htm => return Err("this CPU has no hardware transactional memory".into()),
-        _ => {}
+    if let Some(reason) = cell.elision_obstacle(&host.info) {
+        return Err(reason.into());
     }
     // The program places its own threads, so only a single core makes sure that they are siblings.
     host.topology.place(cell.placement, if cell.placement == Placement::SmtSiblings { 2 } else { usize::MAX })

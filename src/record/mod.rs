@@ -4,6 +4,7 @@ mod bisect;
 mod cell;
 mod finding;
 mod names;
+mod remarks;
 mod run;
 mod signature;
 

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use super::describe_cell;
-use super::text::counted;
 use crate::record::{BisectRecord, Direction, RevisionRecord, RunRecord};
 use crate::shell::quoted;
+use crate::text::counted;
 use crate::world::Kind;
 
 pub fn describe_bisect(run: &RunRecord, record: &BisectRecord, folder: &Path) -> String {

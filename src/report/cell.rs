@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use super::describe_finding;
-use super::text::{counted, grouped, one_line, shortened};
 use crate::record::{CellRecord, Elision, Engine, Guard, Placement, Verdict};
 use crate::shell;
+use crate::text::{counted, grouped, last_component, one_line, shortened};
 
 /// All that sets a cell apart, on one line.
 pub(super) fn name(record: &CellRecord) -> String {
@@ -37,10 +37,6 @@ pub(super) fn library(record: &CellRecord) -> String {
     let text = format!("{} ({})", build(record), last_component(&record.libc.name));
     let additions = record.preload.iter().chain(&record.lock);
     one_line(&additions.fold(text, |text, file| format!("{text} + {}", last_component(file))))
-}
-
-fn last_component(path: &str) -> &str {
-    Path::new(path).file_name().and_then(|name| name.to_str()).unwrap_or(path)
 }
 
 /// The engine and the other matrix values that are not at their plainest.

@@ -4,10 +4,10 @@ use std::collections::HashSet;
 
 use super::finding::replay_command;
 use super::news::{self, Item};
-use super::text::{counted, grouped, one_line};
 use crate::record::{CellRecord, Engine, RunRecord, Smt, Summary, Verdict};
 use crate::results::{Review, Standing};
 use crate::shell::quoted;
+use crate::text::{counted, grouped, one_line};
 use crate::workloads;
 
 /// How many items of one standing the last lines hold.

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use super::text::one_line;
 use crate::record::{Finding, Listing, ListingColumn, Timeline};
 use crate::shell::quoted;
+use crate::text::one_line;
 
 /// `folder` is what the finding's paths are relative to.
 pub fn describe_finding(finding: &Finding, folder: &Path) -> String {

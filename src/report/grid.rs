@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 
 use super::cell::{build, workload};
-use super::text::one_line;
 use crate::record::CellRecord;
 use crate::results::{Case, Review, Standing};
+use crate::text::one_line;
 
 /// Beyond this many, libraries go down the side, where their long names have room.
 const MOST_LIBRARY_COLUMNS: usize = 4;

@@ -4,9 +4,9 @@ use std::io::{Result, Write};
 
 use super::describe_cell;
 use super::news::{self, group};
-use super::text::{one_line, timestamp, without_markup};
 use crate::record::RunRecord;
 use crate::results::{Case, Review, Standing};
+use crate::text::{one_line, timestamp, without_markup};
 
 struct TestCase {
     class: String,

@@ -7,9 +7,9 @@ use super::describe_finding;
 use super::grid::{Grid, Heading};
 use super::news::{self, Item};
 use super::overview::sources;
-use super::text::{counted, printable, shortened, without_markup};
 use crate::record::exit;
 use crate::results::{Review, Standing};
+use crate::text::{counted, printable, shortened, without_markup};
 
 // GitHub drops a summary of more than 1 MiB, so every part has a limit.
 const MOST_ITEMS: usize = 25;

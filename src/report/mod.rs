@@ -12,7 +12,6 @@ mod markdown;
 mod news;
 mod overview;
 mod smt;
-pub mod text;
 mod throughput;
 
 pub use bisect::{describe_bisect, short_name};

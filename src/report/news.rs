@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::hash::Hash;
 
 use super::cell::{library, name, subject};
-use super::text::{counted, date, grouped, listed, one_line};
 use crate::record::{Finding, Signature, Summary, Verdict};
 use crate::results::{Case, Entry, MissingShards, Review, Since, Standing};
+use crate::text::{counted, date, grouped, listed, one_line};
 
 /// One thing to tell, about any number of cells.
 pub(super) struct Item<'r> {

@@ -6,9 +6,9 @@ use super::cell::{library, subject};
 use super::closing::{last_lines, next_command};
 use super::describe_cell;
 use super::news::{self, group};
-use super::text::{counted, date, listed, one_line};
 use crate::record::Verdict;
 use crate::results::{Review, Standing};
+use crate::text::{counted, date, listed, one_line};
 
 /// How many failures get their whole evidence, and how many hosts and libraries get a line.
 const MOST_EVIDENCE: usize = 10;

@@ -2,9 +2,9 @@
 
 use super::cell::name;
 use super::news::group;
-use super::text::{counted, grouped};
 use crate::record::{CellRecord, Engine, Smt, Verdict};
 use crate::results::Review;
+use crate::text::{counted, grouped};
 
 const MOST_CELLS: usize = 10;
 

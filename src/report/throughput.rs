@@ -4,9 +4,9 @@ use statrs::distribution::{Binomial, DiscreteCDF};
 
 use super::cell::{library, subject};
 use super::news::group;
-use super::text::{counted, one_line};
 use crate::record::{CellRecord, Elision, Placement, Throughput};
 use crate::results::Review;
+use crate::text::{counted, one_line};
 
 const CONFIDENCE: f64 = 0.95;
 const MOST_LINES: usize = 60;

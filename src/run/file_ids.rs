@@ -21,7 +21,7 @@ impl FileIds {
                 Preload::Model(_) => None,
             });
         let program = cell.program().and_then(|program| {
-            let path = program.executable(cell.env.get("PATH").map(String::as_str)).ok()?;
+            let path = cell.executable().ok()?;
             Some((program.words().swap_remove(0), path))
         });
         let lock = cell.lock.as_ref().zip(cell.lock_name());

@@ -85,11 +85,7 @@ fn obstacle(cell: &Cell, host: &Host) -> Option<String> {
     if let Some(need) = cell.workload().needs.first() {
         return Some(format!("it needs {need}; use --engine explore"));
     }
-    match cell.elision {
-        Elision::On if !cell.libc.has_elision => Some("this libc has no elision code".into()),
-        Elision::On if !host.info.htm => Some("this CPU has no hardware transactional memory".into()),
-        _ => None,
-    }
+    cell.elision_obstacle(&host.info).map(Into::into)
 }
 
 /// Makes a finding as small and as exact as further workers can.
@@ -152,13 +148,7 @@ fn judge(outcome: &mut Outcome, assignment: &Assignment, ending: Ending) {
             let state = if outcome.elision_active { "active" } else { "inactive" };
             (Verdict::Skip, format!("elision stayed {state}: this build does not obey the switch"))
         }
-        _ if outcome.reached == 0 => {
-            let rounds = outcome.rounds;
-            (
-                Verdict::Inconclusive,
-                format!("the race was not reached: in none of {rounds} rounds {}", workload.race),
-            )
-        }
+        _ if outcome.reached == 0 => return outcome.conclude_unreached("round", workload.race),
         _ => {
             outcome.coverage =
                 Some(format!("In {} of {} rounds {}.", outcome.reached, outcome.rounds, workload.race));

@@ -41,9 +41,7 @@ fn add_rotation(outcome: &mut Outcome, assignment: &Assignment, session: &Sessio
             let stands_out =
                 tally.rounds == 0 && tallies.iter().filter(|other| other.rounds == 0).count() == 1;
             match declined_by.checked_sub(1).and_then(Function::from_number).filter(|_| stands_out) {
-                Some(function) => {
-                    note(outcome, format!("Not tested: {name}={value}, which {function} declines."))
-                }
+                Some(function) => outcome.note_declined(name, &value, function.name()),
                 None => {
                     let total = outcome.rotation.entry(name.into()).or_default().entry(value).or_default();
                     total.rounds += tally.rounds;
@@ -75,10 +73,7 @@ fn add_provenance(outcome: &mut Outcome, cell: &Cell, session: &Session) {
     }
     let used: Vec<u64> = Function::ALL.iter().map(address).collect();
     for preload in session.modules.idle_preloads(&used) {
-        note(
-            outcome,
-            format!("The preload {preload} was loaded, but replaces no function that lockrattle calls."),
-        );
+        outcome.note_idle_preload(preload);
     }
 }
 
@@ -87,30 +82,15 @@ pub fn annotate(outcome: &mut Outcome, assignment: &Assignment) {
     let cell = assignment.cell;
     if cell.placement != Placement::SameCpu && (1..cell.threads as usize).contains(&assignment.cpus.len()) {
         let (threads, cpus) = (cell.threads, assignment.cpus.len());
-        note(
-            outcome,
-            format!("{threads} threads shared {cpus} CPUs; the placement holds between neighbours."),
-        );
+        outcome
+            .note(format!("{threads} threads shared {cpus} CPUs; the placement holds between neighbours."));
     }
-    let untried: Vec<String> = (outcome.rotation.iter())
-        .flat_map(|(name, values)| values.iter().map(move |(value, tally)| (name, value, tally.rounds)))
-        .filter(|(.., rounds)| *rounds == 0)
-        .map(|(name, value, _)| format!("{name}={value}"))
-        .collect();
-    if !untried.is_empty() && outcome.findings.is_empty() && outcome.rounds > 0 {
-        note(outcome, format!("Not tested, as no round got to them: {}.", untried.join(", ")));
-    }
+    outcome.note_untried();
     let storage = cell.fixed.get("storage").and_then(|value| Storage::from_number(*value));
     if matches!(storage, Some(Storage::Stack | Storage::Heap))
         && outcome.findings.is_empty()
         && outcome.rounds > 0
     {
-        note(outcome, "Not tested: late reads, which only storage=protected or unmapped can see.".into());
-    }
-}
-
-fn note(outcome: &mut Outcome, sentence: String) {
-    if !outcome.notes.contains(&sentence) {
-        outcome.notes.push(sentence);
+        outcome.note("Not tested: late reads, which only storage=protected or unmapped can see.");
     }
 }

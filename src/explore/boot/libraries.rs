@@ -9,6 +9,7 @@ use super::Setup;
 use crate::elf;
 use crate::explore::kernel::{File, FileSystem};
 use crate::libc::Libc;
+use crate::libc::environment::{TUNABLES, elision_switch};
 use crate::plan::{Lock, Preload};
 
 /// What the executable asks for. Before glibc 2.34, libpthread has to come first.
@@ -87,8 +88,7 @@ impl Libraries {
         };
         self.preloads.iter().for_each(|preload| append("LD_PRELOAD", &preload.path));
         if setup.elision {
-            append("GLIBC_TUNABLES", "glibc.elision.enable=1");
-            append("RHEL_GLIBC_TUNABLES", "glibc.elision.enable=1");
+            TUNABLES.iter().for_each(|name| append(name, elision_switch(true)));
         }
         variables.into_iter().map(|(name, value)| format!("{name}={value}")).collect()
     }

@@ -5,9 +5,9 @@ mod rate;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::text::{counted, grouped, one_line, shortened};
 use crate::record::{CellRecord, Guard, Placement, Smt, Verdict};
 use crate::shell;
+use crate::text::{counted, grouped, one_line, shortened};
 use crate::world::Kind;
 use factor::{Effect, Row, SAME};
 use rate::{Sample, Unit};

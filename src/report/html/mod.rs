@@ -12,9 +12,9 @@ use super::closing::not_tested;
 use super::grid::{Grid, Heading, Square};
 use super::news::{self, Item};
 use super::overview::sources;
-use super::text::printable;
 use crate::record::exit;
 use crate::results::{Review, Standing};
+use crate::text::printable;
 
 /// How many items of one standing are on show before the grid. The rest are folded away.
 const OPEN_ITEMS: usize = 3;
