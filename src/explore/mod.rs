@@ -34,7 +34,7 @@ use crate::text::grouped;
 use crate::workloads::{self, Round};
 use crate::world::Unsupported;
 use boot::{Guest, Setup};
-use cpu::Instruction;
+use cpu::{DecodingCache, Instruction};
 use finding::Case;
 use recipe::Recipe;
 use schedule::{Random, Script};
@@ -87,6 +87,7 @@ pub fn run(cell: &Cell, job: &Job) -> Outcome {
     if let Some(reason) = obstacle(cell) {
         return Outcome::skip(reason);
     }
+    let _cache = DecodingCache::open(&cell.libc);
     let (mut simulation, lanes) = match prepare(cell) {
         Ok(prepared) => prepared,
         Err(error) => return Outcome::error(format!("{error:#}")),
@@ -207,6 +208,7 @@ pub fn replay(cell: &Cell, recipe: &serde_json::Value) -> Result<Outcome> {
     } else if let Some(reason) = obstacle(cell) {
         bail!("{reason}");
     }
+    let _cache = DecodingCache::open(&cell.libc);
     let (mut simulation, _) = prepare(cell)?;
     let mut outcome = Outcome::new(Verdict::Fail, None);
     verdict::add_provenance(&mut outcome, cell, &simulation);

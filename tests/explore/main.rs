@@ -4,6 +4,8 @@
 mod common;
 
 mod bad_input;
+mod cache;
+mod compiled;
 mod faults;
 mod kernel;
 mod real;

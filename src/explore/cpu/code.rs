@@ -7,7 +7,8 @@ use rustc_hash::FxHashMap;
 
 use super::decode::{Decoder, Instruction};
 use super::emit::emit;
-use super::op::{Helper, Op, Trap};
+use super::native::Native;
+use super::op::{Helper, Op, SLOTS, Slot, Trap};
 use super::registers::RegisterFile;
 use super::translate::Translator;
 use crate::explore::arch;
@@ -16,6 +17,19 @@ use crate::libc::Arch;
 
 const LONGEST_TRACE: usize = 64;
 const RECENT_TARGETS: usize = 1024;
+
+/// Compiling an operation takes about as long as interpreting this many instructions.
+const COMPILING_COST: u64 = 16;
+
+/// When operations are compiled for the host, if they can be. The guest cannot tell.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Compiling {
+    Never,
+    /// Optimised traces, whenever as much time has gone into interpreting as compiling them all takes.
+    WhenHot,
+    /// Whenever anything has been interpreted.
+    Eagerly,
+}
 
 /// How much effort goes into translation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,12 +58,24 @@ impl Program {
         self.ops.push(op);
         self.origins.push(origin);
     }
+
+    /// The result of a `Help`.
+    #[inline]
+    pub fn help(&self, op: &Op, slots: &[u64; SLOTS]) -> u64 {
+        let arguments = [op.a, op.b, op.imm as Slot, (op.imm >> 16) as Slot];
+        self.helpers[(op.imm >> 32) as usize](arguments.map(|slot| slots[usize::from(slot) % SLOTS]))
+    }
 }
 
 /// The translations of one guest's code.
 #[derive(Clone)]
 pub struct Code {
     pub(super) program: Program,
+    /// The program as it was when it was last compiled.
+    pub(super) native: Option<Arc<Native>>,
+    compiling: Compiling,
+    /// The instructions that have been interpreted since then.
+    interpreted: u64,
     translator: Translator,
     /// The first operation of the trace for each address, and the other way round.
     entries: FxHashMap<u64, u32>,
@@ -69,6 +95,9 @@ impl Code {
         let recent = Box::new(std::array::from_fn(|line| (if line == 0 { 1 } else { 0 }, 0)));
         Self {
             program: Program::default(),
+            native: None,
+            compiling: Compiling::WhenHot,
+            interpreted: 0,
             translator,
             entries: FxHashMap::default(),
             starts: FxHashMap::default(),
@@ -81,7 +110,35 @@ impl Code {
     pub fn reset(&mut self, tier: Tier) {
         let census = self.census.take();
         let tier = if census.is_some() { self.translator.tier } else { tier };
-        *self = Self { census, ..Self::empty(self.translator.fresh(tier)) };
+        *self = Self { census, compiling: self.compiling, ..Self::empty(self.translator.fresh(tier)) };
+    }
+
+    pub fn set_compiling(&mut self, compiling: Compiling) {
+        (self.compiling, self.native) = (compiling, None);
+    }
+
+    /// Whether any of it runs as the host's machine code.
+    pub fn is_compiled(&self) -> bool {
+        self.native.is_some()
+    }
+
+    /// Counts instructions that have been interpreted, and compiles the program if that is due.
+    pub(super) fn warm(&mut self, instructions: u64) {
+        self.interpreted += instructions;
+        let is_due = match self.compiling {
+            Compiling::Never => false,
+            Compiling::WhenHot => {
+                self.translator.tier == Tier::Optimised
+                    && self.interpreted > COMPILING_COST * self.program.ops.len() as u64
+            }
+            Compiling::Eagerly => true,
+        };
+        if is_due {
+            (self.native, self.interpreted) = (Native::compile(&self.program, &self.starts).map(Arc::new), 0);
+            if self.native.is_none() {
+                self.compiling = Compiling::Never;
+            }
+        }
     }
 
     /// Starts to list the instructions that run. From here on only basic blocks are translated, since

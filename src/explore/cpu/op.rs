@@ -115,6 +115,7 @@ impl Binary {
 
 /// How a memory access takes part in synchronisation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(u8)]
 pub enum AccessKind {
     Plain,
     /// The first access of an atomic instruction.
@@ -163,6 +164,16 @@ macro_rules! with_binary_forms {
     };
 }
 pub(super) use with_binary_forms;
+
+/// Where a binary operation takes its right operand from, and whether it branches.
+#[derive(Clone, Copy, Debug)]
+#[cfg(target_arch = "x86_64")]
+pub enum Form {
+    Slots,
+    Immediate,
+    IfSlots,
+    IfImmediate,
+}
 
 macro_rules! declare_opcodes {
     ($([$op:ident $op_imm:ident])+; $([$cmp:ident $cmp_imm:ident $if:ident $if_imm:ident])+) => {
@@ -219,6 +230,16 @@ macro_rules! declare_opcodes {
                 }
             }
 
+            #[cfg(target_arch = "x86_64")]
+            pub fn binary(self) -> Option<(Binary, Form)> {
+                Some(match self {
+                    $(Self::$op => (Binary::$op, Form::Slots), Self::$op_imm => (Binary::$op, Form::Immediate),)+
+                    $(Self::$cmp => (Binary::$cmp, Form::Slots), Self::$cmp_imm => (Binary::$cmp, Form::Immediate),)+
+                    $(Self::$if => (Binary::$cmp, Form::IfSlots), Self::$if_imm => (Binary::$cmp, Form::IfImmediate),)+
+                    _ => return None,
+                })
+            }
+
             pub fn branching(op: Binary, immediate: bool) -> Option<Self> {
                 match (op, immediate) {
                     $((Binary::$cmp, false) => Some(Self::$if), (Binary::$cmp, true) => Some(Self::$if_imm),)+
@@ -250,6 +271,12 @@ impl Op {
     #[inline(always)]
     pub fn target(self) -> usize {
         self.imm as u32 as usize
+    }
+
+    /// The constant that an `If` compares with.
+    #[inline(always)]
+    pub fn comparand(self) -> u64 {
+        (self.imm as i64 >> 32) as u64 & u64::MAX.wrapping_shr(self.padding.into())
     }
 
     /// The size and kind of a load or store.

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    Access, Code, Cpu, Instruction, RegisterFile, Stop, TRANSACTION_DEPTH, TRAP_OPERAND, Tier, Trap,
+    Access, Code, Compiling, Cpu, Instruction, RegisterFile, Stop, TRANSACTION_DEPTH, TRAP_OPERAND, Tier,
+    Trap,
 };
 use crate::explore::memory::{Backing, Memory, Owner, PAGE, Protection};
 use crate::libc::Arch;
@@ -28,7 +29,10 @@ impl Probe {
         memory.map(Self::DATA, Self::DATA_SIZE, Protection::READ_WRITE, Backing::Zero);
         // The thread owns none of the memory, so that it stops at every access.
         let cpu = Cpu::new(Owner::thread(0));
-        Self { cpu, code: Code::new(arch, tier), tier, memory, accesses: Vec::new() }
+        let mut code = Code::new(arch, tier);
+        // So that the best tier is interpreted the first time, and runs as compiled code after that.
+        code.set_compiling(if tier == Tier::Optimised { Compiling::Eagerly } else { Compiling::Never });
+        Self { cpu, code, tier, memory, accesses: Vec::new() }
     }
 
     /// Puts machine code at `CODE`, and decodes its first instruction.

@@ -1,11 +1,13 @@
-//! The interpreter.
+//! A guest thread, and running it.
 
 use super::code::Code;
-use super::op::{AccessKind, Binary, Opcode, SLOTS, Slot, Trap, with_binary_forms};
+use super::interpret::interpret;
+use super::op::{AccessKind, Opcode, SLOTS, Slot, Trap};
+use super::port::{Bus, NoBus, Port};
 use super::registers::RegisterFile;
 use crate::explore::memory::{Fault, Memory, Owner};
 
-/// A load or store that the interpreter leaves to its caller, because other threads can see it.
+/// A load or store that is left to the caller of `Cpu::run`, because other threads can see it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Access {
     pub address: u64,
@@ -15,37 +17,7 @@ pub struct Access {
     pub stored: Option<u64>,
 }
 
-/// May make a shared access on the spot, which saves stopping for it.
-pub trait Bus {
-    /// `pc` is the address of the instruction.
-    fn load(&mut self, memory: &mut Memory, pc: u64, address: u64, size: u8, kind: AccessKind)
-    -> Option<u64>;
-
-    fn store(
-        &mut self,
-        memory: &mut Memory,
-        owner: Owner,
-        address: u64,
-        size: u8,
-        kind: AccessKind,
-        value: u64,
-    ) -> bool;
-}
-
-/// Has the interpreter stop at every shared access.
-struct NoBus;
-
-impl Bus for NoBus {
-    fn load(&mut self, _: &mut Memory, _: u64, _: u64, _: u8, _: AccessKind) -> Option<u64> {
-        None
-    }
-
-    fn store(&mut self, _: &mut Memory, _: Owner, _: u64, _: u8, _: AccessKind, _: u64) -> bool {
-        false
-    }
-}
-
-/// Why the interpreter returned.
+/// Why a thread has stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stop {
     /// The access has not happened yet. `Cpu::perform` makes it, and the thread can then run on.
@@ -53,6 +25,20 @@ pub enum Stop {
     Trap(Trap),
     /// The thread has used up its instructions, and is between two traces.
     OutOfFuel,
+}
+
+/// How interpreted or compiled code has ended, and at which operation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+pub(super) enum Handover {
+    /// It has not done this operation: a trap, an access to stop at, or a link that was not compiled.
+    Before(usize),
+    /// The fuel has run out at the start of this trace.
+    Dry(usize),
+    /// This indirect jump has been paid for, but its target was not compiled.
+    Lost(usize),
+    /// This operation was not compiled.
+    Interpret(usize),
 }
 
 /// Where a thread goes on.
@@ -161,7 +147,7 @@ impl Cpu {
     }
 
     /// As `run`, offering each shared access to `bus` first.
-    #[inline(never)]
+    #[inline(always)]
     pub fn run_on(
         &mut self,
         code: &mut Code,
@@ -169,174 +155,68 @@ impl Cpu {
         fuel: &mut i64,
         bus: &mut impl Bus,
     ) -> Stop {
-        let mut next = match self.position {
+        let next = match self.position {
             Position::Address(address) => code.entry(memory, address),
             Position::Within(op) => op as usize,
         };
-        let owner = self.owner;
-        let slots = &mut *self.slots;
-        let mut ops = &code.program.ops[..];
-        let mut left = *fuel;
-
-        let (position, stop) = loop {
-            debug_assert!(next < ops.len());
-            // SAFETY: every trace ends in an operation that leaves it, and every target is one that exists.
-            let op = unsafe { ops.get_unchecked(next) };
-            next += 1;
-
-            macro_rules! slot {
-                ($index:expr) => {
-                    *slot_at(slots, $index as Slot)
-                };
-            }
-            macro_rules! leave {
-                ($count:expr, $target:expr) => {{
-                    left -= i64::from($count);
-                    next = $target;
-                    // A side exit may lead to the end of its own trace, which has yet to be followed.
-                    if left < 0
-                        && let Some(&address) = code.starts.get(&(next as u32))
-                    {
-                        break (Position::Address(address), Stop::OutOfFuel);
-                    }
-                }};
-            }
-            macro_rules! leave_if {
-                ($condition:expr) => {
-                    if $condition {
-                        leave!(op.d, op.target())
-                    }
-                };
-            }
-            macro_rules! stop_at_access {
-                ($stored:expr) => {{
-                    let address = slot!(op.a).wrapping_add(op.imm);
-                    let (size, kind) = op.access();
-                    break (
-                        Position::Within(next as u32 - 1),
-                        Stop::Access(Access { address, size, kind, stored: $stored }),
-                    );
-                }};
-            }
-            macro_rules! load {
-                ($size:literal) => {{
-                    let address = slot!(op.a).wrapping_add(op.imm);
-                    if let Some(value) = memory.load_private::<$size>(owner, address) {
-                        slot!(op.d) = value;
-                    } else if let Some(value) =
-                        bus.load(memory, code.program.origins[next - 1], address, $size, AccessKind::Plain)
-                    {
-                        slot!(op.d) = value;
-                    } else {
-                        stop_at_access!(None)
-                    }
-                }};
-            }
-            macro_rules! store {
-                ($size:literal) => {{
-                    let (address, value) = (slot!(op.a).wrapping_add(op.imm), slot!(op.b));
-                    if !memory.store_private::<$size>(owner, address, value)
-                        && !bus.store(memory, owner, address, $size, AccessKind::Plain, value)
-                    {
-                        stop_at_access!(Some(value))
-                    }
-                }};
-            }
-            macro_rules! dispatch {
-                ($([$op:ident $op_imm:ident])+; $([$cmp:ident $cmp_imm:ident $if:ident $if_imm:ident])+) => {
-                    match op.opcode {
-                        $(Opcode::$op => slot!(op.d) = Binary::$op.apply(op.padding, slot!(op.a), slot!(op.b)),)+
-                        $(Opcode::$op_imm => slot!(op.d) = Binary::$op.apply(op.padding, slot!(op.a), op.imm),)+
-                        $(Opcode::$cmp => slot!(op.d) = Binary::$cmp.apply(op.padding, slot!(op.a), slot!(op.b)),)+
-                        $(Opcode::$cmp_imm => slot!(op.d) = Binary::$cmp.apply(op.padding, slot!(op.a), op.imm),)+
-                        $(Opcode::$if => leave_if!(Binary::$cmp.apply(op.padding, slot!(op.a), slot!(op.b)) != 0),)+
-                        $(Opcode::$if_imm => {
-                            let operand = (op.imm as i64 >> 32) as u64 & u64::MAX.wrapping_shr(op.padding.into());
-                            leave_if!(Binary::$cmp.apply(op.padding, slot!(op.a), operand) != 0)
-                        })+
-                        Opcode::IfAnyImm => leave_if!(slot!(op.a) & (op.imm as i64 >> 32) as u64 != 0),
-                        Opcode::IfNoneImm => leave_if!(slot!(op.a) & (op.imm as i64 >> 32) as u64 == 0),
-                        Opcode::Constant => slot!(op.d) = op.imm,
-                        Opcode::Move => slot!(op.d) = slot!(op.a),
-                        Opcode::Select => slot!(op.d) = if slot!(op.imm) != 0 { slot!(op.a) } else { slot!(op.b) },
-                        Opcode::Help => {
-                            let arguments = [slot!(op.a), slot!(op.b), slot!(op.imm as Slot), slot!((op.imm >> 16) as Slot)];
-                            slot!(op.d) = code.program.helpers[(op.imm >> 32) as usize](arguments);
-                        }
-                        Opcode::Load1 => load!(1),
-                        Opcode::Load2 => load!(2),
-                        Opcode::Load4 => load!(4),
-                        Opcode::Load8 => load!(8),
-                        Opcode::Store1 => store!(1),
-                        Opcode::Store2 => store!(2),
-                        Opcode::Store4 => store!(4),
-                        Opcode::Store8 => store!(8),
-                        Opcode::LoadSpecial => {
-                            let (address, (size, kind)) = (slot!(op.a).wrapping_add(op.imm), op.access());
-                            let pc = code.program.origins[next - 1];
-                            let Some(value) = bus.load(memory, pc, address, size, kind) else { stop_at_access!(None) };
-                            slot!(op.d) = value;
-                            if kind == AccessKind::Reserve {
-                                self.reservation = Some(address);
-                            }
-                        }
-                        Opcode::StoreSpecial => {
-                            let (address, (size, kind)) = (slot!(op.a).wrapping_add(op.imm), op.access());
-                            let (value, is_conditional) = (slot!(op.b), kind == AccessKind::Conditional);
-                            let fails = is_conditional && self.reservation != Some(address);
-                            if fails || !bus.store(memory, owner, address, size, kind, value) {
-                                stop_at_access!(Some(value))
-                            } else if is_conditional {
-                                (slot!(op.d), self.reservation) = (1, None);
-                            }
-                        }
-                        Opcode::SkipUnless => next += usize::from(slot!(op.a) == 0),
-                        Opcode::Jump => leave!(op.d, op.target()),
-                        Opcode::JumpIndirect => {
-                            let (count, target) = (op.d, slot!(op.a));
-                            let entry = code.entry(memory, target);
-                            ops = &code.program.ops;
-                            leave!(count, entry)
-                        }
-                        Opcode::Link => {
-                            let count = op.d;
-                            let entry = link(code, memory, next - 1);
-                            ops = &code.program.ops;
-                            leave!(count, entry)
-                        }
-                        Opcode::Trap => {
-                            left -= i64::from(op.d);
-                            let (trap, resume) = code.program.traps[op.imm as usize];
-                            break (Position::Address(resume), Stop::Trap(trap));
-                        }
-                    }
-                };
-            }
-            with_binary_forms!(dispatch);
+        let port = Port { memory, bus, owner: self.owner, reservation: &mut self.reservation };
+        let mut handover = match &code.native {
+            Some(native) => native.run(&code.program, next, &mut self.slots, port, fuel),
+            None => Handover::Interpret(next),
         };
-        self.position = position;
-        *fuel = left;
-        stop
+        loop {
+            if let Handover::Before(index) = handover
+                && let Some(stop) = self.stop_before(code, index, fuel)
+            {
+                return stop;
+            } else if let Handover::Dry(index) = handover {
+                self.position = Position::Address(code.starts[&(index as u32)]);
+                return Stop::OutOfFuel;
+            }
+            handover = self.take_over(code, memory, fuel, bus, handover);
+        }
     }
-}
 
-#[inline(always)]
-fn slot_at(slots: &mut [u64; SLOTS], slot: Slot) -> &mut u64 {
-    debug_assert!(usize::from(slot) < SLOTS);
-    // SAFETY: `emit` uses only the architecture's registers and temporaries below `SLOTS`.
-    unsafe { slots.get_unchecked_mut(usize::from(slot)) }
-}
-
-/// Translates the target of the `Link` at `index`, and makes what leads there go straight to it.
-#[cold]
-fn link(code: &mut Code, memory: &Memory, index: usize) -> usize {
-    let link = code.program.ops[index];
-    let entry = code.entry(memory, link.imm);
-    let ops = &mut code.program.ops;
-    ops[index].opcode = Opcode::Jump;
-    ops[index].imm = entry as u64;
-    if link.a != 0 {
-        ops[index - usize::from(link.a)].set_target(entry);
+    /// Stops at an operation, if it is a trap or an access.
+    #[inline(always)]
+    fn stop_before(&mut self, code: &Code, index: usize, fuel: &mut i64) -> Option<Stop> {
+        use Opcode::*;
+        let op = &code.program.ops[index];
+        if op.opcode == Trap {
+            let (trap, resume) = code.program.traps[op.imm as usize];
+            *fuel -= i64::from(op.d);
+            self.position = Position::Address(resume);
+            return Some(Stop::Trap(trap));
+        } else if matches!(op.opcode, Link | Jump) {
+            return None;
+        }
+        let is_store = matches!(op.opcode, Store1 | Store2 | Store4 | Store8 | StoreSpecial);
+        let (address, (size, kind)) = (self.get(op.a).wrapping_add(op.imm), op.access());
+        self.position = Position::Within(index as u32);
+        Some(Stop::Access(Access { address, size, kind, stored: is_store.then_some(self.get(op.b)) }))
     }
-    entry
+
+    /// Interprets from where compiled code could not go on.
+    #[inline(never)]
+    fn take_over(
+        &mut self,
+        code: &mut Code,
+        memory: &mut Memory,
+        fuel: &mut i64,
+        bus: &mut impl Bus,
+        handover: Handover,
+    ) -> Handover {
+        let next = match handover {
+            Handover::Lost(jump) => match code.entry(memory, self.get(code.program.ops[jump].a)) {
+                start if *fuel < 0 => return Handover::Dry(start),
+                start => start,
+            },
+            Handover::Before(next) | Handover::Dry(next) | Handover::Interpret(next) => next,
+        };
+        let before = *fuel;
+        let port = Port { memory, bus, owner: self.owner, reservation: &mut self.reservation };
+        let handover = interpret(code, next, &mut self.slots, port, fuel);
+        code.warm(before.abs_diff(*fuel) + 1);
+        handover
+    }
 }

@@ -236,11 +236,11 @@ mod tests {
     fn a_stack_is_private_until_its_address_escapes() {
         let (mut memory, owner, local) = (snapshotted(), Owner::thread(0), STACK + 1024);
         assert!(memory.store_private::<8>(owner, local, 3));
-        assert_eq!(memory.load_private::<8>(Owner::thread(1), local), None);
-        assert_eq!(memory.load_private::<8>(owner, A), None);
+        assert_eq!(memory.load_private(Owner::thread(1), local, 8), None);
+        assert_eq!(memory.load_private(owner, A, 8), None);
         memory.store_shared(owner, A, 8, local).unwrap();
-        assert_eq!(memory.load_private::<8>(owner, local), None);
+        assert_eq!(memory.load_private(owner, local, 8), None);
         memory.reclaim(owner);
-        assert_eq!(memory.load_private::<8>(owner, local), Some(3));
+        assert_eq!(memory.load_private(owner, local, 8), Some(3));
     }
 }

@@ -1,7 +1,7 @@
 //! Guest memory, which knows who can see each line and can go back to a snapshot.
 //!
 //! Every 64-byte line has a tag. A thread reads read-only lines, and reads and writes its own, at full
-//! speed. Any other access is *shared*: the interpreter stops before it, so a thread switch can go
+//! speed. Any other access is *shared*: the thread stops before it, so a thread switch can go
 //! there. A thread's stack is its own until its address is stored in shared memory or another thread
 //! touches it.
 
@@ -43,6 +43,20 @@ impl Owner {
 pub struct Fault {
     pub address: u64,
 }
+
+/// What a glance at an access finds.
+pub enum Reach<T, const SIZE: usize> {
+    /// It was private, and has been made.
+    Private(T),
+    Shared(Shared<SIZE>),
+    /// It is unaligned, is the first to its page or the first store to its line, or may fault.
+    Unknown,
+}
+
+/// Where an aligned access to a shared line is, in the memory that has just found it.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Shared<const SIZE: usize>(usize);
 
 /// What has changed since the snapshot.
 #[derive(Clone, Default)]
@@ -120,64 +134,119 @@ impl Memory {
         u64::from_le_bytes(value)
     }
 
-    /// The tag of an address's line, and the rest of that line.
+    /// As `offset`, with the tag of the line there.
     #[inline(always)]
-    fn line(&mut self, address: u64) -> (u16, &mut [u8]) {
+    fn tagged(&self, address: u64) -> (usize, u16) {
         let offset = self.offset(address);
         // SAFETY: `frames` holds only the starts of whole frames in `bytes`, each line of which has a
         // tag, and neither vector ever shrinks.
-        unsafe {
-            (
-                *self.tags.get_unchecked(offset / LINE),
-                self.bytes.get_unchecked_mut(offset..=offset | (LINE - 1)),
-            )
+        (offset, unsafe { *self.tags.get_unchecked(offset / LINE) })
+    }
+
+    /// The bytes at an offset that `offset` has returned, rounded down to a multiple of their number.
+    #[inline(always)]
+    fn aligned<const SIZE: usize>(&mut self, offset: usize) -> &mut [u8; SIZE] {
+        const { assert!(LINE.is_multiple_of(SIZE)) };
+        debug_assert!(offset < self.bytes.len());
+        // SAFETY: as in `tagged`; being aligned, they are all in the offset's line.
+        unsafe { &mut *self.bytes.as_mut_ptr().add(offset & !(SIZE - 1)).cast() }
+    }
+
+    /// Makes a load if it is plainly private.
+    #[inline(always)]
+    pub fn reach_to_load<const SIZE: usize>(&mut self, owner: Owner, address: u64) -> Reach<u64, SIZE> {
+        let (offset, tag) = self.tagged(address);
+        let tag = tag | SAVED;
+        if !offset.is_multiple_of(SIZE) {
+            Reach::Unknown
+        } else if tag == owner.0 || tag == READ_ONLY | SAVED {
+            let mut value = [0; 8];
+            value[..SIZE].copy_from_slice(self.aligned::<SIZE>(offset));
+            Reach::Private(u64::from_le_bytes(value))
+        } else if tag == SHARED | SAVED {
+            Reach::Shared(Shared(offset))
+        } else {
+            Reach::Unknown
         }
     }
 
-    /// Loads from a line that is shared already, unless the access is oddly aligned.
+    /// Makes a store if it is plainly private.
     #[inline(always)]
-    pub fn load_plainly_shared(&mut self, address: u64, size: u8) -> Option<u64> {
-        let (tag, line) = self.line(address & !7);
-        let word = u64::from_le_bytes(*line.first_chunk()?);
-        let is_plain = tag | SAVED == SHARED | SAVED && address % 8 + u64::from(size) <= 8;
-        is_plain.then(|| word >> (8 * (address % 8)) & u64::MAX >> (64 - 8 * size))
+    pub fn reach_to_store<const SIZE: usize>(
+        &mut self,
+        owner: Owner,
+        address: u64,
+        value: u64,
+    ) -> Reach<(), SIZE> {
+        let (offset, tag) = self.tagged(address);
+        if !offset.is_multiple_of(SIZE) {
+            Reach::Unknown
+        } else if tag == owner.0 {
+            self.aligned::<SIZE>(offset).copy_from_slice(&value.to_le_bytes()[..SIZE]);
+            Reach::Private(())
+        } else if tag | SAVED == SHARED | SAVED {
+            Reach::Shared(Shared(offset))
+        } else {
+            Reach::Unknown
+        }
+    }
+
+    /// Finds an access, if it is aligned and its line is shared already.
+    #[inline(always)]
+    pub fn shared<const SIZE: usize>(&self, address: u64) -> Option<Shared<SIZE>> {
+        let (offset, tag) = self.tagged(address);
+        (tag | SAVED == SHARED | SAVED && offset.is_multiple_of(SIZE)).then_some(Shared(offset))
+    }
+
+    #[inline(always)]
+    pub fn get<const SIZE: usize>(&self, place: Shared<SIZE>) -> u64 {
+        self.word::<SIZE>(place.0)
+    }
+
+    /// Stores to the place at which `address` was found.
+    #[inline(always)]
+    pub fn set<const SIZE: usize>(&mut self, place: Shared<SIZE>, owner: Owner, address: u64, value: u64) {
+        self.replace(place.0 & !(SIZE - 1), owner, address, SIZE as u8, value);
+    }
+
+    /// Makes a shared store within one word, and returns what the address held.
+    #[inline(always)]
+    fn replace(&mut self, offset: usize, owner: Owner, address: u64, size: u8, value: u64) -> u64 {
+        let (start, offset) = (8 * (offset % 8), offset & !7);
+        let bits = u64::MAX >> (64 - 8 * size) << start;
+        let old = self.word::<8>(offset);
+        let new = old & !bits | value << start & bits;
+        if new != old {
+            self.save(offset / LINE);
+            *self.aligned(offset) = new.to_le_bytes();
+            let place = absorb(0, address & !7);
+            self.digest = self.digest.wrapping_add(absorb(place, new)).wrapping_sub(absorb(place, old));
+        }
+        if size == 8 && self.tagged(value).1 | SAVED == owner.0 && owner != Owner::BOOT {
+            self.escape(owner, value);
+        }
+        (old & bits) >> start
     }
 
     /// Loads, unless the access is shared or faults.
-    #[inline(always)]
-    pub fn load_private<const SIZE: usize>(&mut self, owner: Owner, address: u64) -> Option<u64> {
-        let (tag, line) = self.line(address);
-        let tag = tag | SAVED;
-        if ((tag == owner.0) | (tag == READ_ONLY | SAVED)) && line.len() >= SIZE {
-            let mut value = [0; 8];
-            value[..SIZE].copy_from_slice(&line[..SIZE]);
-            Some(u64::from_le_bytes(value))
-        } else if tag == SHARED | SAVED {
-            None
-        } else {
-            self.load_private_slowly(owner, address, SIZE)
-        }
-    }
-
-    #[cold]
-    fn load_private_slowly(&mut self, owner: Owner, address: u64, size: usize) -> Option<u64> {
-        let offsets = [address, address.wrapping_add(size as u64 - 1)].map(|address| self.locate(address));
+    pub fn load_private(&mut self, owner: Owner, address: u64, size: u8) -> Option<u64> {
+        let offsets =
+            [address, address.wrapping_add(u64::from(size) - 1)].map(|address| self.locate(address));
         let is_private =
             |offset: usize| [owner.0, READ_ONLY | SAVED].contains(&(self.tags[offset / LINE] | SAVED));
-        offsets.into_iter().all(is_private).then(|| self.peek(address, size as u8))
+        offsets.into_iter().all(is_private).then(|| self.peek(address, size))
     }
 
     /// Stores and returns true, unless the access is shared or faults.
     #[inline(always)]
     pub fn store_private<const SIZE: usize>(&mut self, owner: Owner, address: u64, value: u64) -> bool {
-        let (tag, line) = self.line(address);
-        if tag == owner.0 && line.len() >= SIZE {
-            line[..SIZE].copy_from_slice(&value.to_le_bytes()[..SIZE]);
-            true
-        } else {
-            tag | SAVED != SHARED | SAVED
-                && self.store_private_slowly(owner, address, &value.to_le_bytes()[..SIZE])
+        let (offset, tag) = self.tagged(address);
+        if tag | SAVED == owner.0 && offset.is_multiple_of(SIZE) {
+            self.save(offset / LINE);
+            self.aligned::<SIZE>(offset).copy_from_slice(&value.to_le_bytes()[..SIZE]);
+            return true;
         }
+        self.store_private_slowly(owner, address, &value.to_le_bytes()[..SIZE])
     }
 
     #[inline(never)]
@@ -235,20 +304,8 @@ impl Memory {
         if start + size > 8 {
             return self.store_across_words(owner, address, size, value);
         }
-        let offset = self.admit(owner, address, SHARED)? & !7;
-        let bits = u64::MAX >> (64 - 8 * size) << (8 * start);
-        let old = self.word::<8>(offset);
-        let new = old & !bits | value << (8 * start) & bits;
-        if new != old {
-            self.save(offset / LINE);
-            self.bytes[offset..offset + 8].copy_from_slice(&new.to_le_bytes());
-            let place = absorb(0, address & !7);
-            self.digest = self.digest.wrapping_add(absorb(place, new)).wrapping_sub(absorb(place, old));
-        }
-        if size == 8 && self.tags[self.offset(value) / LINE] | SAVED == owner.0 && owner != Owner::BOOT {
-            self.escape(owner, value);
-        }
-        Ok((old & bits) >> (8 * start))
+        let offset = self.admit(owner, address, SHARED)?;
+        Ok(self.replace(offset, owner, address, size, value))
     }
 
     #[cold]
@@ -264,6 +321,7 @@ impl Memory {
         Ok(low | high << (8 * low_size))
     }
 
+    #[cold]
     fn escape(&mut self, owner: Owner, address: u64) {
         for distance in ESCAPE_REACH.step_by(LINE) {
             let line = self.locate(address.wrapping_add_signed(distance)) / LINE;
@@ -296,11 +354,17 @@ impl Memory {
 
     #[inline(always)]
     fn save(&mut self, line: usize) {
-        let tag = self.tags[line];
-        if let (0, Some(journal)) = (tag & SAVED, &mut self.journal) {
+        if self.tags[line] & SAVED == 0 {
+            self.journal_line(line);
+        }
+    }
+
+    #[inline(never)]
+    fn journal_line(&mut self, line: usize) {
+        if let Some(journal) = &mut self.journal {
             let contents = self.bytes[line * LINE..][..LINE].try_into().expect("a line has LINE bytes");
-            journal.lines.push((line as u32, tag, contents));
-            self.tags[line] = tag | SAVED;
+            journal.lines.push((line as u32, self.tags[line], contents));
+            self.tags[line] |= SAVED;
         }
     }
 

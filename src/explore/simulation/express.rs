@@ -1,4 +1,4 @@
-//! Takes a thread's unremarkable steps without leaving the interpreter.
+//! Takes a thread's unremarkable steps without stopping its guest code.
 //!
 //! Each must leave the thread exactly as `Simulation::access` would have. Anything out of the
 //! ordinary is declined, and goes that way instead.
@@ -6,7 +6,6 @@
 use super::Strand;
 use super::objects::Objects;
 use crate::explore::cpu::{AccessKind, Bus};
-use crate::explore::memory::{Memory, Owner};
 
 pub struct Express<'a> {
     pub strand: &'a mut Strand,
@@ -25,41 +24,24 @@ impl Express<'_> {
 
 impl Bus for Express<'_> {
     #[inline(always)]
-    fn load(
-        &mut self,
-        memory: &mut Memory,
-        pc: u64,
-        address: u64,
-        size: u8,
-        kind: AccessKind,
-    ) -> Option<u64> {
-        let steps = self.admits(kind)?;
-        let value = memory.load_plainly_shared(address, size)?;
+    fn load(&mut self, pc: u64, address: u64, size: u8, kind: AccessKind, value: u64) -> bool {
+        let Some(steps) = self.admits(kind) else { return false };
         if !self.strand.spin.read_unless_stutter(pc, address, size, value) {
-            return None;
+            return false;
         }
         self.strand.steps += steps;
         self.strand.witness(value);
-        Some(value)
+        true
     }
 
     #[inline(always)]
-    fn store(
-        &mut self,
-        memory: &mut Memory,
-        owner: Owner,
-        address: u64,
-        size: u8,
-        kind: AccessKind,
-        value: u64,
-    ) -> bool {
+    fn store(&mut self, address: u64, size: u8, kind: AccessKind, is_change: bool) -> bool {
         let Some(steps) = self.admits(kind) else { return false };
-        if !self.objects.allow_writing(address, size) || memory.load_plainly_shared(address, size).is_none() {
+        if !self.objects.allow_writing(address, size) {
             return false;
         }
-        let before = memory.store_shared(owner, address, size, value);
         self.strand.steps += steps;
-        self.strand.stored(before != Ok(value));
+        self.strand.stored(is_change);
         true
     }
 }
