@@ -74,8 +74,9 @@ impl Run<'_> {
             let limits = schedule.take(turn, spent_earlier + self.stopwatch.elapsed());
             observer.starting(&turn[0].cell, results.cells.len() + 1, self.plan.tasks.len(), &limits);
             let (throughput, sampling) = sampler.take(&turn[0], &tasks, &limits, self.host);
-            let duration = limits.duration.map(|time| time.saturating_sub(sampling).max(time / 2));
-            let records = self.run_turn(turn, Limits { duration, ..limits }, observer);
+            let left = budget.map(|budget| budget.saturating_sub(self.stopwatch.elapsed()));
+            let records =
+                self.run_turn(turn, throughput::remaining(limits, &turn[0], sampling, left), observer);
             for ((task, mut record), ids) in turn.iter().zip(records).zip(ids) {
                 record.seconds += sampling.as_secs_f64();
                 // The speed of a lock that does not work means nothing.

@@ -15,9 +15,11 @@ use crate::stress::{self, SAMPLE_TIME};
 
 /// The part of a cell's time that samples may take.
 const SHARE: u32 = 4;
+/// The longest that one may take, if the cell has the time.
+const PATIENCE: Duration = Duration::from_secs(1);
 /// The most samples of a cell that has no other to be compared with, and of one that has.
 const MOST_ALONE: usize = 3;
-const MOST_COMPARED: usize = 100;
+const MOST_COMPARED: usize = 50;
 /// For compared cells that are bounded only by rounds.
 const UNTIMED: usize = 12;
 
@@ -65,7 +67,7 @@ impl Sampler {
             order.shuffle(&mut rand::rng());
             for &index in &order {
                 results[index] = results[index].take().and_then(|mut throughput| {
-                    let (alone, contended) = stress::sample(&tasks[index].cell, host)?;
+                    let (alone, contended) = stress::sample(&tasks[index].cell, host, allowed.min(PATIENCE))?;
                     throughput.alone.push(alone);
                     throughput.contended.push(contended);
                     Some(throughput)
@@ -77,6 +79,13 @@ impl Sampler {
             self.0.insert(task.key.clone(), (result.filter(|samples| !samples.alone.is_empty()), spent));
         }
     }
+}
+
+/// What remains of a task's `limits` after `sampling`. A budget has paid for that already, and has `left`.
+pub fn remaining(limits: Limits, task: &Task, sampling: Duration, left: Option<Duration>) -> Limits {
+    let own = task.bounds.duration.map(|time| time.saturating_sub(sampling));
+    let shortened = |time: Duration| own.into_iter().chain(left).fold(time, Duration::min).max(time / 2);
+    if sampling.is_zero() { limits } else { Limits { duration: limits.duration.map(shortened), ..limits } }
 }
 
 /// Whether two cells do the same work, and differ at most in the code that does it.

@@ -16,11 +16,10 @@ use crate::plan::Cell;
 pub const SAMPLE_TIME: Duration = Duration::from_millis(20);
 /// Longer than a sample, so that the harness sleeps through it and takes no CPU from the threads.
 const NAP: Duration = Duration::from_millis(50);
-const PATIENCE: Duration = Duration::from_secs(1);
 
 /// The turns a second of one thread, and of all the cell's threads. `None` if the worker did not get
-/// through; the cell's own run will say why.
-pub fn sample(cell: &Cell, host: &Host) -> Option<(u64, u64)> {
+/// through within `patience`; the cell's own run will say why.
+pub fn sample(cell: &Cell, host: &Host, patience: Duration) -> Option<(u64, u64)> {
     let assignment = Assignment::new(cell, host).ok()?;
     let board = SharedBoard::new(|orders| {
         assignment.write(orders, 0, Some(1), false);
@@ -30,7 +29,7 @@ pub fn sample(cell: &Cell, host: &Host) -> Option<(u64, u64)> {
     let modules = Modules::open(cell).ok()?;
     let (mut worker, waited) = (Worker::start(cell, &modules, &board.file).ok()?, Stopwatch::start());
     while let phase @ (Phase::Starting | Phase::Running) = board.phase() {
-        if worker.exit_status().is_some() || waited.elapsed() > PATIENCE || clock::interrupted() {
+        if worker.exit_status().is_some() || waited.elapsed() > patience || clock::interrupted() {
             break;
         }
         board.wait_while(phase, NAP);

@@ -4,7 +4,7 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::board;
 use crate::library::{self, Entry};
-use crate::sys::MILLISECOND;
+use crate::sys::{self, MILLISECOND};
 use crate::thread::Thread;
 use crate::watch::Watch;
 use crate::world::{Role, World};
@@ -14,6 +14,7 @@ const ALONE: u64 = 3 * MILLISECOND;
 const CONTENDED: u64 = 12 * MILLISECOND;
 /// The turns between two looks at the clock, which then costs less than 1% of the fastest lock.
 const BATCH: u64 = 512;
+const THREAD_CPU_CLOCK: i32 = 3;
 
 static ARRIVED: Watch = Watch::new();
 /// When the contended turns are to end, once every thread is there.
@@ -31,10 +32,13 @@ pub struct Timed {
 impl Timed {
     /// Posts the turns a second of one thread, and of the whole team. A worker does this once.
     pub fn measure(self, thread: &Thread) {
-        let rate = |turns: u64, start: u64| turns * 1_000_000_000 / (library::now() - start).max(1);
+        let rate = |turns: u64, nanos: u64| turns * 1_000_000_000 / nanos.max(1);
         self.turns_until(library::now() + WARM_UP);
-        let start = library::now();
-        board().turns_alone.store(rate(self.turns_until(start + ALONE), start), Relaxed);
+        // A thread that never waits can be timed by its own CPU time, which other work does not stretch.
+        let cpu_time = || sys::read_clock(THREAD_CPU_CLOCK).nanos();
+        let start = cpu_time();
+        let turns = self.turns_until(library::now() + ALONE);
+        board().turns_alone.store(rate(turns, cpu_time() - start), Relaxed);
 
         let others = 1..thread.roles();
         for role in others.clone() {
@@ -48,12 +52,12 @@ impl Timed {
         END.store(start + CONTENDED);
         TURNS.fetch_add(self.turns_until(start + CONTENDED), Relaxed);
         others.for_each(|role| thread.join(Role(role)));
-        board().turns_contended.store(rate(TURNS.load(Relaxed), start), Relaxed);
+        board().turns_contended.store(rate(TURNS.load(Relaxed), library::now() - start), Relaxed);
     }
 
     fn turns_until(self, end: u64) -> u64 {
         let mut turns = 0;
-        while library::now() < end {
+        while turns == 0 || library::now() < end {
             for _ in 0..BATCH {
                 // SAFETY: both functions take only the lock, which is initialised.
                 unsafe {
