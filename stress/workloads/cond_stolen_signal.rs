@@ -39,12 +39,23 @@ pub fn round<W: World>(world: &W) -> Round {
             };
             world.spawn(Role(1), move |world| wait_for(world, FIRST_MAY_GO, cond, mutex, FIRST));
             world.wait_until(WAITING, |waiting| waiting != 0);
-            wake(Function::CondSignal, &|| world.store_protected(FIRST_MAY_GO, 1));
+            let start_later_waiters = || {
+                for role in 2..world.roles() {
+                    world.spawn(Role(role), move |world| wait_for(world, ALL_MAY_GO, cond, mutex, 1));
+                }
+            };
+            wake(Function::CondSignal, &|| {
+                world.store_protected(FIRST_MAY_GO, 1);
+                // Real threads need a head start on the first waiter. The mutex keeps them behind the signal.
+                if !W::SEARCHES {
+                    start_later_waiters();
+                }
+            });
+            if W::SEARCHES {
+                start_later_waiters();
+            }
 
             let later = world.roles() - 2;
-            for role in 2..world.roles() {
-                world.spawn(Role(role), move |world| wait_for(world, ALL_MAY_GO, cond, mutex, 1));
-            }
             world.wait_until(WAITING, move |waiting| waiting as u32 == later);
             wake(Function::CondSignal, &|| {
                 if world.load(WAITING) >= FIRST as u64 {
