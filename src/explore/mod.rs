@@ -111,8 +111,11 @@ pub fn run(cell: &Cell, job: &Job) -> Outcome {
     let job = &Job { limits: Limits { overtime, ..job.limits }, ..*job };
     let summary = search::search(cell, &mut simulation, &lanes, job);
     verdict::add_counts(&mut outcome, cell, &lanes, &declined, &summary);
+    let place = |finding: &Finding| (finding.kind, finding.function.clone(), finding.offset);
     for hit in &summary.counts.first_hits {
         match present(cell, &mut simulation, &lanes, hit) {
+            // Two generated programs may have shrunk to the same fault.
+            Ok(finding) if outcome.findings.iter().any(|known| place(known) == place(&finding)) => {}
             Ok(finding) => outcome.findings.push(finding),
             Err(error) if crate::clock::interrupted() => outcome.notes.push(format!("{error:#}.")),
             Err(error) => return Outcome::error(format!("{error:#}")),

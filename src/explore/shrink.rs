@@ -12,11 +12,11 @@ use crate::workloads::generated::Genome;
 const INSTRUCTIONS: u64 = 100_000_000;
 
 /// What starting a schedule counts as.
-const SCHEDULE_COST: u64 = 1000;
+const SCHEDULE_COST: u64 = 3000;
 
 /// How many random schedules a candidate gets in each pass. The first passes are cheap, and leave the
 /// later ones few candidates.
-const EFFORTS: [u64; 4] = [0, 64, 512, 4096];
+const EFFORTS: [u64; 5] = [0, 64, 256, 1024, 4096];
 
 struct Shrinker<'a> {
     simulation: &'a mut Simulation,
@@ -30,17 +30,25 @@ struct Shrinker<'a> {
 pub fn shrink(simulation: &mut Simulation, case: Case, evidence: Evidence) -> (Case, Evidence, String) {
     let original = Genome::read(|index| case.terms.parameters[index]);
     let mut shrinker = Shrinker { simulation, best: case, evidence, schedules: 0, spent: 0 };
-    let shrunk = EFFORTS.into_iter().fold(original, |genome, effort| {
-        generated::shrink(genome, |candidate| shrinker.attempt(candidate, effort))
-    });
+    let mut shrunk = original;
+    for effort in EFFORTS {
+        shrunk = generated::shrink(shrunk, |candidate| shrinker.attempt(candidate, effort));
+        // A fault that shows this readily would have shown in a candidate that had it.
+        if shrinker.search(shrunk, effort / 4) {
+            break;
+        }
+    }
     (shrinker.best, shrinker.evidence, generated::summary(original, shrunk))
 }
 
 impl Shrinker<'_> {
     fn attempt(&mut self, genome: Genome, effort: u64) -> bool {
         let old = self.best.departures.clone();
-        self.fails(genome, &mut Script(&old))
-            || (0..effort).any(|_| self.fails(genome, &mut Random::new(mix(genome.number, self.schedules))))
+        self.fails(genome, &mut Script(&old)) || self.search(genome, effort)
+    }
+
+    fn search(&mut self, genome: Genome, schedules: u64) -> bool {
+        (0..schedules).any(|_| self.fails(genome, &mut Random::new(mix(genome.number, self.schedules))))
     }
 
     /// Runs one schedule, and keeps it if it shows the same fault.

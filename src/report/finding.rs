@@ -35,7 +35,8 @@ pub(super) fn accusation(finding: &Finding) -> Vec<String> {
     if let Some(listing) = &finding.program {
         lines.extend([String::new(), "The program:".into()]);
         lines.extend(listing.objects.iter().chain(&side_by_side(listing)).map(|row| format!("  {row}")));
-        lines.extend(finding.timeline.iter().flat_map(|_| [String::new(), "What happened:".into()]));
+        lines.push(String::new());
+        lines.extend(finding.timeline.as_ref().map(|_| "What happened:".into()));
     }
     for stack in &finding.stacks {
         lines.push(format!("  {}", stack.title));

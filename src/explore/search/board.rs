@@ -21,8 +21,17 @@ pub struct Hit {
     pub number: u64,
     pub terms: Terms,
     pub is_systematic: bool,
+    /// Whether its round was one of many that were drawn.
+    is_drawn: bool,
     pub evidence: Evidence,
     pub departures: Vec<Departure>,
+}
+
+impl Hit {
+    /// One round's hits of one kind have one cause, but different rounds can show different faults.
+    fn repeats(&self, known: &Self) -> bool {
+        self.evidence.kind() == known.evidence.kind() && (!self.is_drawn || self.evidence.is_like(&known.evidence))
+    }
 }
 
 /// What some schedules have come to.
@@ -36,14 +45,14 @@ pub struct Counts {
     pub instructions: u64,
     pub began_transaction: bool,
     pub observations: BTreeMap<usize, u64>,
-    /// The first hit of each kind.
+    /// The first hit of each fault.
     pub first_hits: Vec<Hit>,
     pub error: Option<String>,
 }
 
 impl Counts {
     fn add_hit(&mut self, hit: Hit) {
-        if self.first_hits.iter().all(|known| known.evidence.kind() != hit.evidence.kind()) {
+        if !self.first_hits.iter().any(|known| hit.repeats(known)) {
             self.first_hits.push(hit);
         }
     }
@@ -93,6 +102,7 @@ impl Report {
         number: u64,
         terms: Terms,
         is_systematic: bool,
+        is_drawn: bool,
         ending: Ending,
         simulation: &Simulation,
     ) {
@@ -109,6 +119,7 @@ impl Report {
                     number,
                     terms,
                     is_systematic,
+                    is_drawn,
                     evidence,
                     departures: simulation.departures.clone(),
                 });

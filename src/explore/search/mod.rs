@@ -126,7 +126,7 @@ impl Search<'_> {
             let is_final = matches!(ending, Ending::Error(_))
                 || (matches!(ending, Ending::Fault(_)) && !self.job.limits.keep_going);
             let was_long = simulation.tally.instructions > 10_000;
-            report.add(number, terms, is_systematic, ending, simulation);
+            report.add(number, terms, is_systematic, self.undrawn.is_some(), ending, simulation);
             if is_final || (was_long && must_stop()) {
                 break;
             }

@@ -1,0 +1,59 @@
+//! Real bugs, rediscovered with no hint, and the builds that have none.
+
+use serde_json::{Value, json};
+
+use crate::common::{Ran, Scratch, test_library};
+use crate::{EXPLORE, STRESS};
+
+fn on(library: &str, command: &str) -> Ran {
+    Scratch::new().lockrattle_with(&format!("{command} --libc"), [test_library(library)])
+}
+
+fn findings(library: &str, options: &str) -> Vec<Value> {
+    let cells = on(library, &format!("{EXPLORE} {options}")).exits(1).cells();
+    cells.iter().flat_map(|cell| cell["findings"].as_array().unwrap().clone()).collect()
+}
+
+#[test]
+#[ignore = "needs the real libraries"]
+fn known_bugs_are_rediscovered_and_named() {
+    let all = [("glibc-2.12-x86_64", 2000), ("glibc-2.17-aarch64", 40_000)]
+        .map(|(library, rounds)| findings(library, &format!("--keep-going --rounds {rounds}")));
+    let names: Vec<_> =
+        all.iter().flatten().map(|finding| finding["known_bug"].as_str().unwrap_or("none")).collect();
+    for bug in ["12674", "13690", "13065", "old rwlock unlock", "18324"] {
+        assert!(names.iter().any(|name| name.contains(bug)), "{bug} is not among {names:?}");
+    }
+}
+
+/// The program takes a long search to find, and a short one to confirm. The build's late read would end that.
+#[test]
+#[ignore = "needs the real libraries"]
+fn a_stolen_signal_is_named() {
+    let program = "--set mix=cond --set program=3111175001 --set omit=0x1f8f1f --set plain=0x30000021f0";
+    let found = findings("glibc-2.17-ppc64le", &format!("{program} --keep-going --rounds 5000"));
+    assert!(found.iter().any(|finding| finding["known_bug"] == "glibc bug 13165"), "{found:#?}");
+}
+
+/// The destroy waits for a woken thread to leave, and the kernel keeps that one until it has the mutex.
+#[test]
+#[ignore = "needs the real libraries"]
+fn a_hang_that_is_in_no_catalogue_gets_no_name() {
+    let finding = &findings("glibc-2.17-x86_64", "--set mix=cond --rounds 5000")[0];
+    assert_eq!(json!([finding["kind"], finding["known_bug"]]), json!(["lost-wakeup", null]));
+    assert!(finding["stuck"].to_string().contains("asleep in pthread_cond_destroy"), "{finding:#}");
+    assert!(finding["program"]["objects"].to_string().contains("pi mutex"), "{finding:#}");
+}
+
+#[test]
+#[ignore = "needs the real libraries"]
+fn clean_builds_pass() {
+    for arch in ["x86_64", "aarch64", "ppc64le"] {
+        for library in [format!("glibc-2.43-{arch}"), format!("musl-1.2.6-{arch}")] {
+            on(&library, &format!("{EXPLORE} --rounds 5000")).exits(0);
+            if arch == std::env::consts::ARCH {
+                on(&library, &format!("{STRESS} --rounds 300")).exits(0);
+            }
+        }
+    }
+}
