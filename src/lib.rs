@@ -11,6 +11,9 @@
 mod numbered;
 #[path = "../stress/board.rs"]
 mod board;
+#[cfg(test)]
+#[path = "../tests/parsers/fuzz.rs"]
+mod fuzz;
 // Some of it is only for the worker.
 #[allow(dead_code)]
 #[path = "../stress/tuning.rs"]

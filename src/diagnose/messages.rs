@@ -175,4 +175,17 @@ mod tests {
             );
         }
     }
+
+    #[test]
+    fn damaged_last_words_give_a_short_cause_or_none() {
+        let samples = [
+            "terminate called after throwing an instance of 'std::bad_alloc'\n  what():  no room",
+            "terminating due to uncaught exception of type E: why\nfree(): invalid pointer",
+            "#  SIGSEGV (0xb) at pc=0x7f\na.c:3: main: Assertion `x' failed.",
+        ];
+        crate::fuzz::check(1000, crate::fuzz::text(&samples), |text| {
+            reported_fault(&text);
+            abort_cause(&text).inspect(|cause| assert!(!cause.message.contains('\n'))).is_some()
+        });
+    }
 }

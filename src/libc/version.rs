@@ -68,4 +68,15 @@ mod tests {
             }
         }
     }
+
+    #[test]
+    fn any_texts_are_in_one_order() {
+        let version = || crate::fuzz::text(&["1:2.36-9+deb12u4", "2.36~rc1-09", "2.36"]);
+        crate::fuzz::check(2000, [version(), version(), version()], |mut versions| {
+            versions.sort_by(|a, b| compare(a, b));
+            let [low, _, high] = &versions;
+            assert!(compare(low, high).is_le() && compare(high, low) == compare(low, high).reverse());
+            compare(low, high).is_lt()
+        });
+    }
 }

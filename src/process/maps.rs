@@ -29,7 +29,7 @@ impl Mapping {
 
     /// Where in the file `address` is.
     pub fn file_offset(&self, address: u64) -> u64 {
-        address - self.range.start + self.offset
+        (address - self.range.start).saturating_add(self.offset)
     }
 
     fn parse(line: &[u8]) -> Option<Self> {

@@ -107,3 +107,16 @@ fn is_distant(pid: u32, operation: i32, timeout: u64) -> bool {
     };
     u64::from_ne_bytes(seconds).saturating_sub(origin) > DAY
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_damaged_system_call_line_is_some_sleep() {
+        let sample = format!("{} 0x7f00 0x80 0x2 0x10 0x0 0x0 0x7ffd 0x7f10", libc::SYS_futex);
+        crate::fuzz::check(1000, crate::fuzz::text(&[sample]), |line| {
+            matches!(sleep_in(std::process::id(), &line), State::Futex(_))
+        });
+    }
+}

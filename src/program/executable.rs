@@ -81,3 +81,22 @@ pub fn provided_versions(libc: &Libc) -> BTreeSet<String> {
     };
     libc.files().filter_map(defined_in).flatten().collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fuzz;
+
+    #[test]
+    fn a_damaged_executable_is_read_or_refused() {
+        let (sample, file) =
+            (elf::read("/bin/true".as_ref()).unwrap(), tempfile::NamedTempFile::new().unwrap());
+        let libc = Libc { loader: file.path().into(), libraries: Vec::new(), ..Libc::host().unwrap() };
+        fuzz::check(1000, fuzz::damage(fuzz::elf_regions(&sample)), |damage| {
+            std::fs::write(&file, fuzz::damaged(&sample, &damage)).unwrap();
+            let provided = provided_versions(&libc);
+            Executable::read(file.path())
+                .is_some_and(|it| it.missing_versions(&provided).len() <= it.versions.len())
+        });
+    }
+}

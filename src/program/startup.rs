@@ -110,3 +110,28 @@ impl Startup {
         (sp, bytes)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fuzz;
+
+    #[test]
+    fn a_damaged_stack_is_refused_or_written_back_as_it_was_read() {
+        const SP: u64 = 0x7000_0000;
+        let words = [1, SP + 72, 0, SP + 74, 0, 6, 4096, 0, 0];
+        let sample = [&words.map(u64::to_ne_bytes).concat()[..], b"a\0A=1\0\0\0"].concat();
+        fuzz::check(2000, fuzz::damage(vec![0..72, 72..80]), |damage| {
+            let Some(mut startup) = Startup::parse(&fuzz::damaged(&sample, &damage), SP) else {
+                return false;
+            };
+            startup.variables.clear();
+            startup.set_unless_present("B", "2");
+            let (sp, bytes) = startup.encode();
+            let mut again = Startup::parse(&bytes, sp).unwrap();
+            assert_eq!(again.remove("B").unwrap(), b"2");
+            assert_eq!((again.arguments, again.auxiliary), (startup.arguments, startup.auxiliary));
+            true
+        });
+    }
+}

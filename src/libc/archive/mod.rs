@@ -1,5 +1,6 @@
 //! Unpacks packages and tar files. The format is told from the content, never from the name.
 
+mod rpm_headers;
 mod sink;
 mod tarball;
 
@@ -144,11 +145,14 @@ fn conda(file: File, sink: &mut Sink<'_>) -> Result<Option<Package>> {
 fn check_rpm(path: &Path, limit: SizeLimit) -> Result<()> {
     let length = path.metadata()?.len();
     limit.check(length)?;
+    ensure!(rpm_headers::are_in_bounds(&File::open(path)?), DAMAGED);
     let package = rpm::Package::open(path).context(DAMAGED)?;
     let header = package.metadata.get_package_segment_offsets().header;
     let stated = package.metadata.signature.get_entry_data_as_u32(rpm::IndexSignatureTag::RPMSIGTAG_SIZE);
     let is_whole = stated.ok().is_none_or(|stated| length >= header + u64::from(stated));
-    ensure!(is_whole && !package.check_digests().context(DAMAGED)?.payload_sha256.is_mismatch(), DAMAGED);
+    let digests = package.check_digests().context(DAMAGED)?;
+    let checked = [digests.header_sha1, digests.header_sha256, digests.payload_sha256];
+    ensure!(is_whole && !checked.iter().any(|digest| digest.is_mismatch()), DAMAGED);
     Ok(())
 }
 

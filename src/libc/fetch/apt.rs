@@ -192,4 +192,14 @@ mod tests {
             "Types: deb\nSuites: sid\nURIs: file:/b\nSigned-By: /k.gpg\n"
         );
     }
+
+    #[test]
+    fn damaged_source_lists_still_get_the_suite() {
+        let samples =
+            ["deb [arch=amd64] file:/a stable main", "# A\nTypes: deb\nURIs: file:/a\nSuites: x\n\nURIs: b"];
+        crate::fuzz::check(1000, crate::fuzz::text(&samples), |text| {
+            assert_eq!(line_for("sid", "stable", &text).lines().count(), 1);
+            stanza_for("sid", &text, 0).inspect(|stanza| assert!(stanza.contains("Suites: sid\n"))).is_some()
+        });
+    }
 }

@@ -123,4 +123,20 @@ mod tests {
     fn hides_secrets_in_urls() {
         assert_eq!(public_name("https://me:pw@example.org/a@b.deb?token=1"), "https://example.org/a@b.deb");
     }
+
+    #[test]
+    fn a_damaged_source_is_read_or_refused() {
+        let samples =
+            ["apt:sid/libc6:arm64=2.41-6", "conda:2.17:ppc64le", "file:///a.deb", "https://u:p@h.test/a?t#f"];
+        crate::fuzz::check(3000, crate::fuzz::text(&samples), |spec| {
+            let (source, name) = (Source::parse(&spec), public_name(&spec));
+            assert_eq!(public_name(&name), name);
+            // These words become arguments of apt-get.
+            if let Ok(Source::Apt(apt::Request { suite, package, version, .. })) = &source {
+                let mut words = suite.iter().chain([package]).chain(version);
+                assert!(words.all(|word| !word.starts_with('-') && !word.contains(char::is_whitespace)));
+            }
+            source.is_ok()
+        });
+    }
 }
