@@ -21,7 +21,7 @@ use lockrattle::{explore, workloads};
 const WORKLOADS: [&str; 2] = ["mutex-destroy", "cond-lost-wakeup"];
 const BATCH: u64 = 1024;
 
-/// Has this program take one measurement for its parent: `boot`, or a workload and a number of jobs.
+/// Has this program take one measurement for its parent: `boot`, or `WORKLOAD JOBS ROUNDS`.
 const PART: &str = "LOCKRATTLE_BENCH_PART";
 
 fn cell(workload: &str) -> Cell {
@@ -120,11 +120,10 @@ fn median(values: impl IntoIterator<Item = f64>) -> f64 {
 }
 
 /// Schedules a second in the default search, between its first report of progress and its last.
-fn search_rate(workload: &str, jobs: usize) -> f64 {
+fn search_rate(workload: &str, jobs: usize, rounds: u64) -> f64 {
     let reports = Mutex::new(Vec::new());
     let progress = &|progress: Progress| reports.lock().unwrap().push((Instant::now(), progress.rounds));
-    let limits =
-        Limits { duration: Some(Duration::from_millis(1500)), keep_going: true, ..Limits::default() };
+    let limits = Limits { rounds: Some(rounds), keep_going: true, ..Limits::default() };
     explore::run(&cell(workload), &Job { jobs, progress, ..Job::new(1, limits) });
     let [(start, first), .., (end, last)] = reports.into_inner().unwrap()[..] else {
         panic!("the search was too short to measure")
@@ -133,8 +132,8 @@ fn search_rate(workload: &str, jobs: usize) -> f64 {
 }
 
 fn measure_part(part: &str) -> f64 {
-    if let Some((workload, jobs)) = part.split_once(' ') {
-        return search_rate(workload, jobs.parse().unwrap());
+    if let [workload, jobs, rounds] = part.split(' ').collect::<Vec<_>>()[..] {
+        return search_rate(workload, jobs.parse().unwrap(), rounds.parse().unwrap());
     }
     let cell = cell(WORKLOADS[0]);
     seconds(|| {
@@ -163,8 +162,9 @@ fn print_rates(workload: &str, home: &Path) {
         instructions as f64 / batch / 1e6
     );
 
+    let rounds = (1.5 * BATCH as f64 / batch) as u64;
     // Taken in turn, so that a slow spell of the host meets all three.
-    let search = |jobs| start_part(&format!("{workload} {jobs}"), home);
+    let search = |jobs| start_part(&format!("{workload} {jobs} {rounds}"), home);
     let trials = [(); 5].map(|()| {
         let (one, two) = (result_of(search(1)), result_of(search(2)));
         [one, two / one, [search(1), search(1)].map(result_of).iter().sum::<f64>() / one]

@@ -229,6 +229,10 @@ pub fn replay(cell: &Cell, recipe: &serde_json::Value) -> Result<Outcome> {
     Ok(outcome)
 }
 
+/// A census gives up a schedule after this many tanks of fuel: a million instructions. One that long
+/// is spinning, and would take seconds to list nothing new.
+const CENSUS_TANKS: u32 = 4;
+
 /// Every instruction that runs while a library boots, and in so many random schedules of each cell,
 /// with at least one for each set of parameter values. The cells differ only in their workloads, and
 /// so share a boot.
@@ -246,7 +250,9 @@ pub fn instructions_run(cells: &[Cell], schedules: usize) -> Result<Vec<Arc<Inst
         let lanes = plan::lanes(cell);
         for (seed, &terms) in (0..).zip(lanes.iter().cycle().take(schedules.max(lanes.len()))) {
             let terms = plan::drawing(plan::undrawn(cell), terms, hash::mix(seed, 1));
-            let control = &mut Control { scheduler: &mut Random::new(seed), must_stop: &|| false };
+            let tanks = std::cell::Cell::new(0);
+            let must_stop = &|| tanks.replace(tanks.get() + 1) + 1 >= CENSUS_TANKS;
+            let control = &mut Control { scheduler: &mut Random::new(seed), must_stop };
             if let Ending::Error(reason) = simulation.run(terms, control) {
                 bail!("{}: {reason}", cell.workload().name);
             }
