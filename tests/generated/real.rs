@@ -45,6 +45,19 @@ fn a_hang_that_is_in_no_catalogue_gets_no_name() {
     assert!(finding["program"]["objects"].to_string().contains("pi mutex"), "{finding:#}");
 }
 
+/// A writer that inherits the claim of one that timed out does not wait for the last reader's hand-over.
+#[test]
+#[ignore = "needs the real libraries"]
+fn a_current_rwlock_is_written_to_after_its_destroy() {
+    let program = "--set mix=rwlock --set program=1530205880 --set omit=0x7da --set plain=0x1000000000";
+    let finding = &findings("glibc-2.43-ppc64le", &format!("{program} --rounds 100000"))[0];
+    assert_eq!(
+        json!([finding["kind"], finding["field"], finding["known_bug"]]),
+        json!(["write-after-destroy", "__wrphase_futex", null])
+    );
+}
+
+/// So few schedules are unlikely to meet that late write, and with this seed they do not.
 #[test]
 #[ignore = "needs the real libraries"]
 fn clean_builds_pass() {
