@@ -7,7 +7,7 @@ use clap::{Args, Subcommand};
 use serde_json::json;
 
 use super::building::{BuildArgs, BuildProgress};
-use super::{print, warn};
+use super::{print, print_verbatim, warn};
 use crate::clock;
 use crate::libc::build::{self, Builder, Origin};
 use crate::libc::git::Repository;
@@ -218,7 +218,10 @@ fn list(store: &Store, json: bool) -> Result<u8> {
         line["has_debug_files"] = entry.has_debug_files().into();
         line.to_string()
     };
-    print(&if json { entries.iter().map(line).collect::<Vec<_>>().join("\n") } else { table(&entries) })
+    match json {
+        true => print_verbatim(&entries.iter().map(line).collect::<Vec<_>>().join("\n")),
+        false => print(&table(&entries)),
+    }
 }
 
 fn table(entries: &[Entry]) -> String {

@@ -204,3 +204,11 @@ mod apt {
         assert_eq!(fs::read_dir(sandbox.path("state")).unwrap().count(), 0);
     }
 }
+
+#[test]
+fn the_json_list_keeps_a_source_that_a_terminal_must_not_see() {
+    let sandbox = Sandbox::new();
+    sandbox.copy_host_libc("odd\u{202e}name");
+    sandbox.expect(0, "libc add odd\u{202e}name");
+    assert_eq!(sandbox.stored()[0]["source"], "odd\u{202e}name");
+}
