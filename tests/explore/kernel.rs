@@ -24,7 +24,7 @@ fn the_model_answers_as_linux_does() {
         assert_eq!(emulated["verdict"], "pass", "{flag}: {emulated:#}");
         let native = scratch
             .lockrattle(
-                "run sem-destroy --engine stress --preload ./use.so --env GREETING=hello --rounds 50 --json",
+                "run sem-destroy --engine stress --elision off --preload ./use.so --env GREETING=hello --rounds 50 --json",
             )
             .cell();
         assert!(native["hits"] == 0 && native["rounds"] != 0, "{flag}: {native:#}");

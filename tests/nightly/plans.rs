@@ -218,7 +218,7 @@ fn an_expected_failure_holds_only_for_the_cells_that_it_names() {
 #[test]
 fn a_program_runs_in_the_plans_folder_and_is_judged_like_a_workload() {
     let scratch = Scratch::new();
-    let plan = "[[matrix]]\nprogram = 'sh job.sh \"two words\"'\nrepeat = 2\nenv.STATUS = [0, 7]\n\
+    let plan = "[[matrix]]\nprogram = 'sh job.sh \"two words\"'\nrepeat = 2\nelision = 'off'\nenv.STATUS = [0, 7]\n\
         [[expect]]\nenv.STATUS = 7\nkind = 'exit-status'\nreason = 'by design'";
     write(&scratch, "ci/plan.toml", plan);
     write(
