@@ -79,9 +79,9 @@ pub fn conclude(outcome: &mut Outcome, cell: &Cell, summary: &Summary) {
         outcome.notes.extend(counts.error.iter().map(|error| format!("The search ended early: {error}.")));
     } else if let Some(error) = &counts.error {
         outcome.conclude(Verdict::Error, error);
-    } else if counts.too_long > 0 {
+    } else if let Some(whereabouts) = &counts.whereabouts {
         let reason = format!(
-            "{} of {rounds} schedules did not end, yet were not provably stuck",
+            "{} of {rounds} schedules did not end, yet were not provably stuck; the first was in {whereabouts}",
             grouped(counts.too_long)
         );
         outcome.conclude(Verdict::Inconclusive, reason);

@@ -55,7 +55,8 @@ mod tests {
 
     /// How many of a thousand programs would get each name, with a thread asleep like this.
     fn named(mix: Mix, sleep: &str) -> Vec<(&'static str, usize)> {
-        let stuck = [StuckThread { role: "thread B".into(), count: 1, state: format!("is asleep in {sleep}") }];
+        let stuck =
+            [StuckThread { role: "thread B".into(), count: 1, state: format!("is asleep in {sleep}") }];
         let programs = (1..=1000).map(|number| Genome { mix, number, omit: 0, plain: 0 }.program());
         let mut names: Vec<_> = programs.filter_map(|program| scenario(&program, &stuck)).collect();
         names.sort_unstable();

@@ -57,7 +57,10 @@ fn a_preload_may_move_but_not_change() {
 #[test]
 fn a_stress_finding_is_rerun() {
     let scratch = Scratch::new();
-    find(&scratch, "run mutex-contend --engine stress --elision off --preload model:no-exclusion --duration 60s --json");
+    find(
+        &scratch,
+        "run mutex-contend --engine stress --elision off --preload model:no-exclusion --duration 60s --json",
+    );
     let again = scratch.lockrattle("replay found.json --duration 60s --json").exits(1).says("is still there");
     assert_eq!(again.cell()["engine"], "stress");
 }

@@ -30,7 +30,8 @@ pub struct Hit {
 impl Hit {
     /// One round's hits of one kind have one cause, but different rounds can show different faults.
     fn repeats(&self, known: &Self) -> bool {
-        self.evidence.kind() == known.evidence.kind() && (!self.is_drawn || self.evidence.is_like(&known.evidence))
+        self.evidence.kind() == known.evidence.kind()
+            && (!self.is_drawn || self.evidence.is_like(&known.evidence))
     }
 }
 
@@ -42,6 +43,8 @@ pub struct Counts {
     pub hits: u64,
     pub pruned: u64,
     pub too_long: u64,
+    /// Where the threads were when the first of those was given up.
+    pub whereabouts: Option<String>,
     pub instructions: u64,
     pub began_transaction: bool,
     pub observations: BTreeMap<usize, u64>,
@@ -63,6 +66,7 @@ impl Counts {
         self.hits += later.hits;
         self.pruned += later.pruned;
         self.too_long += later.too_long;
+        self.whereabouts = self.whereabouts.take().or(later.whereabouts);
         self.instructions += later.instructions;
         self.began_transaction |= later.began_transaction;
         later
@@ -125,7 +129,10 @@ impl Report {
                 });
             }
             Ending::Pruned => counts.pruned += 1,
-            Ending::TooLong => counts.too_long += 1,
+            Ending::TooLong => {
+                counts.too_long += 1;
+                counts.whereabouts.get_or_insert_with(|| simulation.whereabouts());
+            }
             Ending::Error(reason) => counts.error = Some(reason),
             Ending::Clean | Ending::Declined(_) | Ending::Stopped | Ending::Doomed(_) => {}
         }

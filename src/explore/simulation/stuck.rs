@@ -33,6 +33,15 @@ impl Simulation {
         end(Ending::Fault(Evidence::Stuck { kind, function, threads }))
     }
 
+    /// The calls that are under way, and where each has come to.
+    pub fn whereabouts(&self) -> String {
+        let calls = self.strands.iter().zip(&self.machine.threads).filter_map(|(strand, thread)| {
+            let place = self.machine.place(thread.cpu.pc(&self.machine.code));
+            Some(format!("{} at {place}", strand.call?.function))
+        });
+        Some(calls.collect::<Vec<_>>().join(", ")).filter(|text| !text.is_empty()).unwrap_or("no call".into())
+    }
+
     fn standing(&self, thread: ThreadId) -> Option<Standing> {
         let strand = &self.strands[thread];
         let wait = self.machine.threads[thread].task.wait;

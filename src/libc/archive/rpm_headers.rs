@@ -23,7 +23,8 @@ fn end_of_header(file: &File, start: u64) -> Option<u64> {
     let [entries, data] = last_two_numbers(file, start)?;
     let end = start + ROW * (1 + entries) + data;
     // Every item takes at least a byte.
-    let fits = |entry| last_two_numbers(file, start + ROW * entry).is_some_and(|[at, items]| at + items <= data);
+    let fits =
+        |entry| last_two_numbers(file, start + ROW * entry).is_some_and(|[at, items]| at + items <= data);
     let is_whole = entries <= MAX_ENTRIES && data <= MAX_DATA && end <= file.metadata().ok()?.len();
     (is_whole && (1..=entries).all(fits)).then_some(end)
 }
