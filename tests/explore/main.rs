@@ -11,6 +11,7 @@ mod kernel;
 mod real;
 mod reduction;
 mod replay;
+mod reservations;
 
 /// Counts rather than times bound these runs, so a busy machine changes nothing.
 const RUN: &str = "run --engine explore --seed 1 --json";

@@ -100,7 +100,10 @@ impl Memory {
         let tag = self.tag_for(&self.regions.0[region]) | SAVED;
         for page in self.pages(&self.regions.0[region].range) {
             let first = self.frames[page] as usize / LINE;
-            for line in (first..first + LINES_PER_PAGE).filter(|_| first != 0) {
+            if first == 0 {
+                continue;
+            }
+            for line in first..first + LINES_PER_PAGE {
                 self.save(line);
                 self.tags[line] = tag;
             }

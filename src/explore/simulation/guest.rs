@@ -160,7 +160,9 @@ impl Simulation {
         let strand = &mut self.strands[thread];
         strand.next = Next::Guest;
         let Some(before) = before else {
-            self.witness(thread, 0x4057);
+            // A conditional store has failed. Its retry is no spinning, and must keep its reservation.
+            strand.spin.reset();
+            strand.witness(0x4057);
             return Ok(());
         };
         if let Some(value) = access.stored {
