@@ -12,7 +12,8 @@ use super::search::{LONG_ROUNDS, plan};
 use super::simulation::Terms;
 use crate::plan::{Cell, Preload, parse_value};
 
-/// Raise this whenever a change moves the steps at which decisions are made.
+/// Raise this whenever a change moves the steps at which decisions are made. Files of every earlier
+/// format must still open; `tests/explore/stored.rs` has one of each.
 const FORMAT: u32 = 1;
 
 #[derive(Debug, Serialize, Deserialize)]

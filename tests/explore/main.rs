@@ -12,6 +12,7 @@ mod real;
 mod reduction;
 mod replay;
 mod reservations;
+mod stored;
 
 /// Counts rather than times bound these runs, so a busy machine changes nothing.
 const RUN: &str = "run --engine explore --seed 1 --json";
