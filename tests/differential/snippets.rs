@@ -37,7 +37,18 @@ fn draw<'a>(arch: Arch, listing: &'a Listing, random: &mut Random) -> Snippet<'a
     }
     // These have state that a case does not set.
     snippet.retain(|(_, instruction)| named::test_of(arch, instruction).is_none());
+    // The middle of an instruction may hold a call or a return, which `compare` would not know of.
+    let spans: Vec<_> = snippet.iter().map(|(at, next)| at + 1..at + next.bytes.len() as u64).collect();
     snippet
+        .retain(|&(at, next)| !jump_targets(at, next).any(|to| spans.iter().any(|span| span.contains(&to))));
+    snippet
+}
+
+/// The offsets that an instruction at `offset` may jump to.
+fn jump_targets(offset: u64, instruction: &Instruction) -> impl Iterator<Item = u64> {
+    let operations = instruction.pcode.iter().flatten();
+    let jumps = operations.filter(|op| matches!(op.opcode, OpCode::Branch | OpCode::BranchConditional));
+    jumps.map(move |op| op.inputs[0].offset.wrapping_sub(instruction.address).wrapping_add(offset))
 }
 
 /// A page of code in which whatever is not the snippet fails to decode, and so may read any flag.
