@@ -2,7 +2,7 @@
 //!
 //! Switching at random alone keeps threads abreast. The deep bugs need one thread to stand still at
 //! one instruction while the others do a great deal, so some preemptions also bar the thread for a while.
-//! One temper *freezes* a thread instead: it is barred once, for as long as any other can run.
+//! One temper *freezes* a thread instead: it is barred once, and for long enough that the others can finish.
 
 use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -39,6 +39,8 @@ const TEMPERS: [Temper; 8] = [
 /// The thread to freeze is one of the first few roles, and its step is below 2 to this power.
 const FREEZABLE_ROLES: u32 = 3;
 const FREEZE_STEP_BITS: u32 = 9;
+/// In decisions. It has to end, since another thread may be busy-waiting for the frozen one.
+const FREEZE_LENGTH: u32 = 1000;
 
 pub struct Random {
     generator: Xoshiro256PlusPlus,
@@ -98,7 +100,7 @@ impl Scheduler for Random {
         }
         if self.freeze.take_if(|at| at.thread == turn.at.thread && at.step <= turn.at.step).is_some() {
             self.stalled |= last;
-            self.stalled_until[turn.at.thread] = u32::MAX;
+            self.stalled_until[turn.at.thread] = self.decisions + FREEZE_LENGTH;
         }
         let waiting = turn.drowsy | turn.asleep;
         let unstalled = turn.ready & !self.stalled;
@@ -129,5 +131,30 @@ impl Scheduler for Random {
         self.freeze
             .filter(|at| at.thread == now.thread)
             .map_or(horizon, |at| horizon.min(at.step.max(now.step)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The most decisions in a row that thread 1 goes without a turn, while thread 2 is always ready.
+    fn longest_wait(seed: u64) -> u32 {
+        let (mut random, mut steps) = (Random::new(seed), [0; 3]);
+        let (mut thread, mut wait, mut longest) = (1, 0, 0);
+        for _ in 0..4 * FREEZE_LENGTH {
+            let at = Moment { thread, step: steps[thread] };
+            steps[thread] += 1;
+            let turn = Turn { at, ready: 0b110, drowsy: 0, asleep: 0, default: thread, is_preemption: true };
+            thread = random.turn(&turn, &|| 0).unwrap();
+            wait = if thread == 1 { 0 } else { wait + 1 };
+            longest = longest.max(wait);
+        }
+        longest
+    }
+
+    #[test]
+    fn a_frozen_thread_waits_long_but_not_for_ever() {
+        assert_eq!((0..200).map(longest_wait).max(), Some(FREEZE_LENGTH));
     }
 }
