@@ -81,6 +81,17 @@ fn a_timed_write_lock_can_spin_for_ever_on_power() {
     assert!(finding["stuck"].to_string().contains("reads nothing"), "{finding:#}");
 }
 
+/// With this seed, the spinning threads take 84,673 turns before they count as stuck.
+#[test]
+#[ignore = "needs the real libraries"]
+fn a_schedule_that_ends_in_a_long_spin_is_cut_short() {
+    let command = "run rwlock-contend --engine explore --elision on --seed 105 --rounds 2000 --json";
+    let finding = on(&Scratch::new(), "glibc-2.36-ppc64le", command).finding();
+    let found = finding["found"].as_str().unwrap();
+    let preemptions: u32 = found.split("; ").nth(1).unwrap().split(' ').next().unwrap().parse().unwrap();
+    assert!(found.contains("schedule 315 ") && preemptions <= 256, "{found}");
+}
+
 #[test]
 #[ignore = "needs the real libraries"]
 fn replay_says_whether_another_build_has_the_fix() {

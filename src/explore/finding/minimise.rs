@@ -1,6 +1,6 @@
 //! Drops from a failing schedule whatever the fault does not need.
 
-use crate::explore::schedule::{Departure, Script};
+use crate::explore::schedule::{Departure, LongScript, Scheduler, Script};
 use crate::explore::simulation::{Control, Ending, Evidence, Simulation, Terms};
 
 /// How much emulation minimising may take: about half a second. It is not a time, so that the result
@@ -20,7 +20,11 @@ pub struct Case {
 impl Case {
     pub fn run(&self, simulation: &mut Simulation) -> Ending {
         let must_stop = &crate::clock::interrupted;
-        simulation.run(self.terms, &mut Control { scheduler: &mut Script(&self.departures), must_stop })
+        let scheduler: &mut dyn Scheduler = match self.departures.len() {
+            ..LongScript::FROM => &mut Script(&self.departures),
+            _ => &mut LongScript::new(&self.departures),
+        };
+        simulation.run(self.terms, &mut Control { scheduler, must_stop })
     }
 }
 
@@ -34,6 +38,7 @@ struct Minimiser<'a> {
 /// `plainest` has the first value of each parameter.
 pub fn minimise(simulation: &mut Simulation, case: Case, evidence: &Evidence, plainest: Terms) -> Case {
     let mut minimiser = Minimiser { simulation, evidence, best: case, spent: 0 };
+    minimiser.drop_tail();
     loop {
         let before = minimiser.best.departures.len();
         minimiser.simplify_parameters(plainest);
@@ -53,8 +58,8 @@ impl Minimiser<'_> {
             return false;
         }
         let fails = matches!(case.run(self.simulation), Ending::Fault(found) if found.is_like(self.evidence));
-        // A script looks through all its departures at each decision.
-        let lookups = (case.departures.len() as u64).pow(2) / 4;
+        // A short script looks through all its departures at each decision.
+        let lookups = (case.departures.len() * case.departures.len().min(LongScript::FROM) / 4) as u64;
         self.spent += self.simulation.tally.instructions + SCHEDULE_COST + lookups;
         if fails {
             // Only the departures that were really made are kept, in the order of their making.
@@ -64,9 +69,20 @@ impl Minimiser<'_> {
     }
 
     fn attempt_edit(&mut self, edit: impl FnOnce(&mut Vec<Departure>)) -> bool {
+        // Even the copies add up, if there are many departures to try.
+        if self.spent > INSTRUCTIONS {
+            return false;
+        }
         let mut case = self.best.clone();
         edit(&mut case.departures);
         self.attempt(case)
+    }
+
+    /// Most of a very long schedule is threads taking turns at spinning, after the fault.
+    fn drop_tail(&mut self) {
+        if self.best.departures.len() > 4 * LongScript::FROM {
+            self.attempt_edit(|departures| departures.truncate(LongScript::FROM));
+        }
     }
 
     fn simplify_parameters(&mut self, plainest: Terms) {

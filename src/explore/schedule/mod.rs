@@ -8,7 +8,7 @@ mod script;
 mod systematic;
 
 pub use random::Random;
-pub use script::Script;
+pub use script::{LongScript, Script};
 pub use systematic::{Coverage, Systematic};
 
 use serde::{Deserialize, Serialize};
