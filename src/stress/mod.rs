@@ -31,6 +31,9 @@ use crate::world::Kind;
 
 /// How long to look for the instruction behind a damaged pattern. It usually takes a few rounds.
 const PIN_DOWN: Duration = Duration::from_millis(600);
+/// How much longer, while a busy host has let too few rounds reach the race for a miss to mean anything.
+const PIN_DOWN_OVERTIME: Duration = Duration::from_secs(3);
+const PIN_DOWN_REACHED: u64 = 200;
 
 /// Runs one cell.
 pub fn run(cell: &Cell, job: &Job, host: &Host) -> Outcome {
@@ -112,8 +115,12 @@ fn pin_down(assignment: &Assignment, seed: u64, Found { finding, positions, trap
     }
     let mut again = assignment.fixed_at(positions);
     again.traps_only = true;
-    again.rotations[workload.parameters.len() + tuning::AIM].values = vec![Aim::Step as u64];
-    let job = Job::new(seed, Limits { duration: Some(PIN_DOWN), ..Limits::default() });
+    again.rotations[workload.parameters.len() + tuning::AIM].values =
+        [Aim::Step, Aim::Stall].map(|aim| aim as u64).into();
+    again.least_reached = PIN_DOWN_REACHED;
+    // A hang takes its time to show again, and then has no more to say.
+    let overtime = if Kind::STUCK.contains(&finding.kind) { Duration::ZERO } else { PIN_DOWN_OVERTIME };
+    let job = Job::new(seed, Limits { duration: Some(PIN_DOWN), overtime, ..Limits::default() });
     let session = Session::run(&again, &job, seed, Progress::default());
     let explains = |cause: &Found| {
         let same_call = cause.finding.function == finding.function;

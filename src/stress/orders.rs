@@ -18,6 +18,8 @@ pub struct Assignment<'a> {
     pub cpus: Vec<usize>,
     pub traps_only: bool,
     pub may_straddle: bool,
+    /// Until this many rounds have reached the race, the job's overtime applies.
+    pub least_reached: u64,
     parallel: bool,
     probe_elision: bool,
 }
@@ -35,6 +37,7 @@ impl<'a> Assignment<'a> {
             cpus,
             traps_only: false,
             may_straddle: true,
+            least_reached: 1,
             probe_elision: host.info.htm && cell.libc.has_elision && cell.lock.is_none(),
         })
     }

@@ -66,7 +66,7 @@ impl Session {
                 Err(error) => Ending::Broken(error.to_string()),
                 Ok(()) => match absent_function(assignment.cell, &board) {
                     Some(function) => Ending::Inapplicable(format!("this library has no {function}")),
-                    None => supervise(assignment.cell, &board, &mut worker, job, earlier),
+                    None => supervise(assignment, &board, &mut worker, job, earlier),
                 },
             },
         };
@@ -169,7 +169,13 @@ fn await_start(board: &SharedBoard, worker: &mut Worker, job: &Job) -> Option<En
     }
 }
 
-fn supervise(cell: &Cell, board: &SharedBoard, worker: &mut Worker, job: &Job, earlier: Progress) -> Ending {
+fn supervise(
+    assignment: &Assignment,
+    board: &SharedBoard,
+    worker: &mut Worker,
+    job: &Job,
+    earlier: Progress,
+) -> Ending {
     let mut watchdog = Watchdog::new(board);
     let mut since_end = None::<Stopwatch>;
     loop {
@@ -186,14 +192,14 @@ fn supervise(cell: &Cell, board: &SharedBoard, worker: &mut Worker, job: &Job, e
         if let Some(ending) = watchdog.look(worker) {
             return ending;
         }
-        if since_end.is_none() && job.is_over(progress.reached > 0) {
+        if since_end.is_none() && job.is_over(progress.reached >= assignment.least_reached) {
             board.stop.store(true, Relaxed);
             since_end = Some(Stopwatch::start());
         }
         if let Some(overdue) =
             since_end.map(|stopwatch| stopwatch.elapsed()).filter(|overdue| *overdue > WIND_DOWN)
         {
-            let doubt = watchdog.doubt(cell);
+            let doubt = watchdog.doubt(assignment.cell);
             if doubt.is_none() || overdue > LAST_CHANCE || clock::interrupted() {
                 return Ending::CutOff(doubt);
             }

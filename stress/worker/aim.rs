@@ -74,6 +74,8 @@ impl Plan {
             aim = Aim::Stall;
         }
         let arrival = match (aim, thread.random(8)) {
+            // Otherwise the stepped thread, being slow, would always be the last to come.
+            (Aim::Step, _) if spec.primitive == Primitive::Barrier => Arrival::Late,
             (Aim::Straddle, _) | (Aim::Step, 0..4) | (Aim::Stall, 0) => Arrival::Late,
             (Aim::Step, _) | (Aim::Stall, 1) => Arrival::Early,
             _ => Arrival::Free,
@@ -188,8 +190,9 @@ fn take_aim(thread: &Thread, slot: &Slot, function: Function, is_target: bool) -
     if plan.arrival == Arrival::Early && !function.awaits_event() {
         await_rival(thread, slot);
     }
-    let last_changes = aiming.changes.replace(0);
-    aiming.ignored_changes.set(if plan.arrival == Arrival::Late { thread.random(last_changes) } else { 0 });
+    // A straddle stops counting at its hold, so the last call may have had more changes than it saw.
+    let changes = aiming.changes.replace(0) + u32::from(plan.aim == Aim::Straddle);
+    aiming.ignored_changes.set(if plan.arrival == Arrival::Late { thread.random(changes) } else { 0 });
     aiming.steps.set(0);
     match plan.aim {
         Aim::Step => _ = has_changed(thread, slot),
@@ -243,7 +246,7 @@ fn hold(thread: &Thread, slot: &Slot) -> bool {
         }
         answers += u32::from(nudges.is_some() && nudges_seen.is_some() && nudges != nudges_seen);
         nudges_seen = nudges.or(nudges_seen);
-        if answers >= ANSWERS {
+        if answers >= ANSWERS || is_last_user(thread, slot) {
             return false;
         } else if library::now() > deadline {
             thread.aiming.expired_holds.set((expired + 1).min(3));
@@ -252,6 +255,14 @@ fn hold(thread: &Thread, slot: &Slot) -> bool {
     }
     thread.aiming.active.set(None);
     true
+}
+
+/// Whether every other role has parted with the live object and gone to rest, leaving this one to destroy it.
+fn is_last_user(thread: &Thread, slot: &Slot) -> bool {
+    let (team, mut others) = (thread.team, (0..thread.team.roles).filter(|role| *role != thread.role));
+    slot.calls.left.load() + 1 == team.roles.into()
+        && others.all(|role| matches!(team.thread(role).status.activity(), Activity::Waiting))
+        && slot.is_live()
 }
 
 /// Whether the live object differs from when this was last asked.

@@ -198,8 +198,17 @@ fn the_same_accesses_before_the_release_pass() {
 }
 
 #[test]
+fn a_straddle_gets_past_changes_that_come_before_the_release() {
+    let fixed = "--set aim=straddle --set storage=protected --set acquire=lock --set type=normal";
+    let arguments = format!("mutex-destroy {fixed} --elision off --keep-going --rounds 1000");
+    let cell = touching("pthread_mutex_unlock", "-DOFFSET=37 -DTYPE=uint8_t -DRESTLESS", &arguments).cell();
+    // Holding at the first change alone gives a handful, by luck.
+    assert!(cell["hits"].as_u64().unwrap() >= 30, "{cell:#}");
+}
+
+#[test]
 fn a_rare_wide_write_is_caught() {
-    let flags = "-DOFFSET=32 -DTYPE=uint64_t -DWRITE=0 -DEVERY=50";
+    let flags = "-DOFFSET=32 -DTYPE=uint64_t -DWRITE=0 -DEVERY=51";
     let finding =
         touching("pthread_mutex_unlock", flags, &format!("mutex-destroy --set type=normal {UNTIL_FOUND}"))
             .finding();
