@@ -83,12 +83,11 @@ fn schedulers(criterion: &mut Criterion) {
 
         let record = |seed| {
             booted.run(seed, &mut Random::new(seed));
-            booted.simulation.departures.clone()
+            Script::new(&booted.simulation.departures)
         };
-        let scripts: Vec<_> = (0..BATCH).map(record).collect();
-        let mut replay = || {
-            (0..).zip(&scripts).map(|(number, script)| booted.run(number, &mut Script(script))).sum::<u64>()
-        };
+        let mut scripts: Vec<_> = (0..BATCH).map(record).collect();
+        let mut replay =
+            || (0..).zip(&mut scripts).map(|(number, script)| booted.run(number, script)).sum::<u64>();
         group.bench_function(format!("{workload}/replay"), |bencher| bencher.iter(&mut replay));
 
         // The start of the search of the plainest parameter values.

@@ -105,7 +105,7 @@ fn conclusion(replay: &Replay, record: &CellRecord, is_exact: bool, file: &Path)
     let is_there = outcome.findings.iter().any(|finding| finding.kind == kind);
     let work = counted(outcome.rounds, if record.engine == Engine::Explore { "schedule" } else { "round" });
     match outcome.verdict {
-        Verdict::Fail if is_exact => {
+        Verdict::Fail if is_exact && is_there => {
             format!(
                 "Reproduced. To check a fix: lockrattle replay {} --libc OTHER",
                 shell::quoted(&file.to_string_lossy())

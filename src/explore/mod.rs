@@ -6,6 +6,7 @@
 
 pub mod arch;
 pub mod boot;
+mod census;
 pub mod cpu;
 mod finding;
 mod hash;
@@ -20,11 +21,10 @@ mod shrink;
 pub mod simulation;
 mod verdict;
 
+pub use census::instructions_run;
 pub use rehearsal::rehearse;
 
-use std::sync::Arc;
-
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 
 use crate::engine::{Job, Limits};
 use crate::generated;
@@ -34,10 +34,10 @@ use crate::text::grouped;
 use crate::workloads::{self, Round};
 use crate::world::Unsupported;
 use boot::{Guest, Setup};
-use cpu::{DecodingCache, Instruction};
+use cpu::DecodingCache;
 use finding::Case;
 use recipe::Recipe;
-use schedule::{Random, Script};
+use schedule::Script;
 use search::{Hit, plan};
 use simulation::{Control, Ending, Explored, Simulation, Terms};
 
@@ -140,7 +140,8 @@ fn obstacle(cell: &Cell) -> Option<String> {
 }
 
 fn run_undisturbed(simulation: &mut Simulation, terms: Terms, job: &Job) -> Ending {
-    simulation.run(terms, &mut Control { scheduler: &mut Script(&[]), must_stop: &|| job.is_over(false) })
+    simulation
+        .run(terms, &mut Control { scheduler: &mut Script::default(), must_stop: &|| job.is_over(false) })
 }
 
 /// Whether a default mutex begins a transaction, which the cell's own workload may never show.
@@ -218,46 +219,20 @@ pub fn replay(cell: &Cell, recipe: &serde_json::Value) -> Result<Outcome> {
     let finding = match finding::show(cell, &mut simulation, &case) {
         Ok((finding, _)) => finding,
         Err(Ending::Error(reason)) => return Ok(Outcome::error(reason)),
-        Err(_) => {
-            bail!("its schedule shows no fault on the very library that it names, so it has been altered")
-        }
+        Err(Ending::Stopped) => return Ok(Outcome::new(Verdict::Inconclusive, Some("interrupted".into()))),
+        Err(_) => match simulation.machine.files.borrowed().join(", ").as_str() {
+            "" => {
+                bail!("its schedule shows no fault on the very library that it names, so it has been altered")
+            }
+            borrowed => bail!(
+                "its schedule shows no fault. Unless it has been altered, it was found with another build of one of \
+                 these, which come from this host: {borrowed}. To search again, name the libc with --libc"
+            ),
+        },
     };
     (outcome.rounds, outcome.reached, outcome.hits) = (1, 1, 1);
     outcome.elision_active = simulation.tally.began_transaction;
     let found = Some(format!("Replayed exactly; {}", needs(&simulation)));
     outcome.findings.push(Finding { found, recipe: Some(recipe.clone()), ..finding });
     Ok(outcome)
-}
-
-/// A census gives up a schedule after this many tanks of fuel: a million instructions. One that long
-/// is spinning, and would take seconds to list nothing new.
-const CENSUS_TANKS: u32 = 4;
-
-/// Every instruction that runs while a library boots, and in so many random schedules of each cell,
-/// with at least one for each set of parameter values. The cells differ only in their workloads, and
-/// so share a boot.
-pub fn instructions_run(cells: &[Cell], schedules: usize) -> Result<Vec<Arc<Instruction>>> {
-    let cells: Vec<_> = cells.iter().filter(|cell| obstacle(cell).is_none()).collect();
-    let Some(largest) = cells.iter().max_by_key(|cell| cell.threads) else { return Ok(Vec::new()) };
-    let mut guest = boot::boot(Setup { census: true, ..setup(largest) }).context("cannot boot")?;
-    for cell in cells {
-        let mut copy = guest.clone();
-        copy.seats.truncate(cell.threads as usize);
-        let mut simulation = Subject::of(cell.workload_position(), cell.threads).simulate(copy);
-        if cell.workload().tests.iter().any(|function| simulation.address_of(*function) == 0) {
-            continue;
-        }
-        let lanes = plan::lanes(cell);
-        for (seed, &terms) in (0..).zip(lanes.iter().cycle().take(schedules.max(lanes.len()))) {
-            let terms = plan::drawing(plan::undrawn(cell), terms, hash::mix(seed, 1));
-            let tanks = std::cell::Cell::new(0);
-            let must_stop = &|| tanks.replace(tanks.get() + 1) + 1 >= CENSUS_TANKS;
-            let control = &mut Control { scheduler: &mut Random::new(seed), must_stop };
-            if let Ending::Error(reason) = simulation.run(terms, control) {
-                bail!("{}: {reason}", cell.workload().name);
-            }
-        }
-        guest.machine.code = simulation.machine.code.clone();
-    }
-    Ok(guest.machine.code.census())
 }

@@ -50,8 +50,8 @@ impl Recipe {
 
     pub fn read(value: &serde_json::Value) -> Result<Self> {
         match value.get("format").and_then(serde_json::Value::as_u64) {
-            Some(format) if format != u64::from(FORMAT) => {
-                bail!("its schedule has format {format}, and this lockrattle replays only format {FORMAT}")
+            Some(format) if format > u64::from(FORMAT) => {
+                bail!("its schedule has format {format}, and this lockrattle replays none after {FORMAT}")
             }
             _ => Self::deserialize(value).context("its schedule is damaged"),
         }

@@ -16,7 +16,7 @@ pub fn rehearse(cell: &Cell, lock: &Lock) -> Option<String> {
     let mut simulation = Subject { round, words: 0 }.simulate(guest);
     lock.ways_in().find_map(|way_in| {
         let terms = super::Terms { roles: 1, ..plan::terms(cell, &[way_in as u64]) };
-        let control = &mut Control { scheduler: &mut Script(&[]), must_stop: &crate::clock::interrupted };
+        let control = &mut Control { scheduler: &mut Script::default(), must_stop: &crate::clock::interrupted };
         let Ending::Fault(evidence) = simulation.run(terms, control) else { return None };
         let name = cell.function_name(evidence.function().unwrap_or(way_in));
         Some(match evidence {

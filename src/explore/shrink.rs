@@ -43,8 +43,7 @@ pub fn shrink(simulation: &mut Simulation, case: Case, evidence: Evidence) -> (C
 
 impl Shrinker<'_> {
     fn attempt(&mut self, genome: Genome, effort: u64) -> bool {
-        let old = self.best.departures.clone();
-        self.fails(genome, &mut Script(&old)) || self.search(genome, effort)
+        self.fails(genome, &mut Script::new(&self.best.departures)) || self.search(genome, effort)
     }
 
     fn search(&mut self, genome: Genome, schedules: u64) -> bool {

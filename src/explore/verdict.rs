@@ -53,7 +53,7 @@ pub fn add_counts(
                 .peekable();
             if tallies.peek().is_none() {
                 if let Some((_, by)) = declined.iter().find(|(terms, _)| terms.parameters[index] == value) {
-                    outcome.note_declined(name, &text, by.function.name());
+                    outcome.note_declined(name, &text, cell.function_name(by.function));
                 }
                 continue;
             }
@@ -79,7 +79,12 @@ pub fn conclude(outcome: &mut Outcome, cell: &Cell, summary: &Summary) {
         outcome.notes.extend(counts.error.iter().map(|error| format!("The search ended early: {error}.")));
     } else if let Some(error) = &counts.error {
         outcome.conclude(Verdict::Error, error);
-    } else if let Some(whereabouts) = &counts.whereabouts {
+    } else if let Some(calls) = &counts.whereabouts {
+        let calls: Vec<_> = calls
+            .iter()
+            .map(|(function, place)| format!("{} at {place}", cell.function_name(*function)))
+            .collect();
+        let whereabouts = if calls.is_empty() { "no call".into() } else { calls.join(", ") };
         let reason = format!(
             "{} of {rounds} schedules did not end, yet were not provably stuck; the first was in {whereabouts}",
             grouped(counts.too_long)

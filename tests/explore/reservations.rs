@@ -53,7 +53,7 @@ mod real {
             let ending = simulation.run(lanes[0], &mut Control { scheduler, must_stop: &|| false });
             assert!(
                 matches!(ending, Ending::Clean),
-                "seed {seed}: {ending:?} in {}",
+                "seed {seed}: {ending:?} in {:?}",
                 simulation.whereabouts()
             );
         }

@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod classic;
 mod descriptions;
 mod faults;
 mod options;

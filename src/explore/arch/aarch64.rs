@@ -22,7 +22,7 @@ pub static ISA: Isa = Isa {
 
     elf_machine: object::elf::EM_AARCH64.0,
     elf_flags: 0,
-    address_relocation: 257,
+    address_relocation: object::elf::R_AARCH64_ABS64.0,
     levels: 1,
     describe: |_| ("aarch64", vec![(AT_HWCAP, FLOAT_AND_SIMD)]),
     initial: &[],

@@ -22,7 +22,7 @@ pub static ISA: Isa = Isa {
 
     elf_machine: object::elf::EM_PPC64.0,
     elf_flags: 2,
-    address_relocation: 38,
+    address_relocation: object::elf::R_PPC64_ADDR64.0,
     levels: 2,
     describe,
     initial: &[],

@@ -19,7 +19,7 @@ pub static ISA: Isa = Isa {
 
     elf_machine: object::elf::EM_X86_64.0,
     elf_flags: 0,
-    address_relocation: 1,
+    address_relocation: object::elf::R_X86_64_64.0,
     levels: 3,
     describe: |_| ("x86_64", vec![(AT_HWCAP, BASELINE.into())]),
     initial: &[("MXCSR", 0x1f80), ("FPUControlWord", 0x37f)],

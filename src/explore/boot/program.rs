@@ -1,6 +1,8 @@
 //! The guest's executable. It has no code: it only asks the loader for the libraries and for the
 //! addresses of a few symbols, and its entry point is the harness's.
 
+use object::elf;
+
 use crate::explore::arch::Isa;
 
 /// The symbols whose addresses the loader leaves at `IMPORTS`, or zero for those it lacks.
@@ -26,38 +28,35 @@ pub fn image(isa: &Isa, interpreter: &str, needed: &[&str]) -> Vec<u8> {
     };
     let interpreter_at = STRINGS + intern(interpreter);
     let symbols = SYMBOLS.map(&mut intern);
-    let needed: Vec<_> = needed.iter().map(|name| (DT_NEEDED, intern(name))).collect();
+    let needed: Vec<_> = needed.iter().map(|name| (elf::DT_NEEDED, intern(name))).collect();
 
-    const DT_NEEDED: u64 = 1;
     let count = SYMBOLS.len() as u64;
-    // DT_HASH, DT_STRTAB, DT_SYMTAB, DT_RELA, DT_RELASZ, DT_RELAENT, DT_STRSZ, DT_SYMENT and DT_NULL.
     let tables = [
-        (4, HASH),
-        (5, STRINGS),
-        (6, SYMBOL_TABLE),
-        (7, RELOCATIONS),
-        (8, 24 * count),
-        (9, 24),
-        (10, strings.len() as u64),
-        (11, 24),
-        (0, 0),
+        (elf::DT_HASH, HASH),
+        (elf::DT_STRTAB, STRINGS),
+        (elf::DT_SYMTAB, SYMBOL_TABLE),
+        (elf::DT_RELA, RELOCATIONS),
+        (elf::DT_RELASZ, 24 * count),
+        (elf::DT_RELAENT, 24),
+        (elf::DT_STRSZ, strings.len() as u64),
+        (elf::DT_SYMENT, 24),
+        (elf::DT_NULL, 0),
     ];
-    let dynamic: Vec<u64> = needed.into_iter().chain(tables).flat_map(|(tag, value)| [tag, value]).collect();
+    let dynamic: Vec<u64> =
+        needed.into_iter().chain(tables).flat_map(|(tag, value)| [tag.0 as u64, value]).collect();
 
     const READ_WRITE: u64 = 6 << 32;
-    let segment = |kind: u64, at: u64, size: u64, alignment: u64| {
-        [READ_WRITE | kind, at, at, at, size, size, alignment]
+    let segment = |kind: elf::ProgramType, at: u64, size: u64, alignment: u64| {
+        [READ_WRITE | u64::from(kind.0), at, at, at, size, size, alignment]
     };
-    // PT_PHDR, PT_INTERP, PT_LOAD, PT_DYNAMIC and PT_GNU_STACK.
     let headers = [
-        segment(6, HEADERS, HEADER_COUNT * HEADER_SIZE, 8),
-        segment(3, interpreter_at, interpreter.len() as u64 + 1, 1),
-        segment(1, 0, SIZE, SIZE),
-        segment(2, DYNAMIC, 8 * dynamic.len() as u64, 8),
-        segment(0x6474_e551, 0, 0, 16),
+        segment(elf::PT_PHDR, HEADERS, HEADER_COUNT * HEADER_SIZE, 8),
+        segment(elf::PT_INTERP, interpreter_at, interpreter.len() as u64 + 1, 1),
+        segment(elf::PT_LOAD, 0, SIZE, SIZE),
+        segment(elf::PT_DYNAMIC, DYNAMIC, 8 * dynamic.len() as u64, 8),
+        segment(elf::PT_GNU_STACK, 0, 0, 16),
     ];
 
-    const ET_DYN: u64 = 3;
     const WEAK_FUNCTION: u64 = 0x22 << 32;
     let mut image = vec![0; SIZE as usize];
     let mut put = |at: u64, words: &[u64]| {
@@ -71,7 +70,7 @@ pub fn image(isa: &Isa, interpreter: &str, needed: &[&str]) -> Vec<u8> {
         &[
             identity,
             0,
-            ET_DYN | u64::from(isa.elf_machine) << 16 | 1 << 32,
+            u64::from(elf::ET_DYN.0) | u64::from(isa.elf_machine) << 16 | 1 << 32,
             0,
             HEADERS,
             0,

@@ -3,8 +3,8 @@
 use anyhow::{Result, anyhow, bail};
 
 use crate::explore::arch::Abort;
-use crate::explore::cpu::{Stop, TRANSACTION_DEPTH, TRAP_OPERAND, Trap};
-use crate::explore::kernel::{Call, Fatal, Host, Machine, SIGSEGV, ThreadId};
+use crate::explore::cpu::{Stop, Trap};
+use crate::explore::kernel::{Call, Fatal, Host, Machine, ThreadId};
 
 /// How long one step of booting may take. Loading the C++ library takes a tenth of it.
 const PATIENCE: i64 = 40_000_000;
@@ -47,12 +47,6 @@ impl Machine {
     pub(super) fn quiesce(&mut self) -> Result<()> {
         (0..self.threads.len())
             .try_for_each(|thread| self.turn(thread).map(drop).map_err(|fatal| self.failure(thread, &fatal)))
-    }
-
-    /// Whether a thread waits for the harness.
-    #[inline]
-    pub fn is_parked(&self, thread: ThreadId) -> bool {
-        matches!(Host::at(self.threads[thread].cpu.pc(&self.code)), Some(Host::Return | Host::Start))
     }
 
     fn run_until(&mut self, is_done: impl Fn(&Self) -> bool) -> Result<()> {
@@ -104,27 +98,6 @@ impl Machine {
         }
         self.threads[thread].cpu.reservation = None;
         Ok(TURN - fuel)
-    }
-
-    /// Makes the transaction that a thread is about to begin fail.
-    pub fn abort_transaction(&mut self, thread: ThreadId, cause: Abort) {
-        let cpu = &mut self.threads[thread].cpu;
-        self.abi.isa.abort_transaction.inspect(|abort| abort(cpu, self.abi.registers, cause));
-        cpu.set(TRANSACTION_DEPTH, 0);
-        cpu.jump(cpu.get(TRAP_OPERAND));
-    }
-
-    /// Deals with a trap that is neither a system call nor a transaction's.
-    pub fn odd_trap(&mut self, thread: ThreadId, trap: Trap) -> Result<(), Fatal> {
-        let pc = self.threads[thread].cpu.pc(&self.code);
-        match (trap, Host::at(pc)) {
-            (Trap::NotExecutable, Some(Host::SignalReturn)) => self.return_from_signal(thread),
-            (Trap::NotExecutable, Some(_)) => Ok(()),
-            (Trap::NotExecutable, None) => Err(Fatal::BadAccess(pc)),
-            (Trap::Signal(signal), _) => Err(Fatal::Signal(signal)),
-            (Trap::Unsupported, _) => Err(Fatal::Unsupported(self.describe_instruction(pc))),
-            _ => Err(Fatal::Signal(SIGSEGV)),
-        }
     }
 
     fn failure(&self, thread: ThreadId, fatal: &Fatal) -> anyhow::Error {

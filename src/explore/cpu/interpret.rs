@@ -16,10 +16,11 @@ pub fn interpret(
 ) -> Handover {
     let mut ops = &code.program.ops[..];
     let mut left = *fuel;
+    assert!(next < ops.len(), "a thread has outlived the code that it stopped in");
 
     let handover = loop {
         debug_assert!(next < ops.len());
-        // SAFETY: every trace ends in an operation that leaves it, and every target is one that exists.
+        // SAFETY: the first operation exists, every trace ends in one that leaves it, and every target exists.
         let op = unsafe { ops.get_unchecked(next) };
         next += 1;
 

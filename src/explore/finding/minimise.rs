@@ -1,14 +1,18 @@
 //! Drops from a failing schedule whatever the fault does not need.
 
-use crate::explore::schedule::{Departure, LongScript, Scheduler, Script};
+use crate::explore::schedule::{Departure, Script};
 use crate::explore::simulation::{Control, Ending, Evidence, Simulation, Terms};
 
 /// How much emulation minimising may take: about half a second. It is not a time, so that the result
 /// is the same on every host.
 const INSTRUCTIONS: u64 = 40_000_000;
 
-/// What starting a schedule counts as.
+/// What starting a schedule counts as, and each departure that it is given.
 const SCHEDULE_COST: u64 = 500;
+const DEPARTURE_COST: u64 = 64;
+
+/// How many departures are enough for nearly any fault.
+const AMPLE: usize = 256;
 
 /// A schedule and the parameters that it is for.
 #[derive(Clone, Debug)]
@@ -19,12 +23,8 @@ pub struct Case {
 
 impl Case {
     pub fn run(&self, simulation: &mut Simulation) -> Ending {
-        let must_stop = &crate::clock::interrupted;
-        let scheduler: &mut dyn Scheduler = match self.departures.len() {
-            ..LongScript::FROM => &mut Script(&self.departures),
-            _ => &mut LongScript::new(&self.departures),
-        };
-        simulation.run(self.terms, &mut Control { scheduler, must_stop })
+        let scheduler = &mut Script::new(&self.departures);
+        simulation.run(self.terms, &mut Control { scheduler, must_stop: &crate::clock::interrupted })
     }
 }
 
@@ -52,15 +52,17 @@ pub fn minimise(simulation: &mut Simulation, case: Case, evidence: &Evidence, pl
 }
 
 impl Minimiser<'_> {
-    /// Keeps a case if it shows the same fault.
-    fn attempt(&mut self, case: Case) -> bool {
+    /// Keeps an edit of the best case if it shows the same fault.
+    fn attempt(&mut self, edit: impl FnOnce(&mut Case)) -> bool {
         if self.spent > INSTRUCTIONS {
             return false;
         }
+        let mut case = self.best.clone();
+        edit(&mut case);
         let fails = matches!(case.run(self.simulation), Ending::Fault(found) if found.is_like(self.evidence));
-        // A short script looks through all its departures at each decision.
-        let lookups = (case.departures.len() * case.departures.len().min(LongScript::FROM) / 4) as u64;
-        self.spent += self.simulation.tally.instructions + SCHEDULE_COST + lookups;
+        self.spent += self.simulation.tally.instructions
+            + SCHEDULE_COST
+            + DEPARTURE_COST * case.departures.len() as u64;
         if fails {
             // Only the departures that were really made are kept, in the order of their making.
             self.best = Case { departures: self.simulation.departures.clone(), ..case };
@@ -68,31 +70,20 @@ impl Minimiser<'_> {
         fails
     }
 
-    fn attempt_edit(&mut self, edit: impl FnOnce(&mut Vec<Departure>)) -> bool {
-        // Even the copies add up, if there are many departures to try.
-        if self.spent > INSTRUCTIONS {
-            return false;
-        }
-        let mut case = self.best.clone();
-        edit(&mut case.departures);
-        self.attempt(case)
-    }
-
     /// Most of a very long schedule is threads taking turns at spinning, after the fault.
     fn drop_tail(&mut self) {
-        if self.best.departures.len() > 4 * LongScript::FROM {
-            self.attempt_edit(|departures| departures.truncate(LongScript::FROM));
+        if self.best.departures.len() > 4 * AMPLE {
+            self.attempt(|case| case.departures.truncate(AMPLE));
         }
     }
 
     fn simplify_parameters(&mut self, plainest: Terms) {
         if self.best.terms.rounds > 1 {
-            self.attempt(Case { terms: Terms { rounds: 1, ..self.best.terms }, ..self.best.clone() });
+            self.attempt(|case| case.terms.rounds = 1);
         }
         for (index, value) in plainest.parameters.into_iter().enumerate() {
-            let mut case = self.best.clone();
-            if std::mem::replace(&mut case.terms.parameters[index], value) != value {
-                self.attempt(case);
+            if self.best.terms.parameters[index] != value {
+                self.attempt(|case| case.terms.parameters[index] = value);
             }
         }
     }
@@ -104,7 +95,7 @@ impl Minimiser<'_> {
         for length in lengths.take_while(|&length| length > 0) {
             let mut start = 0;
             while start + length <= self.best.departures.len() {
-                if !self.attempt_edit(|departures| drop(departures.drain(start..start + length))) {
+                if !self.attempt(|case| drop(case.departures.drain(start..start + length))) {
                     start += length.div_ceil(4);
                 }
             }
@@ -115,8 +106,9 @@ impl Minimiser<'_> {
     fn merge_neighbours(&mut self) {
         let mut index = 1;
         while index < self.best.departures.len() {
-            let merged = self
-                .attempt_edit(|departures| departures[index - 1].choice = departures.remove(index).choice);
+            let merged = self.attempt(|Case { departures, .. }| {
+                departures[index - 1].choice = departures.remove(index).choice
+            });
             index += usize::from(!merged);
         }
     }
@@ -125,7 +117,7 @@ impl Minimiser<'_> {
         for distance in 2..8 {
             let mut first = 0;
             while first + distance < self.best.departures.len() {
-                let dropped = self.attempt_edit(|departures| {
+                let dropped = self.attempt(|Case { departures, .. }| {
                     departures.remove(first + distance);
                     departures.remove(first);
                 });

@@ -158,8 +158,7 @@ impl Teller<'_> {
             let function = self.culprit(standing.function());
             let state = match standing {
                 Standing::Asleep { on: Some(spot), holds, .. } => {
-                    let word = field_name(&self.cell.libc, spot)
-                        .unwrap_or_else(|| format!("offset {}", spot.offset));
+                    let word = timeline::field(&self.cell.libc, spot);
                     format!(
                         "is asleep in {function}, on {word} of the {}, which holds {holds:#x}",
                         spot.primitive

@@ -193,7 +193,7 @@ impl Builder<'_> {
     }
 }
 
-fn field(libc: &Libc, spot: Spot) -> String {
+pub fn field(libc: &Libc, spot: Spot) -> String {
     field_name(libc, spot).unwrap_or_else(|| format!("offset {}", spot.offset))
 }
 

@@ -2,7 +2,7 @@
 //!
 //! Their paths are the same on every host, since even a path's length moves what the loader allocates.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -36,13 +36,14 @@ type Finder = Box<dyn Fn(&str) -> Option<PathBuf> + Send + Sync>;
 pub struct FileSystem {
     files: Mutex<BTreeMap<Arc<str>, File>>,
     find_library: Finder,
+    borrowed: Mutex<BTreeSet<String>>,
 }
 
 impl FileSystem {
     pub const LIBRARIES: &str = "/lib";
 
     pub fn new(find_library: Finder) -> Self {
-        let system = Self { files: Mutex::default(), find_library };
+        let system = Self { files: Mutex::default(), find_library, borrowed: Mutex::default() };
         for name in ["online", "possible", "present"] {
             let path = format!("/sys/devices/system/cpu/{name}");
             system.add(&path, format!("0-{}\n", CPUS - 1).as_bytes(), &path, None);
@@ -56,12 +57,18 @@ impl FileSystem {
         file
     }
 
+    /// The libraries that the loader has asked for, beyond those that the cell names.
+    pub fn borrowed(&self) -> Vec<String> {
+        self.borrowed.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect()
+    }
+
     pub fn get(&self, path: &str) -> Option<File> {
         let known = self.files.lock().unwrap_or_else(PoisonError::into_inner).get(path).cloned();
         known.or_else(|| {
             let name =
                 path.strip_prefix(Self::LIBRARIES)?.strip_prefix('/').filter(|name| !name.contains('/'))?;
             let found = (self.find_library)(name)?;
+            self.borrowed.lock().unwrap_or_else(PoisonError::into_inner).insert(name.into());
             Some(self.add(
                 path,
                 &crate::elf::read(&found).ok()?,

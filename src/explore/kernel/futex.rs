@@ -1,7 +1,7 @@
 //! Futexes, as futex(2) describes them. Which waiter a wake picks is the scheduler's decision.
 
 use super::syscall::{Answer, EAGAIN, EDEADLK, EINVAL, ENOSYS, EPERM, ESRCH, fail};
-use super::threads::FutexKey;
+use super::threads::{FutexKey, members};
 use super::time::{MONOTONIC, REALTIME};
 use super::{Chooser, Deed, Machine, ThreadId, Wait, WaitKind};
 
@@ -48,7 +48,7 @@ impl Machine {
                 self.expect_futex_word(address, value)?;
                 let bitset = if command == WAIT_BITSET { extra } else { u32::MAX };
                 let then_lock = (command == WAIT_REQUEUE_PI).then_some(other);
-                self.block(thread, WaitKind::Futex { key, value, bitset, then_lock }, deadline)
+                self.block(thread, WaitKind::Futex { key, bitset, then_lock }, deadline)
             }
             WAKE => Ok(self.wake(key, value, u32::MAX, choose)),
             WAKE_BITSET => Ok(self.wake(key, value, extra, choose)),
@@ -128,12 +128,10 @@ impl Machine {
     fn requeue(&mut self, from: FutexKey, to: FutexKey, count: u32, choose: Chooser<'_>) -> u64 {
         let moved =
             self.pick(count, choose, |kind| matches!(kind, WaitKind::Futex { key, .. } if key == from));
-        let now = self.memory.peek(to.address, 4) as u32;
         for thread in members(moved) {
-            if let Some(Wait { kind: WaitKind::Futex { key, value, .. }, .. }) =
-                &mut self.threads[thread].task.wait
+            if let Some(Wait { kind: WaitKind::Futex { key, .. }, .. }) = &mut self.threads[thread].task.wait
             {
-                (*key, *value) = (to, now);
+                *key = to;
             }
         }
         moved.count_ones().into()
@@ -249,14 +247,4 @@ impl Machine {
         }
         Ok(())
     }
-}
-
-/// The threads in a mask, in order.
-#[inline]
-pub fn members(mut set: u64) -> impl Iterator<Item = ThreadId> {
-    std::iter::from_fn(move || {
-        let first = (set != 0).then(|| set.trailing_zeros() as usize);
-        set &= set.wrapping_sub(1);
-        first
-    })
 }

@@ -8,14 +8,14 @@ mod signals;
 mod syscall;
 mod threads;
 mod time;
+mod traps;
 
 use std::sync::Arc;
 
 pub use abi::{Abi, Call, Host};
 pub use files::{File, FileSystem};
-pub use futex::members;
 pub use signals::{SIGABRT, SIGFPE, SIGILL, SIGSEGV, SIGTRAP, signal_name};
-pub use threads::{MAX_THREADS, Thread, ThreadId, Wait, WaitKind};
+pub use threads::{MAX_THREADS, Thread, ThreadId, Wait, WaitKind, members};
 
 use super::arch::Model;
 use super::cpu::{Code, Cpu, MODEL, Tier};

@@ -11,6 +11,16 @@ pub type ThreadId = usize;
 /// Sets of threads are bit masks.
 pub const MAX_THREADS: usize = 64;
 
+/// The threads in a mask, in order.
+#[inline]
+pub fn members(mut set: u64) -> impl Iterator<Item = ThreadId> {
+    std::iter::from_fn(move || {
+        let first = (set != 0).then(|| set.trailing_zeros() as usize);
+        set &= set.wrapping_sub(1);
+        first
+    })
+}
+
 pub(super) const PID: u32 = 1000;
 
 /// What `fork` returns. The child is never run.
@@ -25,8 +35,8 @@ pub struct FutexKey {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WaitKind {
-    /// For a wake on a futex that held `value`. With `then_lock`, for a requeue to that PI futex.
-    Futex { key: FutexKey, value: u32, bitset: u32, then_lock: Option<FutexKey> },
+    /// For a wake on a futex. With `then_lock`, for a requeue to that PI futex.
+    Futex { key: FutexKey, bitset: u32, then_lock: Option<FutexKey> },
     /// To be handed a priority-inheriting futex.
     Lock { key: FutexKey },
     /// For time to pass, if only for a moment.

@@ -125,7 +125,10 @@ impl Memory {
         let mut journal = self.journal.as_mut().filter(|_| !is_lasting);
         let frame = match journal.as_ref().and_then(|journal| journal.spares.get(journal.spares_used)) {
             Some(&spare) => spare as usize,
-            None if self.bytes.len() >= MAX_RESIDENT => return absent,
+            None if self.bytes.len() >= MAX_RESIDENT => {
+                self.is_exhausted = true;
+                return absent;
+            }
             None => {
                 let frame = self.bytes.len();
                 self.bytes.resize(frame + PAGE as usize, 0);
@@ -180,7 +183,7 @@ impl Memory {
             self.regions.0.clone_from(&journal.regions.0);
         }
         self.lent.clear();
-        self.digest = 0;
+        (self.intrusions, self.is_exhausted, self.digest) = (0, false, 0);
         std::mem::take(&mut journal.code_changed)
     }
 }
@@ -243,7 +246,18 @@ mod tests {
         assert_eq!(memory.load_private(owner, A, 8), None);
         memory.store_shared(owner, A, 8, local).unwrap();
         assert_eq!(memory.load_private(owner, local, 8), None);
-        memory.reclaim(owner);
+        memory.reclaim(owner, local - 256);
+        assert_eq!(memory.load_private(owner, local, 8), None, "it is above the frames");
+        memory.reclaim(owner, local + 256);
         assert_eq!(memory.load_private(owner, local, 8), Some(3));
+    }
+
+    #[test]
+    fn a_thread_learns_that_another_has_touched_its_memory() {
+        let (mut memory, [owner, other]) = (snapshotted(), [0, 1].map(Owner::thread));
+        memory.store_shared(other, A, 8, 1).unwrap();
+        assert!(!memory.has_intrusion(owner));
+        memory.store_shared(other, STACK + 1024, 8, 1).unwrap();
+        assert!(memory.has_intrusion(owner) && !memory.has_intrusion(other));
     }
 }

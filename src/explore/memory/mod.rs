@@ -3,7 +3,7 @@
 //! Every 64-byte line has a tag. A thread reads read-only lines, and reads and writes its own, at full
 //! speed. Any other access is *shared*: the thread stops before it, so a thread switch can go
 //! there. A thread's stack is its own until its address is stored in shared memory or another thread
-//! touches it.
+//! touches it. The same goes for its thread-local variables, which lie above the stack.
 
 mod mapping;
 mod regions;
@@ -36,6 +36,11 @@ impl Owner {
     pub fn thread(index: usize) -> Self {
         Self((8 + 2 * index as u16) | SAVED)
     }
+
+    /// Its place in a set of threads.
+    fn bit(self) -> u64 {
+        1u64.rotate_left(u32::from(self.0 / 2))
+    }
 }
 
 /// An access that the mappings do not allow.
@@ -57,6 +62,14 @@ pub enum Reach<T, const SIZE: usize> {
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 pub struct Shared<const SIZE: usize>(usize);
+
+/// A line that was a thread's own and is shared for now.
+#[derive(Clone, Copy)]
+struct Loan {
+    lender: Owner,
+    line: u32,
+    address: u64,
+}
 
 /// What has changed since the snapshot.
 #[derive(Clone, Default)]
@@ -81,8 +94,11 @@ pub struct Memory {
     tags: Vec<u16>,
     regions: Regions,
     journal: Option<Journal>,
-    /// Lines that were a thread's own and are shared for now.
-    lent: Vec<(Owner, u32)>,
+    lent: Vec<Loan>,
+    /// The threads whose own memory another has touched.
+    intrusions: u64,
+    /// Whether a mapped page has been refused a frame.
+    is_exhausted: bool,
     /// A hash of what shared writes have made of memory since the snapshot, whatever their order.
     pub digest: u64,
 }
@@ -106,6 +122,8 @@ impl Memory {
             regions: Regions::default(),
             journal: None,
             lent: Vec::new(),
+            intrusions: 0,
+            is_exhausted: false,
             digest: 0,
         }
     }
@@ -222,8 +240,12 @@ impl Memory {
             let place = absorb(0, address & !7);
             self.digest = self.digest.wrapping_add(absorb(place, new)).wrapping_sub(absorb(place, old));
         }
-        if size == 8 && self.tagged(value).1 | SAVED == owner.0 && owner != Owner::BOOT {
-            self.escape(owner, value);
+        if size == 8 && (Self::START..Self::END).contains(&value) && owner != Owner::BOOT {
+            // Whether its page has been touched yet differs from one worker to the next.
+            let line = self.locate(value) / LINE;
+            if self.tags[line] | SAVED == owner.0 {
+                self.escape(owner, value);
+            }
         }
         (old & bits) >> start
     }
@@ -282,7 +304,8 @@ impl Memory {
         if tag < least {
             return Err(Fault { address });
         } else if tag > Owner::BOOT.0 && tag != owner.0 && owner != Owner::BOOT {
-            self.lend(offset / LINE);
+            self.intrusions |= Owner(tag).bit();
+            self.lend(offset / LINE, address);
         }
         Ok(offset)
     }
@@ -324,31 +347,47 @@ impl Memory {
     #[cold]
     fn escape(&mut self, owner: Owner, address: u64) {
         for distance in ESCAPE_REACH.step_by(LINE) {
-            let line = self.locate(address.wrapping_add_signed(distance)) / LINE;
+            let address = address.wrapping_add_signed(distance);
+            let line = self.locate(address) / LINE;
             if self.tags[line] | SAVED == owner.0 {
-                self.lend(line);
+                self.lend(line, address);
             }
         }
     }
 
-    fn lend(&mut self, line: usize) {
+    fn lend(&mut self, line: usize, address: u64) {
         self.save(line);
-        self.lent.push((Owner(self.tags[line]), line as u32));
+        self.lent.push(Loan { lender: Owner(self.tags[line]), line: line as u32, address });
         self.tags[line] = SHARED | SAVED;
     }
 
-    /// Gives a thread back the lines of its stack that were shared, now that their frames are gone.
+    /// Whether another thread has touched this one's own memory since `forget_intrusion`.
+    pub fn has_intrusion(&self, owner: Owner) -> bool {
+        self.intrusions & owner.bit() != 0
+    }
+
+    pub fn forget_intrusion(&mut self, owner: Owner) {
+        self.intrusions &= !owner.bit();
+    }
+
+    /// Whether a fault may have come from the emulator's own limit.
+    pub fn is_exhausted(&self) -> bool {
+        self.is_exhausted
+    }
+
+    /// Gives a thread back its shared lines below `stack`, now that their frames are gone.
     #[inline]
-    pub fn reclaim(&mut self, owner: Owner) {
+    pub fn reclaim(&mut self, owner: Owner, stack: u64) {
         if self.lent.is_empty() {
             return;
         }
         let tags = &mut self.tags;
-        self.lent.retain(|&(lender, line)| {
-            if lender == owner && tags[line as usize] == SHARED | SAVED {
+        self.lent.retain(|&Loan { lender, line, address }| {
+            let is_over = lender == owner && address < stack;
+            if is_over && tags[line as usize] == SHARED | SAVED {
                 tags[line as usize] = owner.0;
             }
-            lender != owner
+            !is_over
         });
     }
 

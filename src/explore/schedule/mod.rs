@@ -8,7 +8,7 @@ mod script;
 mod systematic;
 
 pub use random::Random;
-pub use script::{LongScript, Script};
+pub use script::Script;
 pub use systematic::{Coverage, Systematic};
 
 use serde::{Deserialize, Serialize};
@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::kernel::ThreadId;
 
 /// Names a decision by a thread's own count of them, so that the name outlasts changes to the others.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Moment {
     pub thread: ThreadId,
     pub step: u32,

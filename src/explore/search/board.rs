@@ -8,6 +8,7 @@ use crate::engine::{Limits, Progress};
 use crate::explore::schedule::{Coverage, Departure, Systematic};
 use crate::explore::simulation::{Ending, Evidence, Simulation, Terms};
 use crate::record::Tally;
+use crate::world::Function;
 
 /// How many states all of a cell's systematic searches together remember, at eight bytes each.
 const REMEMBERED_STATES: usize = 4 << 20;
@@ -41,11 +42,9 @@ pub struct Counts {
     pub rounds: u64,
     pub reached: u64,
     pub hits: u64,
-    pub pruned: u64,
     pub too_long: u64,
-    /// Where the threads were when the first of those was given up.
-    pub whereabouts: Option<String>,
-    pub instructions: u64,
+    /// The calls that were under way, and where, when the first of those was given up.
+    pub whereabouts: Option<Vec<(Function, String)>>,
     pub began_transaction: bool,
     pub observations: BTreeMap<usize, u64>,
     /// The first hit of each fault.
@@ -64,10 +63,8 @@ impl Counts {
         self.rounds += later.rounds;
         self.reached += later.reached;
         self.hits += later.hits;
-        self.pruned += later.pruned;
         self.too_long += later.too_long;
         self.whereabouts = self.whereabouts.take().or(later.whereabouts);
-        self.instructions += later.instructions;
         self.began_transaction |= later.began_transaction;
         later
             .observations
@@ -113,7 +110,6 @@ impl Report {
         let (counts, tally) = (&mut self.counts, &simulation.tally);
         counts.rounds += 1;
         counts.reached += u64::from(tally.reached || matches!(ending, Ending::Fault(_)));
-        counts.instructions += tally.instructions;
         counts.began_transaction |= tally.began_transaction;
         tally.observations.iter().for_each(|&index| *counts.observations.entry(index).or_default() += 1);
         match ending {
@@ -128,13 +124,12 @@ impl Report {
                     departures: simulation.departures.clone(),
                 });
             }
-            Ending::Pruned => counts.pruned += 1,
             Ending::TooLong => {
                 counts.too_long += 1;
                 counts.whereabouts.get_or_insert_with(|| simulation.whereabouts());
             }
             Ending::Error(reason) => counts.error = Some(reason),
-            Ending::Clean | Ending::Declined(_) | Ending::Stopped | Ending::Doomed(_) => {}
+            Ending::Clean | Ending::Pruned | Ending::Declined(_) | Ending::Stopped | Ending::Doomed(_) => {}
         }
     }
 }
@@ -162,13 +157,15 @@ pub struct Board {
     /// Every unit before this one is in the summary.
     added: u64,
     exhausted_lanes: usize,
+    /// How many schedules must run even if the systematic searches have seen them all.
+    least_rounds: u64,
     summary: Summary,
     /// How many workers are waiting for a unit.
     pub waiting: usize,
 }
 
 impl Board {
-    pub fn new(lanes: usize, limits: Limits) -> Self {
+    pub fn new(lanes: usize, limits: Limits, least_rounds: u64) -> Self {
         let capacity = (REMEMBERED_STATES / lanes.next_power_of_two()).max(1);
         Self {
             layout: Layout::new(lanes),
@@ -180,6 +177,7 @@ impl Board {
             early: BTreeMap::new(),
             added: 0,
             exhausted_lanes: 0,
+            least_rounds,
             summary: Summary { counts: Counts::default(), lanes: vec![Default::default(); lanes] },
             waiting: 0,
         }
@@ -235,7 +233,9 @@ impl Board {
             self.add(next);
             self.added += 1;
             // With every schedule seen there is nothing left to find, unless a count was asked for.
-            if self.exhausted_lanes == self.searches.len() && self.limits.rounds.is_none() {
+            let is_exhausted = self.exhausted_lanes == self.searches.len();
+            if is_exhausted && self.summary.counts.rounds >= self.least_rounds && self.limits.rounds.is_none()
+            {
                 self.end = self.added;
             }
         }

@@ -23,6 +23,8 @@ const PROGRESS_EVERY: Duration = Duration::from_millis(100);
 /// So with one, a few random schedules run many rounds in a row.
 pub const LONG_ROUNDS: u32 = 128;
 const ONE_LONG_IN: u64 = 256;
+/// How many of those a lane can expect, however soon its systematic search has seen everything.
+const LEAST_LONG: u64 = 16;
 
 struct Search<'a> {
     has_preloads: bool,
@@ -39,12 +41,13 @@ struct Search<'a> {
 pub fn search(cell: &Cell, simulation: &mut Simulation, lanes: &[Terms], job: &Job<'_>) -> Summary {
     let (subject, has_preloads) =
         (Subject::of(cell.workload_position(), cell.threads), !cell.libraries().is_empty());
+    let least_rounds = if has_preloads { LEAST_LONG * ONE_LONG_IN * lanes.len() as u64 } else { 0 };
     let search = Search {
         has_preloads,
         undrawn: plan::undrawn(cell),
         lanes,
         job,
-        board: Mutex::new(Board::new(lanes.len(), job.limits)),
+        board: Mutex::new(Board::new(lanes.len(), job.limits, least_rounds)),
         unit_ended: Condvar::new(),
     };
     let units = job.limits.rounds.map_or(u64::MAX, |rounds| rounds.div_ceil(UNIT));

@@ -46,6 +46,8 @@ impl Simulation {
                 Some(wait) if wait.may_end_spuriously() => Asleep,
                 Some(_) => Blocked,
                 None if !strand.spin.is_parked() || strand.spin.sees_change(&self.machine.memory) => Ready,
+                // Its loop may have been watching memory that was private until then.
+                None if self.machine.memory.has_intrusion(self.machine.threads[thread].cpu.owner) => Ready,
                 None if strand.spin.is_endless() => Blocked,
                 None => Drowsy,
             },
@@ -120,10 +122,9 @@ impl Simulation {
 
     pub(super) fn refresh_horizon(&mut self, control: &mut Control<'_>) {
         let now = Moment { thread: self.current, step: self.strands[self.current].steps };
-        self.horizon = if self.is_catching_up {
-            Script(&self.departures).horizon(now)
-        } else {
-            control.scheduler.horizon(now)
+        self.horizon = match &mut self.stand_in {
+            Some(script) => script.horizon(now),
+            None => control.scheduler.horizon(now),
         };
     }
 
@@ -158,12 +159,12 @@ impl Simulation {
         };
 
         let turn = Turn { at, ready, drowsy, asleep, default, is_preemption };
-        let thread = match self.is_catching_up {
-            true => Script(&self.departures).turn(&turn, &|| 0),
-            false => control.scheduler.turn(&turn, &|| self.state(is_preemption)),
+        let thread = match &mut self.stand_in {
+            Some(script) => script.turn(&turn, &|| 0),
+            None => control.scheduler.turn(&turn, &|| self.state(is_preemption)),
         };
         let Some(thread) = thread else { return end(Ending::Pruned) };
-        if thread != default && !self.is_catching_up {
+        if thread != default && self.stand_in.is_none() {
             self.departures.push(Departure { at, choice: thread as u32 });
             self.tally.preemptions += u32::from(turn.free() >> thread & 1 == 0);
         }
@@ -228,7 +229,8 @@ impl Simulation {
         let asker = Asker {
             thread: self.current,
             steps: &mut self.strands[self.current].steps,
-            scheduler: (!self.is_catching_up && self.suspect.is_none()).then_some(&mut *control.scheduler),
+            scheduler: self.suspect.is_none().then_some(&mut *control.scheduler),
+            stand_in: &mut self.stand_in,
             departures: &mut self.departures,
             preemptions: &mut self.tally.preemptions,
         };
@@ -255,11 +257,12 @@ impl Simulation {
     }
 }
 
-/// Puts questions to the scheduler, or to the departures so far if the schedule is being repeated.
+/// Puts questions to the scheduler or its stand-in. A call that runs on alone gets first options.
 pub struct Asker<'a> {
     thread: ThreadId,
     steps: &'a mut u32,
     scheduler: Option<&'a mut dyn Scheduler>,
+    stand_in: &'a mut Option<Script>,
     departures: &'a mut Vec<Departure>,
     preemptions: &'a mut u32,
 }
@@ -275,8 +278,10 @@ impl Asker<'_> {
         }
         let question = Question { at: Moment { thread: self.thread, step: *self.steps }, options, disturbs };
         *self.steps += 1;
-        let Some(scheduler) = &mut self.scheduler else { return Script(self.departures).answer(question) };
-        let choice = scheduler.answer(question);
+        if let Some(script) = self.stand_in {
+            return script.answer(question);
+        }
+        let choice = self.scheduler.as_mut().map_or(0, |scheduler| scheduler.answer(question));
         if choice != 0 {
             self.departures.push(Departure { at: question.at, choice });
             *self.preemptions += u32::from(disturbs);

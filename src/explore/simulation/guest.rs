@@ -136,7 +136,10 @@ impl Simulation {
             let fingerprint = is_alone.then(|| self.fingerprint(thread));
             let is_endless =
                 fingerprint.is_some_and(|fingerprint| self.strands[thread].spin.repeats_state(fingerprint));
-            self.access(thread, access)?;
+            // No switch may come between an atomic instruction's read and its write, so that read waits.
+            if access.kind != AccessKind::Atomic {
+                self.access(thread, access)?;
+            }
             self.park(thread, is_endless);
             return Ok(());
         }
@@ -145,6 +148,7 @@ impl Simulation {
 
     fn park(&mut self, thread: ThreadId, is_endless: bool) {
         self.strands[thread].spin.park(is_endless);
+        self.machine.memory.forget_intrusion(self.machine.threads[thread].cpu.owner);
         self.note(thread, Happening::Spun);
     }
 
@@ -240,7 +244,7 @@ impl Simulation {
             [None, Some(Abort::Persistent), Some(Abort::Conflict)][self.ask(3, true, control) as usize];
         if let Some(index) = self.dooms.iter().position(|doom| doom.began == began) {
             (fate, self.strands[thread].steps) = (Some(self.dooms[index].cause), self.dooms[index].steps);
-            self.is_catching_up &= index + 1 < self.dooms.len();
+            self.stand_in.take_if(|_| index + 1 == self.dooms.len());
             self.witness(thread, 0x5057 + u64::from(self.dooms[index].cause.code()));
             self.refresh_horizon(control);
         }
@@ -257,8 +261,10 @@ impl Simulation {
 
     #[cold]
     pub(super) fn fatal<T>(&self, thread: ThreadId, fatal: Fatal) -> Flow<T> {
-        if let Fatal::Unsupported(_) = fatal {
+        if matches!(fatal, Fatal::Unsupported(_)) {
             return end(Ending::Error(self.machine.describe_fatal(thread, &fatal)));
+        } else if self.machine.memory.is_exhausted() {
+            return end(Ending::Error("the library touched more memory than the emulator allows".into()));
         }
         self.forbid_transaction()?;
         end(Ending::Fault(Evidence::Fatal {

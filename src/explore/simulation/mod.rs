@@ -26,7 +26,7 @@ use super::arch::Abort;
 use super::boot::{Guest, Seat};
 use super::cpu::Access;
 use super::kernel::{Machine, ThreadId};
-use super::schedule::{Departure, Moment, Scheduler};
+use super::schedule::{Departure, Moment, Scheduler, Script};
 use crate::workloads::Round;
 use crate::world::{Conventions, Function, Shape};
 use objects::Objects;
@@ -153,8 +153,8 @@ pub struct Simulation {
     /// Where the transaction that is running began. No switch comes inside one.
     transaction: Option<Moment>,
     dooms: Vec<Doom>,
-    /// While this is set, the schedule is being repeated up to the last doomed transaction.
-    is_catching_up: bool,
+    /// Decides in the scheduler's place while the schedule is repeated up to the last doomed transaction.
+    stand_in: Option<Script>,
     /// A late read, whose call is running on alone in case it also writes.
     suspect: Option<Evidence>,
     /// How long nothing has been ready to run and nothing has been achieved.
@@ -223,7 +223,7 @@ impl Simulation {
             rounds_left: 0,
             transaction: None,
             dooms: Vec::new(),
-            is_catching_up: false,
+            stand_in: None,
             suspect: None,
             idleness: 0,
             steps_left: 0,
@@ -301,7 +301,8 @@ impl Simulation {
         self.trace.iter_mut().for_each(Vec::clear);
         self.tally.observations.clear();
         (self.tally.reached, self.tally.began_transaction) = (false, false);
-        (self.transaction, self.is_catching_up) = (None, !self.dooms.is_empty());
+        self.transaction = None;
+        self.stand_in = (!self.dooms.is_empty()).then(|| Script::new(&self.departures));
         (self.idleness, self.steps_left, self.fuel, self.refills) = (0, MAX_STEPS, guest::TANK, 0);
         self.current = self.seats[0].thread;
         self.touched = 1 << self.current;

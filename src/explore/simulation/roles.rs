@@ -245,7 +245,9 @@ impl Simulation {
         if result == 0 {
             self.idleness = 0;
         }
-        self.machine.memory.reclaim(self.machine.threads[thread].cpu.owner);
+        if let Some(role) = strand.role {
+            self.machine.memory.reclaim(self.machine.threads[thread].cpu.owner, self.seats[role].stack);
+        }
         let is_error_number =
             function.is_some_and(|function| !function.returns_value() && function != Function::Fork);
         self.note(thread, Happening::Returned(if is_error_number { result as i32 } else { 0 }));

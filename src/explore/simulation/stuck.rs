@@ -4,6 +4,7 @@ use super::decide::{Readiness, SOLO_STEPS};
 use super::world::Action;
 use super::{Control, Ending, Evidence, Flow, Next, Simulation, Standing, end};
 use crate::explore::kernel::ThreadId;
+use crate::explore::schedule::Script;
 use crate::world::{Function, Kind};
 
 impl Simulation {
@@ -34,12 +35,11 @@ impl Simulation {
     }
 
     /// The calls that are under way, and where each has come to.
-    pub fn whereabouts(&self) -> String {
+    pub fn whereabouts(&self) -> Vec<(Function, String)> {
         let calls = self.strands.iter().zip(&self.machine.threads).filter_map(|(strand, thread)| {
-            let place = self.machine.place(thread.cpu.pc(&self.machine.code));
-            Some(format!("{} at {place}", strand.call?.function))
+            Some((strand.call?.function, self.machine.place(thread.cpu.pc(&self.machine.code)).to_string()))
         });
-        Some(calls.collect::<Vec<_>>().join(", ")).filter(|text| !text.is_empty()).unwrap_or("no call".into())
+        calls.collect()
     }
 
     fn standing(&self, thread: ThreadId) -> Option<Standing> {
@@ -76,7 +76,7 @@ impl Simulation {
         {
             return false;
         }
-        (self.current, self.is_catching_up, self.steps_left) = (thread, true, SOLO_STEPS);
+        (self.current, self.stand_in, self.steps_left) = (thread, Some(Script::default()), SOLO_STEPS);
         self.touched |= 1 << thread;
         self.rouse(thread);
         while self.strands[thread].call.is_some() {
