@@ -27,14 +27,12 @@ fn scenario(program: &Program, stuck: &[StuckThread]) -> Option<&'static str> {
     let posts_overlap = only(|variety| matches!(variety, Variety::Sem { .. }))
         && threads_that(program, |op| op == Op::Post) > 1
         && threads_that(program, |op| matches!(op, Op::Take(patience) if !patience.gives_up())) > 1;
-    // Each of the two condition variable bugs belongs to one design, which the futex word gives away.
+    let read_locks = [Function::RwlockRdlock, Function::RwlockTimedrdlock];
+    // Each of glibc's bugs belongs to one design, which the futex word gives away.
     [
         ("cond-lost-wakeup", signals_compete && is_stuck(cond_waits, "__g_signals")),
         ("cond-stolen-signal", signals_compete && is_stuck(cond_waits, "__futex")),
-        (
-            "rwlock-expired-writer",
-            writer_expires && is_stuck([Function::RwlockRdlock, Function::RwlockTimedrdlock], "is asleep"),
-        ),
+        ("rwlock-expired-writer", writer_expires && is_stuck(read_locks, "__readers_wakeup")),
         (
             "sem-stale-post",
             posts_overlap && is_stuck([Function::SemWait, Function::SemTimedwait], "is asleep"),
@@ -68,7 +66,11 @@ mod tests {
         for (mix, sleep, workload) in [
             (Mix::Cond, "pthread_cond_wait, on __g_signals[1] of the condition variable", "cond-lost-wakeup"),
             (Mix::Cond, "pthread_cond_wait, on __futex of the condition variable", "cond-stolen-signal"),
-            (Mix::Rwlock, "pthread_rwlock_rdlock", "rwlock-expired-writer"),
+            (
+                Mix::Rwlock,
+                "pthread_rwlock_rdlock, on __readers_wakeup of the rwlock",
+                "rwlock-expired-writer",
+            ),
             (Mix::Sem, "sem_wait", "sem-stale-post"),
         ] {
             assert!(matches!(named(mix, sleep)[..], [(name, 50..700)] if name == workload), "{sleep}");
@@ -76,5 +78,6 @@ mod tests {
             assert_eq!(named(mix, "pthread_mutex_lock"), []);
         }
         assert_eq!(named(Mix::Cond, "pthread_cond_wait, on __lock of the mutex"), []);
+        assert_eq!(named(Mix::Rwlock, "pthread_rwlock_rdlock, on __wrphase_futex of the rwlock"), []);
     }
 }

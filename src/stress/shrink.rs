@@ -42,8 +42,7 @@ pub fn shrink<'a>(cell: &Assignment<'a>, seed: u64, mut found: Found) -> (Assign
     (best.0, best.1, generated::summary(original, shrunk))
 }
 
-/// The kind of a hang depends on which bystanders are left.
 fn is_same_fault(one: &Finding, other: &Finding) -> bool {
-    let hangs = |finding: &Finding| matches!(finding.kind, Kind::LostWakeup | Kind::Deadlock);
+    let hangs = |finding: &Finding| Kind::STUCK.contains(&finding.kind);
     (one.kind, one.offset) == (other.kind, other.offset) || (hangs(one) && hangs(other))
 }

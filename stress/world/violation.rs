@@ -24,6 +24,11 @@ numbered! {
     }
 }
 
+impl Kind {
+    /// A hang that is proved. Which of the two it is can depend on the bystanders.
+    pub const STUCK: &[Self] = &[Self::LostWakeup, Self::Deadlock];
+}
+
 /// A promise of POSIX that a workload saw broken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Violation {

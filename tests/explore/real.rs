@@ -13,17 +13,29 @@ fn cell(library: &str, command: &str) -> Value {
     on(&Scratch::new(), library, &format!("{RUN_PLAIN} {command}")).cell()
 }
 
+/// The number of the update to Debian 12 that a library came from.
+fn debian_update(library: &str) -> u32 {
+    let manifest = std::fs::read(test_library(library).join("manifest.json")).unwrap();
+    let manifest: Value = serde_json::from_slice(&manifest).unwrap();
+    manifest["full_version"].as_str().unwrap().rsplit_once("deb12u").unwrap().1.parse().unwrap()
+}
+
 #[test]
 #[ignore = "needs the real libraries"]
 fn the_condition_variable_loses_a_wake_up_in_the_builds_that_have_the_bug() {
-    for library in ["glibc-2.28-x86_64", "glibc-2.31-x86_64", "glibc-2.36-x86_64"] {
+    let mut affected = vec!["glibc-2.28-x86_64", "glibc-2.31-x86_64"];
+    let mut fixed = vec!["glibc-2.17-x86_64", "glibc-2.41-x86_64", "glibc-2.43-x86_64"];
+    // Debian 12 has the fix from its fifteenth update on, and its mirrors keep only the latest.
+    let bookworm = "glibc-2.36-x86_64";
+    if debian_update(bookworm) < 15 { &mut affected } else { &mut fixed }.push(bookworm);
+    for library in affected {
         assert_eq!(
             cell(library, "cond-lost-wakeup --rounds 50000")["findings"][0]["kind"],
             "lost-wakeup",
             "{library}"
         );
     }
-    for library in ["glibc-2.17-x86_64", "glibc-2.41-x86_64", "glibc-2.43-x86_64"] {
+    for library in fixed {
         assert_eq!(cell(library, "cond-lost-wakeup --rounds 6000")["verdict"], "pass", "{library}");
     }
 }
@@ -79,6 +91,7 @@ fn a_timed_write_lock_can_spin_for_ever_on_power() {
         json!(["deadlock", "pthread_rwlock_timedwrlock"])
     );
     assert!(finding["stuck"].to_string().contains("reads nothing"), "{finding:#}");
+    assert!(finding["hints"][0].as_str().unwrap().contains("the spin after a time-out"), "{finding:#}");
 }
 
 /// With this seed, the spinning threads take 84,673 turns before they count as stuck.
@@ -98,8 +111,8 @@ fn replay_says_whether_another_build_has_the_fix() {
     let scratch = Scratch::new();
     let finding =
         on(&scratch, "glibc-2.17-aarch64", &format!("{RUN} barrier-destroy --rounds 5000")).finding();
-    let replay = format!("replay {} --duration 5s", finding["replay"].as_str().unwrap());
+    let replay = format!("replay {}", finding["replay"].as_str().unwrap());
     scratch.lockrattle(&replay).exits(1).says("Reproduced");
-    on(&scratch, "glibc-2.17-ppc64le", &replay).exits(1).says("is still there");
-    on(&scratch, "glibc-2.36-aarch64", &replay).exits(0).says("is gone");
+    on(&scratch, "glibc-2.17-ppc64le", &format!("{replay} --duration 120s")).exits(1).says("is still there");
+    on(&scratch, "glibc-2.36-aarch64", &format!("{replay} --duration 5s")).exits(0).says("is gone");
 }

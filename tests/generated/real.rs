@@ -42,6 +42,7 @@ fn a_hang_that_is_in_no_catalogue_gets_no_name() {
     let finding = &findings("glibc-2.17-x86_64", "--set mix=cond --rounds 5000")[0];
     assert_eq!(json!([finding["kind"], finding["known_bug"]]), json!(["lost-wakeup", null]));
     assert!(finding["stuck"].to_string().contains("asleep in pthread_cond_destroy"), "{finding:#}");
+    assert!(finding["hints"][1].as_str().unwrap().contains("unlock the mutex before"), "{finding:#}");
     assert!(finding["program"]["objects"].to_string().contains("pi mutex"), "{finding:#}");
 }
 
@@ -55,6 +56,7 @@ fn a_current_rwlock_is_written_to_after_its_destroy() {
         json!([finding["kind"], finding["field"], finding["known_bug"]]),
         json!(["write-after-destroy", "__wrphase_futex", null])
     );
+    assert!(finding["hints"][0].as_str().unwrap().contains("a reader's delayed unlock"), "{finding:#}");
 }
 
 /// So few schedules are unlikely to meet that late write, and with this seed they do not.

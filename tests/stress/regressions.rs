@@ -49,6 +49,14 @@ fn each_planted_fault_is_caught_and_its_twin_is_not() {
 }
 
 #[test]
+fn what_posix_permits_is_said_of_any_library() {
+    let scratch = Scratch::new();
+    scratch.preload("kill.so", "broken.c", "-DKILL_FINDS_NO_THREAD");
+    let ran = scratch.stress(&format!("thread-kill-exited --preload kill.so {UNTIL_FOUND}"));
+    assert_eq!(ran.says("POSIX.1-2001 permitted this").finding()["known_bug"], Value::Null);
+}
+
+#[test]
 fn a_workload_that_needs_the_emulated_kernel_is_left_to_explore() {
     let scratch = Scratch::new();
     let planned =
@@ -78,8 +86,11 @@ fn evidence_that_fits_a_known_bug_names_it() {
 fn other_evidence_is_called_unknown() {
     let scratch = Scratch::new();
     scratch.preload("late.so", "late_access.c", "-DFUNCTION=pthread_mutex_unlock -DOFFSET=36 -DTYPE=short");
-    for arguments in ["mutex-destroy --preload late.so", "cond-stolen-signal --preload model:lost-wakeup"] {
-        let ran = scratch.stress(&format!("{arguments} {UNTIL_FOUND}")).says("not one of the bugs");
+    for (arguments, words) in [
+        ("mutex-destroy --preload late.so", "not one of the bugs"),
+        ("cond-stolen-signal --preload model:lost-wakeup", "a preload could be the cause"),
+    ] {
+        let ran = scratch.stress(&format!("{arguments} {UNTIL_FOUND}")).says(words);
         assert_eq!(ran.finding()["known_bug"], Value::Null);
     }
 }
@@ -125,7 +136,7 @@ mod real {
             ("robust-dead-owner", "glibc bug 20973", "glibc-2.12-x86_64"),
             ("fork-stdio-deadlock", "glibc bug 19431", "glibc-2.12-x86_64"),
             ("thread-kill-exited", "glibc bug 19193", "glibc-2.31-x86_64"),
-            ("thread-detach-exiting", "glibc bug 19951", "glibc-2.41-x86_64"),
+            ("thread-detach-exiting", "glibc bug 19951", "glibc-2.39-x86_64"),
         ] {
             let ran = Scratch::new().stress_on(&test_library(library), &format!("{workload} {UNTIL_FOUND}"));
             assert_eq!(ran.finding()["known_bug"], bug);
