@@ -65,7 +65,9 @@ impl Hold {
     pub fn take<W: World>(self, world: &W, object: Object, how: Acquire) {
         loop {
             let taken = match how {
-                Acquire::Block => self.outcome(world, self.block, world.call(self.block, &[object.into()])),
+                Acquire::Block => {
+                    self.outcome(world, self.block, None, world.call(self.block, &[object.into()]))
+                }
                 Acquire::Try => self.try_take(world, object),
                 Acquire::Timed => self.take_by(world, object, Deadline::Distant),
             };
@@ -78,14 +80,15 @@ impl Hold {
 
     /// Makes one attempt without waiting.
     pub fn try_take<W: World>(self, world: &W, object: Object) -> bool {
-        self.outcome(world, self.attempt, world.call(self.attempt, &[object.into()]))
+        self.outcome(world, self.attempt, None, world.call(self.attempt, &[object.into()]))
     }
 
     /// Makes one attempt that waits until the deadline at most.
     pub fn take_by<W: World>(self, world: &W, object: Object, deadline: Deadline) -> bool {
         match self.timed {
             Some(timed) => {
-                self.outcome(world, timed, world.call(timed, &[object.into(), Arg::Deadline(deadline)]))
+                let result = world.call(timed, &[object.into(), Arg::Deadline(deadline)]);
+                self.outcome(world, timed, Some(deadline), result)
             }
             None => self.try_take(world, object),
         }
@@ -105,12 +108,20 @@ impl Hold {
         }
     }
 
-    fn outcome<W: World>(self, world: &W, function: Function, result: Errno) -> bool {
+    /// Says whether a call has taken the hold, and reports a failure that it had no right to.
+    pub fn outcome<W: World>(
+        self,
+        world: &W,
+        function: Function,
+        deadline: Option<Deadline>,
+        result: Errno,
+    ) -> bool {
         let may_fail = match result {
             Errno::OK => return true,
             Errno::BUSY => function == self.attempt && !function.sets_errno(),
             Errno::AGAIN => function == self.attempt && function.sets_errno(),
-            Errno::TIMED_OUT => Some(function) == self.timed,
+            Errno::TIMED_OUT => deadline == Some(Deadline::Imminent),
+            Errno::GAVE_UP => deadline.is_some(),
             Errno::INTERRUPTED => function.sets_errno(),
             _ => false,
         };

@@ -168,4 +168,6 @@ impl Errno {
     pub const NOT_SUPPORTED: Self = Self(95);
     pub const TIMED_OUT: Self = Self(110);
     pub const OWNER_DIED: Self = Self(130);
+    /// No error number: an outside lock's timed function has failed, which C++ lets it do at any time.
+    pub const GAVE_UP: Self = Self(-2);
 }

@@ -90,7 +90,7 @@ impl Conventions {
         Some(match function {
             _ if has_succeeded => Errno::OK,
             MutexTrylock | RwlockTryrdlock | RwlockTrywrlock => Errno::BUSY,
-            MutexTimedlock | RwlockTimedrdlock | RwlockTimedwrlock => Errno::TIMED_OUT,
+            MutexTimedlock | RwlockTimedrdlock | RwlockTimedwrlock => Errno::GAVE_UP,
             // Only those two kinds may fail by returning zero.
             _ => Errno(result as i32),
         })

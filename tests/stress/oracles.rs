@@ -51,6 +51,13 @@ fn return_codes_are_checked() {
 }
 
 #[test]
+fn only_a_near_deadline_may_pass() {
+    let contend = "mutex-contend --set type=normal --set acquire";
+    assert_finds("TIMES_OUT_AT_ONCE", &format!("{contend}=timedlock"), "wrong-result", "expected 0, saw 110");
+    with_fault("TIMES_OUT_AT_ONCE", &format!("{contend}=expiring --rounds 200")).exits(0);
+}
+
+#[test]
 fn a_write_outside_a_live_object_is_caught() {
     let finding = with_fault("WRITES_PAST_THE_END", &format!("sem-contend {UNTIL_FOUND}")).finding();
     assert_eq!(json!([finding["kind"], finding["offset"], finding["size"]]), json!(["stack-smash", 34, 1]));

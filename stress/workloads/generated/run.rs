@@ -186,22 +186,14 @@ impl<'a, W: World> Runner<'a, W> {
         if self.later_uses(object).next().is_none() {
             self.world.approach(handle);
         }
+        let deadline = if let Patience::Until(deadline) = patience { Some(deadline) } else { None };
         loop {
-            let result = match patience {
-                Patience::Until(deadline) => {
-                    self.world.call(function, &[handle.into(), Arg::Deadline(deadline)])
-                }
-                _ => self.world.call(function, &[handle.into()]),
+            let result = match deadline {
+                Some(deadline) => self.world.call(function, &[handle.into(), Arg::Deadline(deadline)]),
+                None => self.world.call(function, &[handle.into()]),
             };
-            match (result, patience, function.sets_errno()) {
-                (Errno::INTERRUPTED, _, true) => {}
-                (Errno::BUSY, Patience::Try, false)
-                | (Errno::AGAIN, Patience::Try, true)
-                | (Errno::TIMED_OUT, Patience::BRIEF, _) => return false,
-                _ => {
-                    expect(self.world, function, Errno::OK, result);
-                    return true;
-                }
+            if !(function.sets_errno() && result == Errno::INTERRUPTED) {
+                return hold.outcome(self.world, function, deadline, result);
             }
         }
     }
