@@ -32,11 +32,18 @@ pub(super) fn build(record: &CellRecord) -> String {
     one_line(&format!("{} {} {}", record.libc.kind, record.libc.version, record.libc.arch))
 }
 
-/// The library, its preloads, and any outside lock.
+/// The library, its preloads, and any outside lock. A short path stays whole, so that `v1/lock.so` and
+/// `v2/lock.so` differ.
 pub(super) fn library(record: &CellRecord) -> String {
-    let text = format!("{} ({})", build(record), last_component(&record.libc.name));
+    const SHORT: usize = 24;
+    library_with(record, |path| if path.len() <= SHORT { path } else { last_component(path) })
+}
+
+/// As `library`, with what `shown` leaves of each path.
+pub(super) fn library_with(record: &CellRecord, shown: fn(&str) -> &str) -> String {
+    let text = format!("{} ({})", build(record), shown(&record.libc.name));
     let additions = record.preload.iter().chain(&record.lock);
-    one_line(&additions.fold(text, |text, file| format!("{text} + {}", last_component(file))))
+    one_line(&additions.fold(text, |text, file| format!("{text} + {}", shown(file))))
 }
 
 /// The engine and the other matrix values that are not at their plainest.

@@ -2,7 +2,7 @@
 
 use statrs::distribution::{Binomial, DiscreteCDF};
 
-use super::cell::{library, subject};
+use super::cell::{library_with, subject};
 use super::news::group;
 use crate::record::{CellRecord, Elision, Placement, Throughput};
 use crate::results::Review;
@@ -48,7 +48,7 @@ pub(super) fn compare(review: &Review) -> Vec<String> {
 
 /// All that can set the cells of a series apart.
 fn code(record: &CellRecord) -> String {
-    let mut text = library(record);
+    let mut text = library_with(record, |path| path);
     text.extend((record.elision == Elision::On).then_some(", elision on"));
     text.extend(record.env.iter().map(|(name, value)| one_line(&format!(", {name}={value}"))));
     text

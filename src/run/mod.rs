@@ -80,7 +80,9 @@ impl Run<'_> {
             for ((task, mut record), ids) in turn.iter().zip(records).zip(ids) {
                 record.seconds += sampling.as_secs_f64();
                 // The speed of a lock that does not work means nothing.
-                record.throughput = throughput.clone().filter(|_| record.outcome.verdict == Verdict::Pass);
+                if record.outcome.verdict == Verdict::Pass {
+                    throughput::attach(&mut record, throughput.as_ref());
+                }
                 if let Some(control) = control.as_ref().filter(|_| record.engine == Engine::Stress) {
                     control::qualify(&mut record, control);
                 }

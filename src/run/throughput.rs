@@ -10,7 +10,7 @@ use crate::clock::{self, Stopwatch};
 use crate::engine::Limits;
 use crate::host::Host;
 use crate::plan::{Cell, Task, will_be_skipped};
-use crate::record::{Engine, Throughput};
+use crate::record::{CellRecord, Engine, Throughput};
 use crate::stress::{self, SAMPLE_TIME};
 
 /// The part of a cell's time that samples may take.
@@ -25,7 +25,15 @@ const UNTIMED: usize = 12;
 
 /// The samples of cells whose own turn is yet to come, by key.
 #[derive(Default)]
-pub struct Sampler(HashMap<String, (Option<Throughput>, Duration)>);
+pub struct Sampler(HashMap<String, (Option<Sampled>, Duration)>);
+
+/// What came of sampling a cell.
+#[derive(Clone)]
+pub enum Sampled {
+    Whole(Throughput),
+    /// One sample ran out of time. Without it the others cannot be paired with another cell's.
+    Unfinished,
+}
 
 impl Sampler {
     /// The throughput of `task`, and the time that it took to measure. The first of the comparable
@@ -36,7 +44,7 @@ impl Sampler {
         tasks: &[Task],
         limits: &Limits,
         host: &Host,
-    ) -> (Option<Throughput>, Duration) {
+    ) -> (Option<Sampled>, Duration) {
         let is_measured = |cell: &Cell| {
             cell.engine == Engine::Stress
                 && cell.workload().name.ends_with("-contend")
@@ -67,7 +75,10 @@ impl Sampler {
             order.shuffle(&mut rand::rng());
             for &index in &order {
                 results[index] = results[index].take().and_then(|mut throughput| {
-                    let (alone, contended) = stress::sample(&tasks[index].cell, host, allowed.min(PATIENCE))?;
+                    let sample = || stress::sample(&tasks[index].cell, host, allowed.min(PATIENCE));
+                    // A lock that has got through before was more likely held up by the host.
+                    let (alone, contended) =
+                        sample().or_else(|| throughput.alone.first().and_then(|_| sample()))?;
                     throughput.alone.push(alone);
                     throughput.contended.push(contended);
                     Some(throughput)
@@ -76,8 +87,23 @@ impl Sampler {
         }
         let spent = spent_on_each();
         for (task, result) in tasks.iter().zip(results) {
-            self.0.insert(task.key.clone(), (result.filter(|samples| !samples.alone.is_empty()), spent));
+            let sampled = match result {
+                Some(samples) => (!samples.alone.is_empty()).then_some(Sampled::Whole(samples)),
+                None => Some(Sampled::Unfinished),
+            };
+            self.0.insert(task.key.clone(), (sampled, spent));
         }
+    }
+}
+
+/// Gives a record its samples, or says why it has none.
+pub fn attach(record: &mut CellRecord, sampled: Option<&Sampled>) {
+    match sampled {
+        Some(Sampled::Whole(throughput)) => record.throughput = Some(throughput.clone()),
+        Some(Sampled::Unfinished) => {
+            record.outcome.notes.push("Throughput was not measured: a sample did not finish in time.".into());
+        }
+        None => {}
     }
 }
 
