@@ -32,11 +32,13 @@ fn bash_completes_commands_options_workloads_and_values() {
         ("run mutex-des", "mutex-destroy"),
         ("bisect --placement same", "same-cpu"),
         ("guard set", "settle"),
+        ("guard n", ""),
     ] {
         let mut bash = Command::new("bash");
         bash.args(["-c", complete, "bash"]).args(typed.split(' ')).current_dir(scratch.path(""));
         assert_eq!(Ran::from(bash.output().unwrap()).exits(0).stdout.trim(), offered);
     }
     scratch.lockrattle("completions zsh").exits(0).says("#compdef lockrattle");
+    scratch.lockrattle("completions fish").exits(0).says("run bisect' -a 'mutex-destroy ");
     scratch.lockrattle("completions cmd").exits(2).says("fish");
 }
