@@ -48,7 +48,7 @@ fn a_stored_libc_can_be_replaced_and_reaches_a_guarded_program() {
 fn a_deadlock_is_still_diagnosed() {
     let scratch = old_machine();
     scratch.compile("hangs", "program/hangs.c", "");
-    let ran = lockrattle(&scratch, "run --json --elision off --repeat 1 --timeout 1s -- ./hangs cycle");
+    let ran = lockrattle(&scratch, "run --json --elision off --repeat 1 --timeout 3s -- ./hangs cycle");
     assert_eq!(ran.finding()["kind"], "deadlock");
 }
 

@@ -12,7 +12,7 @@ fn a_finding_is_new_then_still_there_then_replaced_then_fixed() {
     let scratch = Scratch::new();
     let nights = [
         (23, "", "--duration 60", 1, "there is no baseline in nights yet"),
-        (23, "-DEVERY=2 -fno-inline", "--duration 60", 0, "Still there: write-after-destroy"),
+        (23, "-DEVERY=3 -fno-inline", "--duration 60", 0, "Still there: write-after-destroy"),
         (22, "", "--duration 60", 1, "it failed in another way"),
         (
             22,

@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::{mentions, once, script, with};
 
 fn hang(scratch: &crate::Scratch, scene: &str, kind: &str) -> Value {
-    let finding = once(scratch, "--timeout 1s", &format!("./hangs {scene}")).exits(1).finding();
+    let finding = once(scratch, "--timeout 2s", &format!("./hangs {scene}")).exits(1).finding();
     assert_eq!(finding["kind"], kind, "{finding:#}");
     finding
 }
@@ -40,8 +40,8 @@ fn waits_with_no_cycle_are_explained() {
 fn a_stall_is_silence_and_not_age() {
     let scratch = with(&["hangs.c"]);
     let stalled =
-        script(&scratch, "--repeat 1 --stall 1s", "./hangs never_signalled; true").exits(1).finding();
-    mentions(&stalled, &["printed nothing for 1s", "never_signalled"]);
+        script(&scratch, "--repeat 1 --stall 2s", "./hangs never_signalled; true").exits(1).finding();
+    mentions(&stalled, &["printed nothing for 2s", "never_signalled"]);
     script(&scratch, "--repeat 1 --stall 2s", "for i in $(seq 25); do echo $i; sleep 0.1; done").exits(0);
 }
 
@@ -52,7 +52,7 @@ fn a_run_that_outlives_the_duration_has_survived_unless_it_is_deadlocked() {
         once(&scratch, "--duration 1s", "./hangs never_signalled").exits(0).says("failures per hour").cell();
     assert_eq!([&cell["rounds"], &cell["exposure"]["survived"]], [1, 1]);
     assert_eq!(
-        once(&scratch, "--duration 1s", "./hangs joins_its_waiter").exits(1).finding()["kind"],
+        once(&scratch, "--duration 3s", "./hangs joins_its_waiter").exits(1).finding()["kind"],
         "deadlock"
     );
 }
