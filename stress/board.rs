@@ -30,9 +30,9 @@ pub struct Board {
     /// A `Phase`. The harness sleeps on it as a futex.
     pub phase: AtomicU32,
     pub elision_active: AtomicBool,
-    /// How many live objects have a page shut. A library that blocks SIGSEGV, or aborts when the kernel
-    /// cannot reach its futex word, dies of that through no fault of its own.
-    pub straddled_objects: AtomicU32,
+    /// How many teams have had a live object's page shut in their present round. A library that blocks
+    /// SIGSEGV, or needs the kernel to reach its futex word, fails of that through no fault of its own.
+    pub straddled_rounds: AtomicU32,
     /// Where each function was found, or zero.
     pub functions: [AtomicU64; Function::ALL.len()],
     /// By parameter and by position in its rotation.

@@ -41,6 +41,10 @@ const NO_SUCH_THREAD: Sign = Sign::Fails("thread-kill-exited", &[Kind::WrongResu
 pub const EXCUSES: &[(Sign, &str)] = &[
     (OVERTAKEN_WRITER, "POSIX permits this: a reader may queue behind a waiting writer."),
     (
+        Sign::Fails("mutex-elided-trylock", &[Kind::Exclusion], &[Function::MutexTrylock]),
+        "POSIX permits this if the library's default mutex is meant to be recursive.",
+    ),
+    (
         NO_SUCH_THREAD,
         "POSIX.1-2001 permitted this ESRCH; later editions do not. Take it to mean that the thread has exited.",
     ),

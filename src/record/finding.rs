@@ -181,7 +181,10 @@ impl Finding {
 
     /// As `violation`, for one whose text has crossed a process boundary.
     pub fn broken_promise(kind: Kind, function: &str, complaint: &str, expected: i64, observed: i64) -> Self {
-        let message = format!("{function} {complaint}: expected {expected}, saw {observed}.");
+        let message = match expected == observed {
+            true => format!("{function} {complaint}."),
+            false => format!("{function} {complaint}: expected {expected}, saw {observed}."),
+        };
         Self { function: Some(function.into()), ..Self::new(kind, message) }
     }
 

@@ -27,7 +27,7 @@ pub fn is_unattributed_crash(report: &Report) -> bool {
     report.detector == Detector::Signal as u32 && report.function().is_none()
 }
 
-fn is_late_access(report: &Report) -> bool {
+pub fn is_late_access(report: &Report) -> bool {
     [Kind::WriteAfterDestroy as u32, Kind::ReadAfterDestroy as u32].contains(&report.kind)
 }
 

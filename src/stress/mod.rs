@@ -56,9 +56,10 @@ pub fn run(cell: &Cell, job: &Job, host: &Host) -> Outcome {
         };
         if assignment.may_straddle && session.died_straddling() {
             assignment.may_straddle = false;
-            outcome
-                .notes
-                .push("This library does not survive aim=straddle, so those rounds stalled instead.".into());
+            outcome.notes.push(
+                "A round failed in a way that aim=straddle can cause, so the cell began again without it."
+                    .into(),
+            );
             continue;
         }
         tally::add(&mut outcome, &assignment, &session);

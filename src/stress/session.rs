@@ -80,9 +80,13 @@ impl Session {
         matches!(self.ending, Ending::Reported | Ending::Stuck(_))
     }
 
-    /// Whether the worker died in a way that straddling can explain.
+    /// Whether the worker ended in a way that straddling can explain, which is any but by a late access.
     pub fn died_straddling(&self) -> bool {
-        matches!(self.ending, Ending::Broken(_)) && self.board.straddled_objects.load(Relaxed) > 0
+        let mut reports =
+            self.board.reports.iter().chain([&self.board.suspect]).filter_map(|posted| posted.get());
+        (self.ended_in_finding() || matches!(self.ending, Ending::Broken(_)))
+            && self.board.straddled_rounds.load(Relaxed) > 0
+            && !reports.any(|report| super::findings::is_late_access(&report))
     }
 
     pub fn progress(&self) -> Progress {

@@ -328,14 +328,16 @@ fn straddle(thread: &Thread, slot: &Slot) {
     slot.gate.wait_for(&thread.spinner, 200 * MICROSECOND, |gate| gate != 0);
     has_changed(thread, slot);
     thread.aiming.last_fault.set(0);
-    shut_page(slot, 1);
+    shut_page(thread, slot, 1);
 }
 
-fn shut_page(slot: &Slot, page: usize) {
+fn shut_page(thread: &Thread, slot: &Slot, page: usize) {
     slot.with_lock(|| {
         if slot.gate.load() == GATE_AWAITED {
             slot.straddled.set(true);
-            board().straddled_objects.fetch_add(1, Relaxed);
+            if !thread.team.round.0.straddled.swap(true, Relaxed) {
+                board().straddled_rounds.fetch_add(1, Relaxed);
+            }
             // SAFETY: the page is the slot's own, and only the parting thread is using the object.
             unsafe {
                 sys::protect(
@@ -352,7 +354,6 @@ fn shut_page(slot: &Slot, page: usize) {
 fn open_pages(slot: &Slot) {
     if slot.straddled.replace(false) {
         storage::protect(slot, Access::ReadWrite);
-        board().straddled_objects.fetch_sub(1, Relaxed);
     }
 }
 
@@ -367,7 +368,7 @@ pub fn on_straddle_fault(thread: &Thread, slot: &Slot, address: usize, context: 
     if has_changed(thread, slot) && is_due(aiming) {
         hold(thread, slot);
     } else if !spans_both && aiming.steps.get() < MOST_STEPS {
-        shut_page(slot, 1 - (address - slot.pages.get()) / library::page_size());
+        shut_page(thread, slot, 1 - (address - slot.pages.get()) / library::page_size());
     }
 }
 

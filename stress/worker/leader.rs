@@ -115,6 +115,10 @@ impl Leader<'_> {
         self.rounds_left -= 1;
         let [reached, hit] = [&state.reached, &state.hit].map(|flag| flag.load(Relaxed));
         [&state.reached, &state.hit].iter().for_each(|flag| flag.store(false, Relaxed));
+        if state.straddled.load(Relaxed) {
+            state.straddled.store(false, Relaxed);
+            board().straddled_rounds.fetch_sub(1, Relaxed);
+        }
         raise(&status.reached, (reached || hit).into());
         raise(&status.hits, hit.into());
         if let Some(index) = delay {

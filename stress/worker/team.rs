@@ -8,6 +8,7 @@ use crate::sys::{self, Access, GRANULE};
 use crate::thread::Thread;
 use crate::tuning::{self, Aim};
 use crate::watch::{Spinner, Watch};
+use crate::world::Errno;
 use crate::{board, leader, workloads};
 
 /// Keeps a value off the cache lines of its neighbours.
@@ -31,6 +32,7 @@ pub struct Team {
 pub struct RoundState {
     pub reached: AtomicBool,
     pub hit: AtomicBool,
+    pub straddled: AtomicBool,
     /// Spins by which the owner (if positive) or the parting thread (if negative) is held back.
     pub delay: AtomicI32,
 }
@@ -130,7 +132,10 @@ fn start_thread(index: u32) {
         pthread_attr_setstack(&mut attributes, region(index) + STACK_START, REGION - STACK_START);
         pthread_create(&mut id, &attributes, thread_main, index as usize)
     };
-    if error != 0 {
+    if error == Errno::INVALID.0 {
+        let room = (REGION - STACK_START) / 1024;
+        sys::complain(format_args!("the libraries' thread-local storage does not fit a stack of {room} KiB"));
+    } else if error != 0 {
         sys::complain(format_args!(
             "the worker could start only {index} threads (errno {error}); try fewer --threads"
         ));

@@ -167,10 +167,8 @@ impl Thread {
     #[inline(always)]
     pub fn conclude(&self, function: Function, result: Option<usize>) -> Errno {
         let translated = board().orders.conventions.translate(function, result.unwrap_or(0) as u64);
-        let error = translated.unwrap_or_else(|| match result.map(|result| result as i32) {
-            None => Errno::NO_SUCH_FUNCTION,
-            Some(-1) if function.sets_errno() => Errno(sys::errno()),
-            Some(result) => Errno(result),
+        let error = translated.unwrap_or_else(|| {
+            result.map_or(Errno::NO_SUCH_FUNCTION, |result| function.error(result as i32, sys::errno))
         });
         if error.0 <= 0 {
             self.retries.set(0);

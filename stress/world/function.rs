@@ -86,6 +86,16 @@ impl Function {
         )
     }
 
+    /// Reads what the function returned as an error number.
+    #[inline(always)]
+    pub fn error(self, result: i32, errno: impl FnOnce() -> i32) -> Errno {
+        match result {
+            -1 if self.sets_errno() => Errno(errno()),
+            _ if self.sets_errno() && result != 0 => Errno::NOT_MINUS_ONE,
+            _ => Errno(result),
+        }
+    }
+
     /// Whether its result is a pointer or a count, and so is for `World::call_for_value`.
     pub const fn returns_value(self) -> bool {
         matches!(self, Self::Malloc | Self::Fmemopen | Self::Getdelim)
@@ -157,6 +167,7 @@ impl Errno {
     pub const OK: Self = Self(0);
     /// `PTHREAD_BARRIER_SERIAL_THREAD`.
     pub const SERIAL: Self = Self(-1);
+    pub const NOT_PERMITTED: Self = Self(1);
     pub const NO_SUCH_THREAD: Self = Self(3);
     pub const INTERRUPTED: Self = Self(4);
     pub const AGAIN: Self = Self(11);
@@ -164,10 +175,13 @@ impl Errno {
     pub const FAULT: Self = Self(14);
     pub const BUSY: Self = Self(16);
     pub const INVALID: Self = Self(22);
+    pub const DEADLOCK: Self = Self(35);
     pub const NO_SUCH_FUNCTION: Self = Self(38);
     pub const NOT_SUPPORTED: Self = Self(95);
     pub const TIMED_OUT: Self = Self(110);
     pub const OWNER_DIED: Self = Self(130);
     /// No error number: an outside lock's timed function has failed, which C++ lets it do at any time.
     pub const GAVE_UP: Self = Self(-2);
+    /// No error number: a function that fails by setting `errno` has returned neither 0 nor -1.
+    pub const NOT_MINUS_ONE: Self = Self(-3);
 }

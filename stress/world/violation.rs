@@ -37,6 +37,7 @@ pub struct Violation {
     pub function: Function,
     /// What went wrong, as the rest of a sentence that starts with the function's name.
     pub complaint: &'static str,
+    /// The same as `observed` where no numbers say more than the complaint.
     pub expected: i64,
     pub observed: i64,
 }

@@ -73,9 +73,11 @@ pub fn of_workloads(arch: Arch) -> Vec<Listing> {
 /// Everything that gcc makes of `ordinary.c`.
 pub fn of_ordinary_code(arch: Arch) -> Vec<Listing> {
     let variants: &[&str] = match arch {
-        Arch::X86_64 => &["-O2", "-O1 -fcf-protection"],
-        Arch::Aarch64 => &["-O2 -mno-outline-atomics", "-O2 -march=armv8.1-a -mbranch-protection=standard"],
-        Arch::Ppc64le => &["-O2", "-O2 -mcpu=power9"],
+        Arch::X86_64 => &["-O0", "-O2", "-O3 -mcx16", "-O1 -fcf-protection"],
+        Arch::Aarch64 => {
+            &["-O0", "-O3", "-O2 -mno-outline-atomics", "-O2 -march=armv8.1-a -mbranch-protection=standard"]
+        }
+        Arch::Ppc64le => &["-O0", "-O2", "-O3", "-O2 -mcpu=power9"],
     };
     let (scratch, mut emulator) = (Scratch::new(), Emulator::new(arch, Tier::Exact));
     let list = |flags: &&str| {

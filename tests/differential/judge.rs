@@ -35,7 +35,9 @@ pub fn judge(
     // emulator only loads.
     if case.read_only
         && they_faulted
-        && ["cas", "cmpxchg.lock"].iter().any(|stem| instruction.mnemonic.starts_with(stem))
+        && ["cas", "cmpxchg.lock", "cmpxchg16b.lock"]
+            .iter()
+            .any(|stem| instruction.mnemonic.starts_with(stem))
     {
         return Ok(Agreement::Faulted);
     }

@@ -84,7 +84,7 @@ fn counter(arch: Arch, bytes: &[u8]) {
     let low = if arch == X86_64 { "RAX" } else { instruction.operand(0) };
     let readings = [(); 3].map(|()| {
         probe.set(low, 0, u64::MAX);
-        assert_eq!(step(&mut probe, &instruction), None);
+        assert_eq!(step(&mut probe, &instruction), Some(Trap::ReadCounter));
         probe.get(low, 0)
     });
     assert_eq!(readings, [1000, 2000, 3000]);

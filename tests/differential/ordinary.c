@@ -69,6 +69,10 @@ int count_bits(uint64_t a, uint32_t b) {
 
 __int128 wide(__int128 a, __int128 b, int n) { return a < b ? a * b - (a >> n) : (a << n) + -b; }
 
+#ifdef __GCC_HAVE_SYNC_COMPARE_AND_SWAP_16
+__int128 swap_wide(__int128 *p, __int128 a, __int128 b) { return __sync_val_compare_and_swap(p, a, b); }
+#endif
+
 struct record { unsigned kind : 3, held : 1; int depth : 12; void *owner; long times[40]; };
 
 int fields(struct record *a, struct record *b, int n) {

@@ -3,13 +3,17 @@
 use crate::common::{Scratch, test_library};
 use crate::{assert_passes, describe};
 
-const LOCKS: [&str; 9] = [
+const LOCKS: [&str; 13] = [
     "EXCHANGE",
     "SET_BIT",
     "COMPARE",
     "YIELDS",
     "TICKET",
     "SLEEPS",
+    "ACCESSOR",
+    "WATCHES_CLOCK",
+    "STAMPS",
+    "KERNEL_RELEASES",
     "LINKED_QUEUE",
     "STACK_QUEUE",
     "HANDSHAKE",
@@ -31,6 +35,30 @@ fn each_passes_on_both_engines() {
         scratch.preload("own.so", "classic.c", &format!("-D{lock} {DIRECT_VARIABLES}"));
         assert_passes(&scratch, "--lock own.toml --threads 2", 2);
     }
+}
+
+#[test]
+fn waiters_that_all_spin_are_not_stuck() {
+    let scratch = described();
+    scratch.preload("own.so", "classic.c", "-DACCESSOR");
+    scratch
+        .lockrattle("run mutex-contend --lock own.toml --engine explore --threads 4 --seed 1 --rounds 200")
+        .exits(0);
+}
+
+#[test]
+fn a_lock_may_walk_its_stack() {
+    let scratch = described();
+    scratch.preload("own.so", "classic.c", "-DTRACES");
+    scratch.lockrattle("run mutex-destroy --lock own.toml --engine explore --seed 1 --rounds 50").exits(0);
+}
+
+#[test]
+fn giving_up_over_a_file_that_the_guest_lacks_is_an_error() {
+    let scratch = described();
+    scratch.preload("own.so", "classic.c", "-DREADS_A_FILE");
+    let ran = scratch.lockrattle("run mutex-destroy --lock own.toml --engine explore --rounds 50 --json");
+    assert_eq!(ran.exits(3).says("explore refused openat").cell()["findings"], serde_json::json!([]));
 }
 
 #[test]

@@ -28,6 +28,8 @@ pub fn exec(
     needed: &[&str],
     environment: &[String],
 ) -> Result<Layout> {
+    // An unwinder reads the code at a return address that it has no table for.
+    machine.memory.map(Host::Return.address() & !(PAGE - 1), PAGE, Protection::READ, Backing::Zero);
     let image = program::image(machine.abi.isa, &loader.path, needed);
     let program = machine.allocate(program::SIZE).context("no room for the program")?.start;
     let (base, entry) =

@@ -356,12 +356,14 @@ impl Lifter {
         self.graph.immediate(Binary::Ne, depth, 0)
     }
 
-    /// Reads the cycle counter.
-    pub fn ticks(&mut self) -> Value {
+    /// Ends the instruction by reading the cycle counter, which `deliver` puts in its registers.
+    pub fn read_counter(&mut self, deliver: impl FnOnce(&mut Self, Value) -> Lifted) -> Lifted {
         let before = self.slot(TICKS);
         let now = self.graph.immediate(Binary::Add, before, 1000);
         self.set_slot(TICKS, now);
-        now
+        deliver(self, now)?;
+        self.trap(Trap::ReadCounter);
+        Ok(())
     }
 }
 

@@ -35,5 +35,5 @@ pub use registers::{RegisterFile, RegisterSet};
 pub use run::{Access, Cpu, Stop};
 pub use sleigh::DecodingCache;
 
-pub(super) use registers::{MODEL, TRANSACTION_DEPTH, TRAP_OPERAND};
+pub(super) use registers::{MODEL, TICKS, TRANSACTION_DEPTH, TRAP_OPERAND};
 pub(super) use translate::Semantics;

@@ -141,6 +141,8 @@ pub enum Trap {
     EndTransaction,
     /// Raised only inside a transaction.
     AbortTransaction,
+    /// The instruction has read the cycle counter, which all threads have in common.
+    ReadCounter,
     /// The instruction raises this signal.
     Signal(u8),
     /// The emulator does not know the instruction.

@@ -12,7 +12,7 @@ use crate::explore::simulation::{Event, Happening, Spot};
 use crate::libc::Libc;
 use crate::plan::Cell;
 use crate::record::{Timeline, TimelineEvent};
-use crate::world::{Function, Primitive};
+use crate::world::{Errno, Function, Primitive};
 
 /// A timeline with more rows than this shows, inside calls, only where threads stop and wake.
 const FULL_ROWS: usize = 48;
@@ -96,6 +96,9 @@ impl Builder<'_> {
                     // The result has been translated, and is not the number that the lock returned.
                     (true, 0) if self.cell.lock.is_some() => ("returns".into(), None),
                     (true, _) if self.cell.lock.is_some() => ("fails".into(), None),
+                    (true, _) if Errno(result) == Errno::NOT_MINUS_ONE => {
+                        ("returns neither 0 nor -1".into(), None)
+                    }
                     (true, _) => (format!("returns {result}"), None),
                     (false, _) => return,
                 }

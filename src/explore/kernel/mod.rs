@@ -15,6 +15,7 @@ use std::sync::Arc;
 pub use abi::{Abi, Call, Host};
 pub use files::{File, FileSystem};
 pub use signals::{SIGABRT, SIGFPE, SIGILL, SIGSEGV, SIGTRAP, signal_name};
+pub use syscall::Syscall;
 pub use threads::{MAX_THREADS, Thread, ThreadId, Wait, WaitKind, members};
 
 use super::arch::Model;
@@ -56,6 +57,8 @@ pub enum Deed {
     /// It sent a signal to this thread, or found none with the ID.
     Signalled(Option<ThreadId>),
     Created(ThreadId),
+    /// It failed for want of a file or a feature that a real machine may have.
+    Refused(Syscall),
     Unmapped {
         length: u64,
     },

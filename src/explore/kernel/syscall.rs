@@ -1,7 +1,7 @@
 //! The system calls that are modelled. Any other is an error that names it.
 
 use super::threads::PID;
-use super::{Chooser, Fatal, Machine, ThreadId, WaitKind};
+use super::{Chooser, Deed, Fatal, Machine, ThreadId, WaitKind};
 use crate::explore::hash::mix_all;
 use crate::explore::memory::Fault;
 
@@ -24,6 +24,9 @@ pub const ETIMEDOUT: u32 = 110;
 /// How many CPUs the guest is told it has.
 pub const CPUS: u32 = 4;
 const STACK_LIMIT: u64 = 1 << 20;
+
+const PR_SET_NAME: u32 = 15;
+const PR_SET_TIMERSLACK: u32 = 29;
 
 numbered! {
     /// A system call, by its name in the kernel.
@@ -101,6 +104,10 @@ impl Machine {
             Err(Failure::Blocked) => return Ok(()),
             Err(Failure::Fatal(fatal)) => return Err(fatal),
         };
+        let is_about_files = matches!(result, Err(ENOENT | EROFS | ENOTTY));
+        if is_about_files || (result.is_err() && matches!(syscall, Prctl | Mremap | Statx | GetMempolicy)) {
+            self.deeds.push(Deed::Refused(syscall));
+        }
         self.abi.answer(&mut self.threads[thread].cpu, result);
         Ok(())
     }
@@ -206,6 +213,7 @@ impl Machine {
             // These change nothing that the model has.
             Fcntl | Membarrier | Sigaltstack | SchedSetaffinity | SchedGetscheduler | SchedPriorityMax
             | SchedPriorityMin => Ok(0),
+            Prctl if matches!(a as u32, PR_SET_NAME | PR_SET_TIMERSLACK) => Ok(0),
             Prctl => fail(EINVAL),
             // Libraries manage without these, as they must on older kernels.
             Clone3 | Rseq | Statx | GetMempolicy => fail(ENOSYS),

@@ -2,7 +2,7 @@
 
 use super::{Fatal, Host, Machine, SIGSEGV, ThreadId};
 use crate::explore::arch::Abort;
-use crate::explore::cpu::{TRANSACTION_DEPTH, TRAP_OPERAND, Trap};
+use crate::explore::cpu::{TICKS, TRANSACTION_DEPTH, TRAP_OPERAND, Trap};
 
 impl Machine {
     /// Whether a thread waits for the harness.
@@ -19,6 +19,13 @@ impl Machine {
         cpu.jump(cpu.get(TRAP_OPERAND));
     }
 
+    /// Gives every thread the cycle counter that one has just read, so that it never seems to run backwards.
+    pub fn share_counter(&mut self, reader: ThreadId) -> u64 {
+        let ticks = self.threads[reader].cpu.get(TICKS);
+        self.threads.iter_mut().for_each(|thread| thread.cpu.set(TICKS, ticks));
+        ticks
+    }
+
     /// Deals with a trap that is neither a system call nor a transaction's.
     pub fn odd_trap(&mut self, thread: ThreadId, trap: Trap) -> Result<(), Fatal> {
         let pc = self.threads[thread].cpu.pc(&self.code);
@@ -26,6 +33,10 @@ impl Machine {
             (Trap::NotExecutable, Some(Host::SignalReturn)) => self.return_from_signal(thread),
             (Trap::NotExecutable, Some(_)) => Ok(()),
             (Trap::NotExecutable, None) => Err(Fatal::BadAccess(pc)),
+            (Trap::ReadCounter, _) => {
+                self.share_counter(thread);
+                Ok(())
+            }
             (Trap::Signal(signal), _) => Err(Fatal::Signal(signal)),
             (Trap::Unsupported, _) => Err(Fatal::Unsupported(self.describe_instruction(pc))),
             _ => Err(Fatal::Signal(SIGSEGV)),

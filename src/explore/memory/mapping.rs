@@ -251,13 +251,4 @@ mod tests {
         memory.reclaim(owner, local + 256);
         assert_eq!(memory.load_private(owner, local, 8), Some(3));
     }
-
-    #[test]
-    fn a_thread_learns_that_another_has_touched_its_memory() {
-        let (mut memory, [owner, other]) = (snapshotted(), [0, 1].map(Owner::thread));
-        memory.store_shared(other, A, 8, 1).unwrap();
-        assert!(!memory.has_intrusion(owner));
-        memory.store_shared(other, STACK + 1024, 8, 1).unwrap();
-        assert!(memory.has_intrusion(owner) && !memory.has_intrusion(other));
-    }
 }

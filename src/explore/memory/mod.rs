@@ -36,11 +36,6 @@ impl Owner {
     pub fn thread(index: usize) -> Self {
         Self((8 + 2 * index as u16) | SAVED)
     }
-
-    /// Its place in a set of threads.
-    fn bit(self) -> u64 {
-        1u64.rotate_left(u32::from(self.0 / 2))
-    }
 }
 
 /// An access that the mappings do not allow.
@@ -95,8 +90,8 @@ pub struct Memory {
     regions: Regions,
     journal: Option<Journal>,
     lent: Vec<Loan>,
-    /// The threads whose own memory another has touched.
-    intrusions: u64,
+    /// How often a thread has touched another's own memory since the snapshot.
+    pub intrusions: u64,
     /// Whether a mapped page has been refused a frame.
     is_exhausted: bool,
     /// A hash of what shared writes have made of memory since the snapshot, whatever their order.
@@ -304,7 +299,7 @@ impl Memory {
         if tag < least {
             return Err(Fault { address });
         } else if tag > Owner::BOOT.0 && tag != owner.0 && owner != Owner::BOOT {
-            self.intrusions |= Owner(tag).bit();
+            self.intrusions += 1;
             self.lend(offset / LINE, address);
         }
         Ok(offset)
@@ -359,15 +354,6 @@ impl Memory {
         self.save(line);
         self.lent.push(Loan { lender: Owner(self.tags[line]), line: line as u32, address });
         self.tags[line] = SHARED | SAVED;
-    }
-
-    /// Whether another thread has touched this one's own memory since `forget_intrusion`.
-    pub fn has_intrusion(&self, owner: Owner) -> bool {
-        self.intrusions & owner.bit() != 0
-    }
-
-    pub fn forget_intrusion(&mut self, owner: Owner) {
-        self.intrusions &= !owner.bit();
     }
 
     /// Whether a fault may have come from the emulator's own limit.

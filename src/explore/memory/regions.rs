@@ -10,6 +10,7 @@ use super::Owner;
 pub struct Protection(pub u8);
 
 impl Protection {
+    pub const READ: Self = Self(1);
     pub const READ_WRITE: Self = Self(3);
     pub const READ_EXECUTE: Self = Self(5);
 

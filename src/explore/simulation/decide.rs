@@ -46,9 +46,7 @@ impl Simulation {
                 Some(wait) if wait.may_end_spuriously() => Asleep,
                 Some(_) => Blocked,
                 None if !strand.spin.is_parked() || strand.spin.sees_change(&self.machine.memory) => Ready,
-                // Its loop may have been watching memory that was private until then.
-                None if self.machine.memory.has_intrusion(self.machine.threads[thread].cpu.owner) => Ready,
-                None if strand.spin.is_endless() => Blocked,
+                None if strand.spin.is_endless(&self.machine.memory) => Blocked,
                 None => Drowsy,
             },
             Next::Act(Action::WaitUntil(word, condition)) => {
@@ -69,7 +67,11 @@ impl Simulation {
 
     #[inline(never)]
     fn has_come_to_rest(&self, thread: ThreadId) -> bool {
-        matches!(self.strands[thread].next, Next::Act(Action::WaitAsleep(_)))
+        let strand = &self.strands[thread];
+        // A loop that counts its turns or reads a clock is not recognised as spinning.
+        let is_polling = strand.call.is_some_and(|call| strand.steps >= call.first_step + TIME_SLICE / 8);
+        matches!(strand.next, Next::Act(Action::WaitAsleep(_)))
+            || is_polling
             || self.readiness(thread) != Readiness::Ready
     }
 
@@ -248,6 +250,7 @@ impl Simulation {
             let phase = match strand.next {
                 Next::Idle => 0,
                 Next::Role(_) => 1,
+                Next::Guest if strand.spin.is_endless(&machine.memory) => 5,
                 Next::Guest => 2 + u64::from(strand.spin.is_parked()),
                 _ => 4,
             };

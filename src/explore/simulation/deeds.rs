@@ -25,6 +25,9 @@ impl Simulation {
                     self.witness(woken, self.machine.threads[woken].cpu.get(self.machine.abi.result));
                 }
                 Deed::Signalled(target) => self.review_signal(thread, target)?,
+                Deed::Refused(syscall) => {
+                    self.strands[thread].call.iter_mut().for_each(|call| call.refusal = Some(syscall));
+                }
                 Deed::Created(child) => self.note(child, Happening::Started),
                 Deed::Unmapped { length } => self.note(thread, Happening::Unmapped(length)),
             }

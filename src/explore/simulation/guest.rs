@@ -1,6 +1,7 @@
 //! Runs a thread's guest code, and takes its steps.
 
 use super::express::Express;
+use super::spin::Parking;
 use super::world::RUN_ROUTINE;
 use super::{Control, Ending, Evidence, Flow, Happening, Next, Simulation, Strand, end};
 use crate::explore::arch::Abort;
@@ -88,11 +89,11 @@ impl Simulation {
         }
     }
 
-    /// A hash of a thread's registers and its own memory.
+    /// A hash of a thread's registers and all the memory that it can see.
     fn fingerprint(&self, thread: ThreadId) -> u64 {
         let cpu = &self.machine.threads[thread].cpu;
         mix_all(
-            self.machine.memory.private_digest(cpu.owner),
+            self.machine.memory.private_digest(cpu.owner) ^ self.machine.memory.digest,
             cpu.all(self.machine.abi.registers).iter().copied(),
         )
     }
@@ -114,7 +115,7 @@ impl Simulation {
             match self.run_briefly(thread) {
                 Stop::OutOfFuel if pc(self) == start && self.fingerprint(thread) == before => {
                     self.strands[thread].spin.reset();
-                    self.park(thread, true);
+                    self.park(thread, Parking::Blind { intrusions: self.machine.memory.intrusions });
                     break;
                 }
                 Stop::OutOfFuel => {}
@@ -140,15 +141,15 @@ impl Simulation {
             if access.kind != AccessKind::Atomic {
                 self.access(thread, access)?;
             }
-            self.park(thread, is_endless);
+            let digest = self.machine.memory.digest;
+            self.park(thread, if is_endless { Parking::Endless { digest } } else { Parking::Guess });
             return Ok(());
         }
         self.access(thread, access)
     }
 
-    fn park(&mut self, thread: ThreadId, is_endless: bool) {
-        self.strands[thread].spin.park(is_endless);
-        self.machine.memory.forget_intrusion(self.machine.threads[thread].cpu.owner);
+    fn park(&mut self, thread: ThreadId, parking: Parking) {
+        self.strands[thread].spin.park(parking);
         self.note(thread, Happening::Spun);
     }
 
@@ -216,6 +217,11 @@ impl Simulation {
             Trap::AbortTransaction => {
                 return end(Ending::Doomed(Abort::Explicit(cpu.get(TRAP_OPERAND) as u8)));
             }
+            Trap::ReadCounter => {
+                let ticks = self.machine.share_counter(thread);
+                self.touched = u64::MAX;
+                self.witness(thread, ticks);
+            }
             Trap::NotExecutable if cpu.pc(&self.machine.code) == Host::Routine.address() => {
                 return self.enter_routine(thread);
             }
@@ -263,6 +269,11 @@ impl Simulation {
     pub(super) fn fatal<T>(&self, thread: ThreadId, fatal: Fatal) -> Flow<T> {
         if matches!(fatal, Fatal::Unsupported(_)) {
             return end(Ending::Error(self.machine.describe_fatal(thread, &fatal)));
+        } else if let Some(refusal) = self.strands[thread].call.and_then(|call| call.refusal) {
+            let what = self.machine.describe_fatal(thread, &fatal);
+            return end(Ending::Error(format!(
+                "explore refused {refusal} where Linux might not, and then {what}"
+            )));
         } else if self.machine.memory.is_exhausted() {
             return end(Ending::Error("the library touched more memory than the emulator allows".into()));
         }

@@ -25,7 +25,7 @@ pub use world::{Explored, MAX_PARAMETERS, Terms};
 use super::arch::Abort;
 use super::boot::{Guest, Seat};
 use super::cpu::Access;
-use super::kernel::{Machine, ThreadId};
+use super::kernel::{Machine, Syscall, ThreadId};
 use super::schedule::{Departure, Moment, Scheduler, Script};
 use crate::workloads::Round;
 use crate::world::{Conventions, Function, Shape};
@@ -63,6 +63,10 @@ struct Call {
     is_stale: [bool; 2],
     /// How many threads there were when it began.
     elders: u8,
+    /// Its thread's count of decisions when it began.
+    first_step: u32,
+    /// The last system call in it that failed only because the emulated kernel is so small.
+    refusal: Option<Syscall>,
 }
 
 /// What the simulation knows of a guest thread.

@@ -140,8 +140,16 @@ impl Simulation {
             return Ok(());
         }
         let stack = self.seats[role].stack - DEADLINE_SIZE;
-        let elders = self.machine.threads.len() as u8;
-        let mut call = Call { function, parts, objects: [0; 2], is_stale: [false; 2], elders };
+        let (elders, first_step) = (self.machine.threads.len() as u8, self.strands[thread].steps);
+        let mut call = Call {
+            function,
+            parts,
+            objects: [0; 2],
+            is_stale: [false; 2],
+            elders,
+            first_step,
+            refusal: None,
+        };
         match function {
             Function::Fork => self.machine.threads[thread].task.may_fork = true,
             Function::ThreadKill => self.witness(thread, elders.into()),
@@ -217,8 +225,9 @@ impl Simulation {
         let mut result = self.machine.threads[thread].cpu.get(self.machine.abi.result);
         if let Some(translated) = self.conventions.translate(call.function, result) {
             result = translated.0 as u64;
-        } else if call.function.sets_errno() && result as i32 == -1 {
-            result = self.machine.memory.peek(self.seats[role].errno, 4);
+        } else if call.function.sets_errno() {
+            let errno = || self.machine.memory.peek(self.seats[role].errno, 4) as i32;
+            result = call.function.error(result as i32, errno).0 as u64;
         }
         // Until it has returned, another role can destroy the object and so reach the race.
         if call.parts {

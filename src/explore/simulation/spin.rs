@@ -4,6 +4,9 @@
 //! changed by the thread in between, the read is a *stutter*: no switch is offered before it. If the
 //! registers repeat too, or the stutters go on and on, the thread is parked until one of those
 //! values changes or no other thread is ready. All of this depends on the thread's own history alone.
+//!
+//! The table of reads can miss some of a loop's. So it only ever wakes a thread early, and a thread
+//! counts as stuck only while all the memory that it could read is as it was when its loop was proved endless.
 
 use crate::explore::kernel::members;
 use crate::explore::memory::Memory;
@@ -26,11 +29,13 @@ struct Read {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum State {
-    Running,
-    Parked,
-    /// Parked in a loop that provably never ends by itself.
-    Endless,
+pub enum Parking {
+    /// The loop may yet end by itself.
+    Guess,
+    /// It provably never ends while memory has this digest.
+    Endless { digest: u64 },
+    /// It reads nothing shared, so it never ends unless the count of intrusions goes up from this.
+    Blind { intrusions: u64 },
 }
 
 #[derive(Clone)]
@@ -40,7 +45,7 @@ pub struct SpinDetector {
     filled: u64,
     repeated: u64,
     stutters: u32,
-    state: State,
+    parking: Option<Parking>,
     /// A hash of all of the thread's state, when last it was worth taking one.
     fingerprint: u64,
 }
@@ -53,13 +58,13 @@ fn entry(pc: u64) -> usize {
 impl SpinDetector {
     pub fn new() -> Self {
         let reads = Box::new([Read::default(); ENTRIES]);
-        Self { reads, filled: 0, repeated: 0, stutters: 0, state: State::Running, fingerprint: 0 }
+        Self { reads, filled: 0, repeated: 0, stutters: 0, parking: None, fingerprint: 0 }
     }
 
     /// A schedule is starting.
     pub fn clear(&mut self) {
         self.reset();
-        (self.state, self.fingerprint) = (State::Running, 0);
+        (self.parking, self.fingerprint) = (None, 0);
     }
 
     /// The thread has changed something, or has gone on to something else.
@@ -110,22 +115,26 @@ impl SpinDetector {
         std::mem::replace(&mut self.fingerprint, fingerprint) == fingerprint
     }
 
-    pub fn park(&mut self, is_endless: bool) {
-        (self.state, self.stutters) = (if is_endless { State::Endless } else { State::Parked }, 0);
+    pub fn park(&mut self, parking: Parking) {
+        (self.parking, self.stutters) = (Some(parking), 0);
     }
 
     #[inline(always)]
     pub fn unpark(&mut self) {
-        self.state = State::Running;
+        self.parking = None;
     }
 
     #[inline(always)]
     pub fn is_parked(&self) -> bool {
-        self.state != State::Running
+        self.parking.is_some()
     }
 
-    pub fn is_endless(&self) -> bool {
-        self.state == State::Endless
+    pub fn is_endless(&self, memory: &Memory) -> bool {
+        match self.parking {
+            Some(Parking::Endless { digest }) => digest == memory.digest,
+            Some(Parking::Blind { intrusions }) => intrusions == memory.intrusions,
+            Some(Parking::Guess) | None => false,
+        }
     }
 
     /// Whether the loop reads anything that another thread could change.

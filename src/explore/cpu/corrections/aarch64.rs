@@ -58,9 +58,14 @@ fn instruction(lifter: &mut Lifter, instruction: &Instruction) -> Lifted {
                 set_register(lifter, instruction.operand(index.into()), value)?;
             }
         }
+        "casp" | "caspa" | "caspl" | "caspal" if instruction.operand(0).starts_with('x') => {
+            return swap_pair(lifter, instruction);
+        }
+        "mrs" if instruction.operand(1) == "cntvct_el0" => {
+            return lifter.read_counter(|lifter, ticks| set_register(lifter, instruction.operand(0), ticks));
+        }
         "mrs" => {
             let value = match instruction.operand(1) {
-                "cntvct_el0" => lifter.ticks(),
                 "cntfrq_el0" => lifter.graph.constant(1_000_000_000),
                 // Zeroing by cache line is prohibited.
                 "dczid_el0" => lifter.graph.constant(0x14),
@@ -127,6 +132,24 @@ fn load(lifter: &mut Lifter, instruction: &Instruction, signed: bool) -> Lifted 
     let value = lifter.load(address, size)?.low();
     let value = if signed { lifter.graph.sign_extend(value, size, 8) } else { value };
     set_register(lifter, instruction.operand(0), value)
+}
+
+/// SLEIGH has the two halves the wrong way round.
+fn swap_pair(lifter: &mut Lifter, instruction: &Instruction) -> Lifted {
+    let address = lifter.get(instruction.operand(4).trim_matches(['[', ']']))?;
+    lifter.access = AccessKind::Atomic;
+    let old = lifter.load(address, 16)?;
+    let (mut new, mut is_same) = (Wide::zero(16), Graph::TRUE);
+    for half in 0..2 {
+        let expected = register(lifter, instruction.operand(half))?;
+        let is_half_same = lifter.graph.binary(Binary::Eq, 8, old.limbs[half], expected);
+        is_same = lifter.graph.and(is_same, is_half_same);
+        new.limbs[half] = register(lifter, instruction.operand(2 + half))?;
+    }
+    lifter.when = is_same;
+    lifter.store(address, new)?;
+    lifter.when = Graph::TRUE;
+    (0..2).try_for_each(|half| set_register(lifter, instruction.operand(half), old.limbs[half]))
 }
 
 fn user_op(lifter: &mut Lifter, name: &str, inputs: &[Wide]) -> Lifted<Option<Wide>> {

@@ -40,6 +40,8 @@ fn instruction(lifter: &mut Lifter, instruction: &Instruction) -> Lifted {
             let succeeded = lifter.store_conditional(address, size, value)?;
             set_condition(lifter, [Graph::FALSE, Graph::FALSE, succeeded])?;
         }
+        // A reservation covers one word at most.
+        "lqarx" | "stqcx." => return Err(Unsupported),
         "lhbrx" | "lwbrx" | "ldbrx" => {
             let address = indexed(lifter, instruction, 1)?;
             let value = lifter.load(address, size)?.low();
@@ -68,8 +70,7 @@ fn instruction(lifter: &mut Lifter, instruction: &Instruction) -> Lifted {
             }
         }
         "mftb" | "mfspr" if instruction.operand(1) == "TBLr" => {
-            let ticks = lifter.ticks();
-            lifter.set(instruction.operand(0), ticks)?;
+            lifter.read_counter(|lifter, ticks| lifter.set(instruction.operand(0), ticks))?;
         }
         "tbegin." | "tend." | "tabort." | "tabortwci." => return transaction(lifter, instruction),
         "mfspr" if instruction.operand(1).eq_ignore_ascii_case("xer") => {

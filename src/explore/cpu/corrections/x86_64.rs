@@ -26,13 +26,12 @@ fn instruction(lifter: &mut Lifter, instruction: &Instruction) -> Lifted {
             lifter.set("RAX", x87_sse_avx)?;
             lifter.set("RDX", Graph::FALSE)?;
         }
-        "rdtscp" => {
-            let ticks = lifter.ticks();
+        name @ ("rdtsc" | "rdtscp") => lifter.read_counter(|lifter, ticks| {
             let high = lifter.graph.extract(ticks, 4, 4);
             lifter.set("EAX", ticks)?;
             lifter.set("EDX", high)?;
-            lifter.set("ECX", Graph::FALSE)?;
-        }
+            if name == "rdtscp" { lifter.set("ECX", Graph::FALSE) } else { Ok(()) }
+        })?,
         "xtest" => {
             let inside = lifter.in_transaction();
             let outside = lifter.graph.not(inside);
@@ -215,7 +214,6 @@ fn user_op(lifter: &mut Lifter, name: &str, inputs: &[Wide]) -> Lifted<Option<Wi
         // A CPU without lock elision ignores its prefixes.
         ("UNLOCK" | "XACQUIRE" | "XRELEASE", _) => {}
         ("syscall", _) => lifter.trap(Trap::SystemCall),
-        ("rdtsc", _) => return Ok(Some(Wide::new(8, lifter.ticks()))),
         ("xbegin", [fallback]) => {
             lifter.set_slot(TRAP_OPERAND, fallback.low());
             lifter.trap(Trap::BeginTransaction);
