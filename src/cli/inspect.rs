@@ -13,6 +13,7 @@ use crate::process::Mapping;
 use crate::record::{FORMAT, exit};
 use crate::report::describe_finding;
 use crate::shell;
+use crate::world::Kind;
 
 /// Diagnoses a process that hangs, leaving it running, or a core file
 #[derive(Args)]
@@ -45,11 +46,17 @@ impl InspectCommand {
         let library = Library::of(&snapshot);
         let libc = library.as_ref().map_or("host", |library| &library.spec);
         let bound = if snapshot.signal.is_some() { ["--repeat", "100"] } else { ["--timeout", "10m"] };
-        let test = shell::joined(["lockrattle", "run", "all", "--libc", libc]);
-        let run = ["lockrattle", "run", "--libc", libc, bound[0], bound[1], "--"];
+        let preloads = preloads(&snapshot).join(":");
+        let under = ["--libc", libc, "--preload", &preloads];
+        let under = &under[..if preloads.is_empty() { 2 } else { 4 }];
+        let test = shell::joined([&["lockrattle", "run", "all"], under].concat());
+        let run = [&["lockrattle", "run"], under, &bound, &["--"]].concat();
         let repeat = shell::joined(run.into_iter().chain(snapshot.command.iter().map(String::as_str)));
-        let notes: Vec<&String> =
-            snapshot.gaps.iter().chain(library.iter().flat_map(|library| &library.caveat)).collect();
+        let mut notes: Vec<&str> = snapshot.gaps.iter().map(String::as_str).collect();
+        notes.extend(library.as_ref().and_then(|library| library.caveat.as_deref()));
+        if finding.kind == Kind::Hang {
+            notes.push("No cycle of waits shows. A healthy process that is idle or busy looks the same.");
+        }
 
         if self.json {
             let line = json!({
@@ -72,11 +79,28 @@ impl InspectCommand {
             describe_finding(&finding, Path::new("")),
             String::new(),
         ];
-        lines.extend(notes.into_iter().cloned());
+        lines.extend(notes.into_iter().map(String::from));
         lines.extend(library.is_some().then(|| format!("Test its libc: {test}")));
         lines.extend((!snapshot.command.is_empty()).then(|| format!("Repeat it:     {repeat}")));
         super::print(&lines.join("\n")).map(|_| exit::FINDING)
     }
+}
+
+/// Where the libraries of the process's `LD_PRELOAD` are. The loader ignores any that it cannot find.
+fn preloads(snapshot: &Snapshot) -> Vec<String> {
+    let list = snapshot.environment.iter().find_map(|variable| variable.strip_prefix("LD_PRELOAD="));
+    let locate = |entry: &str| {
+        let name = Path::new(entry).file_name()?.as_encoded_bytes();
+        // A link such as `libx.so.2` is mapped as `libx.so.2.1`.
+        let has_name = |path: &&PathBuf| {
+            let rest = path.file_name().and_then(|own| own.as_encoded_bytes().strip_prefix(name));
+            rest.is_some_and(|rest| matches!(rest, [] | [b'.', ..]))
+        };
+        let mapped = snapshot.maps.code().map(|mapping| &mapping.path).find(has_name).map(PathBuf::as_path);
+        let written = Some(Path::new(entry)).filter(|path| path.is_absolute() && path.is_file());
+        Some(mapped.or(written)?.to_string_lossy().into_owned())
+    };
+    list.unwrap_or_default().split([':', ' ']).filter_map(locate).collect()
 }
 
 /// The C library that a process had mapped.

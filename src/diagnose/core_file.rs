@@ -158,6 +158,7 @@ fn parse(file: File) -> Result<Snapshot> {
         pid: number_at(&notes.process, 24).or(threads.first().map(|thread| thread.id)).unwrap_or(0),
         name: text(40..56),
         command: text(56..136).split_whitespace().map(Into::into).collect(),
+        environment: Vec::new(),
         maps,
         memory: Box::new(core),
         threads,
@@ -165,8 +166,8 @@ fn parse(file: File) -> Result<Snapshot> {
         is_local: false,
         gaps,
     };
-    if let Some(command) = notes.auxiliary(libc::AT_EXECFN).and_then(|name| whole_command(&snapshot, name)) {
-        snapshot.command = command;
+    if let Some(lists) = notes.auxiliary(libc::AT_EXECFN).and_then(|name| initial_lists(&snapshot, name)) {
+        [snapshot.command, snapshot.environment] = lists;
     }
     Ok(snapshot)
 }
@@ -291,9 +292,9 @@ fn missing_files(core: &Core, maps: &Maps) -> Option<String> {
     })
 }
 
-/// The notes hold only 80 bytes of the command, with its words run together. The whole is on the first
+/// The command and the environment. The notes hold only 80 bytes of the first, but both are on the first
 /// thread's stack, below the auxiliary vector, which is recognised by its entry for the file's name.
-fn whole_command(snapshot: &Snapshot, file_name: u64) -> Option<Vec<String>> {
+fn initial_lists(snapshot: &Snapshot, file_name: u64) -> Option<[Vec<String>; 2]> {
     let stack = &snapshot.maps.holding(file_name)?.range;
     let start = stack.start.max(file_name.saturating_sub(4 << 20) & !7);
     let words = snapshot.words(start, ((file_name - start) / 8) as usize);
@@ -308,10 +309,7 @@ fn whole_command(snapshot: &Snapshot, file_name: u64) -> Option<Vec<String>> {
             })
     };
     let at = (0..auxiliary).rev().find(|&at| is_list(at))?;
-    Some(
-        words[at + 1..][..words[at] as usize]
-            .iter()
-            .map(|&word| snapshot.text(word).unwrap_or_default())
-            .collect(),
-    )
+    let mut lists = words[at + 1..].split(|&word| word == 0);
+    let texts = |list: &[u64]| list.iter().map(|&word| snapshot.text(word).unwrap_or_default()).collect();
+    Some([lists.next()?, lists.next()?].map(texts))
 }

@@ -69,6 +69,7 @@ pub fn snapshot(pid: u32, threads: Vec<Thread>) -> Snapshot {
         pid,
         name: name_of(pid).unwrap_or_default(),
         command: proc_words(thread, "cmdline"),
+        environment: proc_words(thread, "environ"),
         maps: maps_of(thread),
         memory: Box::new(LiveMemory { thread, file: File::open(format!("/proc/{thread}/mem")).ok() }),
         threads,

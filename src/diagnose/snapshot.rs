@@ -21,6 +21,8 @@ pub struct Snapshot {
     /// The process's short name.
     pub name: String,
     pub command: Vec<String>,
+    /// The environment that it started with, as `NAME=VALUE`.
+    pub environment: Vec<String>,
     pub maps: Maps,
     pub memory: Box<dyn Memory>,
     /// If there is a `signal`, the first is the one that took it.

@@ -33,6 +33,21 @@ fn a_live_deadlock_is_diagnosed_and_left_running() {
 }
 
 #[test]
+fn an_idle_process_is_not_condemned_and_its_preloads_are_passed_on() {
+    let scratch = Scratch::new();
+    let preload = scratch.preload("own.so", "broken.c", "-DFLOODS").canonicalize().unwrap();
+    let mut sleep = Command::new("sleep");
+    sleep.arg("1000").current_dir(scratch.path("")).env("LD_PRELOAD", "./own.so missing.so");
+    let idle = Running(Some(sleep.stderr(Stdio::null()).spawn().unwrap()));
+    let maps = || fs::read_to_string(format!("/proc/{}/maps", idle.pid())).unwrap();
+    eventually("the loader", || maps().contains("libc.so").then_some(()));
+    scratch
+        .lockrattle(&format!("inspect {}", idle.pid()))
+        .says("A healthy process that is idle or busy looks the same.")
+        .says(&format!("--preload {} --timeout 10m -- sleep 1000", preload.display()));
+}
+
+#[test]
 fn what_is_neither_a_process_nor_a_core_is_bad_input() {
     let scratch = with(&["mapped.c"]);
     fs::write(scratch.path("empty"), "").unwrap();
