@@ -17,7 +17,7 @@ pub const WORKLOAD: Workload = Workload {
     tests: &[Function::BarrierWait, Function::BarrierDestroy],
     parts: true,
     needs: &[],
-    threads: Threads::PAIRS,
+    threads: Threads::PAIRS_OR_TRIO,
     words: |_| 2,
     role_name: |_, _| "waiter",
 };

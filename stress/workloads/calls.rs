@@ -139,15 +139,12 @@ pub fn must<W: World>(world: &W, function: Function, args: &[Arg]) {
 
 /// Reports a result other than the one that POSIX requires.
 pub fn expect<W: World>(world: &W, function: Function, expected: Errno, observed: Errno) {
-    if observed != expected {
-        world.report(Violation {
-            kind: Kind::WrongResult,
-            function,
-            complaint: "returned the wrong result",
-            expected: expected.0.into(),
-            observed: observed.0.into(),
-        });
-    }
+    let (complaint, expected, observed) = match observed {
+        _ if observed == expected => return,
+        Errno::NOT_MINUS_ONE => ("returned neither 0 nor -1", 0, 0),
+        _ => ("returned the wrong result", expected.0.into(), observed.0.into()),
+    };
+    world.report(Violation { kind: Kind::WrongResult, function, complaint, expected, observed });
 }
 
 /// Destroys an object and hands its memory back to the program.

@@ -15,16 +15,16 @@ pub const WORKLOAD: Workload = Workload {
         Parameter::STORAGE,
         Parameter::choice(
             "wake",
-            "how a lone waiter is woken; several get a broadcast",
+            "whether one call wakes all waiters, or each gets a signal",
             &["broadcast", "signal"],
         ),
-        Parameter::choice("wait", "how the waiters wait", &["wait", "timedwait"]),
+        Parameter::choice("wait", "how the waiters wait", &["wait", "timedwait", "expiring"]),
     ],
     observations: &[],
     tests: &[Function::CondWait, Function::CondTimedwait, Function::CondSignal, Function::CondBroadcast],
     parts: true,
     needs: &[],
-    threads: Threads::PAIRS,
+    threads: Threads { stressed: 3, ..Threads::PAIRS_OR_TRIO },
     words: |_| 2,
     role_name: |role, _| if role == 0 { "owner" } else { "waiter" },
 };
@@ -34,10 +34,7 @@ const RELEASED: Word = Word(1);
 
 pub fn round<W: World>(world: &W) -> Round {
     let waiters = u64::from(world.roles() - 1);
-    let wake = match waiters {
-        1 => chosen(world, 1, &[Function::CondBroadcast, Function::CondSignal]),
-        _ => Function::CondBroadcast,
-    };
+    let (wake, calls) = chosen(world, 1, &[(Function::CondBroadcast, 1), (Function::CondSignal, waiters)]);
     let spec = ObjectSpec { storage: chosen(world, 0, Storage::ALL), ..ObjectSpec::local(Primitive::Cond) };
     with_local(world, Primitive::Mutex, |mutex| {
         world.with_object(spec, |cond| {
@@ -47,7 +44,7 @@ pub fn round<W: World>(world: &W) -> Round {
             world.approach(cond);
             Hold::MUTEX.take(world, mutex, Acquire::Block);
             world.store_protected(RELEASED, 1);
-            must(world, wake, &[cond.into()]);
+            (0..calls).for_each(|_| must(world, wake, &[cond.into()]));
             Hold::MUTEX.release(world, mutex);
             destroy(world, Function::CondDestroy, cond);
             join_others(world);
@@ -57,15 +54,25 @@ pub fn round<W: World>(world: &W) -> Round {
 }
 
 fn wait<W: World>(world: &W, cond: Object, mutex: Object) {
-    let args = [cond.into(), mutex.into(), Arg::Deadline(Deadline::Distant)];
-    let (function, args) = match world.parameter(2) {
-        0 => (Function::CondWait, &args[..2]),
-        _ => (Function::CondTimedwait, &args[..]),
-    };
+    let mut deadline = chosen(world, 2, &[None, Some(Deadline::Distant), Some(Deadline::Imminent)]);
     Hold::MUTEX.take(world, mutex, Acquire::Block);
     world.add(WAITING, 1);
     while world.load_protected(RELEASED) == 0 {
-        expect(world, function, Errno::OK, world.parting_call(function, args));
+        let (function, result) = match deadline {
+            None => {
+                (Function::CondWait, world.parting_call(Function::CondWait, &[cond.into(), mutex.into()]))
+            }
+            Some(deadline) => {
+                let args = [cond.into(), mutex.into(), Arg::Deadline(deadline)];
+                (Function::CondTimedwait, world.parting_call(Function::CondTimedwait, &args))
+            }
+        };
+        if deadline == Some(Deadline::Imminent) && result == Errno::TIMED_OUT {
+            // Timing out for ever would make a search endless.
+            deadline = Some(Deadline::Distant);
+        } else {
+            expect(world, function, Errno::OK, result);
+        }
     }
     Hold::MUTEX.release(world, mutex);
 }

@@ -3,9 +3,9 @@
 //! A lost wake-up leaves a role stuck, which the engine sees. Rounds are short so that later
 //! releases have little chance to hide one.
 
-use super::calls::{Acquire, Hold, chosen, join_others, spawn_others};
+use super::calls::{Acquire, Hold, chosen, expect, join_others, spawn_others};
 use super::{Parameter, Values};
-use crate::world::{Deadline, Kind, Object, Role, Violation, Word, World};
+use crate::world::{Arg, Deadline, Errno, Kind, Object, Role, Violation, Word, World};
 
 /// The low half counts shared holders, the high half exclusive ones.
 const INSIDE: Word = Word(0);
@@ -56,6 +56,13 @@ pub enum Holds {
     Tokens(u32),
 }
 
+/// What a lock that knows its holder does when that thread asks for it again.
+#[derive(Clone, Copy)]
+pub enum Reentry {
+    Counted,
+    Refused,
+}
+
 /// An initialised lock to contend for.
 #[derive(Clone, Copy)]
 pub struct Contention {
@@ -63,11 +70,12 @@ pub struct Contention {
     pub holds: Holds,
     /// Roles from this one on only poll. Many threads spinning on few CPUs would take minutes.
     pub first_polling_role: u32,
+    pub reentry: Option<Reentry>,
 }
 
 impl Contention {
     pub fn new(lock: Object, holds: Holds) -> Self {
-        Self { lock, holds, first_polling_role: u32::MAX }
+        Self { lock, holds, first_polling_role: u32::MAX, reentry: None }
     }
 
     pub fn run<W: World>(self, world: &W) {
@@ -129,6 +137,9 @@ impl Contention {
             Style::Timed => Acquire::Timed,
             _ => Acquire::Block,
         };
+        if self.reentry.is_some() {
+            expect(world, hold.release, Errno::NOT_PERMITTED, world.call(hold.release, &[self.lock.into()]));
+        }
         if !(style == Style::Expiring && hold.take_by(world, self.lock, Deadline::Imminent)) {
             hold.take(world, self.lock, how);
         }
@@ -149,6 +160,9 @@ impl Contention {
                 observed: (exclusive + shared + 1).into(),
             });
         }
+        if let Some(reentry) = self.reentry {
+            self.ask_again(world, hold, how, reentry);
+        }
         inside();
         if weight == EXCLUSIVE {
             world.add(INCREMENTS, 1);
@@ -158,5 +172,24 @@ impl Contention {
             world.store_protected(COUNTER, counter + 1);
         }
         hold.release(world, self.lock);
+    }
+
+    /// Leaves the lock held as it was, so that nobody else may get in.
+    fn ask_again<W: World>(self, world: &W, hold: Hold, how: Acquire, reentry: Reentry) {
+        let (function, args) = (hold.function(how), [self.lock.into(), Arg::Deadline(Deadline::Distant)]);
+        let expected = match (reentry, how) {
+            (Reentry::Counted, _) => Errno::OK,
+            (Reentry::Refused, Acquire::Try) => Errno::BUSY,
+            (Reentry::Refused, _) => Errno::DEADLOCK,
+        };
+        expect(
+            world,
+            function,
+            expected,
+            world.call(function, &args[..1 + usize::from(how == Acquire::Timed)]),
+        );
+        if expected == Errno::OK {
+            hold.release(world, self.lock);
+        }
     }
 }

@@ -74,6 +74,8 @@ pub enum Teams {
 impl Threads {
     /// A race between two threads.
     pub const PAIRS: Self = Self { least: 2, stressed: 2, searched: 2, teams: Teams::Many };
+    /// The same, where a thread that leaves before another may take a path of its own.
+    pub const PAIRS_OR_TRIO: Self = Self { searched: 3, ..Self::PAIRS };
     /// Everybody on one lock.
     pub const CROWD: Self = Self { least: 2, stressed: 4, searched: 3, teams: Teams::One };
 

@@ -1,9 +1,9 @@
 //! Contention on a mutex.
 
 use super::calls::{Hold, chosen, destroy};
-use super::contention::{self, Contention, Holds};
+use super::contention::{self, Contention, Holds, Reentry};
 use super::setup::MutexType;
-use super::{Group, Round, Threads, Workload};
+use super::{Group, Parameter, Round, Threads, Values, Workload};
 use crate::world::{Function, Storage, World};
 
 pub const WORKLOAD: Workload = Workload {
@@ -11,7 +11,7 @@ pub const WORKLOAD: Workload = Workload {
     groups: &[Group::Core],
     summary: "checks a contended mutex for exclusion, lost updates and lost wake-ups",
     race: contention::RACE,
-    parameters: &[contention::ACQUIRE, contention::START, contention::TURNS, MutexType::PARAMETER],
+    parameters: &[contention::ACQUIRE, contention::START, contention::TURNS, MutexType::PARAMETER, OWNERSHIP],
     observations: &[],
     tests: &[Function::MutexLock, Function::MutexTrylock, Function::MutexTimedlock, Function::MutexUnlock],
     parts: false,
@@ -21,11 +21,24 @@ pub const WORKLOAD: Workload = Workload {
     role_name: contention::role_name,
 };
 
+/// Off unless asked for: a preload that ignores mutex types would fail at once, and hide its other faults.
+const OWNERSHIP: Parameter = Parameter {
+    name: "ownership",
+    help: "1 also checks that a recursive or error-checking mutex knows its holder",
+    values: Values::Number { usual: &[0], least: 0, most: 1 },
+};
+
 pub fn round<W: World>(world: &W) -> Round {
     let mutex_type = chosen(world, 3, MutexType::ALL);
+    let reentry = match mutex_type {
+        _ if world.parameter(4) == 0 => None,
+        MutexType::Recursive => Some(Reentry::Counted),
+        MutexType::ErrorCheck => Some(Reentry::Refused),
+        _ => None,
+    };
     world.with_object(mutex_type.spec(Storage::Stack), |mutex| {
         mutex_type.init(world, mutex)?;
-        Contention::new(mutex, Holds::Exclusive(Hold::MUTEX)).run(world);
+        Contention { reentry, ..Contention::new(mutex, Holds::Exclusive(Hold::MUTEX)) }.run(world);
         destroy(world, Function::MutexDestroy, mutex);
         Ok(())
     })

@@ -25,7 +25,7 @@ pub const WORKLOAD: Workload = Workload {
     tests: &[Function::RwlockRdlock, Function::RwlockWrlock, Function::RwlockUnlock],
     parts: true,
     needs: &[],
-    threads: Threads::PAIRS,
+    threads: Threads::PAIRS_OR_TRIO,
     words: handoff::words,
     role_name: handoff::role_name,
 };

@@ -34,7 +34,8 @@ pub fn round<W: World>(world: &W) -> Round {
     let sharing = chosen(world, 3, Sharing::ALL);
     world.with_object(sharing.spec(Primitive::Spin, Storage::Stack), |lock| {
         sharing.init_spinlock(world, lock)?;
-        Contention { lock, holds: Holds::Exclusive(Hold::SPIN), first_polling_role: 16 }.run(world);
+        Contention { first_polling_role: 16, ..Contention::new(lock, Holds::Exclusive(Hold::SPIN)) }
+            .run(world);
         destroy(world, Function::SpinDestroy, lock);
         Ok(())
     })

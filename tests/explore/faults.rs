@@ -63,6 +63,11 @@ fn the_fixed_model_passes_and_says_what_was_covered() {
 }
 
 #[test]
+fn the_hosts_mutexes_know_their_holders() {
+    Scratch::new().lockrattle(&format!("{RUN} mutex-contend --set ownership=1 --rounds 1000")).exits(0);
+}
+
+#[test]
 fn core_passes_on_the_host() {
     let cells = Scratch::new().lockrattle(&format!("{RUN} --rounds 1000")).exits(0).cells();
     for cell in &cells {
@@ -98,6 +103,10 @@ fn other_faults_get_their_own_kinds() {
         ("sem-destroy", "ABORTS", "abort"),
         ("sem-destroy", "WRITES_PAST_THE_END", "heap-corruption"),
         ("mutex-destroy", "DESTROY_SAYS_BUSY", "wrong-result"),
+        ("sem-contend", "RETURNS_ITS_ERRNO", "wrong-result"),
+        ("mutex-contend --set ownership=1", "HIDES_ERRORS=pthread_mutex_lock", "wrong-result"),
+        ("cond-destroy", "BROADCAST_WAKES_ONE", "lost-wakeup"),
+        ("cond-destroy", "LOOKS_BACK_AFTER_A_TIMEOUT", "read-after-destroy"),
     ] {
         let cell = on_fixture(workload, "broken.c", &format!("-D{flag}"), 5000);
         assert_eq!(cell["findings"][0]["kind"], kind, "{flag}: {cell:#}");

@@ -57,6 +57,13 @@ fn a_late_read_by_a_reader() {
 }
 
 #[test]
+fn a_late_write_by_a_reader_that_is_not_the_last() {
+    for finding in findings("-DEARLIER_READER_COUNTS_LATE", "rwlock-destroy --threads 3") {
+        assert_eq!(finding["kind"], "write-after-destroy", "{finding:#}");
+    }
+}
+
+#[test]
 fn a_reader_beside_a_writer() {
     for finding in findings("-DREADS_BESIDE_A_WRITER", "rwlock-contend") {
         assert_eq!(finding["kind"], "exclusion", "{finding:#}");

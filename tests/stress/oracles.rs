@@ -51,6 +51,34 @@ fn return_codes_are_checked() {
 }
 
 #[test]
+fn a_semaphore_fails_with_minus_one() {
+    assert_finds(
+        "RETURNS_ITS_ERRNO",
+        "sem-contend",
+        "wrong-result",
+        "sem_trywait returned neither 0 nor -1.",
+    );
+}
+
+#[test]
+fn a_mutex_that_knows_its_holder_must_act_on_it() {
+    let checking = "mutex-contend --set ownership=1 --set type=errorcheck";
+    assert_finds("HIDES_ERRORS=pthread_mutex_lock", checking, "wrong-result", "expected 35, saw 0");
+    assert_finds("HIDES_ERRORS=pthread_mutex_unlock", checking, "wrong-result", "expected 1, saw 0");
+    with_fault(
+        "FORGETS_THE_DEPTH",
+        &format!("mutex-contend --set ownership=1 --set type=recursive {UNTIL_FOUND}"),
+    )
+    .exits(1);
+    with_fault("FORGETS_THE_DEPTH", &format!("{checking} --rounds 200")).exits(0);
+}
+
+#[test]
+fn a_broadcast_must_wake_everybody() {
+    assert_finds("BROADCAST_WAKES_ONE", "cond-destroy", "lost-wakeup", "");
+}
+
+#[test]
 fn only_a_near_deadline_may_pass() {
     let contend = "mutex-contend --set type=normal --set acquire";
     assert_finds("TIMES_OUT_AT_ONCE", &format!("{contend}=timedlock"), "wrong-result", "expected 0, saw 110");
