@@ -98,7 +98,7 @@ fn preloads(snapshot: &Snapshot) -> Vec<String> {
         };
         let mapped = snapshot.maps.code().map(|mapping| &mapping.path).find(has_name).map(PathBuf::as_path);
         let written = Some(Path::new(entry)).filter(|path| path.is_absolute() && path.is_file());
-        Some(mapped.or(written)?.to_string_lossy().into_owned())
+        Some(written.or(mapped)?.to_string_lossy().into_owned())
     };
     list.unwrap_or_default().split([':', ' ']).filter_map(locate).collect()
 }

@@ -12,7 +12,9 @@ const DEFAULT_REPEAT: u64 = 10;
 
 /// The bounds that the user set. All of them are kept.
 #[derive(Args, Clone, Copy, Debug, Default)]
-#[command(next_help_heading = "Bounds (with none: 2s a cell at most, 25s for core, 10 runs of a program)")]
+#[command(
+    next_help_heading = "Bounds (with none: 2s a cell at most, 25s for core on a library, 10 runs of a program)"
+)]
 pub struct Bounds {
     /// Time for each cell, such as 90s or 1.5h
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
