@@ -30,9 +30,6 @@ pub struct Board {
     /// A `Phase`. The harness sleeps on it as a futex.
     pub phase: AtomicU32,
     pub elision_active: AtomicBool,
-    /// How many teams have had a live object's page shut in their present round. A library that blocks
-    /// SIGSEGV, or needs the kernel to reach its futex word, fails of that through no fault of its own.
-    pub straddled_rounds: AtomicU32,
     /// Where each function was found, or zero.
     pub functions: [AtomicU64; Function::ALL.len()],
     /// By parameter and by position in its rotation.
@@ -113,7 +110,7 @@ pub struct Tally {
     pub declined_by: AtomicU32,
 }
 
-/// What one thread is doing. Only that thread writes here.
+/// What one thread is doing. Only that thread writes here, except to `straddled`.
 #[repr(C, align(128))]
 pub struct ThreadStatus {
     pub tid: AtomicU32,
@@ -132,6 +129,9 @@ pub struct ThreadStatus {
     pub positions: [AtomicU8; MAX_PARAMETERS],
     /// The value that was drawn for the current round, or zero.
     pub drawn: AtomicU32,
+    /// Whether any role has shut a live object's page in the current round. A library that blocks
+    /// SIGSEGV, or needs the kernel to reach its futex word, fails of that through no fault of its own.
+    pub straddled: AtomicBool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -200,6 +200,7 @@ pub struct Report {
     pub primitive: u32,
     pub positions: [u8; MAX_PARAMETERS],
     pub drawn: u32,
+    pub straddled: u32,
     /// Where `before` and `after` start, from the start of the object.
     pub offset: i64,
     /// From the first changed byte to the last.

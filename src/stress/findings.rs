@@ -37,7 +37,7 @@ pub fn collect(assignment: &Assignment, session: &Session) -> Vec<Found> {
         return Vec::new();
     }
     let reader = Reader { assignment, session };
-    let mut reports: Vec<Report> = session.board.reports.iter().filter_map(|posted| posted.get()).collect();
+    let mut reports: Vec<Report> = session.reports().collect();
     reports.retain(|report| !is_unattributed_crash(report));
     let mut stuck = if let Ending::Stuck(stuck) = &session.ending { Some(stuck) } else { None };
     // A call that has read a sentinel may go on to fail, crash or hang. The read is the cause.

@@ -48,14 +48,15 @@ pub fn run(cell: &Cell, job: &Job, host: &Host) -> Outcome {
     outcome.cpus.clone_from(&assignment.cpus);
     // With `--keep-going`, a finding that ends a worker is followed by a fresh worker.
     let (mut seed, mut symptoms) = (job.seed, HashSet::new());
-    let ending = loop {
+    let mut excused_round = 0;
+    let mut ending = loop {
         let so_far = Progress { rounds: outcome.rounds, reached: outcome.reached, hits: outcome.hits };
         let session = match Session::run(&assignment, job, seed, so_far) {
             Ok(session) => session,
             Err(error) => break Ending::Broken(format!("{error:#}")),
         };
         if assignment.may_straddle && session.died_straddling() {
-            assignment.may_straddle = false;
+            (assignment.may_straddle, excused_round) = (false, session.progress().rounds);
             outcome.notes.push(
                 "A round failed in a way that aim=straddle can cause, so the cell began again without it."
                     .into(),
@@ -77,8 +78,21 @@ pub fn run(cell: &Cell, job: &Job, host: &Host) -> Outcome {
         }
         seed = seed.wrapping_add(1);
     };
+    if matches!(ending, Ending::Finished | Ending::CutOff(None))
+        && !could_have_recurred(excused_round, outcome.rounds, job.limits.rounds)
+    {
+        ending = Ending::CutOff(Some(format!(
+            "round {excused_round} failed under aim=straddle, and only {} have run without it; give the cell more time",
+            outcome.rounds
+        )));
+    }
     judge(&mut outcome, &assignment, ending);
     outcome
+}
+
+/// A failure is the straddle's doing only if it has had ample chance to recur without one.
+fn could_have_recurred(failed_round: u64, rounds_since: u64, round_limit: Option<u64>) -> bool {
+    rounds_since >= (2 * failed_round).min(round_limit.unwrap_or(u64::MAX))
 }
 
 /// Why the cell cannot apply on this host, if it cannot.
@@ -164,4 +178,18 @@ fn judge(outcome: &mut Outcome, assignment: &Assignment, ending: Ending) {
         }
     };
     outcome.conclude(verdict, reason);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::could_have_recurred;
+
+    #[test]
+    fn a_straddle_is_blamed_only_after_twice_the_rounds_or_all_of_them() {
+        assert!(could_have_recurred(0, 0, None));
+        assert!(!could_have_recurred(500, 999, None));
+        assert!(could_have_recurred(500, 1000, None));
+        assert!(!could_have_recurred(500, 599, Some(600)));
+        assert!(could_have_recurred(500, 600, Some(600)));
+    }
 }

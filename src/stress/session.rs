@@ -12,7 +12,7 @@ use super::orders::Assignment;
 use super::shared::SharedBoard;
 use super::watchdog::{Stuck, Watchdog};
 use super::worker::Worker;
-use crate::board::Phase;
+use crate::board::{MAX_PARAMETERS, Phase, Report};
 use crate::clock::{self, Stopwatch};
 use crate::engine::{Job, Progress};
 use crate::plan::Cell;
@@ -82,11 +82,27 @@ impl Session {
 
     /// Whether the worker ended in a way that straddling can explain, which is any but by a late access.
     pub fn died_straddling(&self) -> bool {
-        let mut reports =
-            self.board.reports.iter().chain([&self.board.suspect]).filter_map(|posted| posted.get());
-        (self.ended_in_finding() || matches!(self.ending, Ending::Broken(_)))
-            && self.board.straddled_rounds.load(Relaxed) > 0
-            && !reports.any(|report| super::findings::is_late_access(&report))
+        let reports = || self.reports().chain(self.board.suspect.get());
+        let was_straddled = match &self.ending {
+            Ending::Reported => reports().any(|report| report.straddled != 0),
+            Ending::Stuck(stuck) => stuck.straddled,
+            Ending::Broken(_) => self.board.teams().any(|team| team[0].straddled.load(Relaxed)),
+            _ => false,
+        };
+        was_straddled && !reports().any(|report| super::findings::is_late_access(&report))
+    }
+
+    /// The parameters' positions in the round that ended the worker with a finding.
+    pub fn failing_round(&self) -> Option<[u8; MAX_PARAMETERS]> {
+        match &self.ending {
+            Ending::Reported => self.reports().last().map(|report| report.positions),
+            Ending::Stuck(stuck) => Some(stuck.positions),
+            _ => None,
+        }
+    }
+
+    pub fn reports(&self) -> impl Iterator<Item = Report> {
+        self.board.reports.iter().filter_map(|posted| posted.get())
     }
 
     pub fn progress(&self) -> Progress {
@@ -95,8 +111,8 @@ impl Session {
 
     /// Uses the reports and the last words to say more about an ending that accuses nobody.
     fn explain_ending(&mut self) {
-        let reports = || self.board.reports.iter().filter_map(|posted| posted.get());
-        if let Some(crash) = reports().find(super::findings::is_unattributed_crash) {
+        let crash = self.reports().find(super::findings::is_unattributed_crash);
+        if let Some(crash) = crash {
             let place =
                 self.modules.site(crash.instruction_address).map(|site| format!(" at {}", site.location));
             let signal = signal_name(crash.signal);

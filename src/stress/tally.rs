@@ -61,7 +61,8 @@ fn tally(session: &Session, parameter: usize, position: usize) -> Tally {
         tally.rounds += leader.rounds.load(Relaxed).saturating_sub(leader.tallied_rounds.load(Relaxed));
         tally.reached += leader.reached.load(Relaxed).saturating_sub(leader.tallied_reached.load(Relaxed));
     }
-    tally
+    let has_failed = session.failing_round().is_some_and(|round| usize::from(round[parameter]) == position);
+    Tally { reached: (tally.reached + u64::from(has_failed)).min(tally.rounds), ..tally }
 }
 
 fn add_provenance(outcome: &mut Outcome, cell: &Cell, session: &Session) {

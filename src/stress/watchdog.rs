@@ -39,6 +39,7 @@ pub struct Stuck {
     pub threads: Vec<(Activity, Standing)>,
     pub positions: [u8; MAX_PARAMETERS],
     pub drawn: u32,
+    pub straddled: bool,
 }
 
 /// What a thread has been doing since its team last made progress.
@@ -145,7 +146,17 @@ impl<'a> Watchdog<'a> {
             true => Kind::LostWakeup,
             false => Kind::Deadlock,
         };
-        Some(Ending::Stuck(Stuck { kind, function, freed_by_nudge, waited, threads, positions, drawn }))
+        let straddled = team.threads[0].straddled.load(Relaxed);
+        Some(Ending::Stuck(Stuck {
+            kind,
+            function,
+            freed_by_nudge,
+            waited,
+            threads,
+            positions,
+            drawn,
+            straddled,
+        }))
     }
 
     /// Whether a thread that the worker did not start, such as a preload's helper, could still act.

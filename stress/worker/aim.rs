@@ -335,9 +335,7 @@ fn shut_page(thread: &Thread, slot: &Slot, page: usize) {
     slot.with_lock(|| {
         if slot.gate.load() == GATE_AWAITED {
             slot.straddled.set(true);
-            if !thread.team.round.0.straddled.swap(true, Relaxed) {
-                board().straddled_rounds.fetch_add(1, Relaxed);
-            }
+            thread.team.thread(0).status.straddled.store(true, Relaxed);
             // SAFETY: the page is the slot's own, and only the parting thread is using the object.
             unsafe {
                 sys::protect(

@@ -114,11 +114,7 @@ impl Leader<'_> {
         (self.round)(thread).inspect_err(|_| raise(&status.rounds, -1))?;
         self.rounds_left -= 1;
         let [reached, hit] = [&state.reached, &state.hit].map(|flag| flag.load(Relaxed));
-        [&state.reached, &state.hit].iter().for_each(|flag| flag.store(false, Relaxed));
-        if state.straddled.load(Relaxed) {
-            state.straddled.store(false, Relaxed);
-            board().straddled_rounds.fetch_sub(1, Relaxed);
-        }
+        [&state.reached, &state.hit, &status.straddled].iter().for_each(|flag| flag.store(false, Relaxed));
         raise(&status.reached, (reached || hit).into());
         raise(&status.hits, hit.into());
         if let Some(index) = delay {

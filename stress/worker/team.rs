@@ -32,7 +32,6 @@ pub struct Team {
 pub struct RoundState {
     pub reached: AtomicBool,
     pub hit: AtomicBool,
-    pub straddled: AtomicBool,
     /// Spins by which the owner (if positive) or the parting thread (if negative) is held back.
     pub delay: AtomicI32,
 }

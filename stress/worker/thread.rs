@@ -170,7 +170,7 @@ impl Thread {
         let error = translated.unwrap_or_else(|| {
             result.map_or(Errno::NO_SUCH_FUNCTION, |result| function.error(result as i32, sys::errno))
         });
-        if error.0 <= 0 {
+        if matches!(error, Errno::OK | Errno::SERIAL) {
             self.retries.set(0);
             raise(&self.status.progress, 1);
         } else {
@@ -183,7 +183,8 @@ impl Thread {
     /// Adds the parameters of this thread's round to a report.
     pub fn sign(&self, report: Report) -> Report {
         let leader = self.team.thread(0).status;
-        Report { positions: leader.current_positions(), drawn: leader.drawn.load(Relaxed), ..report }
+        let (drawn, straddled) = (leader.drawn.load(Relaxed), leader.straddled.load(Relaxed).into());
+        Report { positions: leader.current_positions(), drawn, straddled, ..report }
     }
 }
 

@@ -50,6 +50,16 @@ fn rotating_values_share_exactly_the_cell_s_rounds() {
 }
 
 #[test]
+fn the_failing_round_counts_as_reached_in_the_rotation() {
+    let cell =
+        Scratch::new().stress("mutex-contend --preload model:no-exclusion --duration 120").exits(1).cell();
+    for values in cell["rotation"].as_object().unwrap().values() {
+        let tallies = values.as_object().unwrap().values();
+        assert_eq!(cell["reached"], tallies.map(|tally| tally["reached"].as_u64().unwrap()).sum::<u64>());
+    }
+}
+
+#[test]
 fn a_short_cell_still_tries_every_value() {
     let cell = Scratch::new().stress("spin-contend --rounds 18").cell();
     for values in cell["rotation"].as_object().unwrap().values() {
