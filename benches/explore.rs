@@ -154,7 +154,7 @@ fn print_rates(workload: &str, home: &Path) {
     let mut booted = Booted::new(workload);
     let (instructions, start) = (booted.random_batch(), Instant::now());
     let batches = iter::repeat_with(|| seconds(|| booted.random_batch()));
-    let batch = median(batches.take_while(|_| start.elapsed() < Duration::from_secs(3)));
+    let batch = median(batches.take_while(|_| start.elapsed() < Duration::from_secs(15)));
     println!("{workload}, whole random schedules a second: {:.0}", BATCH as f64 / batch);
     println!(
         "{workload}, guest instructions a second in those: {:.0} million",
@@ -164,7 +164,7 @@ fn print_rates(workload: &str, home: &Path) {
     let rounds = (1.5 * BATCH as f64 / batch) as u64;
     // Taken in turn, so that a slow spell of the host meets all three.
     let search = |jobs| start_part(&format!("{workload} {jobs} {rounds}"), home);
-    let trials = [(); 5].map(|()| {
+    let trials = [(); 15].map(|()| {
         let (one, two) = (result_of(search(1)), result_of(search(2)));
         [one, two / one, [search(1), search(1)].map(result_of).iter().sum::<f64>() / one]
     });
