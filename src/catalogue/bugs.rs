@@ -164,7 +164,7 @@ pub const DISCOVERIES: &[Discovery] = &[
     Discovery {
         what: "the hang after a reader's delayed unlock, which glibc 2.28 to 2.43 have",
         sign: Sign::With(
-            &[("type", "prefer-writer"), ("acquire", "expiring")],
+            &[("type", &["prefer-writer"]), ("acquire", &["expiring", "mixed"])],
             &Sign::Fails(
                 "rwlock-contend",
                 Kind::STUCK,

@@ -16,8 +16,8 @@ pub enum Sign {
     Standing(&'static [&'static [&'static str]]),
     /// Another sign, with elision at work.
     Elided(&'static Sign),
-    /// Another sign, with these values of parameters.
-    With(&'static [(&'static str, &'static str)], &'static Sign),
+    /// Another sign, with each of these parameters at one of its listed values.
+    With(&'static [(&'static str, &'static [&'static str])], &'static Sign),
 }
 
 impl Sign {
@@ -43,10 +43,11 @@ impl Sign {
             }
             Self::Standing(threads) => threads.iter().all(|phrases| some_thread(phrases)),
             Self::Elided(sign) => record.outcome.elision_active && sign.fits(record, finding),
-            Self::With(values, sign) => {
-                let is_set =
-                    |(name, value): &(&str, &str)| finding.params.get(*name).is_some_and(|it| it == value);
-                values.iter().all(is_set) && sign.fits(record, finding)
+            Self::With(parameters, sign) => {
+                let is_set = |(name, values): &(&str, &[&str])| {
+                    finding.params.get(*name).is_some_and(|it| values.iter().any(|value| it == value))
+                };
+                parameters.iter().all(is_set) && sign.fits(record, finding)
             }
         }
     }
