@@ -66,7 +66,7 @@ fn a_late_write_by_a_reader_that_is_not_the_last() {
 #[test]
 fn a_timed_lock_that_gives_up_for_ever() {
     let scratch = own_lock("-DSTAYS_TIMED_OUT");
-    describe(&scratch, &format!("{OWN}timedlock = {{ name = 'own_timed', success = 'zero' }}"));
+    describe(&scratch, format!("{OWN}timedlock = {{ name = 'own_timed', success = 'zero' }}"));
     let ran =
         scratch.lockrattle("run mutex-contend --lock own.toml --set acquire=timedlock --duration 120 --json");
     let kinds: Vec<Value> =
