@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
@@ -38,7 +39,9 @@ pub fn download(address: &str, folder: &Path, limit: SizeLimit) -> Result<PathBu
 }
 
 fn transfer(address: &str, mut file: File, limit: SizeLimit) -> Result<()> {
-    let tls = TlsConfig::builder().root_certs(trusted_roots()).build();
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let tls =
+        TlsConfig::builder().root_certs(trusted_roots()).unversioned_rustls_crypto_provider(provider).build();
     let agent = ureq::Agent::config_builder().tls_config(tls).build().new_agent();
     let response = agent.get(address).call().context("the download failed")?;
     limit.check(response.body().content_length().unwrap_or(0))?;
