@@ -9,11 +9,11 @@
 #[macro_use]
 #[path = "../stress/numbered.rs"]
 mod numbered;
-#[path = "../stress/board.rs"]
-mod board;
 #[cfg(test)]
 #[path = "../tests/parsers/fuzz.rs"]
 mod fuzz;
+#[path = "../stress/shared_page.rs"]
+mod shared_page;
 // Some of it is only for the worker.
 #[allow(dead_code)]
 #[path = "../stress/tuning.rs"]
@@ -25,17 +25,15 @@ pub mod workloads;
 #[doc(hidden)]
 pub mod world;
 
-mod arch;
+#[doc(hidden)]
+pub mod arch;
 #[doc(hidden)]
 pub mod bisect;
 mod catalogue;
 #[doc(hidden)]
 pub mod cli;
-mod clock;
 #[doc(hidden)]
 pub mod diagnose;
-#[doc(hidden)]
-pub mod elf;
 #[doc(hidden)]
 pub mod engine;
 #[doc(hidden)]
@@ -44,10 +42,6 @@ pub mod explore;
 pub mod generated;
 #[doc(hidden)]
 pub mod host;
-#[doc(hidden)]
-pub mod instruction;
-#[doc(hidden)]
-pub mod layout;
 #[doc(hidden)]
 pub mod libc;
 #[doc(hidden)]
@@ -64,8 +58,8 @@ pub mod report;
 pub mod results;
 #[doc(hidden)]
 pub mod run;
-mod shell;
 #[doc(hidden)]
 pub mod stress;
-mod suggest;
-mod text;
+mod support;
+#[doc(hidden)]
+pub mod symbols;

@@ -3,7 +3,7 @@
 use crate::workloads::{Parameter, Values, Workload};
 
 numbered! {
-    /// How stress tries to get a parting call and a destroy to overlap.
+    /// How stress tries to get a releasing call and a destroy to overlap.
     pub enum Aim {
         /// Single-steps the call, and holds it after it changes the object. Only x86-64 lets a thread
         /// step itself; elsewhere this straddles.
@@ -42,5 +42,5 @@ pub const PARAMETERS: [Parameter; 3] = [
 
 /// The engine's parameters that matter to `workload`.
 pub fn parameters(workload: &Workload) -> &'static [Parameter] {
-    if workload.parts { &PARAMETERS } else { &PARAMETERS[..=CANARY] }
+    if workload.races_destroy { &PARAMETERS } else { &PARAMETERS[..=CANARY] }
 }

@@ -8,11 +8,10 @@ use regex::Regex;
 
 /// A module may use only those of earlier rows.
 const LAYERS: &[&[&str]] = &[
-    &["clock", "process", "shell", "suggest"],
-    &["arch", "engine", "text"],
-    &["elf", "instruction"],
-    &["libc"],
-    &["layout", "record"],
+    &["support"],
+    &["arch", "engine", "process"],
+    &["libc", "symbols"],
+    &["record"],
     &["diagnose", "host", "results"],
     &["plan", "report"],
     &["generated"],
@@ -23,7 +22,7 @@ const LAYERS: &[&[&str]] = &[
 ];
 
 /// The code in `stress/` that the worker has too, and the tests' own helper.
-const OUTSIDE: [&str; 5] = ["board", "tuning", "workloads", "world", "fuzz"];
+const OUTSIDE: [&str; 5] = ["shared_page", "tuning", "workloads", "world", "fuzz"];
 
 fn source_of(path: &Path) -> String {
     match fs::read_dir(path) {

@@ -14,7 +14,6 @@ use super::journal::{Entry, Journal};
 use super::revisions::{Prepared, Revisions, preload_fingerprint};
 use super::search::{Conclusion, Search, Step};
 use super::track::Track;
-use crate::clock::{self, Stopwatch};
 use crate::engine::Job;
 use crate::host::Host;
 use crate::libc::build::Progress;
@@ -22,6 +21,7 @@ use crate::libc::{Libc, folders};
 use crate::plan::{Bounds, Cell, Matrix};
 use crate::record::{BisectRecord, CellRecord, Verdict};
 use crate::run::run_cell;
+use crate::support::clock::{self, Stopwatch};
 
 /// Without `--budget`, ends that do not differ are given up after this long, or after this many runs
 /// each, which a failure rate of 2% survives once in 3,000 times.

@@ -13,7 +13,6 @@ use super::building::{BuildArgs, BuildProgress};
 use super::common::{Common, command_line, fresh_seed};
 use super::warn;
 use crate::bisect::{Bisect, Follower, Revisions};
-use crate::clock::{self, Stopwatch};
 use crate::host::Host;
 use crate::libc::build::{Builder, Progress};
 use crate::libc::git::Repository;
@@ -21,7 +20,8 @@ use crate::plan::{Bounds, Cell, Matrix};
 use crate::record::{CellRecord, Record, RunRecord, Summary, Verdict, exit};
 use crate::report::{describe_bisect, short_name};
 use crate::run::Folder;
-use crate::text::{counted, printable};
+use crate::support::clock::{self, Stopwatch};
+use crate::support::text::{counted, printable};
 
 /// Finds the build or commit at which a failure appears or goes away
 #[derive(Args)]

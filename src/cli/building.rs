@@ -13,7 +13,7 @@ use super::warn;
 use crate::host::Host;
 use crate::libc::Arch;
 use crate::libc::build::{BuildOptions, Progress};
-use crate::text::counted;
+use crate::support::text::counted;
 
 #[derive(Args, Debug, Default, PartialEq)]
 #[command(next_help_heading = "Compiling glibc")]

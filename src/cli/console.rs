@@ -12,7 +12,7 @@ use crate::record::{Record, Summary};
 use crate::report::{describe_cell, describe_closing, describe_control, describe_opening};
 use crate::results::Review;
 use crate::run::Observer;
-use crate::text::{grouped, printable};
+use crate::support::text::{grouped, printable};
 
 pub struct Console {
     json: bool,

@@ -8,7 +8,7 @@ use crate::engine::Limits;
 use crate::plan::{Task, will_be_skipped};
 use crate::record::{FORMAT, Record};
 use crate::run::Run;
-use crate::text::{counted, grouped, length_of_time, one_line};
+use crate::support::text::{counted, grouped, length_of_time, one_line};
 
 /// Below this, starting a cell takes much of its time.
 const SHORT: Duration = Duration::from_millis(100);

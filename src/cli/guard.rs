@@ -10,7 +10,7 @@ use clap::Args;
 
 use crate::program::guard::{SEED_VARIABLE, image};
 use crate::record::Guard;
-use crate::shell::quoted;
+use crate::support::shell::quoted;
 
 /// Writes out a guard, for use with plain LD_PRELOAD
 #[derive(Args)]

@@ -3,7 +3,7 @@
 use crate::host::Host;
 use crate::libc::Libc;
 use crate::record::Placement;
-use crate::text::counted;
+use crate::support::text::counted;
 
 pub fn describe() -> String {
     let Host { topology, info } = Host::detect();

@@ -12,7 +12,7 @@ use crate::libc::{Libc, Part};
 use crate::process::Mapping;
 use crate::record::{FORMAT, exit};
 use crate::report::describe_finding;
-use crate::shell;
+use crate::support::shell;
 use crate::world::Kind;
 
 /// Diagnoses a process that hangs, leaving it running, or a core file
@@ -118,7 +118,7 @@ impl Library {
         let mapping = snapshot.maps.code().find(is_libc)?;
         let (path, file) = (mapping.path.clone(), snapshot.memory.file_of(mapping));
         let is_mapped_file = |candidate: &Path| {
-            let read = |path: &Path| crate::elf::read(path).ok();
+            let read = |path: &Path| crate::arch::elf::read(path).ok();
             file.as_deref().and_then(read).is_some_and(|mapped| Some(mapped) == read(candidate))
         };
         let is_in_place = is_mapped_file(&path);

@@ -8,13 +8,13 @@ use serde_json::json;
 
 use super::building::{BuildArgs, BuildProgress};
 use super::{print, print_verbatim, warn};
-use crate::clock;
 use crate::libc::build::{self, Builder, Origin};
 use crate::libc::git::Repository;
 use crate::libc::store::{self, AddOptions, Added, Change, Entry, Incoming, Replace, Store};
 use crate::libc::{SizeLimit, public_name};
 use crate::record::{Elision, FORMAT, exit};
-use crate::shell::quoted;
+use crate::support::clock;
+use crate::support::shell::quoted;
 
 /// Fetches, builds and keeps C libraries to test
 #[derive(Args)]

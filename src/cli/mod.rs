@@ -25,7 +25,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::record::exit;
-use crate::text::printable;
+use crate::support::text::printable;
 
 /// Finds races in the locks of a C library, as compiled and shipped.
 #[derive(Parser)]

@@ -16,8 +16,9 @@ use crate::plan::parse_duration;
 use crate::record::{CellRecord, Engine, Record, RunRecord, Verdict};
 use crate::results::{Review, RunResults};
 use crate::run::{Folder, Observer, Replay};
-use crate::text::counted;
-use crate::{clock, shell};
+use crate::support::clock;
+use crate::support::shell;
+use crate::support::text::counted;
 
 /// Runs a finding again, or looks for it in another build
 #[derive(Args)]

@@ -10,14 +10,14 @@ use super::common::{Common, command_line, fresh_seed};
 use super::console::Console;
 use super::report::read_baseline;
 use super::{Cli, Command, dry_run, print, print_verbatim, warn};
-use crate::clock::{self, Stopwatch};
 use crate::host::Host;
 use crate::plan::{Bounds, Matrix, Options, Part, Plan};
 use crate::record::{Engine, RunRecord, exit};
 use crate::results::RunResults;
 use crate::run::{Folder, Run, Turn, resume};
-use crate::shell;
-use crate::text::counted;
+use crate::support::clock::{self, Stopwatch};
+use crate::support::shell;
+use crate::support::text::counted;
 
 const NIGHTLY: &str = "Plans, shards and baselines";
 

@@ -14,7 +14,7 @@ use object::LittleEndian as Le;
 use object::elf::{FileHeader64, ProgramHeader64, SectionHeader64};
 
 use super::snapshot::{Memory, Signal, Snapshot, Thread, words_of};
-use crate::elf;
+use crate::arch::elf;
 use crate::process::{Mapping, Maps};
 
 const ET_CORE: u16 = 4;

@@ -6,10 +6,10 @@ use super::frame::{self, Frame};
 use super::module::Process;
 use super::registers::Registers;
 use super::{Signal, illegal, lanes};
-use crate::instruction;
 use crate::libc::Arch;
 use crate::process::signal_name;
 use crate::record::Finding;
+use crate::symbols::instruction;
 use crate::world::Kind;
 
 /// How far a field may be from its object's pointer, and a stack probe from the stack pointer.

@@ -11,7 +11,7 @@ use gimli::{BaseAddresses, CieOrFde, EhFrame, FrameDescriptionEntry, LittleEndia
 use object::{CompressionFormat, Object, ObjectSection, ObjectSegment, ObjectSymbol, SymbolKind};
 
 use super::Snapshot;
-use crate::elf::{self, Symbols};
+use crate::arch::elf::{self, Symbols};
 use crate::process::Mapping;
 
 pub type Reader = gimli::EndianRcSlice<LittleEndian>;

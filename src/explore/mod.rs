@@ -30,7 +30,7 @@ use crate::engine::{Job, Limits};
 use crate::generated;
 use crate::plan::Cell;
 use crate::record::{Elision, Finding, Outcome, Verdict};
-use crate::text::grouped;
+use crate::support::text::grouped;
 use crate::workloads::{self, Round};
 use crate::world::Unsupported;
 use boot::{Guest, Setup};
@@ -117,7 +117,7 @@ pub fn run(cell: &Cell, job: &Job) -> Outcome {
             // Two generated programs may have shrunk to the same fault.
             Ok(finding) if outcome.findings.iter().any(|known| place(known) == place(&finding)) => {}
             Ok(finding) => outcome.findings.push(finding),
-            Err(error) if crate::clock::interrupted() => outcome.notes.push(format!("{error:#}.")),
+            Err(error) if crate::support::clock::interrupted() => outcome.notes.push(format!("{error:#}.")),
             Err(error) => return Outcome::error(format!("{error:#}")),
         }
     }

@@ -9,7 +9,7 @@ use object::read::elf::ProgramHeader;
 
 use super::kernel::{Fatal, File, Machine, ThreadId, signal_name};
 use super::memory::Backing;
-use crate::elf::{self, Symbols};
+use crate::arch::elf::{self, Symbols};
 
 /// Where a piece of guest code came from.
 pub struct Place {

@@ -20,7 +20,7 @@ const FORMAT: u32 = 1;
 pub struct Recipe {
     format: u32,
     parameters: BTreeMap<String, String>,
-    /// The SHA-256 of each preload, and then of an outside lock's library.
+    /// The SHA-256 of each preload, and then of a custom lock's library.
     preloads: Vec<String>,
     /// A hash of that lock's description.
     #[serde(default, skip_serializing_if = "Option::is_none")]

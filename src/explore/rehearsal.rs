@@ -1,4 +1,4 @@
-//! Tries an outside lock with one thread. What goes wrong with nobody to race against is no race, and
+//! Tries a custom lock with one thread. What goes wrong with nobody to race against is no race, and
 //! most likely a mistake in the lock's description.
 
 use super::simulation::{Control, Ending, Evidence, Explored};
@@ -16,7 +16,7 @@ pub fn rehearse(cell: &Cell, lock: &Lock) -> Option<String> {
     let mut simulation = Subject { round, words: 0 }.simulate(guest);
     lock.ways_in().find_map(|way_in| {
         let terms = super::Terms { roles: 1, ..plan::terms(cell, &[way_in as u64]) };
-        let control = &mut Control { scheduler: &mut Script::default(), must_stop: &crate::clock::interrupted };
+        let control = &mut Control { scheduler: &mut Script::default(), must_stop: &crate::support::clock::interrupted };
         let Ending::Fault(evidence) = simulation.run(terms, control) else { return None };
         let name = cell.function_name(evidence.function().unwrap_or(way_in));
         Some(match evidence {

@@ -52,13 +52,14 @@ impl Shrinker<'_> {
 
     /// Runs one schedule, and keeps it if it shows the same fault.
     fn fails(&mut self, genome: Genome, scheduler: &mut dyn Scheduler) -> bool {
-        if self.spent > INSTRUCTIONS || crate::clock::interrupted() {
+        if self.spent > INSTRUCTIONS || crate::support::clock::interrupted() {
             return false;
         }
         let mut terms = self.best.terms;
         terms.parameters.iter_mut().zip(genome.values()).for_each(|(parameter, value)| *parameter = value);
-        let ending =
-            self.simulation.run(terms, &mut Control { scheduler, must_stop: &crate::clock::interrupted });
+        let ending = self
+            .simulation
+            .run(terms, &mut Control { scheduler, must_stop: &crate::support::clock::interrupted });
         self.schedules += 1;
         self.spent += self.simulation.tally.instructions + SCHEDULE_COST;
         match ending {

@@ -5,7 +5,7 @@ use super::search::Summary;
 use super::simulation::{Simulation, Terms};
 use crate::plan::{Cell, value_name};
 use crate::record::{Elision, Outcome, Tally, Verdict};
-use crate::text::grouped;
+use crate::support::text::grouped;
 use crate::world::{Function, Unsupported};
 
 /// Notes which file serves each tested function.

@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::locate::{Candidate, LIBRARY_FOLDERS, names};
 use super::{Arch, Flavour, Libc, identify, rooted};
-use crate::elf;
+use crate::arch::elf;
 
 pub(super) const LIBC: &str = "libc.so.6";
 pub(super) const LIBPTHREAD: &str = "libpthread.so.0";

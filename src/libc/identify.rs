@@ -5,7 +5,7 @@ use memchr::memmem;
 use object::{Object, ObjectSegment, ObjectSymbol};
 
 use super::{Arch, Flavour};
-use crate::elf;
+use crate::arch::elf;
 
 /// What the main library says of itself.
 #[derive(Debug, PartialEq)]

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{Arch, Libc, assemble, rooted};
-use crate::elf;
+use crate::arch::elf;
 
 /// Where a root keeps libraries, with or without a multiarch folder below.
 pub(super) const LIBRARY_FOLDERS: [&str; 4] = ["lib64", "lib", "usr/lib64", "usr/lib"];

@@ -9,6 +9,7 @@ pub mod folders;
 pub mod git;
 mod host;
 mod identify;
+pub mod layout;
 mod locate;
 mod part;
 mod rooted;

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use super::Libc;
 use super::fetch::{Source, public_name};
 use super::store::{AddOptions, Entry, Store};
-use crate::suggest::Unknown;
+use crate::support::suggest::Unknown;
 
 /// The builds that `spec` stands for: one, or for a glob at least one, in package-version order.
 ///

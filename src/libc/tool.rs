@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::clock;
+use crate::support::clock;
 
 /// The file that running `program` would start.
 pub fn find(program: &str) -> Option<PathBuf> {

@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use super::{Lock, Preload, Program, Rotation, parameters_of, program, value_name};
 use crate::libc::Libc;
 use crate::record::{Elision, Engine, Guard, HostInfo, Placement};
-use crate::text::last_component;
+use crate::support::text::last_component;
 use crate::workloads::{self, Parameter, Workload};
 use crate::world::{Function, Shape};
 
@@ -135,11 +135,11 @@ impl Cell {
         Lock::symbol_for(self.lock.as_deref(), function).unwrap_or(function.name())
     }
 
-    pub fn outside_shape(&self) -> Shape {
+    pub fn custom_lock_shape(&self) -> Shape {
         self.lock.as_ref().map(|lock| lock.shape).unwrap_or_default()
     }
 
-    /// Why it cannot apply to its outside lock, if it cannot.
+    /// Why it cannot apply to its custom lock, if it cannot.
     pub fn misfit(&self) -> Option<String> {
         self.lock.as_ref()?.misfit(self)
     }

@@ -10,7 +10,7 @@ use clap::Args;
 use super::{Cell, Lock, Preload, Program, parameters_of, parse_value};
 use crate::libc::{self, Arch, Libc};
 use crate::record::{Elision, Engine, Guard, HostInfo, Placement};
-use crate::suggest::Unknown;
+use crate::support::suggest::Unknown;
 use crate::workloads::{self, Group, Parameter};
 
 const MAX_THREADS: i64 = 4096;

@@ -3,8 +3,9 @@
 use anyhow::{Result, bail};
 
 use crate::record::Engine;
+use crate::support::suggest;
+use crate::tuning;
 use crate::workloads::{Parameter, Values, Workload};
-use crate::{suggest, tuning};
 
 /// The parameters of a workload on an engine: the workload's own first.
 pub fn parameters_of(

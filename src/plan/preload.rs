@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-use crate::suggest;
+use crate::support::suggest;
 
 /// A small library of our own with a known fault, or with its fix.
 #[derive(Debug, PartialEq, Eq)]

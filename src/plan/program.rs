@@ -22,7 +22,7 @@ pub(super) const DESCRIPTOR: Workload = Workload {
     parameters: &[],
     observations: &[],
     tests: &[],
-    parts: false,
+    races_destroy: false,
     needs: &[],
     threads: Threads { least: 0, stressed: 0, searched: 0, teams: Teams::One },
     words: |_| 0,
@@ -116,7 +116,7 @@ fn check_format(path: &Path) -> Result<()> {
             let text = std::fs::read_to_string(format.path()).unwrap_or_default();
             !start.is_empty() && text.contains(&format!("magic {hex}")) || text.contains("extension ")
         };
-        let is_known = start.starts_with(crate::elf::MAGIC) || formats.into_iter().any(is_taught);
+        let is_known = start.starts_with(crate::arch::elf::MAGIC) || formats.into_iter().any(is_taught);
         ensure!(is_known, "it is neither a program nor a script that starts with #!");
         return Ok(());
     };

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Preload, Task};
 use crate::engine::Limits;
 use crate::record::{Elision, Guard, Placement};
-use crate::shell;
+use crate::support::shell;
 
 /// A workload stops at its first finding, so time to spare costs nothing if the finding is still there.
 const LEAST_PATIENCE: Duration = Duration::from_secs(30);

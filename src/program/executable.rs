@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use object::read::elf::{ElfFile64, ProgramHeader};
 use object::{LittleEndian as Le, Object, ObjectSymbol, ReadCache};
 
-use crate::elf;
+use crate::arch::elf;
 use crate::libc::{Arch, Flavour, Libc};
 
 /// How the names of functions that start another program begin.

@@ -17,10 +17,10 @@ use object::Object;
 use object::read::elf::ProgramHeader;
 
 use super::startup::Startup;
+use crate::arch::elf;
 use crate::diagnose::live;
 use crate::diagnose::ptrace::{self, Stop};
 use crate::diagnose::registers::Layout;
-use crate::elf;
 use crate::libc::Arch;
 
 const LAYOUT: &Layout = Layout::of(Arch::HOST);

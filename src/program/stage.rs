@@ -14,7 +14,7 @@ use super::executable::{Executable, provided_versions};
 use super::guard;
 use super::keeper::Launch;
 use super::loader::Loader;
-use crate::elf;
+use crate::arch::elf;
 use crate::host::Host;
 use crate::libc::Arch;
 use crate::libc::environment::{TUNABLES, elision_switch, suits_preload_list};

@@ -8,8 +8,8 @@ use super::stage::Stage;
 use super::tally::Tally;
 use super::trace::Caches;
 use super::watch::Terms;
-use crate::clock::{self, Stopwatch};
 use crate::engine::{Job, Progress};
+use crate::support::clock::{self, Stopwatch};
 
 struct Turns<'a> {
     stages: &'a [&'a Stage<'a>],

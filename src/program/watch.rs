@@ -6,9 +6,9 @@ use std::sync::{Mutex, MutexGuard, Once, OnceLock, PoisonError};
 use std::time::Duration;
 
 use super::output::Output;
-use crate::clock::{self, Stopwatch};
 use crate::diagnose::{Activity, live};
 use crate::plan::Program;
+use crate::support::clock::{self, Stopwatch};
 
 /// Interrupts the tracer's `waitpid`. Its default action is to do nothing.
 const NUDGE: i32 = libc::SIGURG;

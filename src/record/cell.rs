@@ -37,7 +37,7 @@ pub struct CellRecord {
     pub engine: Engine,
     pub libc: LibcInfo,
     pub preload: Vec<String>,
-    /// The description of the outside lock that was tested.
+    /// The description of the custom lock that was tested.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lock: Option<String>,
     pub placement: Placement,
@@ -49,7 +49,7 @@ pub struct CellRecord {
     #[serde(default)]
     pub smt: Smt,
     pub seconds: f64,
-    /// Hashes of the preloaded files, of an outside lock's files and of the program, by name.
+    /// Hashes of the preloaded files, of a custom lock's files and of the program, by name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub file_ids: BTreeMap<String, String>,
     /// The failures that the plan expects here.

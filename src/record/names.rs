@@ -4,7 +4,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::{Smt, Verdict};
 use crate::libc::{Arch, Flavour};
-use crate::suggest;
+use crate::support::suggest;
 use crate::world::Kind;
 
 numbered! {

@@ -1,7 +1,7 @@
 //! What stress and explore both have to say of a cell.
 
 use super::{Outcome, Verdict};
-use crate::text::counted;
+use crate::support::text::counted;
 
 impl Outcome {
     /// Adds a note, unless it is there already.

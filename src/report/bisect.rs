@@ -4,8 +4,8 @@ use std::path::Path;
 
 use super::describe_cell;
 use crate::record::{BisectRecord, Direction, RevisionRecord, RunRecord};
-use crate::shell::quoted;
-use crate::text::counted;
+use crate::support::shell::quoted;
+use crate::support::text::counted;
 use crate::world::Kind;
 
 pub fn describe_bisect(run: &RunRecord, record: &BisectRecord, folder: &Path) -> String {

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use super::describe_finding;
 use crate::record::{CellRecord, Elision, Engine, Guard, Placement, Verdict};
-use crate::shell;
-use crate::text::{counted, grouped, last_component, one_line, shortened};
+use crate::support::shell;
+use crate::support::text::{counted, grouped, last_component, one_line, shortened};
 
 /// All that sets a cell apart, on one line.
 pub(super) fn name(record: &CellRecord) -> String {
@@ -32,7 +32,7 @@ pub(super) fn build(record: &CellRecord) -> String {
     one_line(&format!("{} {} {}", record.libc.kind, record.libc.version, record.libc.arch))
 }
 
-/// The library, its preloads, and any outside lock. A short path stays whole, so that `v1/lock.so` and
+/// The library, its preloads, and any custom lock. A short path stays whole, so that `v1/lock.so` and
 /// `v2/lock.so` differ.
 pub(super) fn library(record: &CellRecord) -> String {
     const SHORT: usize = 24;

@@ -6,8 +6,8 @@ use super::finding::replay_command;
 use super::news::{self, Item};
 use crate::record::{CellRecord, Engine, RunRecord, Smt, Summary, Verdict};
 use crate::results::{Review, Standing};
-use crate::shell::quoted;
-use crate::text::{counted, grouped, one_line};
+use crate::support::shell::quoted;
+use crate::support::text::{counted, grouped, one_line};
 use crate::workloads;
 
 /// How many items of one standing the last lines hold.
@@ -136,7 +136,7 @@ fn next_when_clear(review: &Review) -> String {
             };
             format!(
                 "lockrattle run{options} --guard check,shake {bound} -- {}",
-                crate::shell::joined(&cell.program)
+                crate::support::shell::joined(&cell.program)
             )
         }
         Some(cell) if run_was_all(review) || cell.lock.is_some() => {

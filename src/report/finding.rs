@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use crate::record::{Finding, Listing, ListingColumn, Timeline};
-use crate::shell::quoted;
-use crate::text::one_line;
+use crate::support::shell::quoted;
+use crate::support::text::one_line;
 
 /// `folder` is what the finding's paths are relative to.
 pub fn describe_finding(finding: &Finding, folder: &Path) -> String {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::cell::{build, workload};
 use crate::record::CellRecord;
 use crate::results::{Case, Review, Standing};
-use crate::text::one_line;
+use crate::support::text::one_line;
 
 /// Beyond this many, libraries go down the side, where their long names have room.
 const MOST_LIBRARY_COLUMNS: usize = 4;

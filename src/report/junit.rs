@@ -6,7 +6,7 @@ use super::describe_cell;
 use super::news::{self, group};
 use crate::record::RunRecord;
 use crate::results::{Case, Review, Standing};
-use crate::text::{one_line, timestamp, without_markup};
+use crate::support::text::{one_line, timestamp, without_markup};
 
 struct TestCase {
     class: String,

@@ -9,7 +9,7 @@ use super::news::{self, Item};
 use super::overview::sources;
 use crate::record::exit;
 use crate::results::{Review, Standing};
-use crate::text::{counted, printable, shortened, without_markup};
+use crate::support::text::{counted, printable, shortened, without_markup};
 
 // GitHub drops a summary of more than 1 MiB, so every part has a limit.
 const MOST_ITEMS: usize = 25;

@@ -6,7 +6,7 @@ use std::hash::Hash;
 use super::cell::{library, name, subject};
 use crate::record::{Finding, Signature, Summary, Verdict};
 use crate::results::{Case, Entry, MissingShards, Review, Since, Standing};
-use crate::text::{counted, date, grouped, listed, one_line};
+use crate::support::text::{counted, date, grouped, listed, one_line};
 
 /// One thing to tell, about any number of cells.
 pub(super) struct Item<'r> {

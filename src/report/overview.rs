@@ -8,7 +8,7 @@ use super::describe_cell;
 use super::news::{self, group};
 use crate::record::Verdict;
 use crate::results::{Review, Standing};
-use crate::text::{counted, date, listed, one_line};
+use crate::support::text::{counted, date, listed, one_line};
 
 /// How many failures get their whole evidence, and how many hosts and libraries get a line.
 const MOST_EVIDENCE: usize = 10;

@@ -4,7 +4,7 @@ use super::cell::name;
 use super::news::group;
 use crate::record::{CellRecord, Engine, Smt, Verdict};
 use crate::results::Review;
-use crate::text::{counted, grouped};
+use crate::support::text::{counted, grouped};
 
 const MOST_CELLS: usize = 10;
 

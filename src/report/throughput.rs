@@ -6,7 +6,7 @@ use super::cell::{library_with, subject};
 use super::news::group;
 use crate::record::{CellRecord, Elision, Placement, Throughput};
 use crate::results::Review;
-use crate::text::{counted, one_line};
+use crate::support::text::{counted, one_line};
 
 const CONFIDENCE: f64 = 0.95;
 const MOST_LINES: usize = 60;

@@ -13,7 +13,7 @@ use crate::plan::{Cell, Preload};
 pub(super) struct FileIds(HashMap<PathBuf, Option<String>>);
 
 impl FileIds {
-    /// For the preloads, the outside lock and the program of `cell`, by the names that its record gives them.
+    /// For the preloads, the custom lock and the program of `cell`, by the names that its record gives them.
     pub fn of(&mut self, cell: &Cell) -> BTreeMap<String, String> {
         let preloads =
             cell.preload.iter().zip(cell.preload_names()).filter_map(|(preload, name)| match preload {

@@ -1,9 +1,9 @@
 //! Runs cells on their engines, one after another, and emits their records.
 
 mod control;
+mod custom_lock;
 mod file_ids;
 mod folder;
-mod outside;
 mod replay;
 pub mod resume;
 mod throughput;
@@ -20,12 +20,12 @@ use anyhow::Result;
 
 use self::file_ids::FileIds;
 use self::throughput::Sampler;
-use crate::clock::{self, Stopwatch};
 use crate::engine::{Job, Limits, Progress};
 use crate::host::Host;
 use crate::plan::{Cell, Plan, Program, Schedule, Task, turns};
 use crate::record::{CellRecord, Engine, LibcInfo, Outcome, Record, RunRecord, Summary, Verdict};
 use crate::results::{Review, RunResults};
+use crate::support::clock::{self, Stopwatch};
 use crate::{explore, program, stress};
 
 /// Whoever follows a run as it happens.
@@ -191,7 +191,7 @@ pub fn run_cell(cell: &Cell, job: &Job, host: &Host) -> CellRecord {
         Engine::Explore => explore::run(cell, job),
         Engine::Program => program::run(&[(cell, job.seed)], job, host).remove(0).0,
     };
-    record_of(cell, job.seed, outside::vet(cell, outcome), job.stopwatch.elapsed(), host)
+    record_of(cell, job.seed, custom_lock::vet(cell, outcome), job.stopwatch.elapsed(), host)
 }
 
 fn record_of(cell: &Cell, seed: u64, mut outcome: Outcome, time: Duration, host: &Host) -> CellRecord {
@@ -224,7 +224,7 @@ fn record_of(cell: &Cell, seed: u64, mut outcome: Outcome, time: Duration, host:
         outcome,
     };
     if let Some(lock) = &cell.lock {
-        outside::annotate(lock, &mut record.outcome.findings);
+        custom_lock::annotate(lock, &mut record.outcome.findings);
     } else if cell.engine != Engine::Program {
         crate::generated::annotate(&mut record);
         crate::catalogue::annotate(&mut record);

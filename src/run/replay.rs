@@ -8,14 +8,17 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
 use super::{ReplayFile, record_of, run_cell};
+use crate::arch::elf;
 use crate::engine::{Job, Limits, Progress};
+use crate::explore;
 use crate::host::Host;
 use crate::libc::Libc;
 use crate::libc::store::Store;
 use crate::plan::{Cell, Lock, Model, Preload, parameters_of, parse_value};
+use crate::program;
 use crate::record::{CellRecord, Engine};
+use crate::workloads;
 use crate::world::Kind;
-use crate::{elf, explore, program, workloads};
 
 /// If the fault is as likely as when it was found, this many times as long all but surely shows it.
 const PATIENCE: f64 = 20.0;

@@ -12,7 +12,7 @@ use super::FileIds;
 use crate::plan::Task;
 use crate::record::{HostInfo, Move, Record, RunRecord};
 use crate::results::{self, FILE_NAME, RunResults};
-use crate::shell;
+use crate::support::shell;
 
 /// What the run in `dir` has finished. `None` if no run has begun there.
 pub fn read(dir: &Path, warnings: &mut Vec<String>) -> Result<Option<RunResults>> {

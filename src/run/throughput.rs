@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use rand::seq::SliceRandom;
 
-use crate::clock::{self, Stopwatch};
 use crate::engine::Limits;
 use crate::host::Host;
 use crate::plan::{Cell, Task, will_be_skipped};
 use crate::record::{CellRecord, Engine, Throughput};
 use crate::stress::{self, SAMPLE_TIME};
+use crate::support::clock::{self, Stopwatch};
 
 /// The part of a cell's time that samples may take.
 const SHARE: u32 = 4;

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::clock;
 use crate::host::Host;
 use crate::record::Shard;
+use crate::support::clock;
 
 /// The use of this process's CPUs, until it is dropped. It is a name in the abstract socket namespace, which
 /// needs no folder and which the kernel frees however the process ends. Nothing is ever sent or received.

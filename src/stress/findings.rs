@@ -5,10 +5,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::orders::Assignment;
 use super::session::{Ending, Session};
 use super::watchdog::{Standing, Stuck};
-use crate::board::{Activity, Detector, EVIDENCE, MAX_PARAMETERS, Report};
-use crate::layout;
+use crate::libc::layout;
 use crate::process::signal_name;
 use crate::record::{Finding, StuckThread};
+use crate::shared_page::{Activity, Detector, EVIDENCE, MAX_PARAMETERS, Report};
 use crate::world::{Function, Kind, Primitive};
 
 /// A finding and its circumstances.
@@ -41,7 +41,7 @@ pub fn collect(assignment: &Assignment, session: &Session) -> Vec<Found> {
     reports.retain(|report| !is_unattributed_crash(report));
     let mut stuck = if let Ending::Stuck(stuck) = &session.ending { Some(stuck) } else { None };
     // A call that has read a sentinel may go on to fail, crash or hang. The read is the cause.
-    if let Some(suspect) = session.board.suspect.get().filter(|_| !reports.iter().any(is_late_access)) {
+    if let Some(suspect) = session.page.suspect.get().filter(|_| !reports.iter().any(is_late_access)) {
         (reports, stuck) = (vec![suspect], None);
     }
     let reported = reports.iter().filter_map(|report| {
@@ -89,7 +89,7 @@ impl Reader<'_> {
     }
 
     fn module_of(&self, function: Function) -> Option<String> {
-        self.session.modules.file_name_at(self.session.board.functions[function as usize].load(Relaxed))
+        self.session.modules.file_name_at(self.session.page.functions[function as usize].load(Relaxed))
     }
 
     fn damage(&self, report: &Report, kind: Kind, detector: Detector) -> Option<Finding> {

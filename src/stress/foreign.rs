@@ -7,7 +7,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
 
-use crate::elf;
+use crate::arch::elf;
 use crate::libc::{Arch, Libc};
 
 /// The cross-compiled worker that `LOCKRATTLE_FOREIGN_WORKER` names, if it is for the architecture of `libc`.

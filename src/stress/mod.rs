@@ -123,7 +123,7 @@ fn explain(assignment: &Assignment, seed: u64, found: Found) -> Finding {
 fn pin_down(assignment: &Assignment, seed: u64, Found { finding, positions, trapped, .. }: Found) -> Finding {
     let workload = assignment.cell.workload();
     if trapped
-        || !workload.parts
+        || !workload.races_destroy
         || matches!(finding.kind, Kind::Exclusion | Kind::LostWakeup | Kind::SlowProgress)
     {
         return finding;

@@ -8,12 +8,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use object::{Object, ObjectSegment};
 
-use crate::elf::{self, Symbols};
-use crate::instruction::{self, Instruction};
+use crate::arch::elf::{self, Symbols};
 use crate::libc::environment::suits_preload_list;
 use crate::libc::{Libc, Part};
 use crate::plan::{Cell, Model, Preload};
 use crate::process::{Mapping, Maps, descriptor_path, memory_file};
+use crate::symbols::instruction::{self, Instruction};
 
 /// A file of the libc, or a preload.
 struct Module {

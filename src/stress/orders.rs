@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use crate::board::{MAX_PARAMETERS, Orders};
 use crate::host::Host;
-use crate::layout;
+use crate::libc::layout;
 use crate::plan::{Cell, Lock, Rotation, value_name};
 use crate::record::Placement;
+use crate::shared_page::{MAX_PARAMETERS, Orders};
 use crate::workloads::Teams;
 use crate::world::{Conventions, Function};
 
@@ -72,7 +72,7 @@ impl<'a> Assignment<'a> {
         orders.threads = cell.threads;
         orders.teams = if threads.teams == Teams::Many { cell.threads / threads.stressed } else { 1 }.max(1);
         orders.mutex_size = layout::mutex_size(&cell.libc);
-        orders.outside = cell.outside_shape();
+        orders.custom_lock = cell.custom_lock_shape();
         orders.conventions = cell.lock.as_deref().map_or(Conventions::POSIX, Lock::conventions);
         for (place, function) in orders.symbols.iter_mut().zip(Function::ALL) {
             let symbol = Lock::symbol_for(cell.lock.as_deref(), *function).unwrap_or_default();
@@ -95,13 +95,13 @@ impl<'a> Assignment<'a> {
 
 #[cfg(test)]
 mod tests {
-    use crate::board::{MAX_OBSERVATIONS, MAX_PARAMETERS, MAX_VALUES};
     use crate::plan::{Rotation, parameters_of};
     use crate::record::Engine;
+    use crate::shared_page::{MAX_OBSERVATIONS, MAX_PARAMETERS, MAX_VALUES};
     use crate::workloads;
 
     #[test]
-    fn every_workload_fits_on_the_board() {
+    fn every_workload_fits_on_the_shared_page() {
         for workload in workloads::ALL {
             let parameters: Vec<_> = parameters_of(workload, Engine::Stress).collect();
             assert!(parameters.len() <= MAX_PARAMETERS, "{}", workload.name);

@@ -9,14 +9,14 @@ use anyhow::{Context, Result};
 
 use super::modules::Modules;
 use super::orders::Assignment;
-use super::shared::SharedBoard;
+use super::shared::Mapping;
 use super::watchdog::{Stuck, Watchdog};
 use super::worker::Worker;
-use crate::board::{MAX_PARAMETERS, Phase, Report};
-use crate::clock::{self, Stopwatch};
 use crate::engine::{Job, Progress};
 use crate::plan::Cell;
 use crate::process::signal_name;
+use crate::shared_page::{MAX_PARAMETERS, Phase, Report};
+use crate::support::clock::{self, Stopwatch};
 use crate::world::Function;
 
 const TICK: Duration = Duration::from_millis(10);
@@ -44,7 +44,7 @@ pub enum Ending {
 
 /// A worker that has ended, and what it left behind.
 pub struct Session {
-    pub board: SharedBoard,
+    pub page: Mapping,
     pub modules: Modules,
     pub ending: Ending,
     /// The end of what the worker, its loader and its libraries wrote.
@@ -55,23 +55,23 @@ impl Session {
     /// `earlier` is what other workers have already done for the same job.
     pub fn run(assignment: &Assignment, job: &Job, seed: u64, earlier: Progress) -> Result<Self> {
         let rounds = job.limits.rounds.map(|rounds| rounds - earlier.rounds);
-        let board = SharedBoard::new(|orders| assignment.write(orders, seed, rounds, job.limits.keep_going))
+        let page = Mapping::new(|orders| assignment.write(orders, seed, rounds, job.limits.keep_going))
             .context("cannot share memory with a worker")?;
         let mut modules = Modules::open(assignment.cell)?;
-        let mut worker = Worker::start(assignment.cell, &modules, &board.file)?;
+        let mut worker = Worker::start(assignment.cell, &modules, &page.file)?;
 
-        let ending = match await_start(&board, &mut worker, job) {
+        let ending = match await_start(&page, &mut worker, job) {
             Some(ending) => ending,
-            None => match modules.verify(board.maps()) {
+            None => match modules.verify(page.maps()) {
                 Err(error) => Ending::Broken(error.to_string()),
-                Ok(()) => match absent_function(assignment.cell, &board) {
+                Ok(()) => match absent_function(assignment.cell, &page) {
                     Some(function) => Ending::Inapplicable(format!("this library has no {function}")),
-                    None => supervise(assignment, &board, &mut worker, job, earlier),
+                    None => supervise(assignment, &page, &mut worker, job, earlier),
                 },
             },
         };
         worker.kill();
-        let mut session = Self { board, modules, ending, last_words: worker.last_words() };
+        let mut session = Self { page, modules, ending, last_words: worker.last_words() };
         session.explain_ending();
         Ok(session)
     }
@@ -82,11 +82,11 @@ impl Session {
 
     /// Whether the worker ended in a way that straddling can explain, which is any but by a late access.
     pub fn died_straddling(&self) -> bool {
-        let reports = || self.reports().chain(self.board.suspect.get());
+        let reports = || self.reports().chain(self.page.suspect.get());
         let was_straddled = match &self.ending {
             Ending::Reported => reports().any(|report| report.straddled != 0),
             Ending::Stuck(stuck) => stuck.straddled,
-            Ending::Broken(_) => self.board.teams().any(|team| team[0].straddled.load(Relaxed)),
+            Ending::Broken(_) => self.page.teams().any(|team| team[0].straddled.load(Relaxed)),
             _ => false,
         };
         was_straddled && !reports().any(|report| super::findings::is_late_access(&report))
@@ -102,11 +102,11 @@ impl Session {
     }
 
     pub fn reports(&self) -> impl Iterator<Item = Report> {
-        self.board.reports.iter().filter_map(|posted| posted.get())
+        self.page.reports.iter().filter_map(|posted| posted.get())
     }
 
     pub fn progress(&self) -> Progress {
-        progress(&self.board, Progress::default())
+        progress(&self.page, Progress::default())
     }
 
     /// Uses the reports and the last words to say more about an ending that accuses nobody.
@@ -121,7 +121,7 @@ impl Session {
                 place.unwrap_or_default()
             ));
         }
-        let some_declined = self.board.tallies[0].iter().any(|tally| tally.declined_by.load(Relaxed) != 0);
+        let some_declined = self.page.tallies[0].iter().any(|tally| tally.declined_by.load(Relaxed) != 0);
         let all_declined = some_declined && self.progress().rounds == 0;
         let words = &self.last_words;
         match &mut self.ending {
@@ -159,18 +159,18 @@ fn remedy(words: &str) -> Option<&'static str> {
     }
 }
 
-fn absent_function<'a>(cell: &'a Cell, board: &SharedBoard) -> Option<&'a str> {
-    let is_absent = |function: &Function| board.functions[*function as usize].load(Relaxed) == 0;
+fn absent_function<'a>(cell: &'a Cell, page: &Mapping) -> Option<&'a str> {
+    let is_absent = |function: &Function| page.functions[*function as usize].load(Relaxed) == 0;
     cell.tested().into_iter().find(is_absent).map(|function| cell.function_name(function))
 }
 
 /// `None` once the worker's own code is running.
-fn await_start(board: &SharedBoard, worker: &mut Worker, job: &Job) -> Option<Ending> {
+fn await_start(page: &Mapping, worker: &mut Worker, job: &Job) -> Option<Ending> {
     let waited = Stopwatch::start();
     loop {
-        board.wait_while(Phase::Starting, TICK);
+        page.wait_while(Phase::Starting, TICK);
         let status = worker.exit_status();
-        if board.phase() != Phase::Starting {
+        if page.phase() != Phase::Starting {
             return None;
         } else if clock::interrupted() {
             return Some(Ending::CutOff(Some("interrupted before it began".into())));
@@ -191,29 +191,29 @@ fn await_start(board: &SharedBoard, worker: &mut Worker, job: &Job) -> Option<En
 
 fn supervise(
     assignment: &Assignment,
-    board: &SharedBoard,
+    page: &Mapping,
     worker: &mut Worker,
     job: &Job,
     earlier: Progress,
 ) -> Ending {
-    let mut watchdog = Watchdog::new(board);
+    let mut watchdog = Watchdog::new(page);
     let mut since_end = None::<Stopwatch>;
     loop {
-        board.wait_while(Phase::Running, TICK);
+        page.wait_while(Phase::Running, TICK);
         let status = worker.exit_status();
-        match (board.phase(), status) {
+        match (page.phase(), status) {
             (Phase::Finished, _) => return Ending::Finished,
             (Phase::Reported, _) => return Ending::Reported,
             (_, Some(status)) => return Ending::Broken(format!("the worker {}", describe_exit(status))),
             _ => {}
         }
-        let progress = progress(board, earlier);
+        let progress = progress(page, earlier);
         (job.progress)(progress);
         if let Some(ending) = watchdog.look(worker) {
             return ending;
         }
         if since_end.is_none() && job.is_over(progress.reached >= assignment.least_reached) {
-            board.stop.store(true, Relaxed);
+            page.stop.store(true, Relaxed);
             since_end = Some(Stopwatch::start());
         }
         if let Some(overdue) =
@@ -227,8 +227,8 @@ fn supervise(
     }
 }
 
-fn progress(board: &SharedBoard, earlier: Progress) -> Progress {
-    board.teams().map(|team| &team[0]).fold(earlier, |sum, leader| Progress {
+fn progress(page: &Mapping, earlier: Progress) -> Progress {
+    page.teams().map(|team| &team[0]).fold(earlier, |sum, leader| Progress {
         rounds: sum.rounds.saturating_add(leader.rounds.load(Relaxed)),
         reached: sum.reached.saturating_add(leader.reached.load(Relaxed)),
         hits: sum.hits.saturating_add(leader.hits.load(Relaxed)),

@@ -1,4 +1,4 @@
-//! The harness's mapping of the board.
+//! The harness's mapping of the shared page.
 
 use std::fs::File;
 use std::io;
@@ -8,36 +8,43 @@ use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::Acquire;
 use std::time::Duration;
 
-use crate::board::{Board, Orders, Phase, ThreadStatus};
 use crate::process::{Maps, memory_file};
+use crate::shared_page::{Orders, Phase, SharedPage, ThreadStatus};
 
-pub struct SharedBoard {
+pub struct Mapping {
     pub file: File,
-    board: NonNull<Board>,
+    page: NonNull<SharedPage>,
     /// Copied from the orders, where the library could damage them.
     teams: Vec<Range<usize>>,
 }
 
-impl SharedBoard {
+impl Mapping {
     pub fn new(write_orders: impl FnOnce(&mut Orders)) -> io::Result<Self> {
-        let file = memory_file("board", &[])?;
-        file.set_len(size_of::<Board>() as u64)?;
+        let file = memory_file("shared_page", &[])?;
+        file.set_len(size_of::<SharedPage>() as u64)?;
         let access = libc::PROT_READ | libc::PROT_WRITE;
         // SAFETY: the kernel picks a free place, and the file is as long as the mapping.
         let mapped = unsafe {
-            libc::mmap(ptr::null_mut(), size_of::<Board>(), access, libc::MAP_SHARED, file.as_raw_fd(), 0)
+            libc::mmap(
+                ptr::null_mut(),
+                size_of::<SharedPage>(),
+                access,
+                libc::MAP_SHARED,
+                file.as_raw_fd(),
+                0,
+            )
         };
-        let Some(mut board) = NonNull::new(mapped.cast::<Board>()).filter(|_| mapped != libc::MAP_FAILED)
+        let Some(mut page) = NonNull::new(mapped.cast::<SharedPage>()).filter(|_| mapped != libc::MAP_FAILED)
         else {
             return Err(io::Error::last_os_error());
         };
-        // SAFETY: zeroes are a valid board, and no worker shares it yet.
-        let orders = unsafe { &mut board.as_mut().orders };
+        // SAFETY: zeroes are a valid shared page, and no worker shares it yet.
+        let orders = unsafe { &mut page.as_mut().orders };
         write_orders(orders);
         let teams = (0..orders.teams)
             .map(|team| orders.team(team))
             .map(|team| team.start as usize..team.end as usize);
-        Ok(Self { file, teams: teams.collect(), board })
+        Ok(Self { file, teams: teams.collect(), page })
     }
 
     pub fn phase(&self) -> Phase {
@@ -67,18 +74,18 @@ impl SharedBoard {
     }
 }
 
-impl Deref for SharedBoard {
-    type Target = Board;
+impl Deref for Mapping {
+    type Target = SharedPage;
 
-    fn deref(&self) -> &Board {
+    fn deref(&self) -> &SharedPage {
         // SAFETY: the mapping lives until `drop`, and what the worker changes is behind atomics or cells.
-        unsafe { self.board.as_ref() }
+        unsafe { self.page.as_ref() }
     }
 }
 
-impl Drop for SharedBoard {
+impl Drop for Mapping {
     fn drop(&mut self) {
         // SAFETY: no reference into the mapping outlives `self`.
-        unsafe { libc::munmap(self.board.as_ptr().cast(), size_of::<Board>()) };
+        unsafe { libc::munmap(self.page.as_ptr().cast(), size_of::<SharedPage>()) };
     }
 }

@@ -5,10 +5,10 @@ use std::time::Duration;
 use super::findings::{self, Found};
 use super::orders::Assignment;
 use super::session::Session;
-use crate::clock::{self, Stopwatch};
 use crate::engine::{Job, Limits, Progress};
 use crate::generated;
 use crate::record::Finding;
+use crate::support::clock::{self, Stopwatch};
 use crate::workloads::generated::{Genome, WORKLOAD};
 use crate::world::Kind;
 

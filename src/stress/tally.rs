@@ -10,14 +10,14 @@ use crate::world::{Function, Storage};
 
 /// Adds one worker's work.
 pub fn add(outcome: &mut Outcome, assignment: &Assignment, session: &Session) {
-    let (board, workload, progress) = (&session.board, assignment.cell.workload(), session.progress());
+    let (page, workload, progress) = (&session.page, assignment.cell.workload(), session.progress());
     // A round that ends its worker cannot count itself as a hit.
     let last_hit = u64::from(session.ended_in_finding());
     outcome.rounds += progress.rounds;
     outcome.reached += (progress.reached + last_hit).min(progress.rounds);
     outcome.hits += progress.hits + last_hit;
-    outcome.elision_active |= board.elision_active.load(Relaxed);
-    for (observation, count) in workload.observations.iter().zip(&board.observations) {
+    outcome.elision_active |= page.elision_active.load(Relaxed);
+    for (observation, count) in workload.observations.iter().zip(&page.observations) {
         if let count @ 1.. = count.load(Relaxed) {
             *outcome.observations.entry((*observation).into()).or_default() += count;
         }
@@ -36,7 +36,7 @@ fn add_rotation(outcome: &mut Outcome, assignment: &Assignment, session: &Sessio
             (0..rotation.values.len()).map(|position| tally(session, index, position)).collect();
         for (position, (value, tally)) in rotation.values.iter().zip(&tallies).enumerate() {
             let (name, value) = (rotation.parameter.name, value_name(rotation.parameter, *value));
-            let declined_by = u64::from(session.board.tallies[index][position].declined_by.load(Relaxed));
+            let declined_by = u64::from(session.page.tallies[index][position].declined_by.load(Relaxed));
             // Until every other value has run, the refusal may be another parameter's.
             let stands_out =
                 tally.rounds == 0 && tallies.iter().filter(|other| other.rounds == 0).count() == 1;
@@ -54,9 +54,9 @@ fn add_rotation(outcome: &mut Outcome, assignment: &Assignment, session: &Sessio
 
 /// The rounds of one value of one parameter, including any batch that was under way at the end.
 fn tally(session: &Session, parameter: usize, position: usize) -> Tally {
-    let posted = &session.board.tallies[parameter][position];
+    let posted = &session.page.tallies[parameter][position];
     let mut tally = Tally { rounds: posted.rounds.load(Relaxed), reached: posted.reached.load(Relaxed) };
-    let leaders = session.board.teams().map(|team| &team[0]);
+    let leaders = session.page.teams().map(|team| &team[0]);
     for leader in leaders.filter(|leader| usize::from(leader.current_positions()[parameter]) == position) {
         tally.rounds += leader.rounds.load(Relaxed).saturating_sub(leader.tallied_rounds.load(Relaxed));
         tally.reached += leader.reached.load(Relaxed).saturating_sub(leader.tallied_reached.load(Relaxed));
@@ -66,7 +66,7 @@ fn tally(session: &Session, parameter: usize, position: usize) -> Tally {
 }
 
 fn add_provenance(outcome: &mut Outcome, cell: &Cell, session: &Session) {
-    let address = |function: &Function| session.board.functions[*function as usize].load(Relaxed);
+    let address = |function: &Function| session.page.functions[*function as usize].load(Relaxed);
     for function in &cell.tested() {
         if let Some(file) = session.modules.name_at(address(function)) {
             outcome.served_by.insert(cell.function_name(*function).into(), file);

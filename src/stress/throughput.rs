@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use super::modules::Modules;
 use super::orders::Assignment;
-use super::shared::SharedBoard;
+use super::shared::Mapping;
 use super::worker::Worker;
-use crate::board::Phase;
-use crate::clock::{self, Stopwatch};
 use crate::host::Host;
 use crate::plan::Cell;
+use crate::shared_page::Phase;
+use crate::support::clock::{self, Stopwatch};
 
 /// About how long a sample takes, with its worker's start.
 pub const SAMPLE_TIME: Duration = Duration::from_millis(20);
@@ -21,19 +21,19 @@ const NAP: Duration = Duration::from_millis(50);
 /// through within `patience`.
 pub fn sample(cell: &Cell, host: &Host, patience: Duration) -> Option<(u64, u64)> {
     let assignment = Assignment::new(cell, host).ok()?;
-    let board = SharedBoard::new(|orders| {
+    let page = Mapping::new(|orders| {
         assignment.write(orders, 0, Some(1), false);
         orders.times_lock = true;
     })
     .ok()?;
     let modules = Modules::open(cell).ok()?;
-    let (mut worker, waited) = (Worker::start(cell, &modules, &board.file).ok()?, Stopwatch::start());
-    while let phase @ (Phase::Starting | Phase::Running) = board.phase() {
+    let (mut worker, waited) = (Worker::start(cell, &modules, &page.file).ok()?, Stopwatch::start());
+    while let phase @ (Phase::Starting | Phase::Running) = page.phase() {
         if worker.exit_status().is_some() || waited.elapsed() > patience || clock::interrupted() {
             break;
         }
-        board.wait_while(phase, NAP);
+        page.wait_while(phase, NAP);
     }
-    let rates = (board.turns_alone.load(Relaxed), board.turns_contended.load(Relaxed));
-    (board.phase() == Phase::Finished && rates.0 > 0 && rates.1 > 0).then_some(rates)
+    let rates = (page.turns_alone.load(Relaxed), page.turns_contended.load(Relaxed));
+    (page.phase() == Phase::Finished && rates.0 > 0 && rates.1 > 0).then_some(rates)
 }

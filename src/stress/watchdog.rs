@@ -9,12 +9,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::session::Ending;
-use super::shared::SharedBoard;
+use super::shared::Mapping;
 use super::worker::Worker;
-use crate::board::{Activity, MAX_PARAMETERS, ThreadStatus};
-use crate::clock::Stopwatch;
 use crate::plan::Cell;
 use crate::process::{Futex, State, Task, task_ids};
+use crate::shared_page::{Activity, MAX_PARAMETERS, ThreadStatus};
+use crate::support::clock::Stopwatch;
 use crate::world::{Function, Kind};
 
 /// How long a team must make no progress before its threads are looked at, and the time between looks.
@@ -80,7 +80,7 @@ pub struct Watchdog<'a> {
 }
 
 impl<'a> Watchdog<'a> {
-    pub fn new(board: &'a SharedBoard) -> Self {
+    pub fn new(page: &'a Mapping) -> Self {
         let now = Stopwatch::start();
         let team = |threads| Team {
             threads,
@@ -90,7 +90,7 @@ impl<'a> Watchdog<'a> {
             looks: None,
             standings: vec![],
         };
-        Self { teams: board.teams().map(team).collect(), next_team: 0 }
+        Self { teams: page.teams().map(team).collect(), next_team: 0 }
     }
 
     /// To be called often. Gives the ending once a team is past hope.

@@ -10,11 +10,11 @@ use anyhow::{Context, Result};
 
 use super::foreign;
 use super::modules::Modules;
-use crate::board::NUDGE_SIGNAL;
 use crate::libc::environment::{TUNABLES, elision_switch};
 use crate::plan::Cell;
 use crate::process::{self, descriptor_path, memory_file};
 use crate::record::Elision;
+use crate::shared_page::NUDGE_SIGNAL;
 
 static IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/worker"));
 
@@ -25,7 +25,7 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn start(cell: &Cell, modules: &Modules, board: &File) -> Result<Self> {
+    pub fn start(cell: &Cell, modules: &Modules, page: &File) -> Result<Self> {
         let foreign_image = foreign::worker(&cell.libc).map(std::fs::read).transpose()?;
         let image = foreign_image.as_deref().unwrap_or(IMAGE);
         let program = memory_file("lockrattle-worker", image).context("cannot hold the worker in memory")?;
@@ -39,7 +39,7 @@ impl Worker {
             None => (Command::new(&cell.libc.loader), modules.ld_preload()),
         };
         command.arg("--library-path").arg(library_path(cell));
-        command.arg(descriptor_path(&program)).arg(board.as_raw_fd().to_string());
+        command.arg(descriptor_path(&program)).arg(page.as_raw_fd().to_string());
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
         command.envs(&cell.env).env("LD_PRELOAD", preloads);
         // Old glibc writes its last words to the terminal unless told otherwise.
@@ -47,7 +47,7 @@ impl Worker {
         if cell.libc.has_elision {
             switch_elision(&mut command, cell);
         }
-        let files = [&program, board].into_iter().chain(modules.preload_files());
+        let files = [&program, page].into_iter().chain(modules.preload_files());
         process::inherit(&mut command, files.map(AsRawFd::as_raw_fd).collect());
         process::die_with_parent(&mut command);
 
@@ -103,7 +103,7 @@ fn variable(cell: &Cell, name: &str) -> Option<OsString> {
     cell.env.get(name).map(Into::into).or_else(|| std::env::var_os(name)).filter(|value| !value.is_empty())
 }
 
-/// The build's own folders first. The user's follow, for whatever a preload or an outside lock needs.
+/// The build's own folders first. The user's follow, for whatever a preload or a custom lock needs.
 fn library_path(cell: &Cell) -> OsString {
     let own = cell.libc.search_path.iter().map(|folder| folder.as_os_str().to_owned());
     let beside_lock =

@@ -1,6 +1,6 @@
 //! Aiming at the window between a release and the return of the call that made it.
 //!
-//! The window is a few instructions wide. Three of the aims interrupt the parting thread inside it and
+//! The window is a few instructions wide. Three of the aims interrupt the releasing thread inside it and
 //! hold it there while its rival takes the object and destroys it. A hold is only a long preemption, so
 //! a correct library cannot tell. Each is short, since it may have come before the release.
 
@@ -10,13 +10,13 @@ use core::sync::atomic::Ordering::{AcqRel, Relaxed, SeqCst};
 use core::sync::atomic::compiler_fence;
 
 use crate::arch::{self, Context};
-use crate::board::{Activity, NUDGE_SIGNAL};
+use crate::shared_page::{Activity, NUDGE_SIGNAL};
 use crate::slot::{Slot, life};
 use crate::sys::{self, Access, MICROSECOND, MILLISECOND, Timer};
 use crate::thread::Thread;
 use crate::tuning::Aim;
 use crate::world::{Errno, Function, ObjectSpec, Primitive};
-use crate::{board, damage, library, signals, storage};
+use crate::{damage, library, shared_page, signals, storage};
 
 /// The longest wait at a gate, and the usual limit of a hold. It covers a time slice lost to other work.
 const PATIENCE: u64 = 4 * MILLISECOND;
@@ -30,9 +30,9 @@ const STEPPED_ROLES: u32 = 4;
 enum Arrival {
     /// Whenever it gets there.
     Free,
-    /// Before the parting call begins.
+    /// Before the releasing call begins.
     Early,
-    /// At a gate, which opens once the parting call is held or has returned.
+    /// At a gate, which opens once the releasing call is held or has returned.
     Late,
 }
 
@@ -45,7 +45,7 @@ const GATE_OPEN: u64 = 2;
 pub struct Plan {
     pub aim: Aim,
     arrival: Arrival,
-    /// Which of the object's parting calls is aimed at, in order of entry.
+    /// Which of the object's releasing calls is aimed at, in order of entry.
     target: u16,
     delay: i16,
 }
@@ -70,7 +70,7 @@ impl Plan {
         // The kernel answers EFAULT where a thread would trap, so nobody else may be using the object.
         let can_straddle =
             spec.storage.is_mapped() && !spec.kernel_visible && can_split && thread.team.roles == 2;
-        if aim == Aim::Straddle && !(can_straddle && board().orders.may_straddle) {
+        if aim == Aim::Straddle && !(can_straddle && shared_page().orders.may_straddle) {
             aim = Aim::Stall;
         }
         let arrival = match (aim, thread.random(8)) {
@@ -81,14 +81,14 @@ impl Plan {
             _ => Arrival::Free,
         };
         let delay = if aim == Aim::Delay { thread.team.round.0.delay.load(Relaxed) as i16 } else { 0 };
-        Self { aim, arrival, target: thread.random(thread.aiming.parting_calls.get()) as u16, delay }
+        Self { aim, arrival, target: thread.random(thread.aiming.releasing_calls.get()) as u16, delay }
     }
 }
 
 /// One thread's aim, shared with its signal handlers.
 #[derive(Default)]
 pub struct Aiming {
-    /// The object of the parting call that this thread is in.
+    /// The object of the releasing call that this thread is in.
     pub inside: Cell<Option<&'static Slot>>,
     /// The aim, while this thread's call is the target and has not been caught yet.
     active: Cell<Option<Aim>>,
@@ -98,21 +98,21 @@ pub struct Aiming {
     /// How many changes go by before the first hold. An early hold would let the rival in early.
     ignored_changes: Cell<u32>,
     steps: Cell<u32>,
-    has_parted: Cell<bool>,
+    has_released: Cell<bool>,
     /// Holds in a row that ran out of time. Each doubles the next, since the rival may be short of CPU time.
     expired_holds: Cell<u32>,
     last_fault: Cell<u64>,
     timer: Cell<Option<Timer>>,
     timer_running: Cell<bool>,
-    /// How many parting calls the last object had.
-    parting_calls: Cell<u32>,
+    /// How many releasing calls the last object had.
+    releasing_calls: Cell<u32>,
 }
 
 impl Aiming {
     pub fn learn_from(&self, ended: &Slot) {
         match ended.calls.entered.load(Relaxed) {
             0 => {}
-            calls => self.parting_calls.set(calls),
+            calls => self.releasing_calls.set(calls),
         }
     }
 }
@@ -146,7 +146,7 @@ fn open_gate(slot: &Slot) {
 
 /// Makes a call after which the object may be destroyed.
 #[inline(always)]
-pub fn parting_call(thread: &Thread, slot: &'static Slot, function: Function, args: [usize; 4]) -> Errno {
+pub fn releasing_call(thread: &Thread, slot: &'static Slot, function: Function, args: [usize; 4]) -> Errno {
     let (aiming, plan) = (&thread.aiming, slot.plan.get());
     let is_target = slot.calls.entered.fetch_add(1, AcqRel) == plan.target.into();
     slot.calls.function.set(Some(function));
@@ -183,7 +183,7 @@ fn take_aim(thread: &Thread, slot: &Slot, function: Function, is_target: bool) -
         return None;
     }
     // A first call may go through the loader to bind a symbol, and stepping that takes milliseconds.
-    if plan.aim == Aim::Step && !aiming.has_parted.replace(true) {
+    if plan.aim == Aim::Step && !aiming.has_released.replace(true) {
         open_gate(slot);
         return None;
     }
@@ -257,7 +257,7 @@ fn hold(thread: &Thread, slot: &Slot) -> bool {
     true
 }
 
-/// Whether every other role has parted with the live object and gone to rest, leaving this one to destroy it.
+/// Whether every other role has released the live object and gone to rest, leaving this one to destroy it.
 fn is_last_user(thread: &Thread, slot: &Slot) -> bool {
     let (team, mut others) = (thread.team, (0..thread.team.roles).filter(|role| *role != thread.role));
     slot.calls.left.load() + 1 == team.roles.into()
@@ -336,7 +336,7 @@ fn shut_page(thread: &Thread, slot: &Slot, page: usize) {
         if slot.gate.load() == GATE_AWAITED {
             slot.straddled.set(true);
             thread.team.thread(0).status.straddled.store(true, Relaxed);
-            // SAFETY: the page is the slot's own, and only the parting thread is using the object.
+            // SAFETY: the page is the slot's own, and only the releasing thread is using the object.
             unsafe {
                 sys::protect(
                     slot.pages.get() + page * library::page_size(),
@@ -355,7 +355,7 @@ fn open_pages(slot: &Slot) {
     }
 }
 
-/// Runs when the parting call touches the shut page of a live object. That page opens and the other
+/// Runs when the releasing call touches the shut page of a live object. That page opens and the other
 /// shuts, so the call traps each time it crosses over: the first crossing after the release is in the window.
 pub fn on_straddle_fault(thread: &Thread, slot: &Slot, address: usize, context: &Context) {
     let aiming = &thread.aiming;
@@ -370,7 +370,7 @@ pub fn on_straddle_fault(thread: &Thread, slot: &Slot, address: usize, context: 
     }
 }
 
-/// Whether a fault on this thread's parting object can be the straddle's doing.
+/// Whether a fault on this thread's releasing object can be the straddle's doing.
 pub fn is_straddling(thread: &Thread) -> bool {
     thread.aiming.active.get() == Some(Aim::Straddle) && thread.aiming.steps.get() <= MOST_STEPS
 }

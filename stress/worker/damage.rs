@@ -4,7 +4,7 @@
 
 use core::ops::Range;
 
-use crate::board::{Detector, EVIDENCE, Report};
+use crate::shared_page::{Detector, EVIDENCE, Report};
 use crate::slot::{MARGIN, Slot, Trap};
 use crate::world::{Kind, Primitive, Storage};
 
@@ -39,11 +39,11 @@ pub fn paint_margins(slot: &Slot) {
     margins(slot).into_iter().for_each(|margin| fill(margin, slot.memory.get().canary));
 }
 
-/// The object too, so that it starts as garbage. An outside lock may rely on zeroes.
+/// The object too, so that it starts as garbage. A custom lock may rely on zeroes.
 pub fn paint_canaries(slot: &Slot) {
     let memory = slot.memory.get();
     paint_margins(slot);
-    fill(slot.object(), if memory.primitive == Primitive::Outside { 0 } else { memory.canary });
+    fill(slot.object(), if memory.primitive == Primitive::CustomLock { 0 } else { memory.canary });
 }
 
 pub fn paint_sentinel(slot: &Slot) {

@@ -2,17 +2,17 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::board::MAX_PARAMETERS;
 use crate::rotation::Rotation;
+use crate::shared_page::MAX_PARAMETERS;
 use crate::sys::MICROSECOND;
 use crate::thread::{Thread, raise};
 use crate::tuning::Aim;
 use crate::workloads::{self, Round};
 use crate::world::{Arg, Function, ObjectSpec, Primitive, Unsupported, World};
-use crate::{board, library};
+use crate::{library, shared_page};
 
 pub fn run_rounds(thread: &Thread) {
-    let orders = &board().orders;
+    let orders = &shared_page().orders;
     let team = u64::from(thread.team.first_thread / (orders.threads / orders.teams));
     if team == 0 && orders.probe_elision {
         probe_elision(thread);
@@ -46,7 +46,7 @@ fn probe_elision(thread: &Thread) {
         for function in [Function::MutexInit, Function::MutexLock, Function::MutexUnlock] {
             thread.call(function, &[mutex.into(), Arg::NULL]);
         }
-        board().elision_active.store(thread.peek(mutex, KIND) & ELIDED != 0, Relaxed);
+        shared_page().elision_active.store(thread.peek(mutex, KIND) & ELIDED != 0, Relaxed);
         thread.call(Function::MutexDestroy, &[mutex.into()]);
     });
 }
@@ -62,7 +62,7 @@ struct Leader<'a> {
 
 impl Leader<'_> {
     fn may_go_on(&self) -> bool {
-        self.rounds_left > 0 && !board().stop.load(Relaxed)
+        self.rounds_left > 0 && !shared_page().stop.load(Relaxed)
     }
 
     fn run_batch(&mut self, positions: [u8; MAX_PARAMETERS], slice: u64) {
@@ -71,7 +71,7 @@ impl Leader<'_> {
         let (thread, status) = (self.thread, self.thread.status);
         for (parameter, position) in positions.into_iter().enumerate() {
             thread.team.values[parameter]
-                .store(board().orders.values[parameter][usize::from(position)], Relaxed);
+                .store(shared_page().orders.values[parameter][usize::from(position)], Relaxed);
             status.positions[parameter].store(position, Relaxed);
         }
         let start = library::now();
@@ -128,7 +128,7 @@ impl Leader<'_> {
         let [rounds, reached] =
             [(&status.rounds, &status.tallied_rounds), (&status.reached, &status.tallied_reached)]
                 .map(|(total, tallied)| total.load(Relaxed) - tallied.swap(total.load(Relaxed), Relaxed));
-        for (tallies, position) in board().tallies.iter().zip(positions) {
+        for (tallies, position) in shared_page().tallies.iter().zip(positions) {
             let tally = &tallies[usize::from(position)];
             tally.rounds.fetch_add(rounds, Relaxed);
             tally.reached.fetch_add(reached, Relaxed);

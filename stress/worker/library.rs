@@ -6,7 +6,7 @@
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use crate::board;
+use crate::shared_page;
 use crate::sys::{self, Timespec};
 use crate::world::Function;
 
@@ -28,11 +28,11 @@ fn look_up(name: &CStr) -> usize {
 
 /// Finds every function and tells the harness where.
 pub fn resolve() {
-    for (index, symbol) in board().orders.symbols.iter().enumerate() {
+    for (index, symbol) in shared_page().orders.symbols.iter().enumerate() {
         let address =
             CStr::from_bytes_until_nul(symbol).ok().filter(|name| !name.is_empty()).map_or(0, look_up);
         ENTRIES[index].store(address, Relaxed);
-        board().functions[index].store(address as u64, Relaxed);
+        shared_page().functions[index].store(address as u64, Relaxed);
     }
     CLOCK_GETTIME.store(look_up(c"clock_gettime"), Relaxed);
     // SAFETY: this is the signature of `getpagesize`, and null is `None`.

@@ -1,6 +1,6 @@
 //! The stress worker: one `no_std` program that runs under any C library's own loader.
 //!
-//! Its only argument is the number of the descriptor that holds the board.
+//! Its only argument is the number of the descriptor that holds the shared page.
 
 #![no_std]
 #![no_main]
@@ -8,8 +8,8 @@
 #[macro_use]
 #[path = "../numbered.rs"]
 mod numbered;
-#[path = "../board.rs"]
-mod board;
+#[path = "../shared_page.rs"]
+mod shared_page;
 #[path = "../system_calls.rs"]
 mod system_calls;
 // Descriptions in these are only for the harness.
@@ -43,13 +43,13 @@ mod watch;
 use core::ffi::{CStr, c_char, c_int};
 use core::sync::atomic::{AtomicPtr, Ordering::*};
 
-use board::{Board, Phase, Report};
+use shared_page::{Phase, Report, SharedPage};
 
-static BOARD: AtomicPtr<Board> = AtomicPtr::new(core::ptr::null_mut());
+static SHARED_PAGE: AtomicPtr<SharedPage> = AtomicPtr::new(core::ptr::null_mut());
 
-fn board() -> &'static Board {
-    // SAFETY: `main` maps the board before anything else runs, and it is never unmapped.
-    unsafe { &*BOARD.load(Relaxed) }
+fn shared_page() -> &'static SharedPage {
+    // SAFETY: `main` maps the shared page before anything else runs, and it is never unmapped.
+    unsafe { &*SHARED_PAGE.load(Relaxed) }
 }
 
 /// # Safety
@@ -61,11 +61,11 @@ unsafe extern "C" fn main(count: c_int, arguments: *const *const c_char) -> c_in
     let Some(descriptor) = argument.and_then(|text| text.to_str().ok()?.parse().ok()) else {
         sys::fail("read its argument");
     };
-    BOARD.store(sys::map_shared(descriptor, size_of::<Board>()).cast(), Relaxed);
+    SHARED_PAGE.store(sys::map_shared(descriptor, size_of::<SharedPage>()).cast(), Relaxed);
     library::resolve();
     // SAFETY: the harness does not read the maps until the phase changes.
-    let length = sys::read_file(c"/proc/self/maps", unsafe { &mut *board().maps.get() });
-    board().maps_length.store(length as u32, Release);
+    let length = sys::read_file(c"/proc/self/maps", unsafe { &mut *shared_page().maps.get() });
+    shared_page().maps_length.store(length as u32, Release);
     signals::install();
     announce(Phase::Running);
     team::run_all();
@@ -73,8 +73,8 @@ unsafe extern "C" fn main(count: c_int, arguments: *const *const c_char) -> c_in
 }
 
 fn announce(phase: Phase) {
-    board().phase.fetch_max(phase as u32, Release);
-    sys::wake_other_process(&board().phase);
+    shared_page().phase.fetch_max(phase as u32, Release);
+    sys::wake_other_process(&shared_page().phase);
 }
 
 fn finish(phase: Phase) -> ! {
@@ -84,7 +84,7 @@ fn finish(phase: Phase) -> ! {
 
 /// Posts a finding after which no round can go on.
 fn report_and_exit(report: &Report) -> ! {
-    board().reports[report.kind as usize].post(report);
+    shared_page().reports[report.kind as usize].post(report);
     finish(Phase::Reported)
 }
 

@@ -3,14 +3,14 @@
 use core::hint::spin_loop;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use crate::board::{Activity, Detector, Report};
+use crate::shared_page::{Activity, Detector, Report};
 use crate::slot::Slot;
 use crate::sys::{self, MICROSECOND, MILLISECOND, Text};
 use crate::thread::Thread;
 use crate::throughput::Timed;
 use crate::watch::Watch;
 use crate::world::{Arg, Errno, Function, Object, ObjectSpec, Primitive, Role, Violation, Word, World};
-use crate::{aim, board, library, storage, suspension};
+use crate::{aim, library, shared_page, storage, suspension};
 
 impl Thread {
     fn word(&self, word: Word) -> &Watch {
@@ -79,7 +79,7 @@ impl World for Thread {
     fn back_off(&self) {
         let retries = self.retries.replace(self.retries.get().saturating_add(1));
         self.status.set_activity(Activity::Retrying(self.last_failure.get()));
-        match retries.checked_sub(if board().orders.parallel { 256 } else { 0 }) {
+        match retries.checked_sub(if shared_page().orders.parallel { 256 } else { 0 }) {
             None => spin_loop(),
             Some(0..2) => sys::yield_cpu(),
             // The longest nap grows with the crowd, so that polling cannot starve the lock's holder.
@@ -116,10 +116,10 @@ impl World for Thread {
         self.conclude(function, self.invoke(function, self.lower(args)))
     }
 
-    fn parting_call(&self, function: Function, args: &[Arg]) -> Errno {
+    fn releasing_call(&self, function: Function, args: &[Arg]) -> Errno {
         match args.iter().find(|arg| matches!(arg, Arg::Object(_))) {
             Some(Arg::Object(object)) => {
-                aim::parting_call(self, Slot::of(*object), function, self.lower(args))
+                aim::releasing_call(self, Slot::of(*object), function, self.lower(args))
             }
             _ => self.call(function, args),
         }
@@ -142,7 +142,7 @@ impl World for Thread {
     fn fork(&self) -> bool {
         let Some(fork) = library::entry(Function::Fork) else { return false };
         self.status.set_activity(Activity::Calling(Function::Fork));
-        // SAFETY: it takes no arguments. The child shares the board, and exits before it can touch it.
+        // SAFETY: it takes no arguments. The child shares the shared page, and exits before it can touch it.
         let child = match unsafe { fork(0, 0, 0, 0) } as i32 {
             0 => sys::exit(0),
             child => u32::try_from(child).ok(),
@@ -171,7 +171,7 @@ impl World for Thread {
 
     fn retire(&self, object: Object) {
         let slot = Slot::of(object);
-        if storage::retire(self, slot) && slot.has_parting_call_inside() {
+        if storage::retire(self, slot) && slot.has_releasing_call_inside() {
             self.reached();
         }
     }
@@ -201,7 +201,8 @@ impl World for Thread {
     }
 
     fn time_lock(&self, lock: Object, take: Function, release: Function) -> bool {
-        let entries = library::entry(take).zip(library::entry(release)).filter(|_| board().orders.times_lock);
+        let entries =
+            library::entry(take).zip(library::entry(release)).filter(|_| shared_page().orders.times_lock);
         entries
             .map(|(take, release)| Timed { lock: Slot::of(lock).address(), take, release }.measure(self))
             .is_some()
@@ -215,7 +216,7 @@ impl World for Thread {
     }
 
     fn observe(&self, index: usize) {
-        board().observations[index].fetch_add(1, Relaxed);
+        shared_page().observations[index].fetch_add(1, Relaxed);
     }
 
     fn report(&self, Violation { kind, function, complaint, expected, observed }: Violation) -> ! {

@@ -1,6 +1,6 @@
 //! The order in which combinations of parameter values take their turns.
 
-use crate::board::{MAX_PARAMETERS, Orders};
+use crate::shared_page::{MAX_PARAMETERS, Orders};
 
 /// Visits every combination once a pass, in an order that mixes all parameters from the start.
 pub struct Rotation {

@@ -4,12 +4,12 @@ use core::ffi::{c_int, c_void};
 use core::sync::atomic::Ordering::Relaxed;
 
 use crate::arch::Context;
-use crate::board::{Activity, Detector, NUDGE_SIGNAL, Report};
+use crate::shared_page::{Activity, Detector, NUDGE_SIGNAL, Report};
 use crate::slot::{Slot, Trap};
 use crate::sys::{self, Access};
 use crate::thread::Thread;
 use crate::world::{Function, Kind, Storage};
-use crate::{aim, board, damage, library, storage, suspension, team};
+use crate::{aim, damage, library, shared_page, storage, suspension, team};
 
 const INTERRUPT: c_int = 2;
 const ILLEGAL_INSTRUCTION: c_int = 4;
@@ -90,7 +90,7 @@ extern "C" fn handle(signal: c_int, info: &Info, context: *mut c_void) {
     sys::set_errno(errno);
 }
 
-/// Deals with a fault on the object of this thread's parting call. Says whether it was one.
+/// Deals with a fault on the object of this thread's releasing call. Says whether it was one.
 fn on_guard_page(thread: &Thread, address: usize, context: &Context) -> bool {
     let (Some(slot), Activity::Calling(function)) = (thread.aiming.inside.get(), thread.status.activity())
     else {
@@ -130,7 +130,7 @@ fn note_late_access(thread: &Thread, slot: &Slot, mut trap: Trap) {
                 damage::paint_sentinel(slot);
             }
             storage::protect(slot, if trap.wrote { Access::ReadWrite } else { Access::Read });
-            board().suspect.post(&thread.sign(damage::from_trap(slot, trap)));
+            shared_page().suspect.post(&thread.sign(damage::from_trap(slot, trap)));
             slot.trap.set(Some(trap));
             slot.trapped_role.set(thread.role);
         }

@@ -23,13 +23,13 @@ pub mod life {
 /// The creator fills in the cells before it shares the handle. After that only whoever retires or ends
 /// the object changes `memory`, and `trap` and `straddled` change under `lock`.
 ///
-/// Moving cache lines between threads is most of a round's cost. So what a parting thread reads, what
+/// Moving cache lines between threads is most of a round's cost. So what a releasing thread reads, what
 /// it writes, and what it has no need of each have a line.
 #[repr(C, align(128))]
 pub struct Slot {
     address: AtomicUsize,
     pub plan: Cell<Plan>,
-    pub calls: PartingCalls,
+    pub calls: ReleasingCalls,
     pub life: Watch,
     pub gate: Watch,
     /// The role that last approached the object, plus one.
@@ -45,9 +45,9 @@ pub struct Slot {
     pub trapped_role: Cell<u32>,
 }
 
-/// Written by the parting threads.
+/// Written by the releasing threads.
 #[repr(align(64))]
-pub struct PartingCalls {
+pub struct ReleasingCalls {
     pub entered: AtomicU32,
     pub left: Watch,
     /// The function of the last one to enter.
@@ -86,7 +86,11 @@ impl Slot {
         Self {
             address: AtomicUsize::new(0),
             plan: Cell::new(Plan::NONE),
-            calls: PartingCalls { entered: AtomicU32::new(0), left: Watch::new(), function: Cell::new(None) },
+            calls: ReleasingCalls {
+                entered: AtomicU32::new(0),
+                left: Watch::new(),
+                function: Cell::new(None),
+            },
             life: Watch::new(),
             gate: Watch::new(),
             rival: AtomicU32::new(0),
@@ -150,7 +154,7 @@ impl Slot {
         self.life.load() == life::LIVE
     }
 
-    pub fn has_parting_call_inside(&self) -> bool {
+    pub fn has_releasing_call_inside(&self) -> bool {
         self.calls.left.load() != self.calls.entered.load(SeqCst).into()
     }
 

@@ -4,13 +4,13 @@ use core::mem::MaybeUninit;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::aim::Plan;
-use crate::board::Report;
+use crate::shared_page::Report;
 use crate::slot::{MARGIN, Memory, Slot, life};
 use crate::sys::{self, Access};
 use crate::thread::Thread;
 use crate::tuning::{self, Aim};
 use crate::world::{Function, LARGEST_LOCK, ObjectSpec, Primitive, STRICTEST_ALIGNMENT, Storage};
-use crate::{board, damage, library};
+use crate::{damage, library, shared_page};
 
 /// With the room to align it.
 const LARGEST_OBJECT: usize = (LARGEST_LOCK + STRICTEST_ALIGNMENT) as usize;
@@ -38,10 +38,11 @@ pub fn create(
         thread.slots.iter().position(|slot| !slot.in_use.load(Acquire)).expect("has too many objects");
     let slot = Slot::of(thread.slots[index].handle());
     slot.in_use.store(true, Relaxed);
-    if board().orders.traps_only {
+    if shared_page().orders.traps_only {
         spec.storage = Storage::Protected;
     }
-    let footprint = board().orders.outside.footprint(spec.primitive, board().orders.mutex_size);
+    let footprint =
+        shared_page().orders.custom_lock.footprint(spec.primitive, shared_page().orders.mutex_size);
     let mut memory = Memory {
         primitive: footprint.primitive,
         storage: spec.storage,
@@ -78,10 +79,10 @@ pub fn create(
     slot
 }
 
-/// Workloads with no parting calls have no sentinel parameter, and retire into their canary.
+/// Workloads with no releasing calls have no sentinel parameter, and retire into their canary.
 fn sentinel(thread: &Thread) -> u16 {
-    let parts = crate::workloads::ALL[board().orders.workload as usize].parts;
-    thread.team.tuning(if parts { tuning::SENTINEL } else { tuning::CANARY }) as u16
+    let races_destroy = crate::workloads::ALL[shared_page().orders.workload as usize].races_destroy;
+    thread.team.tuning(if races_destroy { tuning::SENTINEL } else { tuning::CANARY }) as u16
 }
 
 fn allocate(thread: &Thread, memory: &Memory) -> usize {
@@ -153,7 +154,7 @@ fn recycle(thread: &Thread, slot: &Slot) {
     }
 }
 
-/// Waits for parting calls to return, looks for damage, and releases the memory.
+/// Waits for releasing calls to return, looks for damage, and releases the memory.
 pub fn end(thread: &Thread, slot: &Slot) {
     let entered = slot.calls.entered.load(Acquire).into();
     thread.wait(&slot.calls.left, |left| left >= entered);
@@ -181,13 +182,13 @@ pub fn end(thread: &Thread, slot: &Slot) {
 /// Reports damage. It is confined to the worker's patterns, so the rounds can go on if asked to.
 #[cold]
 fn post(thread: &Thread, report: &Report) {
-    let orders = &board().orders;
-    if orders.traps_only && report.detector != board::Detector::Trap as u32 {
+    let orders = &shared_page().orders;
+    if orders.traps_only && report.detector != shared_page::Detector::Trap as u32 {
         return;
     }
     if !orders.keep_going {
         crate::report_and_exit(&thread.sign(*report));
     }
-    board().reports[report.kind as usize].post(&thread.sign(*report));
+    shared_page().reports[report.kind as usize].post(&thread.sign(*report));
     thread.team.round.0.hit.store(true, Relaxed);
 }

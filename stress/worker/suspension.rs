@@ -3,7 +3,7 @@
 use core::ffi::c_int;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use crate::board::Activity;
+use crate::shared_page::Activity;
 use crate::sys::{self, MILLISECOND};
 use crate::thread::Thread;
 use crate::watch::Spinner;

@@ -3,13 +3,13 @@
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
-use crate::board::MAX_PARAMETERS;
+use crate::shared_page::MAX_PARAMETERS;
 use crate::sys::{self, Access, GRANULE};
 use crate::thread::Thread;
 use crate::tuning::{self, Aim};
 use crate::watch::{Spinner, Watch};
 use crate::world::Errno;
-use crate::{board, leader, workloads};
+use crate::{leader, shared_page, workloads};
 
 /// Keeps a value off the cache lines of its neighbours.
 #[repr(align(128))]
@@ -32,7 +32,7 @@ pub struct Team {
 pub struct RoundState {
     pub reached: AtomicBool,
     pub hit: AtomicBool,
-    /// Spins by which the owner (if positive) or the parting thread (if negative) is held back.
+    /// Spins by which the owner (if positive) or the releasing thread (if negative) is held back.
     pub delay: AtomicI32,
 }
 
@@ -47,7 +47,7 @@ impl Team {
     }
 
     pub fn aim(&self) -> Aim {
-        let is_set = self.first_tuning + tuning::AIM < board().orders.parameter_count as usize;
+        let is_set = self.first_tuning + tuning::AIM < shared_page().orders.parameter_count as usize;
         is_set.then(|| Aim::from_number(self.tuning(tuning::AIM))).flatten().unwrap_or(Aim::Off)
     }
 }
@@ -75,12 +75,12 @@ fn thread_at(index: u32) -> &'static Thread {
 pub fn current_thread() -> Option<&'static Thread> {
     let marker = 0_u8;
     let index = (&raw const marker as usize).checked_sub(ARENA.load(Relaxed))? / REGION;
-    (index < board().orders.threads as usize).then(|| thread_at(index as u32))
+    (index < shared_page().orders.threads as usize).then(|| thread_at(index as u32))
 }
 
 /// Starts every team and waits until all have done their rounds.
 pub fn run_all() {
-    let orders = &board().orders;
+    let orders = &shared_page().orders;
     sys::sharpen_timers();
     ARENA.store(sys::reserve(orders.threads as usize * REGION, Access::None), Relaxed);
     (0..orders.teams).for_each(|team| create_team(orders.team(team)));
@@ -89,7 +89,7 @@ pub fn run_all() {
 }
 
 fn create_team(members: core::ops::Range<u32>) {
-    let workload = workloads::ALL[board().orders.workload as usize];
+    let workload = workloads::ALL[shared_page().orders.workload as usize];
     let roles = members.len() as u32;
     let word_count = (workload.words)(roles) as usize;
     let place = sys::reserve(size_of::<Team>() + word_count * size_of::<Padded<Watch>>(), Access::ReadWrite)
@@ -142,7 +142,7 @@ fn start_thread(index: u32) {
 }
 
 extern "C" fn thread_main(index: usize) -> *mut c_void {
-    let (orders, thread) = (&board().orders, thread_at(index as u32));
+    let (orders, thread) = (&shared_page().orders, thread_at(index as u32));
     if orders.cpu_count > 0 {
         sys::bind_to_cpu(orders.cpus[index % orders.cpu_count as usize]);
     }

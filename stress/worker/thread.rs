@@ -5,13 +5,13 @@ use core::mem::MaybeUninit;
 use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use crate::aim::Aiming;
-use crate::board::{Activity, Report, ThreadStatus};
+use crate::shared_page::{Activity, Report, ThreadStatus};
 use crate::slot::Slot;
 use crate::sys::{self, MICROSECOND, Timespec};
 use crate::team::{Padded, Team};
 use crate::watch::{Spinner, Watch};
 use crate::world::{Arg, Deadline, Errno, Function, MAX_CAPTURE};
-use crate::{board, library};
+use crate::{library, shared_page};
 
 /// The most objects that one thread can have made and not yet ended.
 const SLOTS: usize = 16;
@@ -58,7 +58,7 @@ impl Thread {
         let capture = UnsafeCell::new(MaybeUninit::uninit());
         Self {
             team,
-            status: &board().threads[index as usize],
+            status: &shared_page().threads[index as usize],
             role: index - team.first_thread,
             mailbox: Padded(Mailbox { delivered: Watch::new(), run: Cell::new(|_, _| {}), capture }),
             finished: Padded(Watch::new()),
@@ -71,7 +71,7 @@ impl Thread {
             retries: Cell::new(0),
             last_failure: Cell::new(Function::MutexTrylock),
             random_state: Cell::new(
-                board().orders.seed ^ u64::from(index).wrapping_mul(0xd134_2543_de82_ef95),
+                shared_page().orders.seed ^ u64::from(index).wrapping_mul(0xd134_2543_de82_ef95),
             ),
             deadline: Cell::new(Timespec::from_nanos(0)),
             slots: [const { Slot::new() }; SLOTS],
@@ -154,7 +154,7 @@ impl Thread {
     #[inline(always)]
     pub fn invoke(&self, function: Function, [a, b, c, d]: [usize; 4]) -> Option<usize> {
         let entry = library::entry(function)?;
-        let further = board().orders.conventions.further_arguments(function);
+        let further = shared_page().orders.conventions.further_arguments(function);
         let [b, c, d] = further.map_or([b, c, d], |numbers| numbers.map(|number| number as usize));
         self.status.set_activity(Activity::Calling(function));
         // SAFETY: workloads pass each function the arguments that it takes.
@@ -166,7 +166,7 @@ impl Thread {
     /// Reads what `invoke` returned as an error number, and counts the call.
     #[inline(always)]
     pub fn conclude(&self, function: Function, result: Option<usize>) -> Errno {
-        let translated = board().orders.conventions.translate(function, result.unwrap_or(0) as u64);
+        let translated = shared_page().orders.conventions.translate(function, result.unwrap_or(0) as u64);
         let error = translated.unwrap_or_else(|| {
             result.map_or(Errno::NO_SUCH_FUNCTION, |result| function.error(result as i32, sys::errno))
         });

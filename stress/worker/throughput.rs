@@ -2,8 +2,8 @@
 
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use crate::board;
 use crate::library::{self, Entry};
+use crate::shared_page;
 use crate::sys::{self, MILLISECOND};
 use crate::thread::Thread;
 use crate::watch::Watch;
@@ -38,7 +38,7 @@ impl Timed {
         let cpu_time = || sys::read_clock(THREAD_CPU_CLOCK).nanos();
         let start = cpu_time();
         let turns = self.turns_until(library::now() + ALONE);
-        board().turns_alone.store(rate(turns, cpu_time() - start), Relaxed);
+        shared_page().turns_alone.store(rate(turns, cpu_time() - start), Relaxed);
 
         let others = 1..thread.roles();
         for role in others.clone() {
@@ -52,7 +52,7 @@ impl Timed {
         END.store(start + CONTENDED);
         TURNS.fetch_add(self.turns_until(start + CONTENDED), Relaxed);
         others.for_each(|role| thread.join(Role(role)));
-        board().turns_contended.store(rate(TURNS.load(Relaxed), library::now() - start), Relaxed);
+        shared_page().turns_contended.store(rate(TURNS.load(Relaxed), library::now() - start), Relaxed);
     }
 
     fn turns_until(self, end: u64) -> u64 {

@@ -4,7 +4,7 @@ use core::cell::Cell;
 use core::hint::spin_loop;
 use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::*};
 
-use crate::{board, library, sys};
+use crate::{library, shared_page, sys};
 
 #[repr(C)]
 pub struct Watch {
@@ -112,7 +112,7 @@ impl Spinner {
 
     fn spin<T>(&self, check: impl Fn() -> Option<T>) -> Option<T> {
         let found = check();
-        if found.is_some() || !board().orders.parallel {
+        if found.is_some() || !shared_page().orders.parallel {
             return found;
         }
         for _ in 0..self.budget.get() {

@@ -24,7 +24,7 @@ pub const WORKLOAD: Workload = Workload {
     ],
     observations: Seen::NAMES,
     tests: &[Function::MutexLock, Function::MutexTrylock, Function::MutexUnlock],
-    parts: true,
+    races_destroy: true,
     needs: &[],
     threads: Threads::PAIRS,
     words: handoff::words,

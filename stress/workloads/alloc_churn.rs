@@ -20,7 +20,7 @@ pub const WORKLOAD: Workload = Workload {
         Function::SpinUnlock,
         Function::SemPost,
     ],
-    parts: true,
+    races_destroy: true,
     needs: &[],
     threads: Threads { least: 2, stressed: 2, searched: 2, teams: Teams::One },
     words: |roles| roles,
@@ -100,7 +100,7 @@ fn send<W: World>(world: &W, lock: Lock, outbox: Word) {
     must(world, lock.init, &args[..if lock.primitive == Primitive::Sem { 3 } else { 2 }]);
     lock.hold.take(world, block, Acquire::Block);
     world.store(outbox, block.0);
-    lock.hold.part(world, block);
+    lock.hold.hand_over(world, block);
 }
 
 fn receive<W: World>(world: &W, lock: Lock, inbox: Word) {

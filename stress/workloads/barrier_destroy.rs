@@ -15,7 +15,7 @@ pub const WORKLOAD: Workload = Workload {
     parameters: &[Parameter::STORAGE],
     observations: &[],
     tests: &[Function::BarrierWait, Function::BarrierDestroy],
-    parts: true,
+    races_destroy: true,
     needs: &[],
     threads: Threads::PAIRS_OR_TRIO,
     words: |_| 2,
@@ -41,7 +41,7 @@ pub fn round<W: World>(world: &W) -> Round {
 
 fn pass<W: World>(world: &W, barrier: Object) {
     world.add(ARRIVED, 1);
-    let result = world.parting_call(Function::BarrierWait, &[barrier.into()]);
+    let result = world.releasing_call(Function::BarrierWait, &[barrier.into()]);
     let arrived = world.load(ARRIVED);
     if arrived != u64::from(world.roles()) {
         world.report(Violation {

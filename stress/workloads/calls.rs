@@ -100,8 +100,8 @@ impl Hold {
     }
 
     /// Releases a hold on an object that the next holder may destroy.
-    pub fn part<W: World>(self, world: &W, object: Object) {
-        let result = world.parting_call(self.release, &[object.into()]);
+    pub fn hand_over<W: World>(self, world: &W, object: Object) {
+        let result = world.releasing_call(self.release, &[object.into()]);
         // A futex wake on memory that is gone fails harmlessly, and some `sem_post`s pass that on.
         if !(self.release.sets_errno() && result == Errno::FAULT) {
             expect(world, self.release, Errno::OK, result);

@@ -24,7 +24,7 @@ pub const WORKLOAD: Workload = Workload {
     ],
     observations: &[],
     tests: &[Function::CondWait, Function::CondSignal, Function::MutexLock, Function::MutexUnlock],
-    parts: true,
+    races_destroy: true,
     needs: &[],
     threads: Threads { least: 2, stressed: 6, searched: 2, teams: Teams::One },
     words: |roles| roles * WORDS_PER_ROLE,
@@ -109,7 +109,7 @@ fn complete<W: World>(world: &W, client: u32) {
     world.store_protected(request.completed, completed | BEING_COMPLETED);
     must(world, Function::CondSignal, &[cond.into()]);
     world.store_protected(request.completed, completed + 1);
-    Hold::MUTEX.part(world, mutex);
+    Hold::MUTEX.hand_over(world, mutex);
 }
 
 /// Set in `completed` only while the dispatcher holds the mutex.

@@ -22,7 +22,7 @@ pub const WORKLOAD: Workload = Workload {
     ],
     observations: &[],
     tests: &[Function::CondWait, Function::CondTimedwait, Function::CondSignal, Function::CondBroadcast],
-    parts: true,
+    races_destroy: true,
     needs: &[],
     threads: Threads { stressed: 3, ..Threads::PAIRS_OR_TRIO },
     words: |_| 2,
@@ -60,11 +60,11 @@ fn wait<W: World>(world: &W, cond: Object, mutex: Object) {
     while world.load_protected(RELEASED) == 0 {
         let (function, result) = match deadline {
             None => {
-                (Function::CondWait, world.parting_call(Function::CondWait, &[cond.into(), mutex.into()]))
+                (Function::CondWait, world.releasing_call(Function::CondWait, &[cond.into(), mutex.into()]))
             }
             Some(deadline) => {
                 let args = [cond.into(), mutex.into(), Arg::Deadline(deadline)];
-                (Function::CondTimedwait, world.parting_call(Function::CondTimedwait, &args))
+                (Function::CondTimedwait, world.releasing_call(Function::CondTimedwait, &args))
             }
         };
         if deadline == Some(Deadline::Imminent) && result == Errno::TIMED_OUT {

@@ -23,7 +23,7 @@ pub const WORKLOAD: Workload = Workload {
     }],
     observations: &[],
     tests: &[Function::CondWait, Function::CondSignal, Function::CondBroadcast],
-    parts: false,
+    races_destroy: false,
     needs: &[],
     threads: Threads { least: 3, stressed: 4, searched: 4, teams: Teams::One },
     words: |_| 2,

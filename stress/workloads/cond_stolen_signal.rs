@@ -16,7 +16,7 @@ pub const WORKLOAD: Workload = Workload {
     parameters: &[],
     observations: &[],
     tests: &[Function::CondWait, Function::CondSignal, Function::CondBroadcast],
-    parts: false,
+    races_destroy: false,
     needs: &[],
     threads: Threads::cast_of(4),
     words: |_| 3,

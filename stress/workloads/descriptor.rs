@@ -31,8 +31,8 @@ pub struct Workload {
     pub observations: &'static [&'static str],
     /// The functions under test. A library that lacks one is skipped.
     pub tests: &'static [Function],
-    /// Whether it makes parting calls, and so has a window to aim at.
-    pub parts: bool,
+    /// Whether it makes releasing calls, and so has a window to aim at.
+    pub races_destroy: bool,
     pub needs: &'static [Need],
     pub threads: Threads,
     /// How many words a round with this many roles uses.

@@ -16,7 +16,7 @@ pub const WORKLOAD: Workload = Workload {
     parameters: &[],
     observations: &[],
     tests: &[Function::Fork, Function::Fflush, Function::Getdelim, Function::Fmemopen],
-    parts: false,
+    races_destroy: false,
     needs: &[],
     threads: Threads::cast_of(3),
     words: |_| 3,

@@ -47,7 +47,7 @@ impl Handoff {
             world.add(FINISHERS, 1);
             as_finisher(world);
             world.add(FINISHERS, LEAVING);
-            self.finishers.part(world, lock);
+            self.finishers.hand_over(world, lock);
         });
         let finishers = world.roles() - 1;
         world.wait_until(FINISHERS, move |counts| counts as u32 == finishers);

@@ -18,7 +18,7 @@ pub const WORKLOAD: Workload = Workload {
     ],
     observations: &[],
     tests: &[Function::MutexLock, Function::MutexTrylock, Function::MutexTimedlock, Function::MutexUnlock],
-    parts: true,
+    races_destroy: true,
     needs: &[],
     threads: Threads::PAIRS,
     words: handoff::words,
@@ -52,7 +52,7 @@ fn race_from_condvar<W: World>(world: &W, mutex: Object) {
             if world.add(FINISHED, 1) + 1 == finishers {
                 must(world, Function::CondSignal, &[cond.into()]);
             }
-            Hold::MUTEX.part(world, mutex);
+            Hold::MUTEX.hand_over(world, mutex);
         });
         while world.load(FINISHED) != finishers {
             must(world, Function::CondWait, &[cond.into(), mutex.into()]);

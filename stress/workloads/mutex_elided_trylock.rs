@@ -17,7 +17,7 @@ pub const WORKLOAD: Workload = Workload {
     parameters: &[Parameter::choice("acquire", "how the mutex is taken", &["trylock", "lock", "timedlock"])],
     observations: &[],
     tests: &[Function::MutexTrylock, Function::MutexUnlock, Function::MutexDestroy],
-    parts: false,
+    races_destroy: false,
     needs: &[],
     threads: Threads::PAIRS,
     words: |_| 0,

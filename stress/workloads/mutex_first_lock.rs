@@ -17,7 +17,7 @@ pub const WORKLOAD: Workload = Workload {
     parameters: &[Parameter::choice("acquire", "how the mutex is taken", &["lock", "timedlock"])],
     observations: &[],
     tests: &[Function::MutexLock, Function::MutexUnlock, Function::MutexDestroy],
-    parts: false,
+    races_destroy: false,
     needs: &[],
     threads: Threads::CROWD,
     words: |_| 2,

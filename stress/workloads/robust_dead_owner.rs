@@ -17,7 +17,7 @@ pub const WORKLOAD: Workload = Workload {
     parameters: &[Parameter::choice("acquire", "how the waiters take the mutex", &["lock", "timedlock"])],
     observations: &[],
     tests: &[Function::MutexLock, Function::MutexUnlock, Function::MutexConsistent, Function::ThreadCreate],
-    parts: false,
+    races_destroy: false,
     needs: &[],
     threads: Threads::cast_of(3),
     words: |_| 2,

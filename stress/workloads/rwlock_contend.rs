@@ -14,7 +14,7 @@ pub const WORKLOAD: Workload = Workload {
     parameters: &[contention::ACQUIRE, contention::START, contention::TURNS, RwlockType::PARAMETER],
     observations: &[],
     tests: &[Function::RwlockRdlock, Function::RwlockWrlock, Function::RwlockUnlock],
-    parts: false,
+    races_destroy: false,
     needs: &[],
     threads: Threads::CROWD,
     words: contention::words,

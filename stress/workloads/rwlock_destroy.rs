@@ -23,7 +23,7 @@ pub const WORKLOAD: Workload = Workload {
     ],
     observations: &[],
     tests: &[Function::RwlockRdlock, Function::RwlockWrlock, Function::RwlockUnlock],
-    parts: true,
+    races_destroy: true,
     needs: &[],
     threads: Threads::PAIRS_OR_TRIO,
     words: handoff::words,

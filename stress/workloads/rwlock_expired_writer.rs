@@ -15,7 +15,7 @@ pub const WORKLOAD: Workload = Workload {
     parameters: &[RwlockType::PARAMETER],
     observations: &[],
     tests: &[Function::RwlockRdlock, Function::RwlockTimedwrlock, Function::RwlockUnlock],
-    parts: false,
+    races_destroy: false,
     needs: &[],
     threads: Threads::cast_of(3),
     words: |_| 2,

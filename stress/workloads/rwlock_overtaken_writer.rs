@@ -17,7 +17,7 @@ pub const WORKLOAD: Workload = Workload {
     parameters: &[],
     observations: &[],
     tests: &[Function::RwlockRdlock, Function::RwlockWrlock, Function::RwlockUnlock],
-    parts: false,
+    races_destroy: false,
     needs: &[],
     threads: Threads::cast_of(3),
     words: |_| 2,

@@ -21,7 +21,7 @@ pub const WORKLOAD: Workload = Workload {
         Function::RwlockWrlock,
         Function::RwlockUnlock,
     ],
-    parts: false,
+    races_destroy: false,
     needs: &[],
     threads: Threads::cast_of(3),
     words: |_| 1,

@@ -24,7 +24,7 @@ pub const WORKLOAD: Workload = Workload {
         Function::RwlockRdlock,
         Function::RwlockUnlock,
     ],
-    parts: false,
+    races_destroy: false,
     needs: &[],
     threads: Threads::CROWD,
     words: |_| 1,

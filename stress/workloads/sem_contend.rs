@@ -28,7 +28,7 @@ pub const WORKLOAD: Workload = Workload {
     ],
     observations: &[],
     tests: &[Function::SemWait, Function::SemTrywait, Function::SemTimedwait, Function::SemPost],
-    parts: false,
+    races_destroy: false,
     needs: &[],
     threads: Threads::CROWD,
     words: contention::words,

@@ -17,7 +17,7 @@ pub const WORKLOAD: Workload = Workload {
     ],
     observations: &[],
     tests: &[Function::SemWait, Function::SemTrywait, Function::SemTimedwait, Function::SemPost],
-    parts: true,
+    races_destroy: true,
     needs: &[],
     threads: Threads::PAIRS,
     words: |_| 0,
@@ -28,7 +28,7 @@ pub fn round<W: World>(world: &W) -> Round {
     let sharing = chosen(world, 1, Sharing::ALL);
     world.with_object(sharing.spec(Primitive::Sem, chosen(world, 0, Storage::ALL)), |semaphore| {
         sharing.init_semaphore(world, semaphore, 0)?;
-        spawn_others(world, move |world, _| Hold::TOKEN.part(world, semaphore));
+        spawn_others(world, move |world, _| Hold::TOKEN.hand_over(world, semaphore));
         world.approach(semaphore);
         for _ in 1..world.roles() {
             Hold::TOKEN.take(world, semaphore, chosen(world, 2, Acquire::ALL));

@@ -17,7 +17,7 @@ pub const WORKLOAD: Workload = Workload {
     parameters: &[],
     observations: &[],
     tests: &[Function::SemWait, Function::SemPost],
-    parts: false,
+    races_destroy: false,
     needs: &[],
     threads: Threads::cast_of(3),
     words: |_| 1,

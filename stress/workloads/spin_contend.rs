@@ -23,7 +23,7 @@ pub const WORKLOAD: Workload = Workload {
     ],
     observations: &[],
     tests: &[Function::SpinLock, Function::SpinTrylock, Function::SpinUnlock],
-    parts: false,
+    races_destroy: false,
     needs: &[],
     threads: Threads::CROWD,
     words: contention::words,

@@ -18,7 +18,7 @@ pub const WORKLOAD: Workload = Workload {
     ],
     observations: &[],
     tests: &[Function::SpinLock, Function::SpinTrylock, Function::SpinUnlock],
-    parts: true,
+    races_destroy: true,
     needs: &[],
     threads: Threads::PAIRS,
     words: handoff::words,

@@ -17,7 +17,7 @@ pub const WORKLOAD: Workload = Workload {
     parameters: &[],
     observations: &[],
     tests: &[Function::ThreadCreate, Function::ThreadDetach, Function::ThreadJoin],
-    parts: true,
+    races_destroy: true,
     needs: &[],
     threads: Threads::PAIRS,
     words: |_| 1,
@@ -34,7 +34,7 @@ pub fn round<W: World>(world: &W) -> Round {
         let target = Pthread::brief(world, HUGE_STACK)?;
         world.spawn(Role(1), move |world| {
             world.store(DETACHING, 1);
-            let result = world.parting_call(Function::ThreadDetach, &[target.id(), life.into()]);
+            let result = world.releasing_call(Function::ThreadDetach, &[target.id(), life.into()]);
             expect(world, Function::ThreadDetach, Errno::OK, result);
         });
         world.wait_until(DETACHING, |detaching| detaching != 0);

@@ -16,7 +16,7 @@ pub const WORKLOAD: Workload = Workload {
     parameters: &[],
     observations: &[],
     tests: &[Function::ThreadCreate, Function::ThreadKill, Function::ThreadJoin],
-    parts: false,
+    races_destroy: false,
     needs: &[],
     threads: Threads::cast_of(2),
     words: |_| 0,

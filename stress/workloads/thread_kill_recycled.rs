@@ -17,7 +17,7 @@ pub const WORKLOAD: Workload = Workload {
     parameters: &[],
     observations: &[],
     tests: &[Function::ThreadCreate, Function::ThreadKill, Function::ThreadJoin],
-    parts: false,
+    races_destroy: false,
     needs: &[Need::ReusedThreadIds],
     threads: Threads::cast_of(2),
     words: |_| 1,

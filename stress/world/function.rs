@@ -32,7 +32,7 @@ numbered! {
         RwlockTrywrlock = "pthread_rwlock_trywrlock",
         RwlockTimedwrlock = "pthread_rwlock_timedwrlock",
         RwlockUnlock = "pthread_rwlock_unlock",
-        /// The same function. An outside lock has another for its readers.
+        /// The same function. A custom lock has another for its readers.
         RwlockReadUnlock = "pthread_rwlock_unlock",
         RwlockattrInit = "pthread_rwlockattr_init",
         RwlockattrDestroy = "pthread_rwlockattr_destroy",
@@ -180,7 +180,7 @@ impl Errno {
     pub const NOT_SUPPORTED: Self = Self(95);
     pub const TIMED_OUT: Self = Self(110);
     pub const OWNER_DIED: Self = Self(130);
-    /// No error number: an outside lock's timed function has failed, which C++ lets it do at any time.
+    /// No error number: a custom lock's timed function has failed, which C++ lets it do at any time.
     pub const GAVE_UP: Self = Self(-2);
     /// No error number: a function that fails by setting `errno` has returned neither 0 nor -1.
     pub const NOT_MINUS_ONE: Self = Self(-3);

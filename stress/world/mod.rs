@@ -3,14 +3,14 @@
 //! Roles share only words and object handles. They use no pointers, atomics, statics, clocks or
 //! values with `Drop`, so a world can see every interaction and can abandon a role at any point.
 
+mod custom_lock;
 mod function;
 mod object;
-mod outside;
 mod violation;
 
+pub use custom_lock::{Conventions, LARGEST_LOCK, MOST_INIT_ARGUMENTS, STRICTEST_ALIGNMENT, Shape, Success};
 pub use function::{Arg, Deadline, Errno, Function};
 pub use object::{Object, ObjectSpec, Primitive, Storage};
-pub use outside::{Conventions, LARGEST_LOCK, MOST_INIT_ARGUMENTS, STRICTEST_ALIGNMENT, Shape, Success};
 pub use violation::{Kind, Unsupported, Violation};
 
 /// A 64-bit cell that all roles of a round share. It holds zero when the round starts.
@@ -88,7 +88,7 @@ pub trait World: Sized + 'static {
 
     /// As `call`, for a call after which another role may destroy its first object, perhaps
     /// before the call has returned. This is the call that stress aims at.
-    fn parting_call(&self, function: Function, args: &[Arg]) -> Errno {
+    fn releasing_call(&self, function: Function, args: &[Arg]) -> Errno {
         self.call(function, args)
     }
 
@@ -101,7 +101,7 @@ pub trait World: Sized + 'static {
     /// Forks a child that does nothing but exit, and says whether there was room for one.
     fn fork(&self) -> bool;
 
-    /// Runs `body` with fresh memory for an object. Afterwards it waits for parting calls on the
+    /// Runs `body` with fresh memory for an object. Afterwards it waits for releasing calls on the
     /// object to return, and checks the memory.
     fn with_object<R>(&self, spec: ObjectSpec, body: impl FnOnce(Object) -> R) -> R;
 
@@ -113,7 +113,7 @@ pub trait World: Sized + 'static {
 
     /// Declares that the object's destroy call has returned, so its memory belongs to the program
     /// again. From here on, an access by a call that began earlier is late. If another role is still
-    /// inside a parting call on it, the round has reached its race.
+    /// inside a releasing call on it, the round has reached its race.
     fn retire(&self, object: Object);
 
     /// Reads the 16-bit lane at `offset` of a live object.
@@ -125,7 +125,7 @@ pub trait World: Sized + 'static {
     /// Makes a harmless system call, which aborts any transaction that this role is in.
     fn abort_transaction(&self);
 
-    /// Marks where a role is about to race with a parting call on `object`. A world that cannot pick
+    /// Marks where a role is about to race with a releasing call on `object`. A world that cannot pick
     /// thread switches times the role here.
     fn approach(&self, _object: Object) {}
 

@@ -14,7 +14,7 @@ numbered! {
         Sem = "semaphore",
         Barrier = "barrier",
         Once = "once control",
-        /// Stands for a thread's life in a parting call, as an extra argument that the function ignores.
+        /// Stands for a thread's life in a releasing call, as an extra argument that the function ignores.
         Thread = "thread",
         Attributes = "attributes object",
         ThreadAttributes = "thread attributes object",
@@ -22,7 +22,7 @@ numbered! {
         Variable = "variable",
         Plain = "block",
         /// What an engine makes instead of a mutex or a rwlock under `--lock`. Its `Shape` has its size.
-        Outside = "lock",
+        CustomLock = "lock",
     }
 }
 
@@ -31,7 +31,7 @@ impl Primitive {
     pub const fn size(self, mutex_size: u32) -> u32 {
         match self {
             Self::Mutex => mutex_size,
-            Self::Outside => 0,
+            Self::CustomLock => 0,
             Self::Cond => 48,
             Self::Rwlock => 56,
             Self::Spin | Self::Once => 4,

@@ -37,8 +37,8 @@ impl Case {
         let terms = Terms {
             parameters: [0; _],
             roles,
-            mutex_size: lockrattle::layout::mutex_size(&libc),
-            outside: Default::default(),
+            mutex_size: lockrattle::libc::layout::mutex_size(&libc),
+            custom_lock: Default::default(),
             rounds: 1,
         };
         Self { simulation: Subject { round, words: 4 }.simulate(guest), terms }

@@ -25,10 +25,10 @@ read-trylock = { name = 'own_read_try', success = 'zero' }
 read-unlock = 'own_read_unlock'
 ";
 
-/// A folder with `own.toml`, which describes `outside.c` as compiled with `flags`.
+/// A folder with `own.toml`, which describes `custom_lock.c` as compiled with `flags`.
 fn own_lock(flags: &str) -> Scratch {
     let scratch = Scratch::new();
-    scratch.preload("own.so", "outside.c", flags);
+    scratch.preload("own.so", "custom_lock.c", flags);
     describe(&scratch, OWN);
     scratch
 }

@@ -54,15 +54,15 @@ fn a_finding_replays_until_the_description_or_the_library_changes() {
     describe(&scratch, OWN.replace("256", "384"));
     scratch.lockrattle(&replay).exits(2).says("own.toml is not the file");
     describe(&scratch, OWN);
-    scratch.preload("own.so", "outside.c", "");
+    scratch.preload("own.so", "custom_lock.c", "");
     scratch.lockrattle(&replay).exits(2).says("own.so is not the file");
 }
 
 #[test]
 fn builds_of_its_library_can_be_bisected_as_preloads() {
     let scratch = own_lock("");
-    scratch.preload("v1.so", "outside.c", "");
-    scratch.preload("v2.so", "outside.c", "-DCOUNTS_LATE");
+    scratch.preload("v1.so", "custom_lock.c", "");
+    scratch.preload("v2.so", "custom_lock.c", "-DCOUNTS_LATE");
     let builds = "--preload none --preload ./v1.so --preload ./v2.so";
     let ran = scratch.lockrattle(&format!("bisect {FIND} --lock own.toml {builds} --json"));
     assert_eq!(ran.of_type("bisect")[0]["first_new"], "./v2.so", "{}", ran.stderr);

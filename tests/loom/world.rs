@@ -39,7 +39,7 @@ pub fn search(
             transactions,
             words: (0..(workloads::ALL[position].words)(2)).map(|_| Default::default()).collect(),
             objects: PlainMutex::default(),
-            parting_calls: PlainCount::new(0),
+            releasing_calls: PlainCount::new(0),
             reached: PlainCount::new(0),
         });
         workloads::round::<LoomWorld>(position)(&LoomWorld::new(&round)).unwrap();
@@ -58,7 +58,7 @@ struct Round {
     transactions: Transactions,
     words: Vec<(AtomicU64, Sleepers)>,
     objects: PlainMutex<Vec<Arc<Memory>>>,
-    parting_calls: PlainCount,
+    releasing_calls: PlainCount,
     reached: PlainCount,
 }
 
@@ -155,12 +155,12 @@ impl World for LoomWorld {
         Errno::OK
     }
 
-    fn parting_call(&self, function: Function, args: &[Arg]) -> Errno {
-        self.round.parting_calls.fetch_add(1, SeqCst);
+    fn releasing_call(&self, function: Function, args: &[Arg]) -> Errno {
+        self.round.releasing_calls.fetch_add(1, SeqCst);
         let result = self.call(function, args);
         // The return is a step of its own, which the destroy can come before.
         self.load(Word(0));
-        self.round.parting_calls.fetch_sub(1, SeqCst);
+        self.round.releasing_calls.fetch_sub(1, SeqCst);
         result
     }
 
@@ -176,7 +176,7 @@ impl World for LoomWorld {
     fn retire(&self, object: Object) {
         self.memory(object.into()).retire();
         self.load(Word(0));
-        if self.round.parting_calls.load(SeqCst) > 0 {
+        if self.round.releasing_calls.load(SeqCst) > 0 {
             self.reached();
         }
     }

@@ -5,12 +5,15 @@ use std::ops::Range;
 use std::process::Command;
 use std::sync::Arc;
 
+use lockrattle::arch::elf;
 use lockrattle::diagnose::{self, Modules, core_file};
+use lockrattle::explore;
 use lockrattle::libc::store::{AddOptions, Store};
 use lockrattle::libc::{Libc, SizeLimit};
 use lockrattle::plan::{Cell, Preload};
+use lockrattle::program;
 use lockrattle::record::{Engine, Guard};
-use lockrattle::{elf, explore, program, report};
+use lockrattle::report;
 use object::read::elf::ProgramHeader;
 use object::{LittleEndian as Le, Object};
 

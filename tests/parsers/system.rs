@@ -2,10 +2,10 @@
 
 use lockrattle::diagnose::messages;
 use lockrattle::host::Topology;
-use lockrattle::instruction;
 use lockrattle::libc::Arch;
 use lockrattle::process::Maps;
 use lockrattle::record::Placement;
+use lockrattle::symbols::instruction;
 use proptest::prelude::*;
 use proptest::sample::select;
 

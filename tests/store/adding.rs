@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::process::Stdio;
 
-use lockrattle::elf;
+use lockrattle::arch::elf;
 use lockrattle::libc::Libc;
 
 use crate::packages::{Member, apk, compress, conda, deb, lay_out, root, rpm, tar};

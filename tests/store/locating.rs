@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use lockrattle::elf::{self, Symbols};
+use lockrattle::arch::elf::{self, Symbols};
 use lockrattle::libc::{Arch, Libc};
 use object::{Object, ObjectSymbol};
 

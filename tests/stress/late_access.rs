@@ -149,7 +149,7 @@ fn touching(function: &str, flags: &str, arguments: &str) -> Ran {
     scratch.stress(&format!("{arguments} --preload late.so"))
 }
 
-/// A workload, its parting function, and an offset that the library itself does not use while the object lives.
+/// A workload, its releasing function, and an offset that the library itself does not use while the object lives.
 const PRIMITIVES: [(&str, &str, i64); 5] = [
     ("mutex-destroy --set type=default", "pthread_mutex_unlock", 37),
     ("rwlock-destroy", "pthread_rwlock_unlock", 41),

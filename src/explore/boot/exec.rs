@@ -6,7 +6,7 @@ use object::elf::PT_LOAD;
 use object::read::elf::{FileHeader, ProgramHeader};
 
 use super::program;
-use crate::elf;
+use crate::arch::elf;
 use crate::explore::arch::Model;
 use crate::explore::kernel::{File, Host, Machine};
 use crate::explore::memory::{Backing, PAGE, Protection};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 
 use super::Setup;
-use crate::elf;
+use crate::arch::elf;
 use crate::explore::kernel::{File, FileSystem};
 use crate::libc::Libc;
 use crate::libc::environment::{TUNABLES, elision_switch};

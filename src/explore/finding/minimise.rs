@@ -24,7 +24,7 @@ pub struct Case {
 impl Case {
     pub fn run(&self, simulation: &mut Simulation) -> Ending {
         let scheduler = &mut Script::new(&self.departures);
-        simulation.run(self.terms, &mut Control { scheduler, must_stop: &crate::clock::interrupted })
+        simulation.run(self.terms, &mut Control { scheduler, must_stop: &crate::support::clock::interrupted })
     }
 }
 

@@ -9,8 +9,8 @@ use std::collections::BTreeMap;
 
 use super::kernel::{Fatal, SIGABRT, ThreadId, signal_name};
 use super::simulation::{Damage, Ending, Event, Evidence, Happening, Simulation, Spot, Standing, Terms};
-use crate::layout;
 use crate::libc::Libc;
+use crate::libc::layout;
 use crate::plan::{Cell, value_name};
 use crate::record::{Finding, StuckThread};
 use crate::world::{Function, Kind};

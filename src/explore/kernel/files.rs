@@ -71,7 +71,7 @@ impl FileSystem {
             self.borrowed.lock().unwrap_or_else(PoisonError::into_inner).insert(name.into());
             Some(self.add(
                 path,
-                &crate::elf::read(&found).ok()?,
+                &crate::arch::elf::read(&found).ok()?,
                 &found.to_string_lossy(),
                 Some(found.clone()),
             ))

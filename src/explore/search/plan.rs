@@ -1,7 +1,7 @@
 //! How a cell's work is cut into numbered units, each a function of the seed and its number alone.
 
 use crate::explore::simulation::{MAX_PARAMETERS, Terms};
-use crate::layout;
+use crate::libc::layout;
 use crate::plan::{Cell, Rotation};
 
 /// Schedule number `n` belongs to unit `n / UNIT`.
@@ -34,7 +34,7 @@ pub fn terms(cell: &Cell, values: &[u64]) -> Terms {
         parameters,
         roles: cell.threads,
         mutex_size: layout::mutex_size(&cell.libc),
-        outside: cell.outside_shape(),
+        custom_lock: cell.custom_lock_shape(),
         rounds: 1,
     }
 }

@@ -56,7 +56,7 @@ impl Simulation {
             Next::Act(Action::Join(role)) => {
                 ready_if(matches!(self.strands[self.seats[role.0 as usize].thread].next, Next::Idle))
             }
-            Next::Act(Action::Release(object)) => ready_if(!self.is_being_parted_with(object.0)),
+            Next::Act(Action::Release(object)) => ready_if(!self.is_being_released(object.0)),
             Next::Act(Action::WaitAsleep(role)) => {
                 ready_if(self.has_come_to_rest(self.seats[role.0 as usize].thread))
             }

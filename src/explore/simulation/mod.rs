@@ -45,7 +45,7 @@ enum Next {
     Access(Access),
     SystemCall,
     BeginTransaction,
-    /// Its parting call returns this.
+    /// Its releasing call returns this.
     Return(u64),
     Act(Action),
     /// Nothing, until another role resumes it.
@@ -56,7 +56,7 @@ enum Next {
 #[derive(Clone, Copy)]
 struct Call {
     function: Function,
-    parts: bool,
+    is_releasing: bool,
     /// The first two objects among its arguments, or zeros.
     objects: [u64; 2],
     /// Whether each of those was retired after the call began.
@@ -209,7 +209,7 @@ impl Simulation {
                 parameters: [0; MAX_PARAMETERS],
                 roles: 0,
                 mutex_size: 0,
-                outside: Shape::default(),
+                custom_lock: Shape::default(),
                 rounds: 1,
             },
             words: vec![0; words as usize],

@@ -99,7 +99,7 @@ impl Simulation {
         primitive: Primitive,
         block: Option<(u64, u32)>,
     ) -> Flow<u64> {
-        let footprint = self.terms.outside.footprint(primitive, self.terms.mutex_size);
+        let footprint = self.terms.custom_lock.footprint(primitive, self.terms.mutex_size);
         let (primitive, size) = (footprint.primitive, u64::from(footprint.size));
         let page = self.seats[role].objects;
         let nested = self.objects.0.iter().filter(|object| object.address.wrapping_sub(page) < PAGE);
@@ -122,8 +122,8 @@ impl Simulation {
             };
             return end(Ending::Fault(Evidence::Violation(violation)));
         }
-        // An outside lock may rely on zeroes. Its own first access will find a block that is no memory.
-        if primitive == Primitive::Outside {
+        // A custom lock may rely on zeroes. Its own first access will find a block that is no memory.
+        if primitive == Primitive::CustomLock {
             let _ = self.fill(address, size, 0);
         }
         self.objects.0.push(Watched { block: start, address, size, extent, primitive, is_retired: false });
@@ -151,7 +151,7 @@ impl Simulation {
                 && let Some(index) = call.objects.iter().position(|&object| object == address)
             {
                 call.is_stale[index] = true;
-                self.tally.reached |= call.parts && index == 0;
+                self.tally.reached |= call.is_releasing && index == 0;
                 self.witness(other, address);
             }
         }
@@ -159,10 +159,10 @@ impl Simulation {
         Ok(())
     }
 
-    pub(super) fn is_being_parted_with(&self, address: u64) -> bool {
+    pub(super) fn is_being_released(&self, address: u64) -> bool {
         self.strands
             .iter()
-            .any(|strand| strand.call.is_some_and(|call| call.parts && call.objects[0] == address))
+            .any(|strand| strand.call.is_some_and(|call| call.is_releasing && call.objects[0] == address))
     }
 
     /// Returns the object's block.

@@ -23,9 +23,16 @@ impl Simulation {
                 self.strands[thread].next = Next::Act(action);
                 return Ok(());
             }
-            Request::Call { function, arguments, parts } => {
+            Request::Call { function, arguments, is_releasing } => {
                 // SAFETY: the role has just suspended itself with this request.
-                return self.begin_call(thread, role, function, unsafe { arguments.get() }, parts, control);
+                return self.begin_call(
+                    thread,
+                    role,
+                    function,
+                    unsafe { arguments.get() },
+                    is_releasing,
+                    control,
+                );
             }
             Request::LeaveRoutine => {
                 let machine = &mut self.machine;
@@ -129,7 +136,7 @@ impl Simulation {
         role: usize,
         function: Function,
         args: &[Arg],
-        parts: bool,
+        is_releasing: bool,
         control: &mut Control<'_>,
     ) -> Flow {
         let address = self.address_of(function);
@@ -143,7 +150,7 @@ impl Simulation {
         let (elders, first_step) = (self.machine.threads.len() as u8, self.strands[thread].steps);
         let mut call = Call {
             function,
-            parts,
+            is_releasing,
             objects: [0; 2],
             is_stale: [false; 2],
             elders,
@@ -230,7 +237,7 @@ impl Simulation {
             result = call.function.error(result as i32, errno).0 as u64;
         }
         // Until it has returned, another role can destroy the object and so reach the race.
-        if call.parts {
+        if call.is_releasing {
             strand.next = Next::Return(result);
             return Ok(());
         }

@@ -52,7 +52,7 @@ pub enum Action {
     Peek(u64),
     Poke(u64, u16),
     Retire(Object),
-    /// Waits for parting calls on the object, and stops watching it. The reply is its block.
+    /// Waits for releasing calls on the object, and stops watching it. The reply is its block.
     Release(Object),
     Join(Role),
     WaitAsleep(Role),
@@ -66,7 +66,7 @@ pub enum Request {
     Call {
         function: Function,
         arguments: Arguments,
-        parts: bool,
+        is_releasing: bool,
     },
     /// Goes on with the call whose routine has just run.
     LeaveRoutine,
@@ -90,7 +90,7 @@ pub struct Terms {
     pub parameters: [u64; MAX_PARAMETERS],
     pub roles: u32,
     pub mutex_size: u32,
-    pub outside: Shape,
+    pub custom_lock: Shape,
     /// How many rounds the schedule runs in a row.
     pub rounds: u32,
 }
@@ -146,8 +146,8 @@ impl Explored {
         self.ask(Request::Act(action))
     }
 
-    fn invoke(&self, function: Function, args: &[Arg], parts: bool) -> u64 {
-        self.ask(Request::Call { function, arguments: Arguments(args), parts })
+    fn invoke(&self, function: Function, args: &[Arg], is_releasing: bool) -> u64 {
+        self.ask(Request::Call { function, arguments: Arguments(args), is_releasing })
     }
 }
 
@@ -210,7 +210,7 @@ impl World for Explored {
         Errno(self.invoke(function, args, false) as i32)
     }
 
-    fn parting_call(&self, function: Function, args: &[Arg]) -> Errno {
+    fn releasing_call(&self, function: Function, args: &[Arg]) -> Errno {
         Errno(self.invoke(function, args, true) as i32)
     }
 
@@ -248,7 +248,7 @@ impl World for Explored {
     }
 
     fn allocate(&self, primitive: Primitive, padding: u32) -> Object {
-        let footprint = self.terms.outside.footprint(primitive, self.terms.mutex_size);
+        let footprint = self.terms.custom_lock.footprint(primitive, self.terms.mutex_size);
         let size = 2 * MARGIN + u64::from(footprint.size + footprint.alignment - 1) + u64::from(padding);
         let block = self.invoke(Function::Malloc, &[Arg::Int(size as i64)], false);
         if block == 0 {

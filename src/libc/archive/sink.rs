@@ -8,7 +8,7 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::{Keep, SizeLimit};
-use crate::elf;
+use crate::arch::elf;
 use crate::libc::rooted::MAX_LINKS;
 use crate::libc::tool;
 

@@ -10,9 +10,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use ureq::tls::{PemItem, RootCerts, TlsConfig};
 
-use crate::clock::Stopwatch;
 use crate::libc::archive::SizeLimit;
 use crate::libc::tool;
+use crate::support::clock::Stopwatch;
 
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{Added, Change, Incoming, Replace, Store, check_name};
-use crate::elf;
+use crate::arch::elf;
 use crate::libc::archive::{self, Keep, Package, SizeLimit};
 use crate::libc::fetch::{Fetcher, Source, public_name};
 use crate::libc::folders::{self, Scratch};

@@ -17,7 +17,7 @@ pub use self::import::{AddOptions, Report};
 pub use self::write::{Added, Change, Incoming, Replace, copy_libraries};
 use super::folders::{self, Scratch};
 use super::{Arch, Flavour, Libc, locate, version};
-use crate::suggest::Unknown;
+use crate::support::suggest::Unknown;
 
 const FORMAT: u32 = 1;
 const MANIFEST: &str = "manifest.json";

@@ -9,7 +9,7 @@ use crate::libc::Arch;
 use crate::plan::Cell;
 use crate::plan::source::{Field, Source};
 use crate::record::{Elision, Engine, Expectation, Guard, Placement};
-use crate::suggest::{self, Unknown};
+use crate::support::suggest::{self, Unknown};
 use crate::world::Kind;
 
 /// A key that picks cells: its name, a cell's values for it, and the valid values if they are a fixed set.

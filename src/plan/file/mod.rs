@@ -17,7 +17,7 @@ use super::matrix::{Libraries, MAX_CELLS};
 use super::source::{Field, Source};
 use super::{Options, Plan, Task};
 use crate::record::HostInfo;
-use crate::suggest::Unknown;
+use crate::support::suggest::Unknown;
 
 /// The version of the plan format.
 const FORMAT: u64 = 1;

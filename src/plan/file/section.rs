@@ -8,7 +8,7 @@ use clap::{Arg, ArgAction, Command, CommandFactory, FromArgMatches, Parser};
 
 use crate::plan::source::Field;
 use crate::plan::{Bounds, Matrix};
-use crate::suggest::Unknown;
+use crate::support::suggest::Unknown;
 
 #[derive(Parser)]
 #[command(no_binary_name = true, disable_help_flag = true)]

@@ -1,4 +1,4 @@
-//! Which workloads, and which values of their parameters, an outside lock can take.
+//! Which workloads, and which values of their parameters, a custom lock can take.
 
 use super::{Lock, Operation};
 use crate::plan::{Cell, Rotation, value_name};
@@ -38,7 +38,7 @@ impl Lock {
                 return Some(format!("the lock's library was not found for {arch}"));
             }
             (cell.elision == Elision::On && cell.engine == Engine::Stress)
-                .then(|| "stress cannot see whether an outside lock is elided; use --engine explore".into())
+                .then(|| "stress cannot see whether a custom lock is elided; use --engine explore".into())
         })
     }
 

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use object::{Object, ObjectSymbol, SymbolKind};
 
 use super::{Binding, Lock};
-use crate::elf;
+use crate::arch::elf;
 use crate::libc::{Arch, Libc};
 
 /// The names that mean the libc under test, and never the host's file of that name.

@@ -6,9 +6,9 @@ use anyhow::Result;
 
 use super::library::Library;
 use super::{Binding, Lock, Operation};
-use crate::board::LONGEST_SYMBOL;
 use crate::plan::source::{Field, Source};
-use crate::suggest::{self, Unknown};
+use crate::shared_page::LONGEST_SYMBOL;
+use crate::support::suggest::{self, Unknown};
 use crate::world::{LARGEST_LOCK, MOST_INIT_ARGUMENTS, STRICTEST_ALIGNMENT, Shape, Success};
 
 /// The version of the description's format.

@@ -6,8 +6,8 @@ mod rate;
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::record::{CellRecord, Guard, Placement, Smt, Verdict};
-use crate::shell;
-use crate::text::{counted, grouped, one_line, shortened};
+use crate::support::shell;
+use crate::support::text::{counted, grouped, one_line, shortened};
 use crate::world::Kind;
 use factor::{Effect, Row, SAME};
 use rate::{Sample, Unit};

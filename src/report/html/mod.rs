@@ -14,7 +14,7 @@ use super::news::{self, Item};
 use super::overview::sources;
 use crate::record::exit;
 use crate::results::{Review, Standing};
-use crate::text::printable;
+use crate::support::text::printable;
 
 /// How many items of one standing are on show before the grid. The rest are folded away.
 const OPEN_ITEMS: usize = 3;

@@ -40,7 +40,7 @@ pub const WORKLOAD: Workload = Workload {
         Function::Once,
     ],
     needs: &[],
-    parts: true,
+    races_destroy: true,
     threads: Threads {
         least: THREADS as u32,
         stressed: THREADS as u32,

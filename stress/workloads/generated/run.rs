@@ -176,7 +176,7 @@ impl<'a, W: World> Runner<'a, W> {
     fn release(&self, object: u8, hold: Hold) {
         match self.later_uses(object).any(|step| step.thread == self.thread) {
             true => hold.release(self.world, self.handle(object)),
-            false => hold.part(self.world, self.handle(object)),
+            false => hold.hand_over(self.world, self.handle(object)),
         }
     }
 
@@ -280,9 +280,9 @@ impl<'a, W: World> Runner<'a, W> {
             let (function, result) = match patience {
                 Patience::Until(deadline) => {
                     let args = [cond_arg, mutex_arg, Arg::Deadline(deadline)];
-                    (Function::CondTimedwait, world.parting_call(Function::CondTimedwait, &args))
+                    (Function::CondTimedwait, world.releasing_call(Function::CondTimedwait, &args))
                 }
-                _ => (Function::CondWait, world.parting_call(Function::CondWait, &[cond_arg, mutex_arg])),
+                _ => (Function::CondWait, world.releasing_call(Function::CondWait, &[cond_arg, mutex_arg])),
             };
             if !(patience.gives_up() && result == Errno::TIMED_OUT) {
                 expect(world, function, Errno::OK, result);
@@ -319,7 +319,7 @@ impl<'a, W: World> Runner<'a, W> {
             world.approach(handle);
         }
         let result = match is_last {
-            true => world.parting_call(function, &[handle.into()]),
+            true => world.releasing_call(function, &[handle.into()]),
             false => world.call(function, &[handle.into()]),
         };
         let is_serial = result == Errno::SERIAL;

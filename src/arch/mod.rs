@@ -1,8 +1,10 @@
 //! The supported architectures, and what others call them.
 
+pub mod elf;
+
 use std::path::PathBuf;
 
-use crate::suggest::Unknown;
+use crate::support::suggest::Unknown;
 
 numbered! {
     /// A supported processor architecture.

@@ -5,13 +5,13 @@
 
 use super::{Errno, Function, Primitive};
 
-/// The most bytes that an outside lock may have, and the strictest alignment that it may ask for.
+/// The most bytes that a custom lock may have, and the strictest alignment that it may ask for.
 pub const LARGEST_LOCK: u32 = 2048;
 pub const STRICTEST_ALIGNMENT: u32 = 128;
 /// The most numbers that its init function may take after the object.
 pub const MOST_INIT_ARGUMENTS: usize = 3;
 
-/// The memory that an outside lock needs. All zeroes means that there is no such lock.
+/// The memory that a custom lock needs. All zeroes means that there is no such lock.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Shape {
@@ -34,7 +34,7 @@ impl Shape {
     pub fn footprint(self, primitive: Primitive, mutex_size: u32) -> Footprint {
         match primitive {
             Primitive::Mutex | Primitive::Rwlock if self.size > 0 => Footprint {
-                primitive: Primitive::Outside,
+                primitive: Primitive::CustomLock,
                 size: self.size.next_multiple_of(4),
                 alignment: self.alignment,
             },
@@ -43,7 +43,7 @@ impl Shape {
     }
 }
 
-/// How a function of an outside lock says that it has succeeded.
+/// How a function of a custom lock says that it has succeeded.
 #[repr(u8)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Success {
@@ -57,7 +57,7 @@ pub enum Success {
     True,
 }
 
-/// How to call an outside lock. All zeroes means that there is no such lock.
+/// How to call a custom lock. All zeroes means that there is no such lock.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct Conventions {

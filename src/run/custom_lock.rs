@@ -1,4 +1,4 @@
-//! Keeps a wrong description from accusing an outside lock, or from letting it pass untested.
+//! Keeps a wrong description from accusing a custom lock, or from letting it pass untested.
 
 use std::fs::canonicalize;
 use std::path::Path;

@@ -1,7 +1,7 @@
 //! The memory that the harness and its worker share. It outlives a worker that crashes or is killed.
 //!
 //! Both sides are built together for one architecture, so the layout needs no version. All zeroes is
-//! a valid board. The tested library could scribble on it, so the harness checks every number it reads.
+//! a valid shared page. The tested library could scribble on it, so the harness checks every number it reads.
 
 // Each side uses its own half of this.
 #![allow(dead_code)]
@@ -24,7 +24,7 @@ pub const EVIDENCE: usize = 64;
 pub const NUDGE_SIGNAL: i32 = 12;
 
 #[repr(C)]
-pub struct Board {
+pub struct SharedPage {
     pub orders: Orders,
     pub stop: AtomicBool,
     /// A `Phase`. The harness sleeps on it as a futex.
@@ -49,7 +49,7 @@ pub struct Board {
 }
 
 // SAFETY: `maps` is written before `phase` leaves `Starting` and read after; `Posted` guards its own cell.
-unsafe impl Sync for Board {}
+unsafe impl Sync for SharedPage {}
 
 /// What the worker is to do. Nobody changes it once the worker runs.
 #[repr(C)]
@@ -61,9 +61,9 @@ pub struct Orders {
     pub threads: u32,
     pub teams: u32,
     pub mutex_size: u32,
-    pub outside: Shape,
+    pub custom_lock: Shape,
     pub conventions: Conventions,
-    /// By `Function`, the C string to look up. It is empty where an outside lock has nothing to do.
+    /// By `Function`, the C string to look up. It is empty where a custom lock has nothing to do.
     pub symbols: [[u8; LONGEST_SYMBOL + 1]; Function::ALL.len()],
     /// Measure a contention workload's lock, instead of testing it.
     pub times_lock: bool,

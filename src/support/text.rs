@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
-use crate::shell::is_unprintable;
+use crate::support::shell::is_unprintable;
 
 /// Shows control characters as escapes, so that a file name or a library's output cannot steer the terminal.
 pub fn printable(text: &str) -> String {

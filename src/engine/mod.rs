@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::clock::{self, Stopwatch};
+use crate::support::clock::{self, Stopwatch};
 
 /// When a cell ends. Every bound that is set is kept.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

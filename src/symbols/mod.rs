@@ -1,0 +1,3 @@
+//! From an address to its module, function and instruction.
+
+pub mod instruction;
