@@ -39,6 +39,7 @@ pub fn download(address: &str, folder: &Path, limit: SizeLimit) -> Result<PathBu
 }
 
 fn transfer(address: &str, mut file: File, limit: SizeLimit) -> Result<()> {
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, which public packages do not need")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let tls =
         TlsConfig::builder().root_certs(trusted_roots()).unversioned_rustls_crypto_provider(provider).build();
