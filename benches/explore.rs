@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use std::{env, iter};
 
 use criterion::{Criterion, Throughput};
+use lockrattle::emulator::cpu::{Compiling, DecodingCache};
 use lockrattle::engine::{Job, Limits, Progress};
-use lockrattle::explore::cpu::{Compiling, DecodingCache};
 use lockrattle::explore::schedule::{Coverage, Random, Scheduler, Script, Systematic};
 use lockrattle::explore::simulation::{Control, Simulation, Terms};
 use lockrattle::libc::Libc;

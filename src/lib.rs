@@ -35,6 +35,8 @@ pub mod cli;
 #[doc(hidden)]
 pub mod diagnose;
 #[doc(hidden)]
+pub mod emulator;
+#[doc(hidden)]
 pub mod engine;
 #[doc(hidden)]
 pub mod explore;

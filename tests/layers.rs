@@ -11,7 +11,7 @@ const LAYERS: &[&[&str]] = &[
     &["support"],
     &["arch", "engine", "process"],
     &["libc", "symbols"],
-    &["record"],
+    &["emulator", "record"],
     &["diagnose", "host", "results"],
     &["plan", "report"],
     &["generated"],

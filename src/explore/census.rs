@@ -5,11 +5,12 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 
 use super::boot::{self, Setup};
-use super::cpu::Instruction;
 use super::schedule::Random;
 use super::search::plan;
 use super::simulation::{Control, Ending};
-use super::{Subject, hash, obstacle, setup};
+use super::{Subject, obstacle, setup};
+use crate::emulator::cpu::Instruction;
+use crate::emulator::hash;
 use crate::plan::Cell;
 
 /// A census gives up a schedule after this many tanks of fuel: a million instructions. One that long

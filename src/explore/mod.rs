@@ -1,18 +1,11 @@
 //! The explore engine: searches the interleavings of a library's emulated machine code.
 //!
-//! `boot` takes the library through its own loader, on the `cpu`, `memory` and `kernel`, to a
-//! snapshot. A `simulation` runs one `schedule` of a workload from there, `search` runs many, and
-//! `finding` shrinks and explains one that fails.
+//! `boot` takes the library to a snapshot in the emulator. A `simulation` runs one `schedule` of a
+//! workload from there, `search` runs many, and `finding` shrinks and explains one that fails.
 
-pub mod arch;
 pub mod boot;
 mod census;
-pub mod cpu;
 mod finding;
-mod hash;
-pub mod kernel;
-pub mod memory;
-mod place;
 mod recipe;
 mod rehearsal;
 pub mod schedule;
@@ -26,6 +19,8 @@ pub use rehearsal::rehearse;
 
 use anyhow::{Result, bail};
 
+use crate::emulator::arch;
+use crate::emulator::cpu::DecodingCache;
 use crate::engine::{Job, Limits};
 use crate::generated;
 use crate::plan::Cell;
@@ -34,7 +29,6 @@ use crate::support::text::grouped;
 use crate::workloads::{self, Round};
 use crate::world::Unsupported;
 use boot::{Guest, Setup};
-use cpu::DecodingCache;
 use finding::Case;
 use recipe::Recipe;
 use schedule::Script;

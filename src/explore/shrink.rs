@@ -1,9 +1,9 @@
 //! Shrinks a generated program. A smaller one needs a schedule of its own, so each gets a short search.
 
 use super::finding::Case;
-use super::hash::mix;
 use super::schedule::{Random, Scheduler, Script};
 use super::simulation::{Control, Ending, Evidence, Simulation};
+use crate::emulator::hash::mix;
 use crate::generated;
 use crate::workloads::generated::Genome;
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use lockrattle::explore::cpu::{Instruction, Tier};
+use lockrattle::emulator::cpu::{Instruction, Tier};
 use lockrattle::libc::{Arch, Libc};
 use lockrattle::plan::{Cell, Model, Preload};
 use lockrattle::record::{Elision, Engine};

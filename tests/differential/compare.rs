@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use lockrattle::explore::cpu::{Instruction, Tier, Trap};
+use lockrattle::emulator::cpu::{Instruction, Tier, Trap};
 use lockrattle::libc::Arch;
 use rand::RngExt;
 use rand::seq::{IndexedRandom, IteratorRandom};

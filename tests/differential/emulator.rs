@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use lockrattle::explore::arch;
-use lockrattle::explore::cpu::{Access, Instruction, Probe, Slot, Tier, Trap};
+use lockrattle::emulator::arch;
+use lockrattle::emulator::cpu::{Access, Instruction, Probe, Slot, Tier, Trap};
 use lockrattle::libc::Arch;
 
 /// How many bytes of the data page a case fills. The rest are zero.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use iced_x86::{Decoder, DecoderOptions};
-use lockrattle::explore::cpu::{Instruction, Probe};
+use lockrattle::emulator::cpu::{Instruction, Probe};
 use lockrattle::libc::Arch;
 use rand::RngExt;
 use rand::seq::IndexedRandom;

@@ -2,7 +2,7 @@
 
 use iced_x86::{InstructionInfoFactory, Mnemonic, OpAccess, RflagsBits};
 use libsla::OpCode;
-use lockrattle::explore::cpu::{AccessKind, Instruction, Probe, Trap};
+use lockrattle::emulator::cpu::{AccessKind, Instruction, Probe, Trap};
 use lockrattle::libc::Arch;
 
 use crate::emulator::{Case, Emulator, Outcome, Role, State, Word, span};

@@ -15,7 +15,7 @@ mod snippets;
 
 mod real {
     mod qemu {
-        use lockrattle::explore::cpu::Access;
+        use lockrattle::emulator::cpu::Access;
         use lockrattle::libc::Arch;
 
         use crate::compare::{Complaint, Trial, compare, compare_tampered};

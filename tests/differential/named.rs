@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use lockrattle::explore::cpu::{AccessKind, Instruction, Probe, Tier, Trap};
+use lockrattle::emulator::cpu::{AccessKind, Instruction, Probe, Tier, Trap};
 use lockrattle::libc::Arch::{self, *};
 
 use crate::known_answers::hex;

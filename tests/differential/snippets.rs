@@ -2,7 +2,7 @@
 //! references vouch for.
 
 use libsla::OpCode;
-use lockrattle::explore::cpu::{Instruction, Probe, Tier, Trap};
+use lockrattle::emulator::cpu::{Instruction, Probe, Tier, Trap};
 use lockrattle::libc::Arch;
 use rand::RngExt;
 use rand::seq::IndexedRandom;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lockrattle::explore::cpu::Compiling;
+use lockrattle::emulator::cpu::Compiling;
 use lockrattle::explore::schedule::Random;
 use lockrattle::explore::simulation::Control;
 use lockrattle::libc::Libc;

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use lockrattle::explore::kernel::{ThreadId, members};
+use lockrattle::emulator::kernel::{ThreadId, members};
 use lockrattle::explore::schedule::{Moment, Question, Scheduler, Turn};
 use lockrattle::explore::simulation::{Control, Ending};
 use lockrattle::libc::Libc;

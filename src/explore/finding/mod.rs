@@ -7,8 +7,8 @@ pub use minimise::{Case, minimise};
 
 use std::collections::BTreeMap;
 
-use super::kernel::{Fatal, SIGABRT, ThreadId, signal_name};
 use super::simulation::{Damage, Ending, Event, Evidence, Happening, Simulation, Spot, Standing, Terms};
+use crate::emulator::kernel::{Fatal, SIGABRT, ThreadId, signal_name};
 use crate::libc::Libc;
 use crate::libc::layout;
 use crate::plan::{Cell, value_name};

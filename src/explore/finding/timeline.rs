@@ -6,8 +6,8 @@
 use std::collections::BTreeMap;
 
 use super::field_name;
-use crate::explore::arch::Abort;
-use crate::explore::kernel::ThreadId;
+use crate::emulator::arch::Abort;
+use crate::emulator::kernel::ThreadId;
 use crate::explore::simulation::{Event, Happening, Spot};
 use crate::libc::Libc;
 use crate::plan::Cell;

@@ -13,7 +13,7 @@ pub use systematic::{Coverage, Systematic};
 
 use serde::{Deserialize, Serialize};
 
-use super::kernel::ThreadId;
+use crate::emulator::kernel::ThreadId;
 
 /// Names a decision by a thread's own count of them, so that the name outlasts changes to the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

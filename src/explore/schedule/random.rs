@@ -8,7 +8,7 @@ use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 use super::{Moment, Question, Scheduler, Turn};
-use crate::explore::kernel::{MAX_THREADS, ThreadId, members};
+use crate::emulator::kernel::{MAX_THREADS, ThreadId, members};
 
 /// How one schedule behaves. Each number is the N of "one time in N", or zero for never.
 #[derive(Clone, Copy)]

@@ -1,7 +1,7 @@
 //! Repeats a schedule.
 
 use super::{Departure, Moment, Question, Scheduler, Turn};
-use crate::explore::kernel::ThreadId;
+use crate::emulator::kernel::ThreadId;
 
 /// Makes each departure if its moment comes and it is possible then. The default makes none.
 #[derive(Default)]

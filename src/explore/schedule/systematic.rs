@@ -5,7 +5,7 @@
 //! under a bound, which sleep sets and DPOR are not. Forgetting a state only costs time.
 
 use super::{Departure, Moment, Question, Scheduler, Turn};
-use crate::explore::kernel::ThreadId;
+use crate::emulator::kernel::ThreadId;
 
 /// How many untried decisions a search keeps. Only a schedule that all but never ends has more.
 const MAX_BRANCHES: usize = 8192;

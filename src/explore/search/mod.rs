@@ -9,9 +9,9 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::Subject;
-use super::hash::mix;
 use super::schedule::{Coverage, Random, Scheduler, Systematic};
 use super::simulation::{Control, Ending, Simulation, Terms};
+use crate::emulator::hash::mix;
 use crate::engine::{Job, Progress};
 use crate::plan::Cell;
 use board::{Board, Claim, Report};

@@ -2,8 +2,8 @@
 
 use super::world::Action;
 use super::{Control, Ending, Flow, Happening, Next, Simulation, end};
-use crate::explore::hash::{absorb, mix};
-use crate::explore::kernel::{ThreadId, WaitKind, members};
+use crate::emulator::hash::{absorb, mix};
+use crate::emulator::kernel::{ThreadId, WaitKind, members};
 use crate::explore::schedule::{Departure, Moment, Question, Scheduler, Script, Turn};
 
 /// After this many steps a thread lets the others have a turn, in case it is polling for them.

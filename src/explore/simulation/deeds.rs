@@ -1,8 +1,8 @@
 //! Judges what a system call did, and notes it for the trace.
 
 use super::{Ending, Evidence, Flow, Happening, Simulation, end};
-use crate::explore::cpu::{Access, AccessKind};
-use crate::explore::kernel::{Deed, ThreadId};
+use crate::emulator::cpu::{Access, AccessKind};
+use crate::emulator::kernel::{Deed, ThreadId};
 use crate::world::{Function, Kind, Violation};
 
 impl Simulation {

@@ -1,8 +1,8 @@
 //! How a schedule can end.
 
 use super::objects::Spot;
-use crate::explore::arch::Abort;
-use crate::explore::kernel::{Fatal, SIGABRT, SIGILL, ThreadId};
+use crate::emulator::arch::Abort;
+use crate::emulator::kernel::{Fatal, SIGABRT, SIGILL, ThreadId};
 use crate::world::{Function, Kind, Unsupported, Violation};
 
 #[derive(Clone, Debug)]

@@ -5,7 +5,7 @@
 
 use super::Strand;
 use super::objects::Objects;
-use crate::explore::cpu::{AccessKind, Bus};
+use crate::emulator::cpu::{AccessKind, Bus};
 
 pub struct Express<'a> {
     pub strand: &'a mut Strand,

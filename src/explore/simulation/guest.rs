@@ -4,10 +4,10 @@ use super::express::Express;
 use super::spin::Parking;
 use super::world::RUN_ROUTINE;
 use super::{Control, Ending, Evidence, Flow, Happening, Next, Simulation, Strand, end};
-use crate::explore::arch::Abort;
-use crate::explore::cpu::{Access, AccessKind, Stop, TRANSACTION_DEPTH, TRAP_OPERAND, Trap};
-use crate::explore::hash::mix_all;
-use crate::explore::kernel::{Fatal, Host, ThreadId};
+use crate::emulator::arch::Abort;
+use crate::emulator::cpu::{Access, AccessKind, Stop, TRANSACTION_DEPTH, TRAP_OPERAND, Trap};
+use crate::emulator::hash::mix_all;
+use crate::emulator::kernel::{Fatal, Host, ThreadId};
 use crate::explore::schedule::Moment;
 use crate::world::Function;
 

@@ -22,11 +22,11 @@ pub use objects::Spot;
 pub use trace::{Event, Happening};
 pub use world::{Explored, MAX_PARAMETERS, Terms};
 
-use super::arch::Abort;
 use super::boot::{Guest, Seat};
-use super::cpu::Access;
-use super::kernel::{Machine, Syscall, ThreadId};
 use super::schedule::{Departure, Moment, Scheduler, Script};
+use crate::emulator::arch::Abort;
+use crate::emulator::cpu::Access;
+use crate::emulator::kernel::{Machine, Syscall, ThreadId};
 use crate::workloads::Round;
 use crate::world::{Conventions, Function, Shape};
 use objects::Objects;
@@ -96,7 +96,7 @@ impl Strand {
     /// Adds to what it has seen.
     #[inline(always)]
     fn witness(&mut self, value: u64) {
-        self.history = super::hash::absorb(self.history, value);
+        self.history = crate::emulator::hash::absorb(self.history, value);
     }
 
     #[inline(always)]

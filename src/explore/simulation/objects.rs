@@ -5,9 +5,9 @@
 //! at all to write to a retired object, next to any object, or to a block that holds none.
 
 use super::{Damage, Ending, Evidence, Flow, Happening, Simulation, end};
-use crate::explore::cpu::Access;
-use crate::explore::kernel::ThreadId;
-use crate::explore::memory::{Fault, PAGE};
+use crate::emulator::cpu::Access;
+use crate::emulator::kernel::ThreadId;
+use crate::emulator::memory::{Fault, PAGE};
 use crate::world::{Function, Kind, Primitive, Violation};
 
 /// How many bytes on each side of an object are watched with it.

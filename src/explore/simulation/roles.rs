@@ -2,8 +2,8 @@
 
 use super::world::{Action, MAX_ARGUMENTS, Request};
 use super::{Call, Control, Ending, Evidence, Flow, Happening, Next, Simulation, end};
-use crate::explore::kernel::{self, Host, ThreadId};
-use crate::explore::memory::Fault;
+use crate::emulator::kernel::{self, Host, ThreadId};
+use crate::emulator::memory::Fault;
 use crate::world::{Arg, Deadline, Errno, Function};
 
 const MILLISECOND: u64 = 1_000_000;

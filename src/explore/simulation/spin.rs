@@ -8,8 +8,8 @@
 //! The table of reads can miss some of a loop's. So it only ever wakes a thread early, and a thread
 //! counts as stuck only while all the memory that it could read is as it was when its loop was proved endless.
 
-use crate::explore::kernel::members;
-use crate::explore::memory::Memory;
+use crate::emulator::kernel::members;
+use crate::emulator::memory::Memory;
 
 /// Reads are filed by their instruction's address, so those of a short loop never collide.
 const ENTRIES: usize = 64;

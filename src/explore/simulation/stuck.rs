@@ -3,7 +3,7 @@
 use super::decide::{Readiness, SOLO_STEPS};
 use super::world::Action;
 use super::{Control, Ending, Evidence, Flow, Next, Simulation, Standing, end};
-use crate::explore::kernel::ThreadId;
+use crate::emulator::kernel::ThreadId;
 use crate::explore::schedule::Script;
 use crate::world::{Function, Kind};
 

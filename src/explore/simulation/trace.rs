@@ -1,8 +1,8 @@
 //! What happened in a schedule, kept only for the one that is to be shown.
 
 use super::{Simulation, Spot};
-use crate::explore::arch::Abort;
-use crate::explore::kernel::ThreadId;
+use crate::emulator::arch::Abort;
+use crate::emulator::kernel::ThreadId;
 use crate::world::{Function, Primitive};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,0 +1,180 @@
+//! Boots a library under its own loader, into a process whose functions can be called.
+
+mod exec;
+mod libraries;
+mod program;
+mod settle;
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+
+use super::arch::Model;
+use super::kernel::{Host, Machine, ThreadId};
+use super::memory::{Backing, Owner, PAGE};
+use crate::libc::{Flavour, Libc};
+use libraries::Libraries;
+
+/// What to boot.
+#[derive(Clone, Copy)]
+pub struct Setup<'a> {
+    pub libc: &'a Libc,
+    pub preloads: &'a [Library],
+    pub env: &'a BTreeMap<String, String>,
+    pub elision: bool,
+    /// Whether to list the instructions that run; see `Code::take_census`.
+    pub census: bool,
+}
+
+/// A shared object to load ahead of the libc.
+pub struct Library {
+    /// As users know it.
+    pub name: String,
+    pub contents: Cow<'static, [u8]>,
+    pub host_path: Option<PathBuf>,
+}
+
+/// A thread that waits for the harness to call a function on it.
+#[derive(Clone, Copy, Debug)]
+pub struct ParkedThread {
+    pub id: ThreadId,
+    /// Calls may use the stack below this.
+    pub stack: u64,
+    /// The address of its `errno`.
+    pub errno: u64,
+}
+
+/// The addresses of the functions that it takes to start a thread.
+#[derive(Clone, Copy)]
+pub struct ThreadFunctions([u64; 4]);
+
+pub fn boot(setup: Setup<'_>) -> Result<Process> {
+    let libraries = Libraries::gather(setup)?;
+    let levels = super::arch::of(setup.libc.arch).levels;
+    let mut level = 0;
+    loop {
+        let model = Model { level, transactions: setup.elision };
+        let mut machine = Machine::new(setup.libc.arch, model, Arc::clone(&libraries.files));
+        if setup.census {
+            machine.code.take_census();
+        }
+        let layout = exec::exec(
+            &mut machine,
+            model,
+            &libraries.loader,
+            &libraries.needed(),
+            &libraries.environment(setup),
+        )?;
+        match machine.settle(0) {
+            Ok(_) => return Process::new(machine, &layout)?.initialise(setup, &libraries, &layout),
+            // A build for a newer processor says so, and exits.
+            Err(_) if level + 1 < levels && machine.console().contains("CPU") => level += 1,
+            Err(error) => return Err(error.context(format!("{} did not load", setup.libc.name))),
+        }
+    }
+}
+
+/// A process whose loader has finished.
+pub struct Process {
+    pub machine: Machine,
+    /// The main thread's stack pointer.
+    stack: u64,
+    /// A page for arguments.
+    scratch: u64,
+    imports: [u64; program::SYMBOLS.len()],
+}
+
+impl Process {
+    fn new(mut machine: Machine, layout: &exec::Layout) -> Result<Self> {
+        let scratch = machine.allocate(PAGE).context("the guest is out of memory")?.start;
+        let imports = std::array::from_fn(|index| {
+            machine.memory.peek(layout.program + program::IMPORTS + 8 * index as u64, 8)
+        });
+        Ok(Self { stack: machine.threads[0].cpu.get(machine.abi.stack_pointer), machine, scratch, imports })
+    }
+
+    fn initialise(mut self, setup: Setup<'_>, libraries: &Libraries, layout: &exec::Layout) -> Result<Self> {
+        self.check_preloads(libraries)?;
+        if setup.libc.flavour == Flavour::Musl {
+            // Only here does musl run constructors.
+            let arguments = [Host::Start.address(), 1, layout.stack + 8];
+            self.machine.call(0, self.stack, self.imports[1], &arguments).context("a constructor failed")?;
+            self.stack = self.machine.threads[0].cpu.get(self.machine.abi.stack_pointer);
+        }
+        Ok(self)
+    }
+
+    /// Lets every thread come to rest, and takes the snapshot.
+    pub fn snapshot(mut self) -> Result<Machine> {
+        self.machine.quiesce()?;
+        self.machine.snapshot();
+        Ok(self.machine)
+    }
+
+    /// A loader passes over a preload that it cannot use, with at most a warning.
+    fn check_preloads(&self, libraries: &Libraries) -> Result<()> {
+        for preload in &libraries.preloads {
+            let maps_it =
+                |backing: &Backing| matches!(backing, Backing::File { name, .. } if *name == preload.path);
+            if !self.machine.memory.regions().iter().any(|region| maps_it(&region.backing)) {
+                bail!(
+                    "the loader did not load the preload {}. It said: {}",
+                    preload.source,
+                    self.machine.console()
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// The address that a program linked today would bind to, or zero.
+    pub fn find(&mut self, name: &str) -> Result<u64> {
+        const RTLD_DEFAULT: u64 = 0;
+        if self.imports[0] == 0 {
+            bail!("the library has no dlsym");
+        }
+        self.machine
+            .memory
+            .write(self.scratch, &[name.as_bytes(), &[0]].concat())
+            .ok()
+            .context("the guest unmapped our page")?;
+        self.machine
+            .call(0, self.stack, self.imports[0], &[RTLD_DEFAULT, self.scratch])
+            .with_context(|| format!("cannot look up {name}"))
+    }
+
+    fn require(&mut self, name: &str) -> Result<u64> {
+        Some(self.find(name)?)
+            .filter(|&address| address != 0)
+            .with_context(|| format!("the library has no {name}"))
+    }
+
+    pub fn thread_functions(&mut self) -> Result<ThreadFunctions> {
+        let [create, errno, malloc, free] =
+            ["pthread_create", "__errno_location", "malloc", "free"].map(|name| self.require(name));
+        Ok(ThreadFunctions([create?, errno?, malloc?, free?]))
+    }
+
+    /// Starts a thread through the library, with a stack that is its own memory.
+    pub fn start_thread(&mut self, functions: ThreadFunctions) -> Result<ParkedThread> {
+        let ThreadFunctions([create, errno, malloc, free]) = functions;
+        let machine = &mut self.machine;
+        let first_new = machine.threads.len();
+        let error = machine.call(0, self.stack, create, &[self.scratch, 0, Host::Start.address(), 0])? as i32;
+        if error != 0 {
+            bail!("pthread_create failed with error {error}");
+        }
+        let thread = machine.await_new_thread(first_new)?;
+        let stack = machine.threads[thread].cpu.get(machine.abi.stack_pointer);
+        let errno = machine.call(thread, stack, errno, &[])?;
+        // An allocator sets itself up for a thread on first use, which no schedule should have to repeat.
+        let block = machine.call(thread, stack, malloc, &[64])?;
+        machine.call(thread, stack, free, &[block])?;
+        let range = machine.memory.region(stack).context("the thread has no stack")?.range.clone();
+        machine.memory.assign(range, Owner::thread(thread));
+        Ok(ParkedThread { id: thread, stack, errno })
+    }
+}

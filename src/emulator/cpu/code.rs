@@ -1,0 +1,203 @@
+//! The cache of translated code.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::decode::{Decoder, Instruction};
+use super::emit::emit;
+use super::native::Native;
+use super::op::{Helper, Op, SLOTS, Slot, Trap};
+use super::registers::RegisterFile;
+use super::translate::Translator;
+use crate::emulator::arch;
+use crate::emulator::memory::Memory;
+use crate::libc::Arch;
+
+const LONGEST_TRACE: usize = 64;
+const RECENT_TARGETS: usize = 1024;
+
+/// Compiling an operation takes about as long as interpreting this many instructions.
+const COMPILING_COST: u64 = 16;
+
+/// When operations are compiled for the host, if they can be. The guest cannot tell.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Compiling {
+    Never,
+    /// Optimised traces, whenever as much time has gone into interpreting as compiling them all takes.
+    WhenHot,
+    /// Whenever anything has been interpreted.
+    Eagerly,
+}
+
+/// How much effort goes into translation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tier {
+    /// One instruction at a time, with every flag computed.
+    Exact,
+    /// Basic blocks, for code that runs once.
+    Quick,
+    /// Traces that run through branches and calls, without the flags that nothing reads.
+    Optimised,
+}
+
+/// Operations, and the tables that they refer to.
+#[derive(Clone, Default)]
+pub struct Program {
+    pub ops: Vec<Op>,
+    /// For each access or exit, the address of its instruction.
+    pub origins: Vec<u64>,
+    pub helpers: Vec<Helper>,
+    /// Each trap, and the address at which to resume.
+    pub traps: Vec<(Trap, u64)>,
+}
+
+impl Program {
+    pub fn push(&mut self, op: Op, origin: u64) {
+        self.ops.push(op);
+        self.origins.push(origin);
+    }
+
+    /// The result of a `Help`.
+    #[inline]
+    pub fn help(&self, op: &Op, slots: &[u64; SLOTS]) -> u64 {
+        let arguments = [op.a, op.b, op.imm as Slot, (op.imm >> 16) as Slot];
+        self.helpers[(op.imm >> 32) as usize](arguments.map(|slot| slots[usize::from(slot) % SLOTS]))
+    }
+}
+
+/// The translations of one guest's code.
+#[derive(Clone)]
+pub struct Code {
+    pub(super) program: Program,
+    /// The program as it was when it was last compiled.
+    pub(super) native: Option<Arc<Native>>,
+    compiling: Compiling,
+    /// The instructions that have been interpreted since then.
+    interpreted: u64,
+    translator: Translator,
+    /// The first operation of the trace for each address, and the other way round.
+    entries: FxHashMap<u64, u32>,
+    pub(super) starts: FxHashMap<u32, u64>,
+    /// A direct-mapped cache of `entries`, for returns and indirect jumps.
+    recent: Box<[(u64, u32); RECENT_TARGETS]>,
+    census: Option<BTreeMap<u64, Arc<Instruction>>>,
+}
+
+impl Code {
+    pub fn new(arch: Arch, tier: Tier) -> Self {
+        Self::empty(Translator::new(Decoder::of(arch), arch::of(arch).semantics, tier))
+    }
+
+    fn empty(translator: Translator) -> Self {
+        // No address is looked up in the wrong line, so a line that holds one is empty.
+        let recent = Box::new(std::array::from_fn(|line| (if line == 0 { 1 } else { 0 }, 0)));
+        Self {
+            program: Program::default(),
+            native: None,
+            compiling: Compiling::WhenHot,
+            interpreted: 0,
+            translator,
+            entries: FxHashMap::default(),
+            starts: FxHashMap::default(),
+            recent,
+            census: None,
+        }
+    }
+
+    /// Forgets every translation. No thread may be stopped inside one.
+    pub fn reset(&mut self, tier: Tier) {
+        let census = self.census.take();
+        let tier = if census.is_some() { self.translator.tier } else { tier };
+        *self = Self { census, compiling: self.compiling, ..Self::empty(self.translator.fresh(tier)) };
+    }
+
+    pub fn set_compiling(&mut self, compiling: Compiling) {
+        (self.compiling, self.native) = (compiling, None);
+    }
+
+    /// Whether any of it runs as the host's machine code.
+    pub fn is_compiled(&self) -> bool {
+        self.native.is_some()
+    }
+
+    /// Counts instructions that have been interpreted, and compiles the program if that is due.
+    pub(super) fn warm(&mut self, instructions: u64) {
+        self.interpreted += instructions;
+        let is_due = match self.compiling {
+            Compiling::Never => false,
+            Compiling::WhenHot => {
+                self.translator.tier == Tier::Optimised
+                    && self.interpreted > COMPILING_COST * self.program.ops.len() as u64
+            }
+            Compiling::Eagerly => true,
+        };
+        if is_due {
+            (self.native, self.interpreted) = (Native::compile(&self.program, &self.starts).map(Arc::new), 0);
+            if self.native.is_none() {
+                self.compiling = Compiling::Never;
+            }
+        }
+    }
+
+    /// Starts to list the instructions that run. From here on only basic blocks are translated, since
+    /// all of such a block runs if any of it does.
+    pub fn take_census(&mut self) {
+        self.reset(Tier::Quick);
+        self.census = Some(BTreeMap::new());
+    }
+
+    /// The instructions that have run since `take_census`.
+    pub fn census(&self) -> Vec<Arc<Instruction>> {
+        self.census.iter().flat_map(BTreeMap::values).cloned().collect()
+    }
+
+    pub fn registers(&self) -> &'static RegisterFile {
+        &self.translator.decoder.registers
+    }
+
+    /// The instruction at an address, if there is one.
+    pub fn disassemble(&self, memory: &Memory, address: u64) -> Option<Arc<Instruction>> {
+        self.translator.decode(memory, address).ok()
+    }
+
+    /// The first operation of the trace that starts at `address`.
+    #[inline(always)]
+    pub(super) fn entry(&mut self, memory: &Memory, address: u64) -> usize {
+        let line = (address ^ address >> 10) as usize % RECENT_TARGETS;
+        if self.recent[line].0 != address {
+            self.recent[line] = (address, self.look_up(memory, address));
+        }
+        self.recent[line].1 as usize
+    }
+
+    #[cold]
+    fn look_up(&mut self, memory: &Memory, address: u64) -> u32 {
+        if let Some(&entry) = self.entries.get(&address) {
+            return entry;
+        }
+        let entry = self.program.ops.len();
+        let mut limit = if self.translator.tier == Tier::Exact { 1 } else { LONGEST_TRACE };
+        loop {
+            let trace = match limit {
+                0 => self.translator.trap(Trap::Unsupported, address),
+                _ => self.translator.trace(memory, address, limit),
+            };
+            if emit(&trace.lifter, &mut self.program).is_ok() {
+                if let Some(census) = &mut self.census {
+                    census.extend(
+                        trace.instructions.into_iter().map(|instruction| (instruction.address, instruction)),
+                    );
+                }
+                break;
+            }
+            self.program.ops.truncate(entry);
+            self.program.origins.truncate(entry);
+            limit = trace.instructions.len() / 2;
+        }
+        self.entries.insert(address, entry as u32);
+        self.starts.insert(entry as u32, address);
+        entry as u32
+    }
+}

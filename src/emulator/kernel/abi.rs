@@ -1,0 +1,142 @@
+//! Calling guest functions, and answering their system calls.
+
+use super::syscall::Syscall;
+use crate::emulator::arch::{self, Isa};
+use crate::emulator::cpu::{Cpu, RegisterFile, Slot};
+use crate::emulator::memory::{Fault, Memory};
+use crate::libc::Arch;
+
+/// Addresses with no code at which the guest hands control to the harness.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Host {
+    /// Where a function that the harness called returns to.
+    Return,
+    /// The program's entry point, its `main`, and the start of a role's thread.
+    Start,
+    /// Where a signal handler returns to.
+    SignalReturn,
+    /// A role's routine, which the library calls back.
+    Routine,
+}
+
+impl Host {
+    const ALL: [Self; 4] = [Self::Return, Self::Start, Self::SignalReturn, Self::Routine];
+
+    pub const fn address(self) -> u64 {
+        Memory::START + 0x1000 + 16 * self as u64
+    }
+
+    #[inline]
+    pub fn at(address: u64) -> Option<Self> {
+        Self::ALL.into_iter().find(|host| host.address() == address)
+    }
+}
+
+/// Room that a caller must leave above its callee's frame, on any of the architectures.
+const CALLER_FRAME: u64 = 128;
+
+/// An `Isa` with its registers looked up.
+pub struct Abi {
+    pub isa: &'static Isa,
+    pub registers: &'static RegisterFile,
+    pub stack_pointer: Slot,
+    pub thread_pointer: Slot,
+    pub result: Slot,
+    arguments: [Slot; 6],
+    link_register: Option<Slot>,
+    entry_register: Option<Slot>,
+    syscall_number: Slot,
+    syscall_arguments: [Slot; 6],
+    syscall_error_flag: Option<Slot>,
+    syscalls: Vec<Option<Syscall>>,
+}
+
+impl Abi {
+    pub fn new(arch: Arch, registers: &'static RegisterFile) -> Self {
+        let isa = arch::of(arch);
+        let slot = |name| registers.slot(name);
+        let syscall = |name| Syscall::ALL.iter().copied().find(|syscall| syscall.name() == name);
+        Self {
+            isa,
+            registers,
+            stack_pointer: slot(isa.stack_pointer),
+            thread_pointer: slot(isa.thread_pointer),
+            result: slot(isa.result),
+            arguments: isa.arguments.map(slot),
+            link_register: isa.link_register.map(slot),
+            entry_register: isa.entry_register.map(slot),
+            syscall_number: slot(isa.syscall_number),
+            syscall_arguments: isa.syscall_arguments.map(slot),
+            syscall_error_flag: isa.syscall_error_flag.map(slot),
+            syscalls: (0..512).map(|number| (isa.syscall_name)(number).and_then(syscall)).collect(),
+        }
+    }
+
+    /// Starts the thread at `address`, as a call through a pointer would.
+    pub fn enter(&self, cpu: &mut Cpu, address: u64) {
+        self.entry_register.inspect(|&slot| cpu.set(slot, address));
+        cpu.jump(address);
+    }
+
+    /// Sets the thread up to call a function, using the stack below `stack`.
+    #[inline]
+    pub fn call(&self, cpu: &mut Cpu, memory: &mut Memory, call: Call<'_>) -> Result<(), Fault> {
+        let mut stack = call.stack.wrapping_sub(CALLER_FRAME) & !15;
+        let return_address = call.return_to.address();
+        if let Some(link) = self.link_register {
+            cpu.set(link, return_address);
+        } else {
+            stack = stack.wrapping_sub(8);
+            if !memory.store_private::<8>(cpu.owner, stack, return_address) {
+                memory.store(stack, 8, return_address)?;
+            }
+        }
+        cpu.set(self.stack_pointer, stack);
+        self.arguments.iter().zip(call.arguments).for_each(|(&slot, &value)| cpu.set(slot, value));
+        self.enter(cpu, call.function);
+        Ok(())
+    }
+
+    /// Returns from a function that the thread has only just entered.
+    pub fn leave(&self, cpu: &mut Cpu, memory: &Memory) {
+        let stack = cpu.get(self.stack_pointer);
+        match self.link_register {
+            Some(link) => cpu.jump(cpu.get(link)),
+            None => {
+                cpu.set(self.stack_pointer, stack.wrapping_add(8));
+                cpu.jump(memory.peek(stack, 8));
+            }
+        }
+    }
+
+    /// The system call that the thread is making, or its name if it is not modelled.
+    pub(super) fn syscall(&self, cpu: &Cpu) -> Result<(Syscall, [u64; 6]), String> {
+        let number = cpu.get(self.syscall_number);
+        match self.syscalls.get(number as usize) {
+            Some(&Some(syscall)) => Ok((syscall, self.syscall_arguments.map(|slot| cpu.get(slot)))),
+            _ => Err((self.isa.syscall_name)(number as _)
+                .map_or_else(|| format!("number {number}"), str::to_owned)),
+        }
+    }
+
+    /// Ends a system call with a result or an error number.
+    pub(super) fn answer(&self, cpu: &mut Cpu, result: Result<u64, u32>) {
+        let value = match (result, self.syscall_error_flag) {
+            (Ok(value), _) => value,
+            (Err(errno), Some(_)) => errno.into(),
+            (Err(errno), None) => u64::from(errno).wrapping_neg(),
+        };
+        cpu.set(self.result, value);
+        self.syscall_error_flag
+            .inspect(|&flag| cpu.set(flag, cpu.get(flag) & !1 | u64::from(result.is_err())));
+    }
+}
+
+/// A call of a guest function.
+#[derive(Clone, Copy)]
+pub struct Call<'a> {
+    pub function: u64,
+    pub arguments: &'a [u64],
+    pub stack: u64,
+    pub return_to: Host,
+}

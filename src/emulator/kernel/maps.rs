@@ -1,0 +1,98 @@
+//! The system calls that change the guest's mappings.
+
+use std::ops::Range;
+
+use super::syscall::{Answer, EBADF, EINVAL, ENOMEM, fail};
+use super::{Deed, Machine};
+use crate::emulator::memory::{Backing, Memory, PAGE, Protection};
+
+fn pages(start: u64, length: u64) -> Answer<Range<u64>> {
+    match length.checked_next_multiple_of(PAGE) {
+        Some(length) if Memory::is_valid(start, length) => Ok(start..start + length),
+        _ => fail(if start.is_multiple_of(PAGE) { ENOMEM } else { EINVAL }),
+    }
+}
+
+/// Where the program break may be. Other mappings come after it.
+pub const HEAP: Range<u64> = Memory::START + 0x100_0000..Memory::START + 0x500_0000;
+
+impl Machine {
+    pub(super) fn brk(&mut self, wanted: u64) -> u64 {
+        if HEAP.contains(&wanted) {
+            let old = std::mem::replace(&mut self.tables.program_break, wanted).next_multiple_of(PAGE);
+            match wanted.next_multiple_of(PAGE) {
+                new if new > old => self.memory.map(old, new - old, Protection::READ_WRITE, Backing::Zero),
+                new => drop(self.memory.unmap(new..old)),
+            }
+        }
+        self.tables.program_break
+    }
+
+    /// Finds addresses that were never used, with an unmapped page after them.
+    pub fn reserve(&mut self, length: u64) -> Option<Range<u64>> {
+        let range = pages(self.tables.unmapped, length).ok()?;
+        self.tables.unmapped = range.end + PAGE;
+        Some(range)
+    }
+
+    /// Maps fresh, writable memory.
+    pub fn allocate(&mut self, length: u64) -> Option<Range<u64>> {
+        let range = self.reserve(length)?;
+        self.memory.map(range.start, range.end - range.start, Protection::READ_WRITE, Backing::Zero);
+        Some(range)
+    }
+
+    pub(super) fn mmap(
+        &mut self,
+        [address, length, protection, flags, descriptor, offset]: [u64; 6],
+    ) -> Answer {
+        const FIXED: u64 = 0x10;
+        const ANONYMOUS: u64 = 0x20;
+        if length == 0 || !offset.is_multiple_of(PAGE) {
+            return fail(EINVAL);
+        }
+        let backing = match flags & ANONYMOUS {
+            0 => self
+                .open_file(descriptor)?
+                .file
+                .as_ref()
+                .map_or(fail(EBADF), |file| Ok(file.backing(offset)))?,
+            _ => Backing::Zero,
+        };
+        let range = match flags & FIXED {
+            0 => self.reserve(length).map_or(fail(ENOMEM), Ok)?,
+            _ => pages(address, length)?,
+        };
+        self.tables.unmapped = self.tables.unmapped.max(range.end);
+        self.memory.map(range.start, range.end - range.start, Protection(protection as u8), backing);
+        Ok(range.start)
+    }
+
+    pub(super) fn munmap(&mut self, address: u64, length: u64) -> Answer {
+        self.memory.unmap(pages(address, length)?);
+        self.deeds.push(Deed::Unmapped { length });
+        Ok(0)
+    }
+
+    pub(super) fn mprotect(&mut self, address: u64, length: u64, protection: u64) -> Answer {
+        let range = pages(address, length)?;
+        let mut checked = range.start;
+        while checked < range.end {
+            checked = self.memory.region(checked).map_or(fail(ENOMEM), |region| Ok(region.range.end))?;
+        }
+        self.memory.protect(range, Protection(protection as u8));
+        Ok(0)
+    }
+
+    pub(super) fn madvise(&mut self, address: u64, length: u64, advice: u64) -> Answer {
+        const DONTNEED: u32 = 4;
+        /// Advice from here on is newer than the kernel that this claims to be.
+        const UNKNOWN: u32 = 26;
+        match advice as u32 {
+            DONTNEED => drop(self.memory.discard(pages(address, length)?)),
+            UNKNOWN.. => return fail(EINVAL),
+            _ => {}
+        }
+        Ok(0)
+    }
+}

@@ -1,0 +1,261 @@
+//! The system calls that are modelled. Any other is an error that names it.
+
+use super::threads::PID;
+use super::{Chooser, Deed, Fatal, Machine, ThreadId, WaitKind};
+use crate::emulator::hash::mix_all;
+use crate::emulator::memory::Fault;
+
+pub const EPERM: u32 = 1;
+pub const ENOENT: u32 = 2;
+pub const ESRCH: u32 = 3;
+pub const EINTR: u32 = 4;
+pub const EBADF: u32 = 9;
+pub const EAGAIN: u32 = 11;
+pub const ENOMEM: u32 = 12;
+pub const EFAULT: u32 = 14;
+pub const EINVAL: u32 = 22;
+pub const EMFILE: u32 = 24;
+pub const ENOTTY: u32 = 25;
+pub const EROFS: u32 = 30;
+pub const EDEADLK: u32 = 35;
+pub const ENOSYS: u32 = 38;
+pub const ETIMEDOUT: u32 = 110;
+
+/// How many CPUs the guest is told it has.
+pub const CPUS: u32 = 4;
+const STACK_LIMIT: u64 = 1 << 20;
+
+const PR_SET_NAME: u32 = 15;
+const PR_SET_TIMERSLACK: u32 = 29;
+
+numbered! {
+    /// A system call, by its name in the kernel.
+    pub enum Syscall {
+        Access = "access", ArchPrctl = "arch_prctl", Brk = "brk", ClockGetres = "clock_getres",
+        ClockGettime = "clock_gettime", ClockNanosleep = "clock_nanosleep", Clone = "clone", Clone3 = "clone3",
+        Close = "close", Exit = "exit", ExitGroup = "exit_group", Faccessat = "faccessat", Faccessat2 = "faccessat2",
+        Fcntl = "fcntl", Fork = "fork", Fstat = "fstat", Futex = "futex", GetMempolicy = "get_mempolicy", GetRobustList = "get_robust_list",
+        Getcpu = "getcpu", Getcwd = "getcwd", Getegid = "getegid", Geteuid = "geteuid", Getgid = "getgid",
+        Getpid = "getpid", Getppid = "getppid", Getrandom = "getrandom", Getrlimit = "getrlimit",
+        Getrusage = "getrusage", Gettid = "gettid", Gettimeofday = "gettimeofday", Getuid = "getuid", Ioctl = "ioctl",
+        Kill = "kill", Lseek = "lseek", Lstat = "lstat", Madvise = "madvise", Membarrier = "membarrier", Mmap = "mmap",
+        Mprotect = "mprotect", Mremap = "mremap", Munmap = "munmap", Nanosleep = "nanosleep",
+        Newfstatat = "newfstatat", Open = "open", Openat = "openat", Pause = "pause", Poll = "poll", Ppoll = "ppoll",
+        Prctl = "prctl", Pread = "pread64", Prlimit = "prlimit64", Pselect = "pselect6", Read = "read",
+        Readlink = "readlink", Readlinkat = "readlinkat", Rseq = "rseq", SchedGetaffinity = "sched_getaffinity",
+        SchedGetparam = "sched_getparam", SchedGetscheduler = "sched_getscheduler",
+        SchedPriorityMax = "sched_get_priority_max", SchedPriorityMin = "sched_get_priority_min",
+        SchedSetaffinity = "sched_setaffinity", SchedYield = "sched_yield", Select = "select",
+        SetRobustList = "set_robust_list", SetTidAddress = "set_tid_address", Sigaction = "rt_sigaction",
+        Sigaltstack = "sigaltstack", Sigprocmask = "rt_sigprocmask", Stat = "stat", Statx = "statx",
+        Sysinfo = "sysinfo", Tgkill = "tgkill", Time = "time", Tkill = "tkill", Ugetrlimit = "ugetrlimit",
+        Uname = "uname", Write = "write", Writev = "writev",
+    }
+}
+
+/// Why a system call has no result.
+pub enum Failure {
+    Errno(u32),
+    /// Whatever ends the thread's wait, or has ended the thread, deals with the result.
+    Blocked,
+    Fatal(Fatal),
+}
+
+pub type Answer<T = u64> = Result<T, Failure>;
+
+impl From<Fault> for Failure {
+    fn from(_: Fault) -> Self {
+        Self::Errno(EFAULT)
+    }
+}
+
+pub fn fail<T>(errno: u32) -> Answer<T> {
+    Err(Failure::Errno(errno))
+}
+
+pub fn unsupported<T>(what: impl Into<String>) -> Answer<T> {
+    Err(Failure::Fatal(Fatal::Unsupported(what.into())))
+}
+
+impl Machine {
+    /// Carries out the system call that a thread has trapped at.
+    pub fn system_call(&mut self, thread: ThreadId, choose: Chooser<'_>) -> Result<(), Fatal> {
+        use Syscall::*;
+        self.deeds.clear();
+        // A signal that came while the thread was about to enter the kernel is handled first.
+        if self.threads[thread].has_signal() {
+            self.restart_system_call(thread);
+            return Ok(());
+        }
+        let (syscall, arguments) = self
+            .abi
+            .syscall(&self.threads[thread].cpu)
+            .map_err(|name| Fatal::Unsupported(format!("the system call {name}")))?;
+        if !matches!(
+            syscall,
+            Futex | SchedYield | Gettid | Getpid | ClockGettime | Gettimeofday | Nanosleep | ClockNanosleep
+        ) {
+            self.history =
+                mix_all(self.history, [thread as u64, syscall as u64, arguments[0], arguments[1]]) | 1;
+        }
+        let result = match self.dispatch(thread, syscall, arguments, choose) {
+            Ok(value) => Ok(value),
+            Err(Failure::Errno(errno)) => Err(errno),
+            Err(Failure::Blocked) => return Ok(()),
+            Err(Failure::Fatal(fatal)) => return Err(fatal),
+        };
+        let is_about_files = matches!(result, Err(ENOENT | EROFS | ENOTTY));
+        if is_about_files || (result.is_err() && matches!(syscall, Prctl | Mremap | Statx | GetMempolicy)) {
+            self.deeds.push(Deed::Refused(syscall));
+        }
+        self.abi.answer(&mut self.threads[thread].cpu, result);
+        Ok(())
+    }
+
+    fn dispatch(
+        &mut self,
+        thread: ThreadId,
+        syscall: Syscall,
+        arguments: [u64; 6],
+        choose: Chooser<'_>,
+    ) -> Answer {
+        use Syscall::*;
+        let [a, b, c, d, ..] = arguments;
+        match syscall {
+            Futex => self.futex(thread, arguments, choose),
+
+            Clone => self.clone_thread(thread, arguments),
+            Fork => self.fork(thread),
+            Exit => self.exit_thread(thread, choose),
+            ExitGroup => Err(Failure::Fatal(Fatal::Exit(a as u8))),
+            Gettid => Ok(self.tid_of(thread).into()),
+            Getpid => Ok(PID.into()),
+            SetTidAddress => {
+                self.threads[thread].task.clear_tid = a;
+                Ok(self.tid_of(thread).into())
+            }
+            SetRobustList => {
+                self.threads[thread].task.robust_list = a;
+                Ok(0)
+            }
+            GetRobustList => {
+                self.put(b, &[self.threads[thread].task.robust_list]).and_then(|_| self.put(c, &[24]))
+            }
+            ArchPrctl => self.arch_prctl(thread, a, b),
+
+            Sigaction => self.sigaction(a, b, c),
+            Sigprocmask => self.sigprocmask(thread, a, b, c),
+            Kill if a == u64::from(PID) => self.send_signal(self.tid_of(thread).into(), b),
+            Kill => fail(ESRCH),
+            Tkill => self.send_signal(a, b),
+            Tgkill => self.send_signal(b, c),
+
+            ClockGettime => self.clock_gettime(a, b),
+            Gettimeofday => self.gettimeofday(a),
+            Time => self.time(a),
+            ClockGetres => self.put(b, &[0, 1]),
+            SchedYield => self.block(thread, WaitKind::Sleep, Some(self.now)),
+            Nanosleep => self.sleep(thread, None, a, 1),
+            ClockNanosleep => self.sleep(thread, (b & 1 != 0).then_some(a), c, 1),
+            Pause => self.block(thread, WaitKind::Sleep, None),
+            // With nothing to watch, these are ways to sleep.
+            Select if a == 0 => self.sleep(thread, None, arguments[4], 1000),
+            Pselect if a == 0 => self.sleep(thread, None, arguments[4], 1),
+            Ppoll if b == 0 => self.sleep(thread, None, c, 1),
+            Poll if b == 0 => {
+                self.block(thread, WaitKind::Sleep, self.after(u64::from(c as u32) * 1_000_000))
+            }
+            Select | Pselect | Ppoll | Poll => unsupported(format!("the system call {syscall} on a file")),
+
+            Mmap => self.mmap(arguments),
+            Munmap => self.munmap(a, b),
+            Mprotect => self.mprotect(a, b, c),
+            Madvise => self.madvise(a, b, c),
+            Brk => Ok(self.brk(a)),
+            // Allocators copy a block that cannot grow.
+            Mremap => fail(ENOMEM),
+
+            Open => self.open(a, b),
+            Openat => self.open(b, c),
+            Close => self.close(a),
+            Read => self.read(a, b, c, None),
+            Pread => self.read(a, b, c, Some(d)),
+            Lseek => self.seek(a, b, c),
+            Write => self.write(a, b, c),
+            Writev => self.write_vector(a, b, c),
+            Fstat => self.stat(a, 0, b),
+            Stat | Lstat => self.stat(u64::MAX, a, b),
+            Newfstatat => self.stat(a, b, c),
+            Access => self.access(a),
+            Faccessat | Faccessat2 => self.access(b),
+            Readlink | Readlinkat => fail(ENOENT),
+            Ioctl => fail(ENOTTY),
+            Getcwd if b >= 2 => Ok(self.memory.write(a, b"/\0").map(|()| 2)?),
+            Getcwd => fail(EINVAL),
+
+            Getuid | Geteuid | Getgid | Getegid | Getppid => Ok(1000),
+            Uname => self.uname(a),
+            Getrlimit | Ugetrlimit => self.limit(a, b),
+            Prlimit => self.limit(b, d),
+            Getrusage => self.put(b, &[0; 18]),
+            Sysinfo => self.put(a, &[0, 0, 0, 0, 16 << 30, 8 << 30, 0, 0, 0, 0, 1, 0, 0, 1]),
+            SchedGetaffinity => self.put(c, &[(1 << CPUS) - 1]).map(|_| 8),
+            Getcpu => [a, b]
+                .into_iter()
+                .filter(|&at| at != 0)
+                .try_fold(0, |_, at| Ok(self.memory.store(at, 4, 0).map(|_| 0)?)),
+            SchedGetparam => Ok(self.memory.store(b, 4, 0).map(|_| 0)?),
+            Getrandom => {
+                let bytes: Vec<_> =
+                    (0..b.min(256)).map(|index| mix_all(self.history, [index]) as u8).collect();
+                Ok(self.memory.write(a, &bytes).map(|()| bytes.len() as u64)?)
+            }
+            // These change nothing that the model has.
+            Fcntl | Membarrier | Sigaltstack | SchedSetaffinity | SchedGetscheduler | SchedPriorityMax
+            | SchedPriorityMin => Ok(0),
+            Prctl if matches!(a as u32, PR_SET_NAME | PR_SET_TIMERSLACK) => Ok(0),
+            Prctl => fail(EINVAL),
+            // Libraries manage without these, as they must on older kernels.
+            Clone3 | Rseq | Statx | GetMempolicy => fail(ENOSYS),
+        }
+    }
+
+    /// Writes a structure of 64-bit fields, unless its address is null.
+    pub(super) fn put(&mut self, address: u64, fields: &[u64]) -> Answer {
+        for (index, &field) in (0..).zip(fields).filter(|_| address != 0) {
+            self.memory.store(address.wrapping_add(8 * index), 8, field)?;
+        }
+        Ok(0)
+    }
+
+    /// Reads a structure of 64-bit fields.
+    pub(super) fn take<const N: usize>(&mut self, address: u64) -> Answer<[u64; N]> {
+        let mut fields = [0; N];
+        for (index, field) in (0..).zip(&mut fields) {
+            *field = self.memory.load(address.wrapping_add(8 * index), 8)?;
+        }
+        Ok(fields)
+    }
+
+    fn arch_prctl(&mut self, thread: ThreadId, request: u64, address: u64) -> Answer {
+        const ARCH_SET_FS: u64 = 0x1002;
+        if request != ARCH_SET_FS {
+            return fail(EINVAL);
+        }
+        self.threads[thread].cpu.set(self.abi.thread_pointer, address);
+        Ok(0)
+    }
+
+    fn limit(&mut self, resource: u64, address: u64) -> Answer {
+        const RLIMIT_STACK: u32 = 3;
+        self.put(address, &[if resource as u32 == RLIMIT_STACK { STACK_LIMIT } else { u64::MAX }, u64::MAX])
+    }
+
+    fn uname(&mut self, address: u64) -> Answer {
+        let mut bytes = [0; 6 * 65];
+        for (field, text) in bytes.chunks_mut(65).zip(["Linux", "explore", "6.1.0", "#1 SMP"]) {
+            field[..text.len()].copy_from_slice(text.as_bytes());
+        }
+        Ok(self.memory.write(address, &bytes).map(|()| 0)?)
+    }
+}

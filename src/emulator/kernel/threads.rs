@@ -1,0 +1,194 @@
+//! Creating, blocking and ending threads.
+
+use super::syscall::{Answer, EAGAIN, ETIMEDOUT, Failure, fail, unsupported};
+use super::{Chooser, Deed, Machine};
+use crate::emulator::cpu::Cpu;
+use crate::emulator::memory::{Owner, PAGE};
+
+/// A position in `Machine::threads`. None is used twice.
+pub type ThreadId = usize;
+
+/// Sets of threads are bit masks.
+pub const MAX_THREADS: usize = 64;
+
+/// The threads in a mask, in order.
+#[inline]
+pub fn members(mut set: u64) -> impl Iterator<Item = ThreadId> {
+    std::iter::from_fn(move || {
+        let first = (set != 0).then(|| set.trailing_zeros() as usize);
+        set &= set.wrapping_sub(1);
+        first
+    })
+}
+
+pub(super) const PID: u32 = 1000;
+
+/// What `fork` returns. The child is never run.
+const CHILD_PID: u32 = 2 * PID;
+
+/// Waiters and wakers meet only if they agree on whether the futex is private.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FutexKey {
+    pub address: u64,
+    pub private: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WaitKind {
+    /// For a wake on a futex. With `then_lock`, for a requeue to that PI futex.
+    Futex { key: FutexKey, bitset: u32, then_lock: Option<FutexKey> },
+    /// To be handed a priority-inheriting futex.
+    Lock { key: FutexKey },
+    /// For time to pass, if only for a moment.
+    Sleep,
+    /// The thread is gone.
+    Exited,
+}
+
+/// Why a thread cannot run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Wait {
+    pub kind: WaitKind,
+    /// When it times out, unless that is too far off to matter.
+    pub deadline: Option<u64>,
+}
+
+impl Wait {
+    pub fn futex_address(&self) -> Option<u64> {
+        match self.kind {
+            WaitKind::Futex { key, .. } | WaitKind::Lock { key } => Some(key.address),
+            WaitKind::Sleep | WaitKind::Exited => None,
+        }
+    }
+
+    /// Whether the wait may end for no reason, as the manual page of `futex` warns.
+    pub fn may_end_spuriously(&self) -> bool {
+        matches!(self.kind, WaitKind::Futex { then_lock: None, .. })
+    }
+}
+
+/// What the kernel knows of a thread.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Task {
+    pub wait: Option<Wait>,
+    /// Whether its caller has promised that the child of its next `fork` only exits.
+    pub may_fork: bool,
+    pub(super) tid: u32,
+    pub(super) clear_tid: u64,
+    pub(super) robust_list: u64,
+    pub(super) blocked_signals: u64,
+    pub(super) pending_signals: u64,
+}
+
+#[derive(Clone)]
+pub struct Thread {
+    pub cpu: Cpu,
+    pub task: Task,
+    /// What each running signal handler interrupted.
+    pub(super) interrupted: Vec<super::signals::Frame>,
+}
+
+impl Thread {
+    pub(super) fn new(cpu: Cpu, tid: u32) -> Self {
+        Self { cpu, task: Task { tid, ..Task::default() }, interrupted: Vec::new() }
+    }
+
+    pub fn has_exited(&self) -> bool {
+        self.task.wait.is_some_and(|wait| wait.kind == WaitKind::Exited)
+    }
+}
+
+impl Machine {
+    pub(super) fn tid_of(&self, thread: ThreadId) -> u32 {
+        self.threads[thread].task.tid
+    }
+
+    /// The living thread with this ID.
+    pub(super) fn thread_with_tid(&self, tid: u32) -> Option<ThreadId> {
+        self.threads.iter().position(|thread| thread.task.tid == tid && !thread.has_exited())
+    }
+
+    pub(super) fn block(&mut self, thread: ThreadId, kind: WaitKind, deadline: Option<u64>) -> Answer {
+        self.threads[thread].task.wait = Some(Wait { kind, deadline });
+        Err(Failure::Blocked)
+    }
+
+    pub(super) fn unblock(&mut self, thread: ThreadId, result: Result<u64, u32>) {
+        self.threads[thread].task.wait = None;
+        self.abi.answer(&mut self.threads[thread].cpu, result);
+        self.deeds.push(Deed::Woke(thread));
+    }
+
+    /// Ends a wait that nobody else has ended: by its time-out if it has one, or else spuriously.
+    pub fn end_wait(&mut self, thread: ThreadId) {
+        let Some(Wait { kind, deadline }) = self.threads[thread].task.wait else { return };
+        self.now = self.now.max(deadline.unwrap_or(0));
+        self.unblock(
+            thread,
+            if deadline.is_some() && kind != WaitKind::Sleep { Err(ETIMEDOUT) } else { Ok(0) },
+        );
+    }
+
+    pub(super) fn clone_thread(&mut self, parent: ThreadId, arguments: [u64; 6]) -> Answer {
+        const THREAD: u64 = 0x1_0000;
+        const SETTLS: u64 = 0x8_0000;
+        const PARENT_SETTID: u64 = 0x10_0000;
+        const CHILD_CLEARTID: u64 = 0x20_0000;
+        const CHILD_SETTID: u64 = 0x100_0000;
+
+        let [flags, stack, parent_tid, ..] = arguments;
+        let (tls, child_tid) =
+            (arguments[self.abi.isa.clone_arguments.0], arguments[self.abi.isa.clone_arguments.1]);
+        let child = self.threads.len();
+        if flags & THREAD == 0 {
+            return self.fork(parent);
+        } else if child == MAX_THREADS {
+            return fail(EAGAIN);
+        }
+        // Linux uses an ID again once its counter has wrapped, which can be at any time.
+        let tid = (PID + 1..).find(|&tid| self.thread_with_tid(tid).is_none()).unwrap_or(PID);
+        for (flag, address) in [(PARENT_SETTID, parent_tid), (CHILD_SETTID, child_tid)] {
+            if flags & flag != 0 {
+                self.memory.store(address, 4, tid.into())?;
+            }
+        }
+        let mut thread = Thread::new(self.threads[parent].cpu.clone(), tid);
+        thread.cpu.set(self.abi.stack_pointer, stack);
+        if flags & SETTLS != 0 {
+            thread.cpu.set(self.abi.thread_pointer, tls);
+        }
+        self.abi.answer(&mut thread.cpu, Ok(0));
+        thread.task.clear_tid = if flags & CHILD_CLEARTID != 0 { child_tid } else { 0 };
+        thread.task.blocked_signals = self.threads[parent].task.blocked_signals;
+        if thread.cpu.owner != Owner::BOOT {
+            thread.cpu.owner = Owner::thread(child);
+            // The library keeps the thread's descriptor, which others use, above its stack.
+            if let Some(region) = self.memory.region(stack.wrapping_sub(1)) {
+                let below = region.range.start.max(stack.saturating_sub(16 * PAGE) & !(PAGE - 1))
+                    ..stack & !(PAGE - 1);
+                self.memory.assign(below, thread.cpu.owner);
+            }
+        }
+        self.threads.push(thread);
+        self.deeds.push(Deed::Created(child));
+        Ok(tid.into())
+    }
+
+    pub(super) fn fork(&mut self, parent: ThreadId) -> Answer {
+        match std::mem::take(&mut self.threads[parent].task.may_fork) {
+            true => Ok(CHILD_PID.into()),
+            false => unsupported("the system call clone for a new process"),
+        }
+    }
+
+    pub(super) fn exit_thread(&mut self, thread: ThreadId, choose: Chooser<'_>) -> Answer {
+        self.threads[thread].task.wait = Some(Wait { kind: WaitKind::Exited, deadline: None });
+        // Like Linux, give up quietly on addresses that fault.
+        let _ = self.abandon_futexes(thread, choose);
+        let address = self.threads[thread].task.clear_tid;
+        if address != 0 && self.set_futex_word(address, 0).is_ok() {
+            self.wake(FutexKey { address, private: false }, 1, u32::MAX, choose);
+        }
+        Err(Failure::Blocked)
+    }
+}

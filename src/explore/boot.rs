@@ -1,0 +1,79 @@
+//! Boots a library up to a snapshot in which every role has a parked thread.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+
+use crate::emulator::boot::{self, Library, ParkedThread, Process, ThreadFunctions};
+use crate::emulator::kernel::{Machine, ThreadId};
+use crate::emulator::memory::PAGE;
+use crate::libc::Libc;
+use crate::plan::{Lock, Preload};
+use crate::world::{Conventions, Function};
+
+/// What to boot.
+#[derive(Clone, Copy)]
+pub struct Setup<'a> {
+    pub libc: &'a Libc,
+    pub preload: &'a [Preload],
+    pub lock: Option<&'a Lock>,
+    pub env: &'a BTreeMap<String, String>,
+    pub elision: bool,
+    pub roles: usize,
+    /// Whether to list the instructions that run; see `Code::take_census`.
+    pub census: bool,
+}
+
+/// The guest thread on which a role's calls run.
+#[derive(Clone, Copy, Debug)]
+pub struct Seat {
+    pub thread: ThreadId,
+    /// Calls may use the stack below this.
+    pub stack: u64,
+    pub errno: u64,
+    /// A page for the role's objects.
+    pub objects: u64,
+}
+
+/// A booted process. Each worker has its own copy.
+#[derive(Clone)]
+pub struct Guest {
+    pub machine: Machine,
+    /// The address of each `Function`, or zero.
+    pub functions: Vec<u64>,
+    pub conventions: Conventions,
+    pub seats: Vec<Seat>,
+}
+
+pub fn boot(Setup { libc, preload, lock, env, elision, roles, census }: Setup<'_>) -> Result<Guest> {
+    let preloads = Lock::after_preloads(lock, preload, libc.arch);
+    let preloads = &preloads.iter().map(library).collect::<Result<Vec<_>>>()?;
+    let mut process = boot::boot(boot::Setup { libc, preloads, env, elision, census })?;
+    let symbols = Function::ALL.iter().map(|function| Lock::symbol_for(lock, *function));
+    let functions =
+        symbols.map(|symbol| symbol.map_or(Ok(0), |name| process.find(name))).collect::<Result<_>>()?;
+    let conventions = lock.map_or(Conventions::POSIX, Lock::conventions);
+    let thread_functions = process.thread_functions()?;
+    let seats = (0..roles)
+        .map(|_| start_role(&mut process, thread_functions))
+        .collect::<Result<_>>()
+        .context("cannot start a thread")?;
+    Ok(Guest { machine: process.snapshot()?, functions, conventions, seats })
+}
+
+fn library(preload: &Preload) -> Result<Library> {
+    let host_path = match preload {
+        Preload::File(path) => Some(path.clone()),
+        Preload::Model(_) => None,
+    };
+    Ok(Library { name: preload.name(), contents: preload.image()?, host_path })
+}
+
+fn start_role(process: &mut Process, functions: ThreadFunctions) -> Result<Seat> {
+    let ParkedThread { id: thread, stack, errno } = process.start_thread(functions)?;
+    let machine = &mut process.machine;
+    let objects = machine.allocate(PAGE).context("the guest is out of memory")?.start;
+    // Memory that a program hands to an init function need not be zero.
+    machine.memory.write(objects, &[0x11; PAGE as usize]).ok().context("the guest is out of memory")?;
+    Ok(Seat { thread, stack, errno, objects })
+}
