@@ -12,7 +12,7 @@ use criterion::{Criterion, Throughput};
 use lockrattle::emulator::cpu::{Compiling, DecodingCache};
 use lockrattle::engine::{Job, Limits, Progress};
 use lockrattle::explore::schedule::{Coverage, Random, Scheduler, Script, Systematic};
-use lockrattle::explore::simulation::{Control, Simulation, Terms};
+use lockrattle::explore::simulation::{Control, Scenario, Simulation};
 use lockrattle::libc::Libc;
 use lockrattle::plan::Cell;
 use lockrattle::record::Engine;
@@ -32,21 +32,21 @@ fn cell(workload: &str) -> Cell {
 
 struct Booted {
     simulation: Simulation,
-    lanes: Vec<Terms>,
+    combinations: Vec<Scenario>,
 }
 
 impl Booted {
     fn new(workload: &str) -> Self {
-        let (simulation, lanes) = explore::prepare(&cell(workload)).unwrap();
-        Self { simulation, lanes }
+        let (simulation, combinations) = explore::prepare(&cell(workload)).unwrap();
+        Self { simulation, combinations }
     }
 
     /// Runs one of a batch's schedules, which are spread over every set of parameter values, and counts
     /// its instructions.
     fn run(&mut self, number: u64, scheduler: &mut dyn Scheduler) -> u64 {
-        let terms = self.lanes[(number * self.lanes.len() as u64 / BATCH) as usize];
-        self.simulation.run(terms, &mut Control { scheduler, must_stop: &|| false });
-        self.simulation.tally.instructions
+        let scenario = self.combinations[(number * self.combinations.len() as u64 / BATCH) as usize];
+        self.simulation.run(scenario, &mut Control { scheduler, must_stop: &|| false });
+        self.simulation.stats.instructions
     }
 
     /// None of these is cut short by pruning.
@@ -83,7 +83,7 @@ fn schedulers(criterion: &mut Criterion) {
 
         let record = |seed| {
             booted.run(seed, &mut Random::new(seed));
-            Script::new(&booted.simulation.departures)
+            Script::new(&booted.simulation.deviations)
         };
         let mut scripts: Vec<_> = (0..BATCH).map(record).collect();
         let mut replay =

@@ -20,13 +20,13 @@ pub struct Setup<'a> {
     pub env: &'a BTreeMap<String, String>,
     pub elision: bool,
     pub roles: usize,
-    /// Whether to list the instructions that run; see `Code::take_census`.
-    pub census: bool,
+    /// Whether to list the instructions that run; see `Code::start_listing`.
+    pub lists_instructions: bool,
 }
 
 /// The guest thread on which a role's calls run.
 #[derive(Clone, Copy, Debug)]
-pub struct Seat {
+pub struct RoleThread {
     pub thread: ThreadId,
     /// Calls may use the stack below this.
     pub stack: u64,
@@ -42,23 +42,25 @@ pub struct Guest {
     /// The address of each `Function`, or zero.
     pub functions: Vec<u64>,
     pub conventions: Conventions,
-    pub seats: Vec<Seat>,
+    pub role_threads: Vec<RoleThread>,
 }
 
-pub fn boot(Setup { libc, preload, lock, env, elision, roles, census }: Setup<'_>) -> Result<Guest> {
+pub fn boot(
+    Setup { libc, preload, lock, env, elision, roles, lists_instructions }: Setup<'_>,
+) -> Result<Guest> {
     let preloads = Lock::after_preloads(lock, preload, libc.arch);
     let preloads = &preloads.iter().map(library).collect::<Result<Vec<_>>>()?;
-    let mut process = boot::boot(boot::Setup { libc, preloads, env, elision, census })?;
+    let mut process = boot::boot(boot::Setup { libc, preloads, env, elision, lists_instructions })?;
     let symbols = Function::ALL.iter().map(|function| Lock::symbol_for(lock, *function));
     let functions =
         symbols.map(|symbol| symbol.map_or(Ok(0), |name| process.find(name))).collect::<Result<_>>()?;
     let conventions = lock.map_or(Conventions::POSIX, Lock::conventions);
     let thread_functions = process.thread_functions()?;
-    let seats = (0..roles)
+    let role_threads = (0..roles)
         .map(|_| start_role(&mut process, thread_functions))
         .collect::<Result<_>>()
         .context("cannot start a thread")?;
-    Ok(Guest { machine: process.snapshot()?, functions, conventions, seats })
+    Ok(Guest { machine: process.snapshot()?, functions, conventions, role_threads })
 }
 
 fn library(preload: &Preload) -> Result<Library> {
@@ -69,11 +71,11 @@ fn library(preload: &Preload) -> Result<Library> {
     Ok(Library { name: preload.name(), contents: preload.image()?, host_path })
 }
 
-fn start_role(process: &mut Process, functions: ThreadFunctions) -> Result<Seat> {
+fn start_role(process: &mut Process, functions: ThreadFunctions) -> Result<RoleThread> {
     let ParkedThread { id: thread, stack, errno } = process.start_thread(functions)?;
     let machine = &mut process.machine;
     let objects = machine.allocate(PAGE).context("the guest is out of memory")?.start;
     // Memory that a program hands to an init function need not be zero.
     machine.memory.write(objects, &[0x11; PAGE as usize]).ok().context("the guest is out of memory")?;
-    Ok(Seat { thread, stack, errno, objects })
+    Ok(RoleThread { thread, stack, errno, objects })
 }

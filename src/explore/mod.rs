@@ -4,18 +4,18 @@
 //! workload from there, `search` runs many, and `finding` shrinks and explains one that fails.
 
 pub mod boot;
-mod census;
 mod finding;
+mod instructions;
+mod lock_check;
 mod recipe;
-mod rehearsal;
 pub mod schedule;
 mod search;
 mod shrink;
 pub mod simulation;
 mod verdict;
 
-pub use census::instructions_run;
-pub use rehearsal::rehearse;
+pub use instructions::instructions_run;
+pub use lock_check::check_lock;
 
 use anyhow::{Result, bail};
 
@@ -33,7 +33,7 @@ use finding::Case;
 use recipe::Recipe;
 use schedule::Script;
 use search::{Hit, plan};
-use simulation::{Control, Ending, Explored, Simulation, Terms};
+use simulation::{Control, Explored, Scenario, ScheduleEnd, Simulation};
 
 /// The most roles in a round. The guest's other threads need room too.
 pub const MAX_ROLES: u32 = 48;
@@ -64,15 +64,15 @@ fn setup(cell: &Cell) -> Setup<'_> {
         env,
         elision: cell.elision == Elision::On,
         roles: cell.threads as usize,
-        census: false,
+        lists_instructions: false,
     }
 }
 
 /// Boots a cell's library, and returns a simulation of its workload with each set of parameter values.
-pub fn prepare(cell: &Cell) -> Result<(Simulation, Vec<Terms>)> {
+pub fn prepare(cell: &Cell) -> Result<(Simulation, Vec<Scenario>)> {
     Ok((
         Subject::of(cell.workload_position(), cell.threads).simulate(boot::boot(setup(cell))?),
-        plan::lanes(cell),
+        plan::combinations(cell),
     ))
 }
 
@@ -82,7 +82,7 @@ pub fn run(cell: &Cell, job: &Job) -> Outcome {
         return Outcome::skip(reason);
     }
     let _cache = DecodingCache::open(&cell.libc);
-    let (mut simulation, lanes) = match prepare(cell) {
+    let (mut simulation, combinations) = match prepare(cell) {
         Ok(prepared) => prepared,
         Err(error) => return Outcome::error(format!("{error:#}")),
     };
@@ -92,8 +92,8 @@ pub fn run(cell: &Cell, job: &Job) -> Outcome {
     let mut outcome = Outcome::new(Verdict::Pass, None);
     verdict::add_provenance(&mut outcome, cell, &simulation);
     outcome.elision_active = cell.elision == Elision::On && elides_mutexes(cell, &mut simulation, job);
-    let (lanes, declined) = sort_out_declined(&mut simulation, lanes, job);
-    if let ([], [(_, Unsupported { function, error }), ..]) = (&lanes[..], &declined[..]) {
+    let (combinations, declined) = sort_out_declined(&mut simulation, combinations, job);
+    if let ([], [(_, Unsupported { function, error }), ..]) = (&combinations[..], &declined[..]) {
         let function = cell.function_name(*function);
         outcome
             .conclude(Verdict::Skip, format!("{function} declines these parameters, with error {}", error.0));
@@ -103,11 +103,11 @@ pub fn run(cell: &Cell, job: &Job) -> Outcome {
     // Starting up can take all of a short cell's time. Until it has reached its race, it gets that back.
     let overtime = job.limits.overtime.max(job.stopwatch.elapsed());
     let job = &Job { limits: Limits { overtime, ..job.limits }, ..*job };
-    let summary = search::search(cell, &mut simulation, &lanes, job);
-    verdict::add_counts(&mut outcome, cell, &lanes, &declined, &summary);
+    let summary = search::search(cell, &mut simulation, &combinations, job);
+    verdict::add_counts(&mut outcome, cell, &combinations, &declined, &summary);
     let place = |finding: &Finding| (finding.kind, finding.function.clone(), finding.offset);
     for hit in &summary.counts.first_hits {
-        match present(cell, &mut simulation, &lanes, hit) {
+        match present(cell, &mut simulation, &combinations, hit) {
             // Two generated programs may have shrunk to the same fault.
             Ok(finding) if outcome.findings.iter().any(|known| place(known) == place(&finding)) => {}
             Ok(finding) => outcome.findings.push(finding),
@@ -133,34 +133,34 @@ fn obstacle(cell: &Cell) -> Option<String> {
     }
 }
 
-fn run_undisturbed(simulation: &mut Simulation, terms: Terms, job: &Job) -> Ending {
+fn run_undisturbed(simulation: &mut Simulation, scenario: Scenario, job: &Job) -> ScheduleEnd {
     simulation
-        .run(terms, &mut Control { scheduler: &mut Script::default(), must_stop: &|| job.is_over(false) })
+        .run(scenario, &mut Control { scheduler: &mut Script::default(), must_stop: &|| job.is_over(false) })
 }
 
 /// Whether a default mutex begins a transaction, which the cell's own workload may never show.
 fn elides_mutexes(cell: &Cell, simulation: &mut Simulation, job: &Job) -> bool {
     let Some(probe) = workloads::position("mutex-destroy") else { return false };
     let mut simulation = Subject::of(probe, cell.threads).simulate(simulation.guest());
-    run_undisturbed(&mut simulation, plan::terms(cell, &[]), job);
-    simulation.tally.began_transaction
+    run_undisturbed(&mut simulation, plan::scenario(cell, &[]), job);
+    simulation.stats.began_transaction
 }
 
 /// Finds the parameter values that the library does not offer. This also translates most of the code
 /// before the workers get their copies.
 fn sort_out_declined(
     simulation: &mut Simulation,
-    lanes: Vec<Terms>,
+    combinations: Vec<Scenario>,
     job: &Job,
-) -> (Vec<Terms>, Vec<(Terms, Unsupported)>) {
+) -> (Vec<Scenario>, Vec<(Scenario, Unsupported)>) {
     let (mut offered, mut declined, mut is_healthy) = (Vec::new(), Vec::new(), true);
-    for terms in lanes {
+    for scenario in combinations {
         // The search will come to whatever went wrong, in its proper order.
-        match is_healthy.then(|| run_undisturbed(simulation, terms, job)) {
-            Some(Ending::Declined(refusal)) => declined.push((terms, refusal)),
+        match is_healthy.then(|| run_undisturbed(simulation, scenario, job)) {
+            Some(ScheduleEnd::Declined(refusal)) => declined.push((scenario, refusal)),
             ending => {
-                is_healthy = matches!(ending, Some(Ending::Clean));
-                offered.push(terms);
+                is_healthy = matches!(ending, Some(ScheduleEnd::Clean));
+                offered.push(scenario);
             }
         }
     }
@@ -168,14 +168,19 @@ fn sort_out_declined(
 }
 
 /// Minimises a hit, and runs it once more from its replay recipe.
-fn present(cell: &Cell, simulation: &mut Simulation, lanes: &[Terms], hit: &Hit) -> Result<Finding> {
-    let case = Case { terms: hit.terms, departures: hit.departures.clone() };
+fn present(
+    cell: &Cell,
+    simulation: &mut Simulation,
+    combinations: &[Scenario],
+    hit: &Hit,
+) -> Result<Finding> {
+    let case = Case { scenario: hit.scenario, deviations: hit.deviations.clone() };
     let (case, wanted, shrinkage) = match generated::is(cell.workload()) {
         true => shrink::shrink(simulation, case, hit.evidence.clone()),
         false => (case, hit.evidence.clone(), String::new()),
     };
     // Other parameters would name another program.
-    let plainest = if generated::is(cell.workload()) { case.terms } else { lanes[0] };
+    let plainest = if generated::is(cell.workload()) { case.scenario } else { combinations[0] };
     let recipe = Recipe::write(cell, &finding::minimise(simulation, case, &wanted, plainest))?;
     match finding::show(cell, simulation, &Recipe::read(&recipe)?.case(cell)?) {
         Ok((finding, evidence)) if evidence.is_like(&wanted) => {
@@ -192,7 +197,7 @@ fn present(cell: &Cell, simulation: &mut Simulation, lanes: &[Terms], hit: &Hit)
 }
 
 fn needs(simulation: &Simulation) -> String {
-    let count = simulation.tally.preemptions;
+    let count = simulation.stats.preemptions;
     format!("{count} preemption{}, on emulated code.", if count == 1 { "" } else { "s" })
 }
 
@@ -212,8 +217,10 @@ pub fn replay(cell: &Cell, recipe: &serde_json::Value) -> Result<Outcome> {
     verdict::add_provenance(&mut outcome, cell, &simulation);
     let finding = match finding::show(cell, &mut simulation, &case) {
         Ok((finding, _)) => finding,
-        Err(Ending::Error(reason)) => return Ok(Outcome::error(reason)),
-        Err(Ending::Stopped) => return Ok(Outcome::new(Verdict::Inconclusive, Some("interrupted".into()))),
+        Err(ScheduleEnd::Error(reason)) => return Ok(Outcome::error(reason)),
+        Err(ScheduleEnd::Stopped) => {
+            return Ok(Outcome::new(Verdict::Inconclusive, Some("interrupted".into())));
+        }
         Err(_) => match simulation.machine.files.borrowed().join(", ").as_str() {
             "" => {
                 bail!("its schedule shows no fault on the very library that it names, so it has been altered")
@@ -225,7 +232,7 @@ pub fn replay(cell: &Cell, recipe: &serde_json::Value) -> Result<Outcome> {
         },
     };
     (outcome.rounds, outcome.reached, outcome.hits) = (1, 1, 1);
-    outcome.elision_active = simulation.tally.began_transaction;
+    outcome.elision_active = simulation.stats.began_transaction;
     let found = Some(format!("Replayed exactly; {}", needs(&simulation)));
     outcome.findings.push(Finding { found, recipe: Some(recipe.clone()), ..finding });
     Ok(outcome)

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::finding::{Case, parameter_names};
-use super::schedule::Departure;
+use super::schedule::Deviation;
 use super::search::{LONG_ROUNDS, plan};
-use super::simulation::Terms;
+use super::simulation::Scenario;
 use crate::plan::{Cell, Preload, parse_value};
 
 /// Raise this whenever a change moves the steps at which decisions are made. Files of every earlier
@@ -27,7 +27,7 @@ pub struct Recipe {
     lock: Option<String>,
     /// How many rounds the schedule may run in a row.
     rounds: u32,
-    schedule: Vec<Departure>,
+    schedule: Vec<Deviation>,
 }
 
 fn digest(preload: &Preload) -> Result<String> {
@@ -39,11 +39,11 @@ impl Recipe {
         let preloads = cell.libraries().iter().map(digest).collect::<Result<_>>()?;
         let recipe = Self {
             format: FORMAT,
-            parameters: parameter_names(cell, case.terms),
+            parameters: parameter_names(cell, case.scenario),
             preloads,
             lock: cell.lock.as_ref().map(|lock| lock.id()),
-            rounds: case.terms.rounds,
-            schedule: case.departures.clone(),
+            rounds: case.scenario.rounds,
+            schedule: case.deviations.clone(),
         };
         Ok(serde_json::to_value(recipe)?)
     }
@@ -67,11 +67,11 @@ impl Recipe {
             )
         });
         Ok(Case {
-            terms: Terms {
+            scenario: Scenario {
                 rounds: self.rounds.min(LONG_ROUNDS),
-                ..plan::terms(cell, &values.collect::<Result<Vec<_>>>()?)
+                ..plan::scenario(cell, &values.collect::<Result<Vec<_>>>()?)
             },
-            departures: self.schedule.clone(),
+            deviations: self.schedule.clone(),
         })
     }
 

@@ -2,7 +2,7 @@
 
 use super::finding::Case;
 use super::schedule::{Random, Scheduler, Script};
-use super::simulation::{Control, Ending, Evidence, Simulation};
+use super::simulation::{Control, Evidence, ScheduleEnd, Simulation};
 use crate::emulator::hash::mix;
 use crate::generated;
 use crate::workloads::generated::Genome;
@@ -28,7 +28,7 @@ struct Shrinker<'a> {
 
 /// The case of a smaller program, its evidence, and a sentence on how much smaller it is.
 pub fn shrink(simulation: &mut Simulation, case: Case, evidence: Evidence) -> (Case, Evidence, String) {
-    let original = Genome::read(|index| case.terms.parameters[index]);
+    let original = Genome::read(|index| case.scenario.parameters[index]);
     let mut shrinker = Shrinker { simulation, best: case, evidence, schedules: 0, spent: 0 };
     let mut shrunk = original;
     for effort in EFFORTS {
@@ -43,7 +43,7 @@ pub fn shrink(simulation: &mut Simulation, case: Case, evidence: Evidence) -> (C
 
 impl Shrinker<'_> {
     fn attempt(&mut self, genome: Genome, effort: u64) -> bool {
-        self.fails(genome, &mut Script::new(&self.best.departures)) || self.search(genome, effort)
+        self.fails(genome, &mut Script::new(&self.best.deviations)) || self.search(genome, effort)
     }
 
     fn search(&mut self, genome: Genome, schedules: u64) -> bool {
@@ -55,17 +55,17 @@ impl Shrinker<'_> {
         if self.spent > INSTRUCTIONS || crate::support::clock::interrupted() {
             return false;
         }
-        let mut terms = self.best.terms;
-        terms.parameters.iter_mut().zip(genome.values()).for_each(|(parameter, value)| *parameter = value);
+        let mut scenario = self.best.scenario;
+        scenario.parameters.iter_mut().zip(genome.values()).for_each(|(parameter, value)| *parameter = value);
         let ending = self
             .simulation
-            .run(terms, &mut Control { scheduler, must_stop: &crate::support::clock::interrupted });
+            .run(scenario, &mut Control { scheduler, must_stop: &crate::support::clock::interrupted });
         self.schedules += 1;
-        self.spent += self.simulation.tally.instructions + SCHEDULE_COST;
+        self.spent += self.simulation.stats.instructions + SCHEDULE_COST;
         match ending {
-            Ending::Fault(found) if is_same_fault(&found, &self.evidence) => {
+            ScheduleEnd::Fault(found) if is_same_fault(&found, &self.evidence) => {
                 (self.best, self.evidence) =
-                    (Case { terms, departures: self.simulation.departures.clone() }, found);
+                    (Case { scenario, deviations: self.simulation.deviations.clone() }, found);
                 true
             }
             _ => false,

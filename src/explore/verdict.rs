@@ -2,7 +2,7 @@
 
 use super::schedule::Coverage;
 use super::search::Summary;
-use super::simulation::{Simulation, Terms};
+use super::simulation::{Scenario, Simulation};
 use crate::plan::{Cell, value_name};
 use crate::record::{Elision, Outcome, Tally, Verdict};
 use crate::support::text::grouped;
@@ -28,8 +28,8 @@ pub fn add_provenance(outcome: &mut Outcome, cell: &Cell, simulation: &Simulatio
 pub fn add_counts(
     outcome: &mut Outcome,
     cell: &Cell,
-    lanes: &[Terms],
-    declined: &[(Terms, Unsupported)],
+    combinations: &[Scenario],
+    declined: &[(Scenario, Unsupported)],
     summary: &Summary,
 ) {
     let counts = &summary.counts;
@@ -46,13 +46,15 @@ pub fn add_counts(
         let name = rotation.parameter.name;
         for &value in &rotation.values {
             let text = value_name(rotation.parameter, value);
-            let mut tallies = lanes
+            let mut tallies = combinations
                 .iter()
-                .zip(&summary.lanes)
-                .filter(|(terms, _)| terms.parameters[index] == value)
+                .zip(&summary.combinations)
+                .filter(|(scenario, _)| scenario.parameters[index] == value)
                 .peekable();
             if tallies.peek().is_none() {
-                if let Some((_, by)) = declined.iter().find(|(terms, _)| terms.parameters[index] == value) {
+                if let Some((_, by)) =
+                    declined.iter().find(|(scenario, _)| scenario.parameters[index] == value)
+                {
                     outcome.note_declined(name, &text, cell.function_name(by.function));
                 }
                 continue;
@@ -97,17 +99,18 @@ pub fn conclude(outcome: &mut Outcome, cell: &Cell, summary: &Summary) {
     } else if counts.reached == 0 {
         outcome.conclude_unreached("schedule", race);
     } else {
-        let searched = match summary.lanes.iter().map(|(_, coverage)| *coverage).min().unwrap_or_default() {
-            Coverage::Everything => "Every schedule".into(),
-            Coverage::Bounded(0) => "Every schedule without preemption, and random ones with more".into(),
-            Coverage::Bounded(1) => {
-                "Every schedule with up to 1 preemption, and random ones with more".into()
-            }
-            Coverage::Bounded(bound) => {
-                format!("Every schedule with up to {bound} preemptions, and random ones with more")
-            }
-            Coverage::Nothing => "Random schedules, with no preemption bound completed".into(),
-        };
+        let searched =
+            match summary.combinations.iter().map(|(_, coverage)| *coverage).min().unwrap_or_default() {
+                Coverage::Everything => "Every schedule".into(),
+                Coverage::Bounded(0) => "Every schedule without preemption, and random ones with more".into(),
+                Coverage::Bounded(1) => {
+                    "Every schedule with up to 1 preemption, and random ones with more".into()
+                }
+                Coverage::Bounded(bound) => {
+                    format!("Every schedule with up to {bound} preemptions, and random ones with more")
+                }
+                Coverage::Nothing => "Random schedules, with no preemption bound completed".into(),
+            };
         outcome.coverage = Some(format!("{searched}; memory sequentially consistent."));
     }
 }

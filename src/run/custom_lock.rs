@@ -13,7 +13,7 @@ pub fn vet(cell: &Cell, outcome: Outcome) -> Outcome {
     let has_run = !matches!(outcome.verdict, Verdict::Skip | Verdict::Error) && outcome.rounds > 0;
     let Some(lock) = cell.lock.as_deref().filter(|_| has_run) else { return outcome };
     let problem = stranger(cell, lock, &outcome)
-        .or_else(|| explore::rehearse(cell, lock))
+        .or_else(|| explore::check_lock(cell, lock))
         .or_else(|| outcome.findings.iter().find_map(|finding| overrun(lock, finding)));
     problem.map_or(outcome, |problem| {
         Outcome::error(format!("{} does not fit its lock: {problem}", lock.path.display()))

@@ -30,7 +30,7 @@ const BATCH: usize = 8000;
 
 /// What became of one form.
 #[derive(Default)]
-pub struct Tally {
+pub struct Comparison {
     pub completed: usize,
     pub faulted: usize,
     pub has_named_test: bool,
@@ -47,20 +47,20 @@ pub enum Complaint {
     Uncovered,
 }
 
-pub struct Report(pub BTreeMap<String, Tally>);
+pub struct Report(pub BTreeMap<String, Comparison>);
 
 impl Report {
     pub fn complaints(&self) -> Vec<(Complaint, String)> {
-        let complaint = |(form, tally): (&String, &Tally)| match tally {
-            Tally { wrong: Some((first, count)), .. } => {
+        let complaint = |(form, comparison): (&String, &Comparison)| match comparison {
+            Comparison { wrong: Some((first, count)), .. } => {
                 Some((Complaint::Wrong, format!("{form} ({count} cases): {first}")))
             }
-            Tally { unsupported: Some(example), .. } => {
+            Comparison { unsupported: Some(example), .. } => {
                 Some((Complaint::Unsupported, format!("{form}: {example}")))
             }
-            Tally { has_named_test: false, completed: ..ENOUGH, .. } => Some((
+            Comparison { has_named_test: false, completed: ..ENOUGH, .. } => Some((
                 Complaint::Uncovered,
-                format!("{form}: {} cases ran to the end; it needs a named test", tally.completed),
+                format!("{form}: {} cases ran to the end; it needs a named test", comparison.completed),
             )),
             _ => None,
         };
@@ -70,15 +70,15 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let total = |count: fn(&Tally) -> usize| self.0.values().map(count).sum::<usize>();
+        let total = |count: fn(&Comparison) -> usize| self.0.values().map(count).sum::<usize>();
         write!(
             f,
             "{} forms, {} with named tests, {} unsupported; {} cases, {} of them faults",
             self.0.len(),
-            total(|tally| tally.has_named_test.into()),
-            total(|tally| tally.unsupported.is_some().into()),
-            total(|tally| tally.completed + tally.faulted),
-            total(|tally| tally.faulted),
+            total(|comparison| comparison.has_named_test.into()),
+            total(|comparison| comparison.unsupported.is_some().into()),
+            total(|comparison| comparison.completed + comparison.faulted),
+            total(|comparison| comparison.faulted),
         )
     }
 }
@@ -103,13 +103,13 @@ pub fn compare_tampered(arch: Arch, forms: &Forms, tamper: impl Fn(&mut Trial)) 
     let mut report = Report(BTreeMap::new());
     let mut trials = Vec::new();
     for (position, (form, seen)) in forms.iter().enumerate() {
-        let tally = report.0.entry(form.clone()).or_default();
+        let comparison = report.0.entry(form.clone()).or_default();
         let random = &mut seeded(form);
         let seen = seen.iter().sample(random, SEEN_ENCODINGS);
         if let Some(test) = emulator.load(seen[0]).and_then(|instruction| named::test_of(arch, &instruction))
         {
             seen.iter().for_each(|bytes| test(arch, bytes));
-            tally.has_named_test = true;
+            comparison.has_named_test = true;
         } else {
             for index in 0..ENCODINGS {
                 let mutant = (index >= seen.len())
@@ -121,7 +121,7 @@ pub fn compare_tampered(arch: Arch, forms: &Forms, tamper: impl Fn(&mut Trial)) 
                         let is_mutant = mutant.is_some();
                         trials.push(Trial { form: form.clone(), instruction, is_mutant, case, outcome });
                     } else if mutant.is_none() {
-                        tally.unsupported = Some(instruction.to_string());
+                        comparison.unsupported = Some(instruction.to_string());
                     }
                 }
             }
@@ -184,15 +184,15 @@ fn settle(reference: &Reference, emulator: &Emulator, trials: &[Trial], report: 
     let answers = reference.run(trials.iter().map(|trial| (&trial.instruction.bytes[..], &trial.case)));
     assert_eq!(answers.len(), trials.len());
     for (Trial { form, instruction, is_mutant, case, outcome }, answer) in trials.iter().zip(answers) {
-        let tally = report.0.get_mut(form).unwrap();
+        let comparison = report.0.get_mut(form).unwrap();
         match judge(emulator, instruction, case, outcome, &answer) {
-            Ok(Agreement::Completed) => tally.completed += 1,
-            Ok(Agreement::Faulted) => tally.faulted += 1,
+            Ok(Agreement::Completed) => comparison.completed += 1,
+            Ok(Agreement::Faulted) => comparison.faulted += 1,
             Ok(Agreement::Misaligned) => {}
             Err(_) if *is_mutant && (answer.signal, answer.pc) == (libc::SIGILL, instruction.address) => {}
             Err(difference) => {
                 let describe = || (describe(emulator, instruction, case, outcome, &difference), 0);
-                tally.wrong.get_or_insert_with(describe).1 += 1;
+                comparison.wrong.get_or_insert_with(describe).1 += 1;
             }
         }
     }

@@ -1,6 +1,5 @@
 //! Tests the emulator against real CPUs and qemu-user. docs/emulator-tests.md describes the method.
 
-mod census;
 #[path = "../common/mod.rs"]
 mod common;
 mod compare;
@@ -8,6 +7,7 @@ mod emulator;
 mod forms;
 mod judge;
 mod known_answers;
+mod listing;
 mod named;
 mod operands;
 mod reference;
@@ -21,19 +21,19 @@ mod real {
         use crate::compare::{Complaint, Trial, compare, compare_tampered};
         use crate::forms::Forms;
         use crate::known_answers::hex;
-        use crate::{census, snippets};
+        use crate::{listing, snippets};
 
         fn check(arch: Arch) {
-            let executed = census::of_workloads(arch);
-            let required = census::forms_of(arch, &executed);
+            let executed = listing::of_workloads(arch);
+            let required = listing::forms_of(arch, &executed);
             let report = compare(arch, &required);
             println!("{arch}, executed: {report}");
             let mut complaints = report.complaints();
 
             // A preload may hold anything, and what the emulator does not refuse must be right.
             let others =
-                [census::of_ordinary_code(arch), census::of_whole_library(&format!("glibc-2.36-{arch}"))];
-            let mut others = census::forms_of(arch, &others.concat());
+                [listing::of_ordinary_code(arch), listing::of_whole_library(&format!("glibc-2.36-{arch}"))];
+            let mut others = listing::forms_of(arch, &others.concat());
             others.retain(|form, _| !required.contains_key(form));
             let report = compare(arch, &others);
             println!("{arch}, others: {report}");

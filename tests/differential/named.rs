@@ -1,5 +1,5 @@
 //! Tests for the forms that no reference can judge: they need a kernel, a transaction, a reservation,
-//! or they describe the emulated CPU. Each takes an encoding, so it runs on those of the census too.
+//! or they describe the emulated CPU. Each takes an encoding, so it runs on those that the workloads run too.
 
 use std::sync::Arc;
 

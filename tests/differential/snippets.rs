@@ -7,10 +7,10 @@ use lockrattle::libc::Arch;
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 
-use crate::census::Listing;
 use crate::emulator::{Emulator, Outcome, Role};
 use crate::forms::retarget;
 use crate::judge::differences;
+use crate::listing::Listing;
 use crate::named;
 use crate::operands::{Random, Steering, random_case, seeded};
 

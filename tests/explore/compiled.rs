@@ -17,16 +17,17 @@ fn compare(libc: Libc, names: &[&str]) {
     for name in names {
         let mut cell = Cell::new(workloads::position(name).unwrap(), Engine::Explore, Arc::clone(&libc));
         cell.elision = if libc.has_elision && *name == "mutex-destroy" { Elision::On } else { Elision::Off };
-        let (mut simulation, lanes) = explore::prepare(&cell).unwrap();
+        let (mut simulation, combinations) = explore::prepare(&cell).unwrap();
         // Compiling comes first, so that it also meets code which has yet to be translated.
         let [compiled, interpreted] = [Compiling::Eagerly, Compiling::Never].map(|compiling| {
             simulation.machine.code.set_compiling(compiling);
-            let schedules = (0..).zip(lanes.iter().cycle().take(SCHEDULES)).map(|(seed, &terms)| {
-                let control = &mut Control { scheduler: &mut Random::new(seed), must_stop: &|| false };
-                let ending = simulation.run(terms, control);
-                let (tally, digest) = (&simulation.tally, simulation.machine.memory.digest);
-                format!("{name} {seed}: {ending:?} {tally:?} {digest:x} {:?}", simulation.departures)
-            });
+            let schedules =
+                (0..).zip(combinations.iter().cycle().take(SCHEDULES)).map(|(seed, &scenario)| {
+                    let control = &mut Control { scheduler: &mut Random::new(seed), must_stop: &|| false };
+                    let ending = simulation.run(scenario, control);
+                    let (stats, digest) = (&simulation.stats, simulation.machine.memory.digest);
+                    format!("{name} {seed}: {ending:?} {stats:?} {digest:x} {:?}", simulation.deviations)
+                });
             let schedules: Vec<_> = schedules.collect();
             let should_compile = cfg!(target_arch = "x86_64") && compiling != Compiling::Never;
             assert_eq!(simulation.machine.code.is_compiled(), should_compile, "{name}");
@@ -49,10 +50,11 @@ fn on_the_host_library() {
 fn code_is_compiled_once_it_is_hot() {
     let libc = Arc::new(Libc::host().unwrap());
     let cell = Cell::new(workloads::position("cond-lost-wakeup").unwrap(), Engine::Explore, libc);
-    let (mut simulation, lanes) = explore::prepare(&cell).unwrap();
+    let (mut simulation, combinations) = explore::prepare(&cell).unwrap();
     assert!(!simulation.machine.code.is_compiled());
     for seed in 0..100 {
-        simulation.run(lanes[0], &mut Control { scheduler: &mut Random::new(seed), must_stop: &|| false });
+        simulation
+            .run(combinations[0], &mut Control { scheduler: &mut Random::new(seed), must_stop: &|| false });
     }
     assert!(simulation.machine.code.is_compiled());
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use lockrattle::explore::Subject;
 use lockrattle::explore::boot::{Setup, boot};
 use lockrattle::explore::schedule::{Coverage, Systematic};
-use lockrattle::explore::simulation::{Control, Ending, Explored, Simulation, Terms};
+use lockrattle::explore::simulation::{Control, Explored, Scenario, ScheduleEnd, Simulation};
 use lockrattle::libc::Libc;
 use lockrattle::plan::{Model, Preload};
 use lockrattle::workloads::{self, Round};
@@ -16,7 +16,7 @@ type Outcomes = BTreeSet<(Option<String>, Vec<u64>)>;
 
 struct Case {
     simulation: Simulation,
-    terms: Terms,
+    scenario: Scenario,
 }
 
 impl Case {
@@ -31,17 +31,17 @@ impl Case {
             env,
             elision,
             roles: roles as usize,
-            census: false,
+            lists_instructions: false,
         })
         .unwrap();
-        let terms = Terms {
+        let scenario = Scenario {
             parameters: [0; _],
             roles,
             mutex_size: lockrattle::libc::layout::mutex_size(&libc),
             custom_lock: Default::default(),
             rounds: 1,
         };
-        Self { simulation: Subject { round, words: 4 }.simulate(guest), terms }
+        Self { simulation: Subject { round, words: 4 }.simulate(guest), scenario }
     }
 
     /// The outcomes that each bound gives by itself, and how many schedules all of them took.
@@ -52,16 +52,16 @@ impl Case {
             while search.coverage() < Coverage::Bounded(bound) {
                 let fault = match self
                     .simulation
-                    .run(self.terms, &mut Control { scheduler: &mut search, must_stop: &|| false })
+                    .run(self.scenario, &mut Control { scheduler: &mut search, must_stop: &|| false })
                 {
-                    Ending::Clean => Some(None),
-                    Ending::Fault(evidence) => {
+                    ScheduleEnd::Clean => Some(None),
+                    ScheduleEnd::Fault(evidence) => {
                         Some(Some(format!("{} {:?}", evidence.kind(), evidence.function())))
                     }
-                    Ending::Pruned => None,
+                    ScheduleEnd::Pruned => None,
                     ending => panic!("{ending:?}"),
                 };
-                assert!(self.simulation.tally.preemptions <= bound.into());
+                assert!(self.simulation.stats.preemptions <= bound.into());
                 outcomes.extend(fault.map(|fault| (fault, self.simulation.words().to_vec())));
                 search.advance();
                 schedules += 1;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use lockrattle::emulator::kernel::{ThreadId, members};
 use lockrattle::explore::schedule::{Moment, Question, Scheduler, Turn};
-use lockrattle::explore::simulation::{Control, Ending};
+use lockrattle::explore::simulation::{Control, ScheduleEnd};
 use lockrattle::libc::Libc;
 use lockrattle::plan::Cell;
 use lockrattle::record::Engine;
@@ -16,12 +16,12 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 use crate::common::test_library;
 
 /// Switches at every step for a while, which breaks many reservations, and then never again.
-struct Jostle {
+struct SwitchOften {
     generator: Xoshiro256PlusPlus,
     turns_left: u32,
 }
 
-impl Scheduler for Jostle {
+impl Scheduler for SwitchOften {
     fn turn(&mut self, turn: &Turn, _: &dyn Fn() -> u64) -> Option<ThreadId> {
         self.turns_left = self.turns_left.saturating_sub(1);
         let position = self.generator.next_u32() % turn.ready.count_ones().max(1);
@@ -46,13 +46,13 @@ mod real {
         let libc = Arc::new(Libc::locate(test_library("musl-1.2.6-aarch64")).unwrap());
         let workload = workloads::position("barrier-destroy").unwrap();
         let cell = Cell { threads: 6, ..Cell::new(workload, Engine::Explore, libc) };
-        let (mut simulation, lanes) = explore::prepare(&cell).unwrap();
+        let (mut simulation, combinations) = explore::prepare(&cell).unwrap();
         for seed in 0..600 {
             let generator = Xoshiro256PlusPlus::seed_from_u64(seed);
-            let scheduler = &mut Jostle { generator, turns_left: 200 };
-            let ending = simulation.run(lanes[0], &mut Control { scheduler, must_stop: &|| false });
+            let scheduler = &mut SwitchOften { generator, turns_left: 200 };
+            let ending = simulation.run(combinations[0], &mut Control { scheduler, must_stop: &|| false });
             assert!(
-                matches!(ending, Ending::Clean),
+                matches!(ending, ScheduleEnd::Clean),
                 "seed {seed}: {ending:?} in {:?}",
                 simulation.whereabouts()
             );

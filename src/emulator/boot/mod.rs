@@ -25,8 +25,8 @@ pub struct Setup<'a> {
     pub preloads: &'a [Library],
     pub env: &'a BTreeMap<String, String>,
     pub elision: bool,
-    /// Whether to list the instructions that run; see `Code::take_census`.
-    pub census: bool,
+    /// Whether to list the instructions that run; see `Code::start_listing`.
+    pub lists_instructions: bool,
 }
 
 /// A shared object to load ahead of the libc.
@@ -58,8 +58,8 @@ pub fn boot(setup: Setup<'_>) -> Result<Process> {
     loop {
         let model = Model { level, transactions: setup.elision };
         let mut machine = Machine::new(setup.libc.arch, model, Arc::clone(&libraries.files));
-        if setup.census {
-            machine.code.take_census();
+        if setup.lists_instructions {
+            machine.code.start_listing();
         }
         let layout = exec::exec(
             &mut machine,

@@ -82,7 +82,7 @@ pub struct Code {
     pub(super) starts: FxHashMap<u32, u64>,
     /// A direct-mapped cache of `entries`, for returns and indirect jumps.
     recent: Box<[(u64, u32); RECENT_TARGETS]>,
-    census: Option<BTreeMap<u64, Arc<Instruction>>>,
+    listing: Option<BTreeMap<u64, Arc<Instruction>>>,
 }
 
 impl Code {
@@ -102,15 +102,15 @@ impl Code {
             entries: FxHashMap::default(),
             starts: FxHashMap::default(),
             recent,
-            census: None,
+            listing: None,
         }
     }
 
     /// Forgets every translation. No thread may be stopped inside one.
     pub fn reset(&mut self, tier: Tier) {
-        let census = self.census.take();
-        let tier = if census.is_some() { self.translator.tier } else { tier };
-        *self = Self { census, compiling: self.compiling, ..Self::empty(self.translator.fresh(tier)) };
+        let listing = self.listing.take();
+        let tier = if listing.is_some() { self.translator.tier } else { tier };
+        *self = Self { listing, compiling: self.compiling, ..Self::empty(self.translator.fresh(tier)) };
     }
 
     pub fn set_compiling(&mut self, compiling: Compiling) {
@@ -143,14 +143,14 @@ impl Code {
 
     /// Starts to list the instructions that run. From here on only basic blocks are translated, since
     /// all of such a block runs if any of it does.
-    pub fn take_census(&mut self) {
+    pub fn start_listing(&mut self) {
         self.reset(Tier::Quick);
-        self.census = Some(BTreeMap::new());
+        self.listing = Some(BTreeMap::new());
     }
 
-    /// The instructions that have run since `take_census`.
-    pub fn census(&self) -> Vec<Arc<Instruction>> {
-        self.census.iter().flat_map(BTreeMap::values).cloned().collect()
+    /// The instructions that have run since `start_listing`.
+    pub fn listed(&self) -> Vec<Arc<Instruction>> {
+        self.listing.iter().flat_map(BTreeMap::values).cloned().collect()
     }
 
     pub fn registers(&self) -> &'static RegisterFile {
@@ -185,8 +185,8 @@ impl Code {
                 _ => self.translator.trace(memory, address, limit),
             };
             if emit(&trace.lifter, &mut self.program).is_ok() {
-                if let Some(census) = &mut self.census {
-                    census.extend(
+                if let Some(listing) = &mut self.listing {
+                    listing.extend(
                         trace.instructions.into_iter().map(|instruction| (instruction.address, instruction)),
                     );
                 }

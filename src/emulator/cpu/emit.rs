@@ -60,8 +60,8 @@ fn count_uses(lifter: &Lifter) -> Vec<u32> {
     let graph = &lifter.graph;
     let mut uses = vec![0; graph.len()];
     let mut add = |value: Value| uses[value.0 as usize] += 1;
-    for step in &lifter.steps {
-        match &step.effect {
+    for placed in &lifter.effects {
+        match &placed.effect {
             Effect::Memory(effect) => {
                 [effect.when, addressing(graph, effect.address).0]
                     .into_iter()
@@ -139,16 +139,16 @@ pub fn emit(lifter: &Lifter, program: &mut Program) -> Lifted {
         }
     }
     let mut done = 0;
-    for (index, step) in lifter.steps.iter().enumerate() {
-        emitter.origin = step.origin;
-        let mut exits = lifter.steps[index..].iter().filter_map(|step| match &step.effect {
+    for (index, placed) in lifter.effects.iter().enumerate() {
+        emitter.origin = placed.origin;
+        let mut exits = lifter.effects[index..].iter().filter_map(|placed| match &placed.effect {
             Effect::Exit(exit) => Some(&exit.writes[..]),
             Effect::Memory(_) => None,
         });
         emitter.upcoming = exits.next().unwrap_or(&[]);
-        (done..step.nodes).try_for_each(|node| emitter.compute(Value(node as u32)))?;
-        done = step.nodes;
-        match &step.effect {
+        (done..placed.nodes).try_for_each(|node| emitter.compute(Value(node as u32)))?;
+        done = placed.nodes;
+        match &placed.effect {
             Effect::Memory(effect) => emitter.access(effect)?,
             Effect::Exit(exit) => emitter.exit(exit)?,
         }

@@ -35,7 +35,7 @@ pub fn interpret(
                 next = $target;
                 // A side exit may lead to the end of its own trace, which has yet to be followed.
                 if left < 0 && code.starts.contains_key(&(next as u32)) {
-                    break Handover::Dry(next);
+                    break Handover::OutOfFuel(next);
                 }
             }};
         }

@@ -53,7 +53,7 @@ pub enum Effect {
 }
 
 /// An effect, and its place among the graph's nodes.
-pub struct Step {
+pub struct PlacedEffect {
     pub effect: Effect,
     /// How many nodes existed when it happened.
     pub nodes: usize,
@@ -89,7 +89,7 @@ pub struct Lifter {
     pub graph: Graph,
     pub(super) decoder: &'static Decoder,
     pub(super) semantics: &'static Semantics,
-    pub(super) steps: Vec<Step>,
+    pub(super) effects: Vec<PlacedEffect>,
     bindings: Vec<(Slot, Binding)>,
     /// The condition under which the p-code being lifted runs.
     pub when: Value,
@@ -115,7 +115,7 @@ impl Lifter {
             graph: Graph::new(),
             decoder,
             semantics,
-            steps: Vec::new(),
+            effects: Vec::new(),
             bindings: Vec::new(),
             when: Graph::TRUE,
             access: AccessKind::Plain,
@@ -181,7 +181,7 @@ impl Lifter {
     }
 
     fn step(&mut self, effect: Effect) {
-        self.steps.push(Step { effect, nodes: self.graph.len(), origin: self.address });
+        self.effects.push(PlacedEffect { effect, nodes: self.graph.len(), origin: self.address });
     }
 
     /// A register, by its name in SLEIGH.

@@ -34,7 +34,7 @@ pub(super) enum Handover {
     /// It has not done this operation: a trap, an access to stop at, or a link that was not compiled.
     Before(usize),
     /// The fuel has run out at the start of this trace.
-    Dry(usize),
+    OutOfFuel(usize),
     /// This indirect jump has been paid for, but its target was not compiled.
     Lost(usize),
     /// This operation was not compiled.
@@ -169,7 +169,7 @@ impl Cpu {
                 && let Some(stop) = self.stop_before(code, index, fuel)
             {
                 return stop;
-            } else if let Handover::Dry(index) = handover {
+            } else if let Handover::OutOfFuel(index) = handover {
                 self.position = Position::Address(code.starts[&(index as u32)]);
                 return Stop::OutOfFuel;
             }
@@ -208,10 +208,10 @@ impl Cpu {
     ) -> Handover {
         let next = match handover {
             Handover::Lost(jump) => match code.entry(memory, self.get(code.program.ops[jump].a)) {
-                start if *fuel < 0 => return Handover::Dry(start),
+                start if *fuel < 0 => return Handover::OutOfFuel(start),
                 start => start,
             },
-            Handover::Before(next) | Handover::Dry(next) | Handover::Interpret(next) => next,
+            Handover::Before(next) | Handover::OutOfFuel(next) | Handover::Interpret(next) => next,
         };
         let before = *fuel;
         let port = Port { memory, bus, owner: self.owner, reservation: &mut self.reservation };

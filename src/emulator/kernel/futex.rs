@@ -3,7 +3,7 @@
 use super::syscall::{Answer, EAGAIN, EDEADLK, EINVAL, ENOSYS, EPERM, ESRCH, fail};
 use super::threads::{FutexKey, members};
 use super::time::{MONOTONIC, REALTIME};
-use super::{Chooser, Deed, Machine, ThreadId, Wait, WaitKind};
+use super::{Chooser, Machine, SyscallEffect, ThreadId, Wait, WaitKind};
 
 const WAIT: u64 = 0;
 const WAKE: u64 = 1;
@@ -86,7 +86,7 @@ impl Machine {
 
     fn futex_word(&mut self, address: u64) -> Answer<u32> {
         let before = self.memory.load(address, 4)? as u32;
-        self.deeds.push(Deed::Touched { address, before, after: None });
+        self.effects.push(SyscallEffect::Touched { address, before, after: None });
         Ok(before)
     }
 
@@ -96,7 +96,7 @@ impl Machine {
 
     pub(super) fn set_futex_word(&mut self, address: u64, value: u32) -> Answer<()> {
         let before = self.memory.store(address, 4, value.into())? as u32;
-        self.deeds.push(Deed::Touched { address, before, after: Some(value) });
+        self.effects.push(SyscallEffect::Touched { address, before, after: Some(value) });
         Ok(())
     }
 
@@ -120,7 +120,7 @@ impl Machine {
     pub(super) fn wake(&mut self, target: FutexKey, count: u32, mask: u32, choose: Chooser<'_>) -> u64 {
         let wanted = |kind| matches!(kind, WaitKind::Futex { key, bitset, then_lock: None, .. } if key == target && bitset & mask != 0);
         let woken = self.pick((count as i32).max(1) as u32, choose, wanted);
-        self.deeds.push(Deed::Notified { address: target.address, woken: woken.count_ones() });
+        self.effects.push(SyscallEffect::Notified { address: target.address, woken: woken.count_ones() });
         members(woken).for_each(|thread| self.unblock(thread, Ok(0)));
         woken.count_ones().into()
     }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::syscall::{Answer, EBADF, EINVAL, ENOMEM, fail};
-use super::{Deed, Machine};
+use super::{Machine, SyscallEffect};
 use crate::emulator::memory::{Backing, Memory, PAGE, Protection};
 
 fn pages(start: u64, length: u64) -> Answer<Range<u64>> {
@@ -70,7 +70,7 @@ impl Machine {
 
     pub(super) fn munmap(&mut self, address: u64, length: u64) -> Answer {
         self.memory.unmap(pages(address, length)?);
-        self.deeds.push(Deed::Unmapped { length });
+        self.effects.push(SyscallEffect::Unmapped { length });
         Ok(0)
     }
 

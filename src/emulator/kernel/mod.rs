@@ -41,7 +41,7 @@ impl From<Fault> for Fatal {
 
 /// Something that a system call did which the engine has to judge or show.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Deed {
+pub enum SyscallEffect {
     /// It read a futex word, and wrote it if there is an `after`.
     Touched {
         address: u64,
@@ -71,7 +71,7 @@ pub type Chooser<'a> = &'a mut dyn FnMut(u32) -> u32;
 #[derive(Clone)]
 struct Tables {
     open: Vec<Option<files::Open>>,
-    actions: [signals::Action; 64],
+    actions: [signals::SignalAction; 64],
     /// Mappings go upwards from here, and no address is used twice.
     unmapped: u64,
     program_break: u64,
@@ -94,7 +94,7 @@ pub struct Machine {
     pub threads: Vec<Thread>,
     pub files: Arc<FileSystem>,
     /// What the last system call did.
-    pub deeds: Vec<Deed>,
+    pub effects: Vec<SyscallEffect>,
     /// Nanoseconds of virtual time.
     pub now: u64,
     /// A hash of the system calls since the snapshot that may have changed the tables, the mappings
@@ -114,7 +114,7 @@ impl Machine {
         abi.isa.initial.iter().for_each(|&(name, value)| cpu.set(abi.registers.slot(name), value));
         let tables = Tables {
             open: files::standard_streams(),
-            actions: [signals::Action::default(); 64],
+            actions: [signals::SignalAction::default(); 64],
             unmapped: maps::HEAP.end,
             program_break: maps::HEAP.start,
             console: Vec::new(),
@@ -125,7 +125,7 @@ impl Machine {
             code,
             threads: vec![Thread::new(cpu, threads::PID)],
             files,
-            deeds: Vec::new(),
+            effects: Vec::new(),
             now: 0,
             history: 0,
             tables,

@@ -3,7 +3,7 @@
 
 use super::syscall::{Answer, EINTR, EINVAL, ESRCH, fail};
 use super::threads::PID;
-use super::{Call, Deed, Fatal, Host, Machine, Thread, ThreadId, Wait, WaitKind};
+use super::{Call, Fatal, Host, Machine, SyscallEffect, Thread, ThreadId, Wait, WaitKind};
 use crate::emulator::cpu::Cpu;
 
 pub const SIGILL: u8 = 4;
@@ -41,7 +41,7 @@ pub fn signal_name(signal: u8) -> String {
 
 /// The kernel's `struct sigaction`.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Action {
+pub struct SignalAction {
     handler: u64,
     flags: u64,
     restorer: u64,
@@ -82,10 +82,10 @@ impl Thread {
 impl Machine {
     pub(super) fn sigaction(&mut self, signal: u64, new: u64, old: u64) -> Answer {
         let index = usize::from(valid(signal)? - 1);
-        let Action { handler, flags, restorer, mask } = self.tables.actions[index];
+        let SignalAction { handler, flags, restorer, mask } = self.tables.actions[index];
         if new != 0 {
             let [handler, flags, restorer, mask] = self.take(new)?;
-            self.tables.actions[index] = Action { handler, flags, restorer, mask };
+            self.tables.actions[index] = SignalAction { handler, flags, restorer, mask };
         }
         self.put(old, &[handler, flags, restorer, mask])
     }
@@ -105,7 +105,7 @@ impl Machine {
 
     pub(super) fn send_signal(&mut self, tid: u64, signal: u64) -> Answer {
         let target = self.thread_with_tid(tid as u32);
-        self.deeds.extend((signal as u32 != 0).then_some(Deed::Signalled(target)));
+        self.effects.extend((signal as u32 != 0).then_some(SyscallEffect::Signalled(target)));
         let Some(target) = target else { return fail(ESRCH) };
         if signal as u32 == 0 {
             return Ok(0);
@@ -128,7 +128,7 @@ impl Machine {
         if restarts {
             thread.task.wait = None;
             self.restart_system_call(target);
-            self.deeds.push(Deed::Woke(target));
+            self.effects.push(SyscallEffect::Woke(target));
         } else {
             self.unblock(target, Err(EINTR));
         }

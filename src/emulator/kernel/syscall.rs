@@ -1,7 +1,7 @@
 //! The system calls that are modelled. Any other is an error that names it.
 
 use super::threads::PID;
-use super::{Chooser, Deed, Fatal, Machine, ThreadId, WaitKind};
+use super::{Chooser, Fatal, Machine, SyscallEffect, ThreadId, WaitKind};
 use crate::emulator::hash::mix_all;
 use crate::emulator::memory::Fault;
 
@@ -81,7 +81,7 @@ impl Machine {
     /// Carries out the system call that a thread has trapped at.
     pub fn system_call(&mut self, thread: ThreadId, choose: Chooser<'_>) -> Result<(), Fatal> {
         use Syscall::*;
-        self.deeds.clear();
+        self.effects.clear();
         // A signal that came while the thread was about to enter the kernel is handled first.
         if self.threads[thread].has_signal() {
             self.restart_system_call(thread);
@@ -106,7 +106,7 @@ impl Machine {
         };
         let is_about_files = matches!(result, Err(ENOENT | EROFS | ENOTTY));
         if is_about_files || (result.is_err() && matches!(syscall, Prctl | Mremap | Statx | GetMempolicy)) {
-            self.deeds.push(Deed::Refused(syscall));
+            self.effects.push(SyscallEffect::Refused(syscall));
         }
         self.abi.answer(&mut self.threads[thread].cpu, result);
         Ok(())

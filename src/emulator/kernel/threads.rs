@@ -1,7 +1,7 @@
 //! Creating, blocking and ending threads.
 
 use super::syscall::{Answer, EAGAIN, ETIMEDOUT, Failure, fail, unsupported};
-use super::{Chooser, Deed, Machine};
+use super::{Chooser, Machine, SyscallEffect};
 use crate::emulator::cpu::Cpu;
 use crate::emulator::memory::{Owner, PAGE};
 
@@ -116,7 +116,7 @@ impl Machine {
     pub(super) fn unblock(&mut self, thread: ThreadId, result: Result<u64, u32>) {
         self.threads[thread].task.wait = None;
         self.abi.answer(&mut self.threads[thread].cpu, result);
-        self.deeds.push(Deed::Woke(thread));
+        self.effects.push(SyscallEffect::Woke(thread));
     }
 
     /// Ends a wait that nobody else has ended: by its time-out if it has one, or else spuriously.
@@ -170,7 +170,7 @@ impl Machine {
             }
         }
         self.threads.push(thread);
-        self.deeds.push(Deed::Created(child));
+        self.effects.push(SyscallEffect::Created(child));
         Ok(tid.into())
     }
 

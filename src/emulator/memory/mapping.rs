@@ -183,7 +183,7 @@ impl Memory {
             self.regions.0.clone_from(&journal.regions.0);
         }
         self.lent.clear();
-        (self.intrusions, self.is_exhausted, self.digest) = (0, false, 0);
+        (self.foreign_accesses, self.is_exhausted, self.digest) = (0, false, 0);
         std::mem::take(&mut journal.code_changed)
     }
 }

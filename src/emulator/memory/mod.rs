@@ -91,7 +91,7 @@ pub struct Memory {
     journal: Option<Journal>,
     lent: Vec<Loan>,
     /// How often a thread has touched another's own memory since the snapshot.
-    pub intrusions: u64,
+    pub foreign_accesses: u64,
     /// Whether a mapped page has been refused a frame.
     is_exhausted: bool,
     /// A hash of what shared writes have made of memory since the snapshot, whatever their order.
@@ -117,7 +117,7 @@ impl Memory {
             regions: Regions::default(),
             journal: None,
             lent: Vec::new(),
-            intrusions: 0,
+            foreign_accesses: 0,
             is_exhausted: false,
             digest: 0,
         }
@@ -299,7 +299,7 @@ impl Memory {
         if tag < least {
             return Err(Fault { address });
         } else if tag > Owner::BOOT.0 && tag != owner.0 && owner != Owner::BOOT {
-            self.intrusions += 1;
+            self.foreign_accesses += 1;
             self.lend(offset / LINE, address);
         }
         Ok(offset)

@@ -7,7 +7,9 @@ pub use minimise::{Case, minimise};
 
 use std::collections::BTreeMap;
 
-use super::simulation::{Damage, Ending, Event, Evidence, Happening, Simulation, Spot, Standing, Terms};
+use super::simulation::{
+    Damage, Event, EventKind, Evidence, Scenario, ScheduleEnd, Simulation, Spot, StuckState,
+};
 use crate::emulator::kernel::{Fatal, SIGABRT, ThreadId, signal_name};
 use crate::libc::Libc;
 use crate::libc::layout;
@@ -16,46 +18,50 @@ use crate::record::{Finding, StuckThread};
 use crate::world::{Function, Kind};
 
 /// Runs a case with a trace, and describes its fault. Any other ending is the error.
-pub fn show(cell: &Cell, simulation: &mut Simulation, case: &Case) -> Result<(Finding, Evidence), Ending> {
+pub fn show(
+    cell: &Cell,
+    simulation: &mut Simulation,
+    case: &Case,
+) -> Result<(Finding, Evidence), ScheduleEnd> {
     simulation.trace = Some(Vec::new());
     let ending = case.run(simulation);
     let events = simulation.trace.take().unwrap_or_default();
-    let Ending::Fault(evidence) = ending else { return Err(ending) };
-    let teller = Teller { cell, simulation };
+    let ScheduleEnd::Fault(evidence) = ending else { return Err(ending) };
+    let describer = Describer { cell, simulation };
     let mut finding = match &evidence {
-        Evidence::Damage(damage) => teller.damage(damage),
+        Evidence::Damage(damage) => describer.damage(damage),
         Evidence::Violation(violation) => {
             Finding::violation(violation, cell.function_name(violation.function))
         }
         Evidence::Fatal { thread, function, fatal } => {
-            teller.fatal(evidence.kind(), *thread, *function, fatal)
+            describer.fatal(evidence.kind(), *thread, *function, fatal)
         }
-        Evidence::Stuck { kind, function, threads } => teller.stuck(*kind, *function, threads),
+        Evidence::Stuck { kind, function, threads } => describer.stuck(*kind, *function, threads),
     };
     finding.function = evidence.function().map(|function| cell.function_name(function).into());
     finding.module = finding
         .module
         .or_else(|| simulation.machine.place(simulation.address_of(evidence.function()?)).module());
-    finding.params = parameter_names(cell, case.terms);
+    finding.params = parameter_names(cell, case.scenario);
     let guilty = if let Evidence::Damage(damage) = &evidence { guilty_event(&events, damage) } else { None };
-    finding.timeline = Some(timeline::build(cell, &events, guilty, |thread| teller.column(thread)));
+    finding.timeline = Some(timeline::build(cell, &events, guilty, |thread| describer.column(thread)));
     Ok((finding, evidence))
 }
 
 /// The value of each parameter, as users write it.
-pub fn parameter_names(cell: &Cell, terms: Terms) -> BTreeMap<String, String> {
-    let values = cell.workload().parameters.iter().zip(terms.parameters);
+pub fn parameter_names(cell: &Cell, scenario: Scenario) -> BTreeMap<String, String> {
+    let values = cell.workload().parameters.iter().zip(scenario.parameters);
     values.map(|(parameter, value)| (parameter.name.into(), value_name(parameter, value))).collect()
 }
 
 /// The first access after the object's last retirement that is the one in the evidence.
 fn guilty_event(events: &[Event], damage: &Damage) -> Option<usize> {
     let Damage { spot, size, before, after, .. } = *damage;
-    let is_it = |event: &Event| event.what == Happening::Accessed { spot, size, before, after };
+    let is_it = |event: &Event| event.what == EventKind::Accessed { spot, size, before, after };
     if after.is_some() {
         return events.iter().rposition(is_it);
     }
-    let retired = events.iter().rposition(|event| matches!(event.what, Happening::Retired(_)))?;
+    let retired = events.iter().rposition(|event| matches!(event.what, EventKind::Retired(_)))?;
     events[retired..].iter().position(is_it).map(|index| retired + index)
 }
 
@@ -67,12 +73,12 @@ fn field_name(libc: &Libc, spot: Spot) -> Option<String> {
     })
 }
 
-struct Teller<'a> {
+struct Describer<'a> {
     cell: &'a Cell,
     simulation: &'a Simulation,
 }
 
-impl Teller<'_> {
+impl Describer<'_> {
     fn role_name(&self, role: usize) -> &'static str {
         (self.cell.workload().role_name)(role as u32, self.cell.threads)
     }
@@ -144,7 +150,7 @@ impl Teller<'_> {
         }
     }
 
-    fn stuck(&self, kind: Kind, function: Function, threads: &[(ThreadId, Standing)]) -> Finding {
+    fn stuck(&self, kind: Kind, function: Function, threads: &[(ThreadId, StuckState)]) -> Finding {
         let function = self.cell.function_name(function);
         let message = match kind {
             Kind::LostWakeup => {
@@ -154,29 +160,29 @@ impl Teller<'_> {
                 "{function} can never succeed: every thread is waiting, and none is left to release anything."
             ),
         };
-        let stuck = threads.iter().map(|&(thread, standing)| {
-            let function = self.culprit(standing.function());
-            let state = match standing {
-                Standing::Asleep { on: Some(spot), holds, .. } => {
+        let stuck = threads.iter().map(|&(thread, stuck_state)| {
+            let function = self.culprit(stuck_state.function());
+            let state = match stuck_state {
+                StuckState::Asleep { on: Some(spot), holds, .. } => {
                     let word = timeline::field(&self.cell.libc, spot);
                     format!(
                         "is asleep in {function}, on {word} of the {}, which holds {holds:#x}",
                         spot.primitive
                     )
                 }
-                Standing::Asleep { address: Some(address), holds, .. } => {
+                StuckState::Asleep { address: Some(address), holds, .. } => {
                     let place = self.simulation.machine.place(address);
                     format!("is asleep in {function}, on the library's own word at {place}, which holds {holds:#x}")
                 }
-                Standing::Asleep { .. } => format!("is asleep in {function}"),
-                Standing::Spinning { pc, is_watching, .. } => {
+                StuckState::Asleep { .. } => format!("is asleep in {function}"),
+                StuckState::Spinning { pc, is_watching, .. } => {
                     let blind =
                         if is_watching { "" } else { ", in a loop that reads nothing that could end it" };
                     format!("is spinning in {function} at {}{blind}", self.simulation.machine.place(pc))
                 }
-                Standing::Retrying(_) => format!("keeps failing {function}"),
-                Standing::Suspended(function) => format!("is held in {function} by a signal handler"),
-                Standing::Outside => "is outside the library, waiting for the others".into(),
+                StuckState::Retrying(_) => format!("keeps failing {function}"),
+                StuckState::Suspended(function) => format!("is held in {function} by a signal handler"),
+                StuckState::Outside => "is outside the library, waiting for the others".into(),
             };
             StuckThread { role: self.column(thread), count: 1, state }
         });

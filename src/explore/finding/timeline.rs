@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use super::field_name;
 use crate::emulator::arch::Abort;
 use crate::emulator::kernel::ThreadId;
-use crate::explore::simulation::{Event, Happening, Spot};
+use crate::explore::simulation::{Event, EventKind, Spot};
 use crate::libc::Libc;
 use crate::plan::Cell;
 use crate::record::{Timeline, TimelineEvent};
@@ -85,11 +85,11 @@ impl Builder<'_> {
             |spot| format!("{}{}", if is_aside(spot) { "mutex " } else { "" }, field(&self.cell.libc, spot));
         let on = |spot: Option<Spot>| spot.map(|spot| format!(" on {}", name(spot))).unwrap_or_default();
         let (text, remark) = match what {
-            Happening::Called(function) => return self.call(column, function, events),
-            Happening::Retired(primitive) => {
+            EventKind::Called(function) => return self.call(column, function, events),
+            EventKind::Retired(primitive) => {
                 return self.push(column, 0, format!("{primitive}'s memory reused"), None);
             }
-            Happening::Returned(result) => {
+            EventKind::Returned(result) => {
                 self.open.remove(&column);
                 match (is_opened, result) {
                     (true, 0) if self.rows.last().is_some_and(|row| row.thread == column) => return,
@@ -103,27 +103,27 @@ impl Builder<'_> {
                     (false, _) => return,
                 }
             }
-            Happening::Preempted => return self.remark_on_preemption(column, function.is_some()),
-            Happening::Started => return self.push(column, 0, "is created".into(), None),
-            Happening::Exited => return self.push(column, 0, "exits".into(), None),
-            Happening::Suspended => ("a signal handler holds it".into(), None),
+            EventKind::Preempted => return self.remark_on_preemption(column, function.is_some()),
+            EventKind::Started => return self.push(column, 0, "is created".into(), None),
+            EventKind::Exited => return self.push(column, 0, "exits".into(), None),
+            EventKind::Suspended => ("a signal handler holds it".into(), None),
             _ if !is_opened => return,
-            Happening::Accessed { spot, .. } if spot.primitive.is_incidental() && !is_guilty => return,
-            Happening::RanRoutine => ("runs the routine".into(), None),
-            Happening::Signalled(Some(target)) => (format!("signals {}", (self.name)(target)), None),
-            Happening::Signalled(None) => ("signals an ID that no thread has".into(), None),
-            Happening::Unmapped(length) => (format!("unmaps {} KiB", length >> 10), None),
-            Happening::Notified(Some(spot), _) | Happening::Slept(Some(spot))
+            EventKind::Accessed { spot, .. } if spot.primitive.is_incidental() && !is_guilty => return,
+            EventKind::RanRoutine => ("runs the routine".into(), None),
+            EventKind::Signalled(Some(target)) => (format!("signals {}", (self.name)(target)), None),
+            EventKind::Signalled(None) => ("signals an ID that no thread has".into(), None),
+            EventKind::Unmapped(length) => (format!("unmaps {} KiB", length >> 10), None),
+            EventKind::Notified(Some(spot), _) | EventKind::Slept(Some(spot))
                 if self.is_terse && is_aside(spot) =>
             {
                 return;
             }
-            Happening::Accessed { spot, size, before, after } => {
+            EventKind::Accessed { spot, size, before, after } => {
                 // Of the reads, only the last before a switch can have gone stale.
                 let is_last = events
                     .get(1)
-                    .is_none_or(|next| next.thread != thread || next.what == Happening::Preempted);
-                let is_decisive = events.get(1).is_none_or(|next| next.what == Happening::Preempted);
+                    .is_none_or(|next| next.thread != thread || next.what == EventKind::Preempted);
+                let is_decisive = events.get(1).is_none_or(|next| next.what == EventKind::Preempted);
                 let text = match after {
                     _ if self.is_terse && !is_decisive => return,
                     Some(after) if after != before || is_guilty => {
@@ -134,18 +134,18 @@ impl Builder<'_> {
                 };
                 (text, is_guilty.then_some("<- here"))
             }
-            Happening::Slept(spot) => (format!("sleeps{}", on(spot)), None),
-            Happening::Notified(spot, 0) => (format!("wakes nobody{}", on(spot)), None),
-            Happening::Notified(spot, count) => (format!("wakes {count}{}", on(spot)), None),
-            Happening::TimedOut => ("times out".into(), None),
-            Happening::WokeSpuriously => ("wakes spuriously".into(), None),
-            Happening::Spun => ("spins".into(), None),
-            Happening::BeganTransaction => ("transaction begins".into(), None),
-            Happening::CommittedTransaction => ("transaction commits".into(), None),
-            Happening::AbortedTransaction(Abort::Explicit(code)) => {
+            EventKind::Slept(spot) => (format!("sleeps{}", on(spot)), None),
+            EventKind::Notified(spot, 0) => (format!("wakes nobody{}", on(spot)), None),
+            EventKind::Notified(spot, count) => (format!("wakes {count}{}", on(spot)), None),
+            EventKind::TimedOut => ("times out".into(), None),
+            EventKind::WokeSpuriously => ("wakes spuriously".into(), None),
+            EventKind::Spun => ("spins".into(), None),
+            EventKind::BeganTransaction => ("transaction begins".into(), None),
+            EventKind::CommittedTransaction => ("transaction commits".into(), None),
+            EventKind::AbortedTransaction(Abort::Explicit(code)) => {
                 (format!("transaction aborts itself ({code:#x})"), None)
             }
-            Happening::AbortedTransaction(_) => ("transaction fails".into(), None),
+            EventKind::AbortedTransaction(_) => ("transaction fails".into(), None),
         };
         if self.rows.last().is_none_or(|row| row.thread != column || row.text != text || remark.is_some()) {
             self.push(column, 1, text, remark);
@@ -162,17 +162,17 @@ impl Builder<'_> {
             event.thread != events[0].thread
                 || matches!(
                     event.what,
-                    Happening::Returned(_)
-                        | Happening::Slept(_)
-                        | Happening::AbortedTransaction(_)
-                        | Happening::RanRoutine
-                        | Happening::Unmapped(_)
+                    EventKind::Returned(_)
+                        | EventKind::Slept(_)
+                        | EventKind::AbortedTransaction(_)
+                        | EventKind::RanRoutine
+                        | EventKind::Unmapped(_)
                 )
         };
         let is_plain = events
             .iter()
             .find(is_notable)
-            .is_some_and(|event| *event == Event { what: Happening::Returned(0), ..events[0] });
+            .is_some_and(|event| *event == Event { what: EventKind::Returned(0), ..events[0] });
         self.open.insert(column, (function, !is_plain));
         let (cell, name) = (self.cell, self.cell.function_name(function));
         let short = self.extensible.map(|last| shortened(name, cell.function_name(last)));

@@ -1,7 +1,7 @@
 //! Who decides what happens next.
 //!
 //! Left alone, a thread runs until it blocks, the next ready thread follows, and every other choice
-//! is its first option. A schedule is the list of its departures from that.
+//! is its first option. A schedule is the list of its deviations from that.
 
 mod random;
 mod script;
@@ -25,20 +25,20 @@ pub struct Moment {
 /// A decision that is not the default. In replay files it is `[thread, step, choice]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "(u8, u32, u32)", into = "(u8, u32, u32)")]
-pub struct Departure {
+pub struct Deviation {
     pub at: Moment,
     /// A thread, or the number of an option.
     pub choice: u32,
 }
 
-impl From<(u8, u32, u32)> for Departure {
+impl From<(u8, u32, u32)> for Deviation {
     fn from((thread, step, choice): (u8, u32, u32)) -> Self {
         Self { at: Moment { thread: thread.into(), step }, choice }
     }
 }
 
-impl From<Departure> for (u8, u32, u32) {
-    fn from(Departure { at, choice }: Departure) -> Self {
+impl From<Deviation> for (u8, u32, u32) {
+    fn from(Deviation { at, choice }: Deviation) -> Self {
         (at.thread as u8, at.step, choice)
     }
 }
@@ -51,7 +51,7 @@ pub struct Turn {
     pub ready: u64,
     /// Threads that are yielding, spinning or in a wait that can time out. By default they run only
     /// when none is ready.
-    pub drowsy: u64,
+    pub yielding: u64,
     /// Threads whose wait can end spuriously.
     pub asleep: u64,
     pub default: ThreadId,
@@ -61,7 +61,7 @@ pub struct Turn {
 
 impl Turn {
     pub fn options(&self) -> u64 {
-        self.ready | self.drowsy | self.asleep
+        self.ready | self.yielding | self.asleep
     }
 
     /// The options that do not count as a preemption.

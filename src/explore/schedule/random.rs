@@ -2,7 +2,7 @@
 //!
 //! Switching at random alone keeps threads abreast. The deep bugs need one thread to stand still at
 //! one instruction while the others do a great deal, so some preemptions also bar the thread for a while.
-//! One temper *freezes* a thread instead: it is barred once, and for long enough that the others can finish.
+//! One profile *freezes* a thread instead: it is barred once, and for long enough that the others can finish.
 
 use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -12,7 +12,7 @@ use crate::emulator::kernel::{MAX_THREADS, ThreadId, members};
 
 /// How one schedule behaves. Each number is the N of "one time in N", or zero for never.
 #[derive(Clone, Copy)]
-struct Temper {
+struct Profile {
     /// Of a thread's steps, how many are preempted.
     preempt: u32,
     /// Of the preemptions, how many stall the thread. With none, one thread is frozen.
@@ -20,20 +20,20 @@ struct Temper {
     /// The longest stall, in decisions.
     longest_stall: u32,
     /// Of the decisions, how many end a wait by a time-out or spuriously.
-    rouse: u32,
+    wake: u32,
     /// Of the transactions, how many abort.
     abort: u32,
 }
 
-const TEMPERS: [Temper; 8] = [
-    Temper { preempt: 3, stall: 8, longest_stall: 40, rouse: 8, abort: 2 },
-    Temper { preempt: 8, stall: 3, longest_stall: 30, rouse: 16, abort: 2 },
-    Temper { preempt: 15, stall: 2, longest_stall: 40, rouse: 0, abort: 3 },
-    Temper { preempt: 15, stall: 2, longest_stall: 40, rouse: 0, abort: 1 },
-    Temper { preempt: 15, stall: 2, longest_stall: 40, rouse: 0, abort: 3 },
-    Temper { preempt: 15, stall: 2, longest_stall: 40, rouse: 0, abort: 1 },
-    Temper { preempt: 15, stall: 2, longest_stall: 40, rouse: 8, abort: 3 },
-    Temper { preempt: 40, stall: 0, longest_stall: 0, rouse: 32, abort: 8 },
+const PROFILES: [Profile; 8] = [
+    Profile { preempt: 3, stall: 8, longest_stall: 40, wake: 8, abort: 2 },
+    Profile { preempt: 8, stall: 3, longest_stall: 30, wake: 16, abort: 2 },
+    Profile { preempt: 15, stall: 2, longest_stall: 40, wake: 0, abort: 3 },
+    Profile { preempt: 15, stall: 2, longest_stall: 40, wake: 0, abort: 1 },
+    Profile { preempt: 15, stall: 2, longest_stall: 40, wake: 0, abort: 3 },
+    Profile { preempt: 15, stall: 2, longest_stall: 40, wake: 0, abort: 1 },
+    Profile { preempt: 15, stall: 2, longest_stall: 40, wake: 8, abort: 3 },
+    Profile { preempt: 40, stall: 0, longest_stall: 0, wake: 32, abort: 8 },
 ];
 
 /// The thread to freeze is one of the first few roles, and its step is below 2 to this power.
@@ -44,7 +44,7 @@ const FREEZE_LENGTH: u32 = 1000;
 
 pub struct Random {
     generator: Xoshiro256PlusPlus,
-    temper: Temper,
+    profile: Profile,
     decisions: u32,
     stalled: u64,
     /// The decision at which each stalled thread may run again.
@@ -56,16 +56,16 @@ pub struct Random {
 impl Random {
     pub fn new(seed: u64) -> Self {
         let mut generator = Xoshiro256PlusPlus::seed_from_u64(seed);
-        let temper = TEMPERS[generator.next_u32() as usize % TEMPERS.len()];
+        let profile = PROFILES[generator.next_u32() as usize % PROFILES.len()];
         let mut random = Self {
             generator,
-            temper,
+            profile,
             decisions: 0,
             stalled: 0,
             stalled_until: [0; MAX_THREADS],
             freeze: None,
         };
-        if temper.stall == 0 {
+        if profile.stall == 0 {
             // Each order of magnitude is as likely as any other, since roles differ that much in length.
             let steps = 2 << random.below(FREEZE_STEP_BITS);
             let thread = 1 + random.below(FREEZABLE_ROLES) as ThreadId;
@@ -94,21 +94,21 @@ impl Scheduler for Random {
             self.stalled &= !(u64::from(self.stalled_until[thread] <= self.decisions) << thread);
         }
         let last = 1 << turn.at.thread;
-        if turn.is_preemption && self.one_in(self.temper.stall) {
+        if turn.is_preemption && self.one_in(self.profile.stall) {
             self.stalled |= last;
-            self.stalled_until[turn.at.thread] = self.decisions + 1 + self.below(self.temper.longest_stall);
+            self.stalled_until[turn.at.thread] = self.decisions + 1 + self.below(self.profile.longest_stall);
         }
         if self.freeze.take_if(|at| at.thread == turn.at.thread && at.step <= turn.at.step).is_some() {
             self.stalled |= last;
             self.stalled_until[turn.at.thread] = self.decisions + FREEZE_LENGTH;
         }
-        let waiting = turn.drowsy | turn.asleep;
+        let waiting = turn.yielding | turn.asleep;
         let unstalled = turn.ready & !self.stalled;
         // A yielding thread often goes on at once, as it does when it has a CPU to itself.
-        let candidates = if waiting != 0 && self.one_in(self.temper.rouse) {
+        let candidates = if waiting != 0 && self.one_in(self.profile.wake) {
             waiting
-        } else if turn.drowsy != 0 && self.one_in(4) {
-            turn.drowsy
+        } else if turn.yielding != 0 && self.one_in(4) {
+            turn.yielding
         } else {
             [unstalled & !last, unstalled, turn.ready].into_iter().find(|&set| set != 0).unwrap_or(0)
         };
@@ -119,7 +119,7 @@ impl Scheduler for Random {
 
     fn answer(&mut self, question: Question) -> u32 {
         match question.disturbs {
-            true if self.one_in(self.temper.abort) => 1 + self.below(question.options - 1),
+            true if self.one_in(self.profile.abort) => 1 + self.below(question.options - 1),
             true => 0,
             false => self.below(question.options),
         }
@@ -127,7 +127,7 @@ impl Scheduler for Random {
 
     /// Only integers go into this, so that every host draws the same schedule.
     fn horizon(&mut self, now: Moment) -> u32 {
-        let horizon = now.step + self.below(2 * self.temper.preempt);
+        let horizon = now.step + self.below(2 * self.profile.preempt);
         self.freeze
             .filter(|at| at.thread == now.thread)
             .map_or(horizon, |at| horizon.min(at.step.max(now.step)))
@@ -145,7 +145,8 @@ mod tests {
         for _ in 0..4 * FREEZE_LENGTH {
             let at = Moment { thread, step: steps[thread] };
             steps[thread] += 1;
-            let turn = Turn { at, ready: 0b110, drowsy: 0, asleep: 0, default: thread, is_preemption: true };
+            let turn =
+                Turn { at, ready: 0b110, yielding: 0, asleep: 0, default: thread, is_preemption: true };
             thread = random.turn(&turn, &|| 0).unwrap();
             wait = if thread == 1 { 0 } else { wait + 1 };
             longest = longest.max(wait);

@@ -1,31 +1,31 @@
 //! Repeats a schedule.
 
-use super::{Departure, Moment, Question, Scheduler, Turn};
+use super::{Deviation, Moment, Question, Scheduler, Turn};
 use crate::emulator::kernel::ThreadId;
 
-/// Makes each departure if its moment comes and it is possible then. The default makes none.
+/// Makes each deviation if its moment comes and it is possible then. The default makes none.
 #[derive(Default)]
 pub struct Script {
     /// Sorted by moment, since threads that spin for long leave a great many.
-    departures: Vec<Departure>,
+    deviations: Vec<Deviation>,
 }
 
 impl Script {
-    /// Of two departures for one moment, the first counts.
-    pub fn new(departures: &[Departure]) -> Self {
-        let mut departures = departures.to_vec();
-        departures.sort_by_key(|departure| departure.at);
-        Self { departures }
+    /// Of two deviations for one moment, the first counts.
+    pub fn new(deviations: &[Deviation]) -> Self {
+        let mut deviations = deviations.to_vec();
+        deviations.sort_by_key(|deviation| deviation.at);
+        Self { deviations }
     }
 
-    /// The thread's first departure from `now` on.
-    fn next(&self, now: Moment) -> Option<&Departure> {
-        let passed = self.departures.partition_point(|departure| departure.at < now);
-        self.departures.get(passed).filter(|next| next.at.thread == now.thread)
+    /// The thread's first deviation from `now` on.
+    fn next(&self, now: Moment) -> Option<&Deviation> {
+        let passed = self.deviations.partition_point(|deviation| deviation.at < now);
+        self.deviations.get(passed).filter(|next| next.at.thread == now.thread)
     }
 
     fn choice(&self, at: Moment) -> Option<u32> {
-        self.next(at).filter(|next| next.at == at).map(|departure| departure.choice)
+        self.next(at).filter(|next| next.at == at).map(|deviation| deviation.choice)
     }
 }
 
@@ -50,9 +50,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_thread_follows_its_own_departures_in_whatever_order_they_came() {
-        let departures = [(1, 5, 2), (2, 0, 1), (1, 2, 3), (1, 5, 1), (0, 7, 9)].map(Departure::from);
-        let mut script = Script::new(&departures);
+    fn each_thread_follows_its_own_deviations_in_whatever_order_they_came() {
+        let deviations = [(1, 5, 2), (2, 0, 1), (1, 2, 3), (1, 5, 1), (0, 7, 9)].map(Deviation::from);
+        let mut script = Script::new(&deviations);
         let decisions = [(0, 7), (1, 0), (1, 2), (1, 5), (1, 6), (2, 0), (3, 0)].map(|(thread, step)| {
             let at = Moment { thread, step };
             (script.horizon(at), script.answer(Question { at, options: 4, disturbs: false }))

@@ -4,7 +4,7 @@
 //! left. All that can follow it within the bound can follow that earlier visit too, so this is sound
 //! under a bound, which sleep sets and DPOR are not. Forgetting a state only costs time.
 
-use super::{Departure, Moment, Question, Scheduler, Turn};
+use super::{Deviation, Moment, Question, Scheduler, Turn};
 use crate::emulator::kernel::ThreadId;
 
 /// How many untried decisions a search keeps. Only a schedule that all but never ends has more.
@@ -25,7 +25,7 @@ pub enum Coverage {
 #[derive(Clone, Copy)]
 struct Branch {
     at: Moment,
-    /// How many departures lead to it.
+    /// How many deviations lead to it.
     depth: usize,
     /// The preemptions left on reaching it.
     budget: u8,
@@ -53,8 +53,8 @@ pub struct Systematic {
     branches: Vec<Branch>,
     /// Whether a branch has been dropped for lack of room, so that no further bound can be claimed.
     has_gap: bool,
-    /// The departures of the present schedule, of which `followed` have been made.
-    path: Vec<Departure>,
+    /// The deviations of the present schedule, of which `followed` have been made.
+    path: Vec<Deviation>,
     followed: usize,
     budget: u8,
     /// A direct-mapped table of states, each with one more than its budget in its lowest byte.
@@ -115,7 +115,7 @@ impl Systematic {
             }
         };
         self.path.truncate(branch.depth);
-        self.path.push(Departure { at: branch.at, choice });
+        self.path.push(Deviation { at: branch.at, choice });
         self.budget = branch.budget - u8::from(costs);
         if is_last {
             self.branches.pop();

@@ -1,20 +1,20 @@
 //! Spreads a cell's schedules over the cores, so that the result does not depend on how many there are.
 
-mod board;
+mod dispatcher;
 pub mod plan;
 
-pub use board::{Hit, Summary};
+pub use dispatcher::{Hit, Summary};
 
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::Subject;
 use super::schedule::{Coverage, Random, Scheduler, Systematic};
-use super::simulation::{Control, Ending, Simulation, Terms};
+use super::simulation::{Control, Scenario, ScheduleEnd, Simulation};
 use crate::emulator::hash::mix;
 use crate::engine::{Job, Progress};
 use crate::plan::Cell;
-use board::{Board, Claim, Report};
+use dispatcher::{Claim, Dispatcher, Report};
 use plan::UNIT;
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(100);
@@ -23,31 +23,31 @@ const PROGRESS_EVERY: Duration = Duration::from_millis(100);
 /// So with one, a few random schedules run many rounds in a row.
 pub const LONG_ROUNDS: u32 = 128;
 const ONE_LONG_IN: u64 = 256;
-/// How many of those a lane can expect, however soon its systematic search has seen everything.
+/// How many of those a combination can expect, however soon its systematic search has seen everything.
 const LEAST_LONG: u64 = 16;
 
 struct Search<'a> {
     has_preloads: bool,
     /// While a parameter is drawn, no two schedules are of one round, so none is systematic.
     undrawn: Option<usize>,
-    lanes: &'a [Terms],
+    combinations: &'a [Scenario],
     job: &'a Job<'a>,
-    board: Mutex<Board>,
+    dispatcher: Mutex<Dispatcher>,
     /// Signalled when a unit ends, for workers that have found none to start.
     unit_ended: Condvar,
 }
 
 /// Searches until the job's limits, or the lowest-numbered finding.
-pub fn search(cell: &Cell, simulation: &mut Simulation, lanes: &[Terms], job: &Job<'_>) -> Summary {
+pub fn search(cell: &Cell, simulation: &mut Simulation, combinations: &[Scenario], job: &Job<'_>) -> Summary {
     let (subject, has_preloads) =
         (Subject::of(cell.workload_position(), cell.threads), !cell.libraries().is_empty());
-    let least_rounds = if has_preloads { LEAST_LONG * ONE_LONG_IN * lanes.len() as u64 } else { 0 };
+    let least_rounds = if has_preloads { LEAST_LONG * ONE_LONG_IN * combinations.len() as u64 } else { 0 };
     let search = Search {
         has_preloads,
         undrawn: plan::undrawn(cell),
-        lanes,
+        combinations,
         job,
-        board: Mutex::new(Board::new(lanes.len(), job.limits, least_rounds)),
+        dispatcher: Mutex::new(Dispatcher::new(combinations.len(), job.limits, least_rounds)),
         unit_ended: Condvar::new(),
     };
     let units = job.limits.rounds.map_or(u64::MAX, |rounds| rounds.div_ceil(UNIT));
@@ -60,12 +60,12 @@ pub fn search(cell: &Cell, simulation: &mut Simulation, lanes: &[Terms], job: &J
         }
         search.work(simulation, true);
     });
-    search.board.into_inner().unwrap_or_else(PoisonError::into_inner).close()
+    search.dispatcher.into_inner().unwrap_or_else(PoisonError::into_inner).close()
 }
 
 impl Search<'_> {
-    fn board(&self) -> MutexGuard<'_, Board> {
-        self.board.lock().unwrap_or_else(PoisonError::into_inner)
+    fn dispatcher(&self) -> MutexGuard<'_, Dispatcher> {
+        self.dispatcher.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn work(&self, simulation: &mut Simulation, shows_progress: bool) {
@@ -83,28 +83,31 @@ impl Search<'_> {
 
     /// Hands in a unit, and waits for another to be free.
     fn exchange(&self, finished: Option<Report>) -> Option<(Claim, Progress)> {
-        let mut board = self.board();
+        let mut dispatcher = self.dispatcher();
         if let Some(report) = finished {
-            board.accept(report);
-            if board.waiting > 0 {
+            dispatcher.accept(report);
+            if dispatcher.waiting > 0 {
                 self.unit_ended.notify_all();
             }
         }
-        while board.has_work() && !self.job.is_over(board.progress().reached > 0) {
-            if let Some(claim) = board.claim() {
-                return Some((claim, board.progress()));
+        while dispatcher.has_work() && !self.job.is_over(dispatcher.progress().reached > 0) {
+            if let Some(claim) = dispatcher.claim() {
+                return Some((claim, dispatcher.progress()));
             }
-            board.waiting += 1;
-            board =
-                self.unit_ended.wait_timeout(board, PROGRESS_EVERY).unwrap_or_else(PoisonError::into_inner).0;
-            board.waiting -= 1;
+            dispatcher.waiting += 1;
+            dispatcher = self
+                .unit_ended
+                .wait_timeout(dispatcher, PROGRESS_EVERY)
+                .unwrap_or_else(PoisonError::into_inner)
+                .0;
+            dispatcher.waiting -= 1;
         }
         None
     }
 
     fn run_unit(&self, simulation: &mut Simulation, claim: Claim, has_reached: bool) -> Report {
-        let Claim { unit, lane, schedules, systematic } = claim;
-        let mut report = Report::new(unit, lane, systematic);
+        let Claim { unit, combination, schedules, systematic } = claim;
+        let mut report = Report::new(unit, combination, systematic);
         let must_stop = || self.job.is_over(has_reached);
         for number in schedules {
             let seed = mix(self.job.seed, number);
@@ -119,17 +122,18 @@ impl Search<'_> {
                 None => &mut random,
             };
             let is_long = self.has_preloads && !is_systematic && seed.is_multiple_of(ONE_LONG_IN);
-            let terms = Terms { rounds: if is_long { LONG_ROUNDS } else { 1 }, ..self.lanes[lane] };
-            let terms = plan::drawing(self.undrawn, terms, seed);
-            let ending = simulation.run(terms, &mut Control { scheduler, must_stop: &must_stop });
-            if matches!(ending, Ending::Stopped) {
+            let scenario =
+                Scenario { rounds: if is_long { LONG_ROUNDS } else { 1 }, ..self.combinations[combination] };
+            let scenario = plan::drawing(self.undrawn, scenario, seed);
+            let ending = simulation.run(scenario, &mut Control { scheduler, must_stop: &must_stop });
+            if matches!(ending, ScheduleEnd::Stopped) {
                 break;
             }
             systematic.map(Systematic::advance);
-            let is_final = matches!(ending, Ending::Error(_))
-                || (matches!(ending, Ending::Fault(_)) && !self.job.limits.keep_going);
-            let was_long = simulation.tally.instructions > 10_000;
-            report.add(number, terms, is_systematic, self.undrawn.is_some(), ending, simulation);
+            let is_final = matches!(ending, ScheduleEnd::Error(_))
+                || (matches!(ending, ScheduleEnd::Fault(_)) && !self.job.limits.keep_going);
+            let was_long = simulation.stats.instructions > 10_000;
+            report.add(number, scenario, is_systematic, self.undrawn.is_some(), ending, simulation);
             if is_final || (was_long && must_stop()) {
                 break;
             }

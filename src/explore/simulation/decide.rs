@@ -1,10 +1,10 @@
 //! Which threads can run, and asking the scheduler.
 
-use super::world::Action;
-use super::{Control, Ending, Flow, Happening, Next, Simulation, end};
+use super::world::RoleAction;
+use super::{Control, EventKind, Flow, Next, ScheduleEnd, Simulation, end};
 use crate::emulator::hash::{absorb, mix};
 use crate::emulator::kernel::{ThreadId, WaitKind, members};
-use crate::explore::schedule::{Departure, Moment, Question, Scheduler, Script, Turn};
+use crate::explore::schedule::{Deviation, Moment, Question, Scheduler, Script, Turn};
 
 /// After this many steps a thread lets the others have a turn, in case it is polling for them.
 const TIME_SLICE: u32 = 4096;
@@ -22,7 +22,7 @@ pub const SOLO_STEPS: u32 = 20_000;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Readiness {
     Ready,
-    Drowsy,
+    Yielding,
     Asleep,
     Blocked,
 }
@@ -37,40 +37,40 @@ impl Simulation {
     #[inline(always)]
     pub(super) fn readiness(&self, thread: ThreadId) -> Readiness {
         use Readiness::*;
-        let strand = &self.strands[thread];
+        let state = &self.threads[thread];
         let ready_if = |condition| if condition { Ready } else { Blocked };
-        match strand.next {
+        match state.next {
             Next::Idle | Next::Suspended => Blocked,
             Next::Guest => match self.machine.threads[thread].task.wait {
-                Some(wait) if wait.deadline.is_some() => Drowsy,
+                Some(wait) if wait.deadline.is_some() => Yielding,
                 Some(wait) if wait.may_end_spuriously() => Asleep,
                 Some(_) => Blocked,
-                None if !strand.spin.is_parked() || strand.spin.sees_change(&self.machine.memory) => Ready,
-                None if strand.spin.is_endless(&self.machine.memory) => Blocked,
-                None => Drowsy,
+                None if !state.spin.is_parked() || state.spin.sees_change(&self.machine.memory) => Ready,
+                None if state.spin.is_endless(&self.machine.memory) => Blocked,
+                None => Yielding,
             },
-            Next::Act(Action::WaitUntil(word, condition)) => {
+            Next::Act(RoleAction::WaitUntil(word, condition)) => {
                 // SAFETY: the role is suspended in this request until the step is taken.
                 ready_if(unsafe { condition.holds(self.words[word.0 as usize]) })
             }
-            Next::Act(Action::Join(role)) => {
-                ready_if(matches!(self.strands[self.seats[role.0 as usize].thread].next, Next::Idle))
+            Next::Act(RoleAction::Join(role)) => {
+                ready_if(matches!(self.threads[self.role_threads[role.0 as usize].thread].next, Next::Idle))
             }
-            Next::Act(Action::Release(object)) => ready_if(!self.is_being_released(object.0)),
-            Next::Act(Action::WaitAsleep(role)) => {
-                ready_if(self.has_come_to_rest(self.seats[role.0 as usize].thread))
+            Next::Act(RoleAction::Release(object)) => ready_if(!self.is_being_released(object.0)),
+            Next::Act(RoleAction::WaitAsleep(role)) => {
+                ready_if(self.has_come_to_rest(self.role_threads[role.0 as usize].thread))
             }
-            Next::Act(Action::BackOff) => Drowsy,
+            Next::Act(RoleAction::BackOff) => Yielding,
             _ => Ready,
         }
     }
 
     #[inline(never)]
     fn has_come_to_rest(&self, thread: ThreadId) -> bool {
-        let strand = &self.strands[thread];
+        let state = &self.threads[thread];
         // A loop that counts its turns or reads a clock is not recognised as spinning.
-        let is_polling = strand.call.is_some_and(|call| strand.steps >= call.first_step + TIME_SLICE / 8);
-        matches!(strand.next, Next::Act(Action::WaitAsleep(_)))
+        let is_polling = state.call.is_some_and(|call| state.steps >= call.first_step + TIME_SLICE / 8);
+        matches!(state.next, Next::Act(RoleAction::WaitAsleep(_)))
             || is_polling
             || self.readiness(thread) != Readiness::Ready
     }
@@ -78,7 +78,7 @@ impl Simulation {
     /// Whether a thread that has just advanced is at a step that it can take.
     #[inline]
     pub(super) fn can_step(&self, thread: ThreadId) -> bool {
-        match self.strands[thread].next {
+        match self.threads[thread].next {
             Next::Access(_) => true,
             Next::Guest => false,
             _ => self.readiness(thread) == Readiness::Ready,
@@ -89,42 +89,42 @@ impl Simulation {
     #[inline]
     pub(super) fn goes_on_unasked(&mut self, thread: ThreadId) -> Flow<bool> {
         self.spend_step()?;
-        let strand = &mut self.strands[thread];
+        let state = &mut self.threads[thread];
         // Waiting for what has already happened for good commutes with everything.
-        let is_trivial = matches!(strand.next, Next::Act(Action::Join(_) | Action::Release(_)));
-        if is_trivial || self.transaction.is_some() || self.suspect.is_some() {
+        let is_trivial = matches!(state.next, Next::Act(RoleAction::Join(_) | RoleAction::Release(_)));
+        if is_trivial || self.transaction.is_some() || self.late_read.is_some() {
             return Ok(true);
         }
-        let is_unasked = strand.steps < self.horizon && strand.steps % TIME_SLICE != TIME_SLICE - 1;
-        strand.steps += u32::from(is_unasked);
+        let is_unasked = state.steps < self.horizon && state.steps % TIME_SLICE != TIME_SLICE - 1;
+        state.steps += u32::from(is_unasked);
         Ok(is_unasked)
     }
 
-    /// Up to which step `Express` may act for a thread: as far as `goes_on_unasked` would count steps,
+    /// Up to which step `FastPath` may act for a thread: as far as `goes_on_unasked` would count steps,
     /// provided that no access needs a closer look.
     #[inline(always)]
-    pub(super) fn express_limit(&self, thread: ThreadId) -> u32 {
-        let strand = &self.strands[thread];
-        let is_stale = strand.call.as_ref().is_some_and(|call| call.is_stale != [false; 2]);
+    pub(super) fn fast_path_limit(&self, thread: ThreadId) -> u32 {
+        let state = &self.threads[thread];
+        let is_stale = state.call.as_ref().is_some_and(|call| call.is_stale != [false; 2]);
         let is_unusual = is_stale || self.is_granted || self.transaction.is_some() || self.trace.is_some();
-        if is_unusual { 0 } else { self.horizon.min(strand.steps | (TIME_SLICE - 1)) }
+        if is_unusual { 0 } else { self.horizon.min(state.steps | (TIME_SLICE - 1)) }
     }
 
     #[inline]
     pub(super) fn spend_step(&mut self) -> Flow {
         self.steps_left = self.steps_left.saturating_sub(1);
-        if self.steps_left == 0 { end(Ending::TooLong) } else { Ok(()) }
+        if self.steps_left == 0 { end(ScheduleEnd::TooLong) } else { Ok(()) }
     }
 
     fn moment(&mut self) -> Moment {
-        let steps = &mut self.strands[self.current].steps;
+        let steps = &mut self.threads[self.current].steps;
         *steps += 1;
         Moment { thread: self.current, step: *steps - 1 }
     }
 
     pub(super) fn refresh_horizon(&mut self, control: &mut Control<'_>) {
-        let now = Moment { thread: self.current, step: self.strands[self.current].steps };
-        self.horizon = match &mut self.stand_in {
+        let now = Moment { thread: self.current, step: self.threads[self.current].steps };
+        self.horizon = match &mut self.prefix {
             Some(script) => script.horizon(now),
             None => control.scheduler.horizon(now),
         };
@@ -134,73 +134,73 @@ impl Simulation {
     pub(super) fn switch(&mut self, can_go_on: bool, control: &mut Control<'_>) -> Flow<bool> {
         self.forbid_transaction()?;
         self.spend_step()?;
-        if self.suspect.is_some() {
+        if self.late_read.is_some() {
             return self.resume_alone().map(|()| false);
         }
         let at = self.moment();
-        let (mut ready, mut drowsy, mut asleep) = (0u64, 0u64, 0u64);
-        for thread in 0..self.strands.len() {
+        let (mut ready, mut yielding, mut asleep) = (0u64, 0u64, 0u64);
+        for thread in 0..self.threads.len() {
             match self.readiness(thread) {
                 Readiness::Ready => ready |= 1 << thread,
-                Readiness::Drowsy => drowsy |= 1 << thread,
+                Readiness::Yielding => yielding |= 1 << thread,
                 Readiness::Asleep => asleep |= 1 << thread,
                 Readiness::Blocked => {}
             }
         }
         let is_preemption = can_go_on && at.step % TIME_SLICE != TIME_SLICE - 1;
         if can_go_on && !is_preemption {
-            (ready, drowsy) = (ready & !(1 << at.thread), drowsy | 1 << at.thread);
+            (ready, yielding) = (ready & !(1 << at.thread), yielding | 1 << at.thread);
         }
         let default = if is_preemption {
             Some(at.thread)
         } else {
-            following(ready, at.thread).or(following(drowsy, at.thread))
+            following(ready, at.thread).or(following(yielding, at.thread))
         };
         let Some(default) = default.filter(|_| self.idleness < MAX_IDLENESS) else {
             return self.judge_stuck(control);
         };
 
-        let turn = Turn { at, ready, drowsy, asleep, default, is_preemption };
-        let thread = match &mut self.stand_in {
+        let turn = Turn { at, ready, yielding, asleep, default, is_preemption };
+        let thread = match &mut self.prefix {
             Some(script) => script.turn(&turn, &|| 0),
             None => control.scheduler.turn(&turn, &|| self.state(is_preemption)),
         };
-        let Some(thread) = thread else { return end(Ending::Pruned) };
-        if thread != default && self.stand_in.is_none() {
-            self.departures.push(Departure { at, choice: thread as u32 });
-            self.tally.preemptions += u32::from(turn.free() >> thread & 1 == 0);
+        let Some(thread) = thread else { return end(ScheduleEnd::Pruned) };
+        if thread != default && self.prefix.is_none() {
+            self.deviations.push(Deviation { at, choice: thread as u32 });
+            self.stats.preemptions += u32::from(turn.free() >> thread & 1 == 0);
         }
         if thread != at.thread {
             if is_preemption {
-                self.note(at.thread, Happening::Preempted);
+                self.note(at.thread, EventKind::Preempted);
             }
             // As on a real CPU, a thread that loses its CPU loses its reservation.
             if self.machine.threads[at.thread].cpu.reservation.take().is_some() {
-                self.witness(at.thread, 0x1057);
+                self.add_history(at.thread, 0x1057);
             }
         }
         if ready == 0 && !can_go_on {
-            self.idleness += if self.strands[thread].spin.is_parked() { SPIN_IDLENESS } else { 1 };
+            self.idleness += if self.threads[thread].spin.is_parked() { SPIN_IDLENESS } else { 1 };
         }
         self.current = thread;
         self.touched |= 1 << thread;
         self.refresh_horizon(control);
-        let was_waiting = self.rouse(thread);
-        Ok(!was_waiting && matches!(self.strands[thread].next, Next::Role(_) | Next::Guest))
+        let was_waiting = self.wake(thread);
+        Ok(!was_waiting && matches!(self.threads[thread].next, Next::Role(_) | Next::Guest))
     }
 
     /// Ends whatever a thread is waiting for in guest code, and says whether the kernel had it waiting.
-    pub(super) fn rouse(&mut self, thread: ThreadId) -> bool {
-        self.strands[thread].spin.unpark();
+    pub(super) fn wake(&mut self, thread: ThreadId) -> bool {
+        self.threads[thread].spin.unpark();
         let Some(wait) = self.machine.threads[thread].task.wait else { return false };
         if wait.kind != WaitKind::Sleep {
             self.note(
                 thread,
-                if wait.deadline.is_some() { Happening::TimedOut } else { Happening::WokeSpuriously },
+                if wait.deadline.is_some() { EventKind::TimedOut } else { EventKind::WokeSpuriously },
             );
         }
         self.machine.end_wait(thread);
-        self.witness(thread, 0x2057);
+        self.add_history(thread, 0x2057);
         true
     }
 
@@ -209,16 +209,16 @@ impl Simulation {
         self.steps_left = self.steps_left.min(SOLO_STEPS);
         let wait = self.machine.threads[self.current].task.wait;
         if !wait.is_some_and(|wait| wait.kind == WaitKind::Sleep && wait.deadline.is_some()) {
-            return end(Ending::Clean);
+            return end(ScheduleEnd::Clean);
         }
-        self.rouse(self.current);
+        self.wake(self.current);
         Ok(())
     }
 
     /// Asks the scheduler for a number below `options` on behalf of the running thread.
     pub(super) fn ask(&mut self, options: u32, disturbs: bool, control: &mut Control<'_>) -> u32 {
         let choice = self.split(control).1.ask(options, disturbs);
-        self.witness(self.current, choice.into());
+        self.add_history(self.current, choice.into());
         self.refresh_horizon(control);
         choice
     }
@@ -230,11 +230,11 @@ impl Simulation {
     ) -> (&'a mut super::Machine, Asker<'a>) {
         let asker = Asker {
             thread: self.current,
-            steps: &mut self.strands[self.current].steps,
-            scheduler: self.suspect.is_none().then_some(&mut *control.scheduler),
-            stand_in: &mut self.stand_in,
-            departures: &mut self.departures,
-            preemptions: &mut self.tally.preemptions,
+            steps: &mut self.threads[self.current].steps,
+            scheduler: self.late_read.is_none().then_some(&mut *control.scheduler),
+            prefix: &mut self.prefix,
+            deviations: &mut self.deviations,
+            preemptions: &mut self.stats.preemptions,
         };
         (&mut self.machine, asker)
     }
@@ -245,28 +245,28 @@ impl Simulation {
         let mut hash = mix(machine.memory.digest, 2 * self.current as u64 + u64::from(is_preemption));
         hash = absorb(absorb(hash, machine.history), machine.now);
         hash = self.words.iter().fold(hash, |hash, &word| absorb(hash, word));
-        for (strand, thread) in self.strands.iter().zip(&machine.threads) {
+        for (state, thread) in self.threads.iter().zip(&machine.threads) {
             let waits_on = thread.task.wait.map_or(0, |wait| wait.futex_address().unwrap_or(1));
-            let phase = match strand.next {
+            let phase = match state.next {
                 Next::Idle => 0,
                 Next::Role(_) => 1,
-                Next::Guest if strand.spin.is_endless(&machine.memory) => 5,
-                Next::Guest => 2 + u64::from(strand.spin.is_parked()),
+                Next::Guest if state.spin.is_endless(&machine.memory) => 5,
+                Next::Guest => 2 + u64::from(state.spin.is_parked()),
                 _ => 4,
             };
-            hash = absorb(absorb(hash, strand.history), waits_on << 3 | phase);
+            hash = absorb(absorb(hash, state.history), waits_on << 3 | phase);
         }
         hash
     }
 }
 
-/// Puts questions to the scheduler or its stand-in. A call that runs on alone gets first options.
+/// Puts questions to the scheduler or to the prefix that is being repeated. A call that runs on alone gets first options.
 pub struct Asker<'a> {
     thread: ThreadId,
     steps: &'a mut u32,
     scheduler: Option<&'a mut dyn Scheduler>,
-    stand_in: &'a mut Option<Script>,
-    departures: &'a mut Vec<Departure>,
+    prefix: &'a mut Option<Script>,
+    deviations: &'a mut Vec<Deviation>,
     preemptions: &'a mut u32,
 }
 
@@ -281,12 +281,12 @@ impl Asker<'_> {
         }
         let question = Question { at: Moment { thread: self.thread, step: *self.steps }, options, disturbs };
         *self.steps += 1;
-        if let Some(script) = self.stand_in {
+        if let Some(script) = self.prefix {
             return script.answer(question);
         }
         let choice = self.scheduler.as_mut().map_or(0, |scheduler| scheduler.answer(question));
         if choice != 0 {
-            self.departures.push(Departure { at: question.at, choice });
+            self.deviations.push(Deviation { at: question.at, choice });
             *self.preemptions += u32::from(disturbs);
         }
         choice

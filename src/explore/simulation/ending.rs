@@ -6,7 +6,7 @@ use crate::emulator::kernel::{Fatal, SIGABRT, SIGILL, ThreadId};
 use crate::world::{Function, Kind, Unsupported, Violation};
 
 #[derive(Clone, Debug)]
-pub enum Ending {
+pub enum ScheduleEnd {
     Clean,
     Fault(Evidence),
     /// The library does not offer what these parameters ask for.
@@ -20,7 +20,7 @@ pub enum Ending {
     /// The emulator could not go on.
     Error(String),
     /// The running transaction cannot commit. `Simulation::run` deals with this itself.
-    Doomed(Abort),
+    Aborted(Abort),
 }
 
 /// A fault, before it is put into words.
@@ -29,7 +29,7 @@ pub enum Evidence {
     Damage(Damage),
     Violation(Violation),
     Fatal { thread: ThreadId, function: Option<Function>, fatal: Fatal },
-    Stuck { kind: Kind, function: Function, threads: Vec<(ThreadId, Standing)> },
+    Stuck { kind: Kind, function: Function, threads: Vec<(ThreadId, StuckState)> },
 }
 
 /// An access to memory that was not the library's to touch.
@@ -49,7 +49,7 @@ pub struct Damage {
 
 /// What a thread is doing when none can go on.
 #[derive(Clone, Copy, Debug)]
-pub enum Standing {
+pub enum StuckState {
     /// On the futex word at `address`, if on any, which `holds` this.
     Asleep { function: Function, address: Option<u64>, on: Option<Spot>, holds: u64 },
     /// In a loop at `pc`, which `is_watching` some shared memory or else none.
@@ -62,7 +62,7 @@ pub enum Standing {
     Outside,
 }
 
-impl Standing {
+impl StuckState {
     pub fn function(&self) -> Option<Function> {
         match *self {
             Self::Asleep { function, .. } | Self::Spinning { function, .. } | Self::Retrying(function) => {

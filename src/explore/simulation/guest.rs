@@ -1,9 +1,9 @@
 //! Runs a thread's guest code, and takes its steps.
 
-use super::express::Express;
+use super::fast_path::FastPath;
 use super::spin::Parking;
 use super::world::RUN_ROUTINE;
-use super::{Control, Ending, Evidence, Flow, Happening, Next, Simulation, Strand, end};
+use super::{Control, EventKind, Evidence, Flow, Next, ScheduleEnd, Simulation, ThreadState, end};
 use crate::emulator::arch::Abort;
 use crate::emulator::cpu::{Access, AccessKind, Stop, TRANSACTION_DEPTH, TRAP_OPERAND, Trap};
 use crate::emulator::hash::mix_all;
@@ -12,17 +12,17 @@ use crate::explore::schedule::Moment;
 use crate::world::Function;
 
 /// How many instructions run between looks at the clock.
-pub const TANK: i64 = 1 << 18;
+pub const FUEL: i64 = 1 << 18;
 
-/// How many tanks a schedule may use: about a second's worth.
+/// How often a schedule may be refuelled: about a second's worth.
 const MAX_REFILLS: u32 = 800;
 
-/// How many traces are searched for a repeated state, each time the tank runs dry.
+/// How many traces are searched for a repeated state, each time the fuel runs out.
 const LOOP_SEARCH: usize = 64;
 
 impl Simulation {
     pub(super) fn instructions_used(&self) -> u64 {
-        (i64::from(self.refills) * TANK + TANK - self.fuel) as u64
+        (i64::from(self.refills) * FUEL + FUEL - self.fuel) as u64
     }
 
     /// Runs guest code until it comes to a step, or its call returns.
@@ -31,26 +31,26 @@ impl Simulation {
         if self.machine.threads[thread].has_signal() {
             return self.run_towards_signal(thread, control);
         }
-        let (limit, steps) = (self.express_limit(thread), self.strands[thread].steps);
-        let express = &mut Express { strand: &mut self.strands[thread], objects: &self.objects, limit };
+        let (limit, steps) = (self.fast_path_limit(thread), self.threads[thread].steps);
+        let fast_path = &mut FastPath { state: &mut self.threads[thread], objects: &self.objects, limit };
         let machine = &mut self.machine;
         let stop = machine.threads[thread].cpu.run_on(
             &mut machine.code,
             &mut machine.memory,
             &mut self.fuel,
-            express,
+            fast_path,
         );
-        self.steps_left = self.steps_left.saturating_sub(self.strands[thread].steps - steps);
+        self.steps_left = self.steps_left.saturating_sub(self.threads[thread].steps - steps);
         self.stopped(thread, stop, control)
     }
 
     #[inline(always)]
     fn stopped(&mut self, thread: ThreadId, stop: Stop, control: &mut Control<'_>) -> Flow {
-        self.strands[thread].next = match stop {
+        self.threads[thread].next = match stop {
             Stop::Access(access) if access.kind == AccessKind::Joined => return self.access(thread, access),
             Stop::Access(access) => {
                 let pc = self.machine.threads[thread].cpu.pc(&self.machine.code);
-                let spin = &self.strands[thread].spin;
+                let spin = &self.threads[thread].spin;
                 if access.stored.is_none()
                     && spin.would_stutter(pc, access.address, access.size, &self.machine.memory)
                 {
@@ -80,7 +80,7 @@ impl Simulation {
     fn run_towards_signal(&mut self, thread: ThreadId, control: &mut Control<'_>) -> Flow {
         self.forbid_transaction()?;
         if self.machine.threads[thread].cpu.is_between_traces() {
-            self.witness(thread, 0x3057);
+            self.add_history(thread, 0x3057);
             return self.machine.deliver_signal(thread).or_else(|fatal| self.fatal(thread, fatal));
         }
         match self.run_briefly(thread) {
@@ -101,11 +101,11 @@ impl Simulation {
     /// Also looks for a loop that touches nothing shared and never ends.
     #[cold]
     fn refill(&mut self, thread: ThreadId, control: &mut Control<'_>) -> Flow {
-        (self.fuel, self.refills) = (self.fuel + TANK, self.refills + 1);
+        (self.fuel, self.refills) = (self.fuel + FUEL, self.refills + 1);
         if (control.must_stop)() {
-            return end(Ending::Stopped);
+            return end(ScheduleEnd::Stopped);
         } else if self.refills >= MAX_REFILLS {
-            return end(Ending::TooLong);
+            return end(ScheduleEnd::TooLong);
         } else if !self.refills.is_power_of_two() {
             return Ok(());
         }
@@ -114,8 +114,11 @@ impl Simulation {
         for _ in 0..LOOP_SEARCH {
             match self.run_briefly(thread) {
                 Stop::OutOfFuel if pc(self) == start && self.fingerprint(thread) == before => {
-                    self.strands[thread].spin.reset();
-                    self.park(thread, Parking::Blind { intrusions: self.machine.memory.intrusions });
+                    self.threads[thread].spin.reset();
+                    self.park(
+                        thread,
+                        Parking::Blind { foreign_accesses: self.machine.memory.foreign_accesses },
+                    );
                     break;
                 }
                 Stop::OutOfFuel => {}
@@ -130,13 +133,13 @@ impl Simulation {
         let registers = registers
             .iter()
             .fold(0u64, |hash, &value| hash.rotate_left(7).wrapping_mul(31).wrapping_add(value));
-        let repeats = self.strands[thread].spin.repeats_registers(pc, registers);
+        let repeats = self.threads[thread].spin.repeats_registers(pc, registers);
         // While other threads can run, a guess is enough to park it. After that it takes proof.
         let is_alone = self.idleness > 0;
-        if self.strands[thread].spin.is_impatient() || (repeats && !is_alone) {
+        if self.threads[thread].spin.is_impatient() || (repeats && !is_alone) {
             let fingerprint = is_alone.then(|| self.fingerprint(thread));
             let is_endless =
-                fingerprint.is_some_and(|fingerprint| self.strands[thread].spin.repeats_state(fingerprint));
+                fingerprint.is_some_and(|fingerprint| self.threads[thread].spin.repeats_state(fingerprint));
             // No switch may come between an atomic instruction's read and its write, so that read waits.
             if access.kind != AccessKind::Atomic {
                 self.access(thread, access)?;
@@ -149,8 +152,8 @@ impl Simulation {
     }
 
     fn park(&mut self, thread: ThreadId, parking: Parking) {
-        self.strands[thread].spin.park(parking);
-        self.note(thread, Happening::Spun);
+        self.threads[thread].spin.park(parking);
+        self.note(thread, EventKind::Spun);
     }
 
     #[inline]
@@ -162,19 +165,19 @@ impl Simulation {
             Ok(before) => before,
             Err(fault) => return self.fatal(thread, fault.into()),
         };
-        let strand = &mut self.strands[thread];
-        strand.next = Next::Guest;
+        let state = &mut self.threads[thread];
+        state.next = Next::Guest;
         let Some(before) = before else {
             // A conditional store has failed. Its retry is no spinning, and must keep its reservation.
-            strand.spin.reset();
-            strand.witness(0x4057);
+            state.spin.reset();
+            state.add_history(0x4057);
             return Ok(());
         };
         if let Some(value) = access.stored {
-            strand.stored(value != before);
+            state.stored(value != before);
         } else {
-            strand.spin.read_unless_stutter(pc, access.address, access.size, before);
-            strand.witness(before);
+            state.spin.read_unless_stutter(pc, access.address, access.size, before);
+            state.add_history(before);
         }
         self.inspect(thread, access, before, pc)
     }
@@ -188,39 +191,39 @@ impl Simulation {
             self.refresh_horizon(control);
         }
         outcome.or_else(|fatal| self.fatal(thread, fatal))?;
-        self.strands[thread].next = Next::Guest;
-        self.strands[thread].spin.reset();
-        self.strands.resize_with(self.machine.threads.len(), || Strand::new(None, Next::Guest));
+        self.threads[thread].next = Next::Guest;
+        self.threads[thread].spin.reset();
+        self.threads.resize_with(self.machine.threads.len(), || ThreadState::new(None, Next::Guest));
 
         let cpu = &self.machine.threads[thread].cpu;
         let (result, pc) = (
             cpu.get(self.machine.abi.result),
             cpu.pc(&self.machine.code) - self.machine.abi.isa.syscall_length,
         );
-        self.witness(thread, result ^ self.machine.now.rotate_left(32));
-        self.review_deeds(thread, pc)
+        self.add_history(thread, result ^ self.machine.now.rotate_left(32));
+        self.review_effects(thread, pc)
     }
 
     fn trap(&mut self, thread: ThreadId, trap: Trap) -> Flow {
         let cpu = &mut self.machine.threads[thread].cpu;
         let depth = cpu.get(TRANSACTION_DEPTH);
         match trap {
-            Trap::BeginTransaction if depth == 0 => self.strands[thread].next = Next::BeginTransaction,
+            Trap::BeginTransaction if depth == 0 => self.threads[thread].next = Next::BeginTransaction,
             Trap::BeginTransaction => cpu.set(TRANSACTION_DEPTH, depth + 1),
             Trap::EndTransaction => {
                 cpu.set(TRANSACTION_DEPTH, depth - 1);
                 if depth == 1 {
                     self.transaction = None;
-                    self.note(thread, Happening::CommittedTransaction);
+                    self.note(thread, EventKind::CommittedTransaction);
                 }
             }
             Trap::AbortTransaction => {
-                return end(Ending::Doomed(Abort::Explicit(cpu.get(TRAP_OPERAND) as u8)));
+                return end(ScheduleEnd::Aborted(Abort::Explicit(cpu.get(TRAP_OPERAND) as u8)));
             }
             Trap::ReadCounter => {
                 let ticks = self.machine.share_counter(thread);
                 self.touched = u64::MAX;
-                self.witness(thread, ticks);
+                self.add_history(thread, ticks);
             }
             Trap::NotExecutable if cpu.pc(&self.machine.code) == Host::Routine.address() => {
                 return self.enter_routine(thread);
@@ -231,27 +234,28 @@ impl Simulation {
     }
 
     fn enter_routine(&mut self, thread: ThreadId) -> Flow {
-        if self.strands[thread].call.is_none_or(|call| call.function != Function::Once) {
-            return end(Ending::Error(
+        if self.threads[thread].call.is_none_or(|call| call.function != Function::Once) {
+            return end(ScheduleEnd::Error(
                 "the library ran a once routine outside the call that it was given to".into(),
             ));
         }
-        self.strands[thread].next = Next::Role(RUN_ROUTINE);
-        self.note(thread, Happening::RanRoutine);
+        self.threads[thread].next = Next::Role(RUN_ROUTINE);
+        self.note(thread, EventKind::RanRoutine);
         Ok(())
     }
 
     /// A transaction's fate is chosen here: it aborts at once, or runs to its commit with no switch.
     pub(super) fn begin_transaction(&mut self, thread: ThreadId, control: &mut Control<'_>) -> Flow {
-        self.tally.began_transaction = true;
-        self.strands[thread].next = Next::Guest;
-        let began = Moment { thread, step: self.strands[thread].steps };
+        self.stats.began_transaction = true;
+        self.threads[thread].next = Next::Guest;
+        let began = Moment { thread, step: self.threads[thread].steps };
         let mut fate =
             [None, Some(Abort::Persistent), Some(Abort::Conflict)][self.ask(3, true, control) as usize];
-        if let Some(index) = self.dooms.iter().position(|doom| doom.began == began) {
-            (fate, self.strands[thread].steps) = (Some(self.dooms[index].cause), self.dooms[index].steps);
-            self.stand_in.take_if(|_| index + 1 == self.dooms.len());
-            self.witness(thread, 0x5057 + u64::from(self.dooms[index].cause.code()));
+        if let Some(index) = self.forced_aborts.iter().position(|abort| abort.began == began) {
+            (fate, self.threads[thread].steps) =
+                (Some(self.forced_aborts[index].cause), self.forced_aborts[index].steps);
+            self.prefix.take_if(|_| index + 1 == self.forced_aborts.len());
+            self.add_history(thread, 0x5057 + u64::from(self.forced_aborts[index].cause.code()));
             self.refresh_horizon(control);
         }
         match fate {
@@ -261,26 +265,28 @@ impl Simulation {
                 self.transaction = Some(began);
             }
         }
-        self.note(thread, fate.map_or(Happening::BeganTransaction, Happening::AbortedTransaction));
+        self.note(thread, fate.map_or(EventKind::BeganTransaction, EventKind::AbortedTransaction));
         Ok(())
     }
 
     #[cold]
     pub(super) fn fatal<T>(&self, thread: ThreadId, fatal: Fatal) -> Flow<T> {
         if matches!(fatal, Fatal::Unsupported(_)) {
-            return end(Ending::Error(self.machine.describe_fatal(thread, &fatal)));
-        } else if let Some(refusal) = self.strands[thread].call.and_then(|call| call.refusal) {
+            return end(ScheduleEnd::Error(self.machine.describe_fatal(thread, &fatal)));
+        } else if let Some(refusal) = self.threads[thread].call.and_then(|call| call.refusal) {
             let what = self.machine.describe_fatal(thread, &fatal);
-            return end(Ending::Error(format!(
+            return end(ScheduleEnd::Error(format!(
                 "explore refused {refusal} where Linux might not, and then {what}"
             )));
         } else if self.machine.memory.is_exhausted() {
-            return end(Ending::Error("the library touched more memory than the emulator allows".into()));
+            return end(ScheduleEnd::Error(
+                "the library touched more memory than the emulator allows".into(),
+            ));
         }
         self.forbid_transaction()?;
-        end(Ending::Fault(Evidence::Fatal {
+        end(ScheduleEnd::Fault(Evidence::Fatal {
             thread,
-            function: self.strands[thread].call.map(|call| call.function),
+            function: self.threads[thread].call.map(|call| call.function),
             fatal,
         }))
     }

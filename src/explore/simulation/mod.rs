@@ -6,9 +6,9 @@
 
 mod coroutine;
 mod decide;
-mod deeds;
+mod effects;
 mod ending;
-mod express;
+mod fast_path;
 mod guest;
 mod objects;
 mod roles;
@@ -17,13 +17,13 @@ mod stuck;
 mod trace;
 mod world;
 
-pub use ending::{Damage, Ending, Evidence, Standing};
+pub use ending::{Damage, Evidence, ScheduleEnd, StuckState};
 pub use objects::Spot;
-pub use trace::{Event, Happening};
-pub use world::{Explored, MAX_PARAMETERS, Terms};
+pub use trace::{Event, EventKind};
+pub use world::{Explored, MAX_PARAMETERS, Scenario};
 
-use super::boot::{Guest, Seat};
-use super::schedule::{Departure, Moment, Scheduler, Script};
+use super::boot::{Guest, RoleThread};
+use super::schedule::{Deviation, Moment, Scheduler, Script};
 use crate::emulator::arch::Abort;
 use crate::emulator::cpu::Access;
 use crate::emulator::kernel::{Machine, Syscall, ThreadId};
@@ -31,7 +31,7 @@ use crate::workloads::Round;
 use crate::world::{Conventions, Function, Shape};
 use objects::Objects;
 use spin::SpinDetector;
-use world::{Action, Actor};
+use world::{RoleAction, RoleCoroutine};
 
 /// What a thread does when it next runs.
 #[derive(Clone, Copy)]
@@ -47,7 +47,7 @@ enum Next {
     BeginTransaction,
     /// Its releasing call returns this.
     Return(u64),
-    Act(Action),
+    Act(RoleAction),
     /// Nothing, until another role resumes it.
     Suspended,
 }
@@ -62,7 +62,7 @@ struct Call {
     /// Whether each of those was retired after the call began.
     is_stale: [bool; 2],
     /// How many threads there were when it began.
-    elders: u8,
+    threads_before: u8,
     /// Its thread's count of decisions when it began.
     first_step: u32,
     /// The last system call in it that failed only because the emulated kernel is so small.
@@ -70,7 +70,7 @@ struct Call {
 }
 
 /// What the simulation knows of a guest thread.
-struct Strand {
+struct ThreadState {
     role: Option<usize>,
     next: Next,
     call: Option<Call>,
@@ -83,7 +83,7 @@ struct Strand {
     spin: SpinDetector,
 }
 
-impl Strand {
+impl ThreadState {
     fn new(role: Option<usize>, next: Next) -> Self {
         Self { role, next, call: None, last_called: None, history: 0, steps: 0, spin: SpinDetector::new() }
     }
@@ -95,7 +95,7 @@ impl Strand {
 
     /// Adds to what it has seen.
     #[inline(always)]
-    fn witness(&mut self, value: u64) {
+    fn add_history(&mut self, value: u64) {
         self.history = crate::emulator::hash::absorb(self.history, value);
     }
 
@@ -104,13 +104,13 @@ impl Strand {
         if is_change {
             self.spin.reset();
         }
-        self.witness(is_change.into());
+        self.add_history(is_change.into());
     }
 }
 
 /// A transaction that turned out not to be able to commit.
 #[derive(Clone, Copy)]
-struct Doom {
+struct ForcedAbort {
     began: Moment,
     cause: Abort,
     /// The thread's count of decisions when that came out.
@@ -119,10 +119,10 @@ struct Doom {
 
 /// What the last schedule did.
 #[derive(Clone, Debug, Default)]
-pub struct Tally {
+pub struct ScheduleStats {
     pub reached: bool,
     pub began_transaction: bool,
-    /// How often it departed from the default in a way that the bound counts.
+    /// How often it deviated from the default in a way that the bound counts.
     pub preemptions: u32,
     pub instructions: u64,
     /// Each observation that it made.
@@ -134,14 +134,14 @@ pub struct Simulation {
     pub machine: Machine,
     functions: Vec<u64>,
     conventions: Conventions,
-    seats: Vec<Seat>,
-    actors: Vec<Actor>,
+    role_threads: Vec<RoleThread>,
+    coroutines: Vec<RoleCoroutine>,
     round: fn(&Explored) -> Round,
-    terms: Terms,
+    scenario: Scenario,
     /// What each of the snapshot's threads does first.
-    openings: Vec<Next>,
+    initial_states: Vec<Next>,
 
-    strands: Vec<Strand>,
+    threads: Vec<ThreadState>,
     /// The threads whose registers may have changed.
     touched: u64,
     words: Vec<u64>,
@@ -156,11 +156,11 @@ pub struct Simulation {
     rounds_left: u32,
     /// Where the transaction that is running began. No switch comes inside one.
     transaction: Option<Moment>,
-    dooms: Vec<Doom>,
-    /// Decides in the scheduler's place while the schedule is repeated up to the last doomed transaction.
-    stand_in: Option<Script>,
+    forced_aborts: Vec<ForcedAbort>,
+    /// Decides in the scheduler's place while the schedule is repeated up to the last forced abort.
+    prefix: Option<Script>,
     /// A late read, whose call is running on alone in case it also writes.
-    suspect: Option<Evidence>,
+    late_read: Option<Evidence>,
     /// How long nothing has been ready to run and nothing has been achieved.
     idleness: u32,
     /// The steps and instructions that the schedule may still take.
@@ -168,8 +168,8 @@ pub struct Simulation {
     fuel: i64,
     refills: u32,
 
-    pub departures: Vec<Departure>,
-    pub tally: Tally,
+    pub deviations: Vec<Deviation>,
+    pub stats: ScheduleStats,
     /// What happened, if this is `Some` when a schedule starts.
     pub trace: Option<Vec<Event>>,
 }
@@ -182,9 +182,9 @@ pub struct Control<'a> {
 }
 
 /// A schedule goes on for as long as this is `Ok`.
-type Flow<T = ()> = Result<T, Box<Ending>>;
+type Flow<T = ()> = Result<T, Box<ScheduleEnd>>;
 
-fn end<T>(ending: Ending) -> Flow<T> {
+fn end<T>(ending: ScheduleEnd) -> Flow<T> {
     Err(Box::new(ending))
 }
 
@@ -193,19 +193,19 @@ const MAX_STEPS: u32 = 2_000_000;
 
 impl Simulation {
     pub fn new(
-        Guest { machine, functions, conventions, seats }: Guest,
+        Guest { machine, functions, conventions, role_threads }: Guest,
         round: fn(&Explored) -> Round,
         words: u32,
     ) -> Self {
         let threads = 0..machine.threads.len();
-        let role_of = |thread| seats.iter().position(|seat| seat.thread == thread);
+        let role_of = |thread| role_threads.iter().position(|role_thread| role_thread.thread == thread);
         Self {
-            strands: threads.clone().map(|thread| Strand::new(role_of(thread), Next::Idle)).collect(),
-            openings: threads
+            threads: threads.clone().map(|thread| ThreadState::new(role_of(thread), Next::Idle)).collect(),
+            initial_states: threads
                 .map(|thread| if machine.is_parked(thread) { Next::Idle } else { Next::Guest })
                 .collect(),
-            actors: seats.iter().map(|_| Actor::new()).collect(),
-            terms: Terms {
+            coroutines: role_threads.iter().map(|_| RoleCoroutine::new()).collect(),
+            scenario: Scenario {
                 parameters: [0; MAX_PARAMETERS],
                 roles: 0,
                 mutex_size: 0,
@@ -216,7 +216,7 @@ impl Simulation {
             machine,
             functions,
             conventions,
-            seats,
+            role_threads,
             round,
             touched: 0,
             objects: Objects::default(),
@@ -226,15 +226,15 @@ impl Simulation {
             is_granted: false,
             rounds_left: 0,
             transaction: None,
-            dooms: Vec::new(),
-            stand_in: None,
-            suspect: None,
+            forced_aborts: Vec::new(),
+            prefix: None,
+            late_read: None,
             idleness: 0,
             steps_left: 0,
             fuel: 0,
             refills: 0,
-            departures: Vec::new(),
-            tally: Tally::default(),
+            deviations: Vec::new(),
+            stats: ScheduleStats::default(),
             trace: None,
         }
     }
@@ -246,18 +246,18 @@ impl Simulation {
             machine: self.machine.clone(),
             functions: self.functions.clone(),
             conventions: self.conventions,
-            seats: self.seats.clone(),
+            role_threads: self.role_threads.clone(),
         }
     }
 
     /// The role that a thread plays, unless the library started it.
     pub fn role_of(&self, thread: ThreadId) -> Option<usize> {
-        self.strands[thread].role
+        self.threads[thread].role
     }
 
     /// How many threads the schedule created before this one, unless it is older than the schedule.
     pub fn birth_order(&self, thread: ThreadId) -> Option<usize> {
-        thread.checked_sub(self.openings.len())
+        thread.checked_sub(self.initial_states.len())
     }
 
     pub fn address_of(&self, function: Function) -> u64 {
@@ -270,24 +270,28 @@ impl Simulation {
     }
 
     /// Runs one schedule from the snapshot. The guest stays as it ended until the next.
-    pub fn run(&mut self, terms: Terms, control: &mut Control<'_>) -> Ending {
-        self.terms = terms;
-        self.departures.clear();
-        self.dooms.clear();
-        self.tally.instructions = 0;
-        self.tally.preemptions = 0;
+    pub fn run(&mut self, scenario: Scenario, control: &mut Control<'_>) -> ScheduleEnd {
+        self.scenario = scenario;
+        self.deviations.clear();
+        self.forced_aborts.clear();
+        self.stats.instructions = 0;
+        self.stats.preemptions = 0;
         loop {
             self.reset();
             let Err(ending) = self.play(control);
-            self.tally.instructions += self.instructions_used();
-            match (*ending, self.transaction, self.suspect.take()) {
-                (ending @ Ending::Fault(Evidence::Damage(Damage { after: Some(_), .. })), ..) => {
+            self.stats.instructions += self.instructions_used();
+            match (*ending, self.transaction, self.late_read.take()) {
+                (ending @ ScheduleEnd::Fault(Evidence::Damage(Damage { after: Some(_), .. })), ..) => {
                     return ending;
                 }
-                (.., Some(late_read)) => return Ending::Fault(late_read),
+                (.., Some(late_read)) => return ScheduleEnd::Fault(late_read),
                 // A coroutine cannot be rolled back, so the whole schedule is.
-                (Ending::Doomed(cause), Some(began), _) => {
-                    self.dooms.push(Doom { began, cause, steps: self.strands[began.thread].steps });
+                (ScheduleEnd::Aborted(cause), Some(began), _) => {
+                    self.forced_aborts.push(ForcedAbort {
+                        began,
+                        cause,
+                        steps: self.threads[began.thread].steps,
+                    });
                 }
                 (ending, ..) => return ending,
             }
@@ -296,22 +300,22 @@ impl Simulation {
 
     fn reset(&mut self) {
         self.machine.restore(std::mem::take(&mut self.touched));
-        self.strands.truncate(self.openings.len());
-        self.strands.iter_mut().zip(&self.openings).for_each(|(strand, &opening)| strand.clear(opening));
-        (self.is_granted, self.rounds_left) = (false, self.terms.rounds);
+        self.threads.truncate(self.initial_states.len());
+        self.threads.iter_mut().zip(&self.initial_states).for_each(|(state, &initial)| state.clear(initial));
+        (self.is_granted, self.rounds_left) = (false, self.scenario.rounds);
         self.words.fill(0);
         self.objects.clear();
         self.suspended.clear();
         self.trace.iter_mut().for_each(Vec::clear);
-        self.tally.observations.clear();
-        (self.tally.reached, self.tally.began_transaction) = (false, false);
+        self.stats.observations.clear();
+        (self.stats.reached, self.stats.began_transaction) = (false, false);
         self.transaction = None;
-        self.stand_in = (!self.dooms.is_empty()).then(|| Script::new(&self.departures));
-        (self.idleness, self.steps_left, self.fuel, self.refills) = (0, MAX_STEPS, guest::TANK, 0);
-        self.current = self.seats[0].thread;
+        self.prefix = (!self.forced_aborts.is_empty()).then(|| Script::new(&self.deviations));
+        (self.idleness, self.steps_left, self.fuel, self.refills) = (0, MAX_STEPS, guest::FUEL, 0);
+        self.current = self.role_threads[0].thread;
         self.touched = 1 << self.current;
-        self.strands[self.current].next = Next::Role(0);
-        self.actors[0].lead(self.terms, self.round);
+        self.threads[self.current].next = Next::Role(0);
+        self.coroutines[0].lead(self.scenario, self.round);
     }
 
     fn play(&mut self, control: &mut Control<'_>) -> Flow<std::convert::Infallible> {
@@ -331,11 +335,11 @@ impl Simulation {
     #[inline(always)]
     fn advance(&mut self, thread: ThreadId, control: &mut Control<'_>) -> Flow {
         loop {
-            match self.strands[thread].next {
+            match self.threads[thread].next {
                 Next::Role(reply) => self.run_role(thread, reply, control)?,
                 Next::Guest
                     if self.machine.threads[thread].task.wait.is_none()
-                        && !self.strands[thread].spin.is_parked() =>
+                        && !self.threads[thread].spin.is_parked() =>
                 {
                     self.run_guest(thread, control)?;
                 }
@@ -347,7 +351,7 @@ impl Simulation {
     /// Takes the step that a thread has come to, if it has come to one.
     #[inline(always)]
     fn step(&mut self, thread: ThreadId, control: &mut Control<'_>) -> Flow {
-        match self.strands[thread].next {
+        match self.threads[thread].next {
             Next::Access(access) => self.access(thread, access),
             Next::SystemCall => self.system_call(thread, control),
             Next::BeginTransaction => self.begin_transaction(thread, control),
@@ -359,13 +363,13 @@ impl Simulation {
 
     /// Adds to what a thread has seen.
     #[inline(always)]
-    fn witness(&mut self, thread: ThreadId, value: u64) {
-        self.strands[thread].witness(value);
+    fn add_history(&mut self, thread: ThreadId, value: u64) {
+        self.threads[thread].add_history(value);
     }
 
     /// Ends the running transaction, if there is one, as anything that enters the kernel would.
     #[inline(always)]
     fn forbid_transaction(&self) -> Flow {
-        if self.transaction.is_some() { end(Ending::Doomed(Abort::Persistent)) } else { Ok(()) }
+        if self.transaction.is_some() { end(ScheduleEnd::Aborted(Abort::Persistent)) } else { Ok(()) }
     }
 }

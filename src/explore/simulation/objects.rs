@@ -4,7 +4,7 @@
 //! after that call began. For as long as the workload owns the memory, it is also a fault for anything
 //! at all to write to a retired object, next to any object, or to a block that holds none.
 
-use super::{Damage, Ending, Evidence, Flow, Happening, Simulation, end};
+use super::{Damage, EventKind, Evidence, Flow, ScheduleEnd, Simulation, end};
 use crate::emulator::cpu::Access;
 use crate::emulator::kernel::ThreadId;
 use crate::emulator::memory::{Fault, PAGE};
@@ -16,7 +16,7 @@ pub const MARGIN: u64 = 32;
 /// Each object in a role's page has a multiple of this for its room.
 const SLOT: u64 = 128;
 
-/// What a retired object is filled with. It is positive in every lane, so that `if (count > 0) count--`
+/// What a retired object is filled with. It is positive in every combination, so that `if (count > 0) count--`
 /// goes on to write.
 const SENTINEL: u64 = 0x1111_1111_1111_1111;
 
@@ -99,16 +99,16 @@ impl Simulation {
         primitive: Primitive,
         block: Option<(u64, u32)>,
     ) -> Flow<u64> {
-        let footprint = self.terms.custom_lock.footprint(primitive, self.terms.mutex_size);
+        let footprint = self.scenario.custom_lock.footprint(primitive, self.scenario.mutex_size);
         let (primitive, size) = (footprint.primitive, u64::from(footprint.size));
-        let page = self.seats[role].objects;
+        let page = self.role_threads[role].objects;
         let nested = self.objects.0.iter().filter(|object| object.address.wrapping_sub(page) < PAGE);
         let used = nested.map(|object| object.address + object.size + MARGIN).max().unwrap_or(page);
         let (start, padding) = block.unwrap_or((used.next_multiple_of(SLOT), 0));
         let mask = u64::from(footprint.alignment) - 1;
         let address = start.wrapping_add(MARGIN + mask) & !mask;
         if block.is_none() && address + size + MARGIN > page + PAGE {
-            return end(Ending::Error("the workload nests too many objects".into()));
+            return end(ScheduleEnd::Error("the workload nests too many objects".into()));
         }
         let extent = 2 * MARGIN + size + u64::from(padding);
         if block.is_some() && self.objects.near(address.wrapping_sub(MARGIN), extent).is_some() {
@@ -120,7 +120,7 @@ impl Simulation {
                 expected: 0,
                 observed: 1,
             };
-            return end(Ending::Fault(Evidence::Violation(violation)));
+            return end(ScheduleEnd::Fault(Evidence::Violation(violation)));
         }
         // A custom lock may rely on zeroes. Its own first access will find a block that is no memory.
         if primitive == Primitive::CustomLock {
@@ -146,23 +146,23 @@ impl Simulation {
         object.is_retired = true;
         let Watched { size, primitive, .. } = *object;
         self.fill(address, size, SENTINEL)?;
-        for other in 0..self.strands.len() {
-            if let Some(call) = &mut self.strands[other].call
+        for other in 0..self.threads.len() {
+            if let Some(call) = &mut self.threads[other].call
                 && let Some(index) = call.objects.iter().position(|&object| object == address)
             {
                 call.is_stale[index] = true;
-                self.tally.reached |= call.is_releasing && index == 0;
-                self.witness(other, address);
+                self.stats.reached |= call.is_releasing && index == 0;
+                self.add_history(other, address);
             }
         }
-        self.note(thread, Happening::Retired(primitive));
+        self.note(thread, EventKind::Retired(primitive));
         Ok(())
     }
 
     pub(super) fn is_being_released(&self, address: u64) -> bool {
-        self.strands
+        self.threads
             .iter()
-            .any(|strand| strand.call.is_some_and(|call| call.is_releasing && call.objects[0] == address))
+            .any(|state| state.call.is_some_and(|call| call.is_releasing && call.objects[0] == address))
     }
 
     /// Returns the object's block.
@@ -193,14 +193,14 @@ impl Simulation {
         pc: u64,
     ) -> Flow {
         let (spot, size, after) = (object.spot(access.address), access.size, access.stored);
-        self.note(thread, Happening::Accessed { spot, size, before, after });
-        let call = self.strands[thread].call;
+        self.note(thread, EventKind::Accessed { spot, size, before, after });
+        let call = self.threads[thread].call;
         let is_late = call.is_some_and(|call| {
             (0..2).any(|index| call.is_stale[index] && call.objects[index] == object.address)
         });
         let overlaps = spot.offset > -i64::from(size) && spot.offset < object.size as i64;
         let kind = match after {
-            None if is_late && overlaps && self.suspect.is_none() => Kind::ReadAfterDestroy,
+            None if is_late && overlaps && self.late_read.is_none() => Kind::ReadAfterDestroy,
             None => return Ok(()),
             Some(_) if is_late || (object.is_retired && overlaps) => Kind::WriteAfterDestroy,
             Some(_) if !is_inside || object.primitive == Primitive::Plain => Kind::HeapCorruption,
@@ -209,9 +209,9 @@ impl Simulation {
         let function = call.map(|call| call.function);
         let evidence = Evidence::Damage(Damage { kind, is_late, function, spot, size, before, after, pc });
         if after.is_some() {
-            return end(Ending::Fault(evidence));
+            return end(ScheduleEnd::Fault(evidence));
         }
-        self.suspect = Some(evidence);
+        self.late_read = Some(evidence);
         self.steps_left = self.steps_left.min(super::decide::SOLO_STEPS);
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! Answers the roles' requests.
 
-use super::world::{Action, MAX_ARGUMENTS, Request};
-use super::{Call, Control, Ending, Evidence, Flow, Happening, Next, Simulation, end};
+use super::world::{MAX_ARGUMENTS, Request, RoleAction};
+use super::{Call, Control, EventKind, Evidence, Flow, Next, ScheduleEnd, Simulation, end};
 use crate::emulator::kernel::{self, Host, ThreadId};
 use crate::emulator::memory::Fault;
 use crate::world::{Arg, Deadline, Errno, Function};
@@ -16,11 +16,11 @@ impl Simulation {
     /// Resumes a thread's role, and deals with its next request as far as no other thread can tell.
     #[inline]
     pub(super) fn run_role(&mut self, thread: ThreadId, reply: u64, control: &mut Control<'_>) -> Flow {
-        let role = self.strands[thread].role.expect("only a role's thread is resumed");
-        self.witness(thread, reply);
-        let reply = match self.actors[role].resume(reply) {
+        let role = self.threads[thread].role.expect("only a role's thread is resumed");
+        self.add_history(thread, reply);
+        let reply = match self.coroutines[role].resume(reply) {
             Request::Act(action) => {
-                self.strands[thread].next = Next::Act(action);
+                self.threads[thread].next = Next::Act(action);
                 return Ok(());
             }
             Request::Call { function, arguments, is_releasing } => {
@@ -37,77 +37,78 @@ impl Simulation {
             Request::LeaveRoutine => {
                 let machine = &mut self.machine;
                 machine.abi.leave(&mut machine.threads[thread].cpu, &machine.memory);
-                self.strands[thread].next = Next::Guest;
+                self.threads[thread].next = Next::Guest;
                 return Ok(());
             }
             Request::Choose(choices) => self.ask(choices, false, control).into(),
             Request::Spawn(spawned, body) => {
                 self.forbid_transaction()?;
-                let (seat, history) = (self.seats[spawned.0 as usize], self.strands[thread].history);
-                self.actors[spawned.0 as usize].follow(self.terms, body);
-                self.strands[seat.thread].next = Next::Role(0);
-                self.witness(seat.thread, history);
+                let (role_thread, history) =
+                    (self.role_threads[spawned.0 as usize], self.threads[thread].history);
+                self.coroutines[spawned.0 as usize].follow(self.scenario, body);
+                self.threads[role_thread.thread].next = Next::Role(0);
+                self.add_history(role_thread.thread, history);
                 0
             }
             Request::Track { primitive, block } => self.track(role, primitive, block)?,
             Request::AbortTransaction => self.forbid_transaction().map(|()| 0)?,
             Request::Reached => {
-                self.tally.reached = true;
+                self.stats.reached = true;
                 0
             }
             Request::Observe(index) => {
-                self.tally.observations.push(index);
+                self.stats.observations.push(index);
                 0
             }
-            Request::Report(violation) => return end(Ending::Fault(Evidence::Violation(*violation))),
+            Request::Report(violation) => return end(ScheduleEnd::Fault(Evidence::Violation(*violation))),
             Request::Finish(round) => {
                 self.forbid_transaction()?;
                 if role == 0 && round.is_ok() && self.rounds_left > 1 {
                     self.rounds_left -= 1;
                     self.words.fill(0);
-                    self.actors[0].lead(self.terms, self.round);
-                    self.strands[thread].next = Next::Role(0);
+                    self.coroutines[0].lead(self.scenario, self.round);
+                    self.threads[thread].next = Next::Role(0);
                     return Ok(());
                 } else if role == 0 {
-                    return end(round.map_or_else(Ending::Declined, |()| Ending::Clean));
+                    return end(round.map_or_else(ScheduleEnd::Declined, |()| ScheduleEnd::Clean));
                 }
-                (self.strands[thread].next, self.idleness) = (Next::Idle, 0);
+                (self.threads[thread].next, self.idleness) = (Next::Idle, 0);
                 return Ok(());
             }
         };
-        self.strands[thread].next = Next::Role(reply);
+        self.threads[thread].next = Next::Role(reply);
         Ok(())
     }
 
-    pub(super) fn act(&mut self, thread: ThreadId, action: Action) -> Flow {
+    pub(super) fn act(&mut self, thread: ThreadId, action: RoleAction) -> Flow {
         let memory = &mut self.machine.memory;
         let reply = match action {
-            Action::Load(word) | Action::WaitUntil(word, _) => Ok(self.words[word.0 as usize]),
-            Action::Store(word, value) => {
+            RoleAction::Load(word) | RoleAction::WaitUntil(word, _) => Ok(self.words[word.0 as usize]),
+            RoleAction::Store(word, value) => {
                 (self.words[word.0 as usize], self.idleness) = (value, 0);
                 Ok(0)
             }
-            Action::Add(word, amount) => {
+            RoleAction::Add(word, amount) => {
                 let before = self.words[word.0 as usize];
                 (self.words[word.0 as usize], self.idleness) = (before.wrapping_add_signed(amount), 0);
                 Ok(before)
             }
-            Action::Peek(address) => memory.load(address, 2),
-            Action::Poke(address, value) => memory.store(address, 2, value.into()).map(|_| 0),
-            Action::Retire(object) => self.retire(thread, object.0).map(|()| 0),
-            Action::Release(object) => Ok(self.release(object.0)),
-            Action::WaitAsleep(role) => {
-                let wait = self.machine.threads[self.seats[role.0 as usize].thread].task.wait;
+            RoleAction::Peek(address) => memory.load(address, 2),
+            RoleAction::Poke(address, value) => memory.store(address, 2, value.into()).map(|_| 0),
+            RoleAction::Retire(object) => self.retire(thread, object.0).map(|()| 0),
+            RoleAction::Release(object) => Ok(self.release(object.0)),
+            RoleAction::WaitAsleep(role) => {
+                let wait = self.machine.threads[self.role_threads[role.0 as usize].thread].task.wait;
                 Ok(wait.and_then(|wait| wait.futex_address()).is_some().into())
             }
-            Action::Suspend(role) => Ok(self.suspend(self.seats[role.0 as usize].thread).into()),
-            Action::Resume(role) => {
-                self.resume(self.seats[role.0 as usize].thread);
+            RoleAction::Suspend(role) => Ok(self.suspend(self.role_threads[role.0 as usize].thread).into()),
+            RoleAction::Resume(role) => {
+                self.resume(self.role_threads[role.0 as usize].thread);
                 Ok(0)
             }
-            Action::Join(_) | Action::BackOff => Ok(0),
+            RoleAction::Join(_) | RoleAction::BackOff => Ok(0),
         };
-        self.strands[thread].next = Next::Role(reply.or_else(|fault| self.fatal(thread, fault.into()))?);
+        self.threads[thread].next = Next::Role(reply.or_else(|fault| self.fatal(thread, fault.into()))?);
         Ok(())
     }
 
@@ -116,16 +117,16 @@ impl Simulation {
         if self.machine.threads[thread].blocks_signals() {
             return false;
         }
-        self.suspended.push((thread, std::mem::replace(&mut self.strands[thread].next, Next::Suspended)));
-        self.witness(thread, 0x6057);
-        self.note(thread, Happening::Suspended);
-        self.strands[thread].call.is_some()
+        self.suspended.push((thread, std::mem::replace(&mut self.threads[thread].next, Next::Suspended)));
+        self.add_history(thread, 0x6057);
+        self.note(thread, EventKind::Suspended);
+        self.threads[thread].call.is_some()
     }
 
     fn resume(&mut self, thread: ThreadId) {
         if let Some(index) = self.suspended.iter().position(|&(suspended, _)| suspended == thread) {
-            self.strands[thread].next = self.suspended.swap_remove(index).1;
-            self.witness(thread, 0x7057);
+            self.threads[thread].next = self.suspended.swap_remove(index).1;
+            self.add_history(thread, 0x7057);
         }
     }
 
@@ -141,25 +142,25 @@ impl Simulation {
     ) -> Flow {
         let address = self.address_of(function);
         if address == 0 {
-            self.strands[thread].next = Next::Role(
+            self.threads[thread].next = Next::Role(
                 self.conventions.translate(function, 0).unwrap_or(Errno::NO_SUCH_FUNCTION).0 as u64,
             );
             return Ok(());
         }
-        let stack = self.seats[role].stack - DEADLINE_SIZE;
-        let (elders, first_step) = (self.machine.threads.len() as u8, self.strands[thread].steps);
+        let stack = self.role_threads[role].stack - DEADLINE_SIZE;
+        let (threads_before, first_step) = (self.machine.threads.len() as u8, self.threads[thread].steps);
         let mut call = Call {
             function,
             is_releasing,
             objects: [0; 2],
             is_stale: [false; 2],
-            elders,
+            threads_before,
             first_step,
             refusal: None,
         };
         match function {
             Function::Fork => self.machine.threads[thread].task.may_fork = true,
-            Function::ThreadKill => self.witness(thread, elders.into()),
+            Function::ThreadKill => self.add_history(thread, threads_before.into()),
             _ => {}
         }
         let mut arguments = [0; MAX_ARGUMENTS];
@@ -188,10 +189,10 @@ impl Simulation {
             count = 1 + further.len();
             arguments[1..count].copy_from_slice(&further.map(|number| number as u64));
         }
-        let strand = &mut self.strands[thread];
-        (strand.call, strand.last_called, strand.next) = (Some(call), Some(function), Next::Guest);
-        strand.spin.reset();
-        self.note(thread, Happening::Called(function));
+        let state = &mut self.threads[thread];
+        (state.call, state.last_called, state.next) = (Some(call), Some(function), Next::Guest);
+        state.spin.reset();
+        self.note(thread, EventKind::Called(function));
         let machine = &mut self.machine;
         let call = kernel::Call {
             function: address,
@@ -215,7 +216,7 @@ impl Simulation {
             // It may also have passed by the time the call looks at the clock.
             Deadline::Imminent => [MILLISECOND, 0][self.ask(2, true, control) as usize],
         };
-        self.witness(thread, self.machine.now);
+        self.add_history(thread, self.machine.now);
         let [seconds, nanoseconds] = self.machine.real_time_in(delay);
         self.machine.memory.store(address, 8, seconds)?;
         self.machine.memory.store(address + 8, 8, nanoseconds).map(drop)
@@ -224,21 +225,21 @@ impl Simulation {
     /// The thread's guest code has handed control back.
     #[inline]
     pub(super) fn returned(&mut self, thread: ThreadId) -> Flow {
-        let strand = &mut self.strands[thread];
-        let (Some(call), Some(role)) = (strand.call, strand.role) else {
-            strand.next = Next::Idle;
+        let state = &mut self.threads[thread];
+        let (Some(call), Some(role)) = (state.call, state.role) else {
+            state.next = Next::Idle;
             return Ok(());
         };
         let mut result = self.machine.threads[thread].cpu.get(self.machine.abi.result);
         if let Some(translated) = self.conventions.translate(call.function, result) {
             result = translated.0 as u64;
         } else if call.function.sets_errno() {
-            let errno = || self.machine.memory.peek(self.seats[role].errno, 4) as i32;
+            let errno = || self.machine.memory.peek(self.role_threads[role].errno, 4) as i32;
             result = call.function.error(result as i32, errno).0 as u64;
         }
         // Until it has returned, another role can destroy the object and so reach the race.
         if call.is_releasing {
-            strand.next = Next::Return(result);
+            state.next = Next::Return(result);
             return Ok(());
         }
         self.finish_call(thread, result)
@@ -246,27 +247,29 @@ impl Simulation {
 
     #[inline]
     pub(super) fn finish_call(&mut self, thread: ThreadId, result: u64) -> Flow {
-        if self.suspect.is_some() {
-            return end(Ending::Clean);
+        if self.late_read.is_some() {
+            return end(ScheduleEnd::Clean);
         }
-        let strand = &mut self.strands[thread];
-        let function = strand.call.take().map(|call| call.function);
+        let state = &mut self.threads[thread];
+        let function = state.call.take().map(|call| call.function);
         // Whatever else is in the register must not make states differ.
         let result = match function {
             Some(function) if function.returns_value() => result,
             Some(Function::Free) => 0,
             _ => u64::from(result as u32),
         };
-        strand.next = Next::Role(result);
+        state.next = Next::Role(result);
         if result == 0 {
             self.idleness = 0;
         }
-        if let Some(role) = strand.role {
-            self.machine.memory.reclaim(self.machine.threads[thread].cpu.owner, self.seats[role].stack);
+        if let Some(role) = state.role {
+            self.machine
+                .memory
+                .reclaim(self.machine.threads[thread].cpu.owner, self.role_threads[role].stack);
         }
         let is_error_number =
             function.is_some_and(|function| !function.returns_value() && function != Function::Fork);
-        self.note(thread, Happening::Returned(if is_error_number { result as i32 } else { 0 }));
+        self.note(thread, EventKind::Returned(if is_error_number { result as i32 } else { 0 }));
         Ok(())
     }
 }

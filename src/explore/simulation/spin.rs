@@ -34,8 +34,8 @@ pub enum Parking {
     Guess,
     /// It provably never ends while memory has this digest.
     Endless { digest: u64 },
-    /// It reads nothing shared, so it never ends unless the count of intrusions goes up from this.
-    Blind { intrusions: u64 },
+    /// It reads nothing shared, so it never ends unless the count of foreign_accesses goes up from this.
+    Blind { foreign_accesses: u64 },
 }
 
 #[derive(Clone)]
@@ -132,7 +132,7 @@ impl SpinDetector {
     pub fn is_endless(&self, memory: &Memory) -> bool {
         match self.parking {
             Some(Parking::Endless { digest }) => digest == memory.digest,
-            Some(Parking::Blind { intrusions }) => intrusions == memory.intrusions,
+            Some(Parking::Blind { foreign_accesses }) => foreign_accesses == memory.foreign_accesses,
             Some(Parking::Guess) | None => false,
         }
     }

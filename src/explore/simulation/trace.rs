@@ -8,11 +8,11 @@ use crate::world::{Function, Primitive};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Event {
     pub thread: ThreadId,
-    pub what: Happening,
+    pub what: EventKind,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Happening {
+pub enum EventKind {
     Called(Function),
     Returned(i32),
     /// A read or write in or next to an object.
@@ -46,7 +46,7 @@ pub enum Happening {
 
 impl Simulation {
     #[inline]
-    pub(super) fn note(&mut self, thread: ThreadId, what: Happening) {
+    pub(super) fn note(&mut self, thread: ThreadId, what: EventKind) {
         if let Some(trace) = &mut self.trace {
             trace.push(Event { thread, what });
         }

@@ -44,7 +44,7 @@ impl Condition {
 
 /// An operation that other threads can see or must wait for, so that a switch can come before it.
 #[derive(Clone, Copy)]
-pub enum Action {
+pub enum RoleAction {
     Load(Word),
     Store(Word, u64),
     Add(Word, i64),
@@ -62,7 +62,7 @@ pub enum Action {
 }
 
 pub enum Request {
-    Act(Action),
+    Act(RoleAction),
     Call {
         function: Function,
         arguments: Arguments,
@@ -86,7 +86,7 @@ pub enum Request {
 
 /// What is the same for every role of a round.
 #[derive(Clone, Copy, Debug)]
-pub struct Terms {
+pub struct Scenario {
     pub parameters: [u64; MAX_PARAMETERS],
     pub roles: u32,
     pub mutex_size: u32,
@@ -97,35 +97,35 @@ pub struct Terms {
 
 pub struct Explored {
     suspender: Suspender<Request>,
-    terms: Terms,
+    scenario: Scenario,
 }
 
 /// One role's coroutine.
-pub struct Actor {
+pub struct RoleCoroutine {
     // The coroutine borrows the body, so it has to be dropped first.
     coroutine: Coroutine<Request>,
     body: Option<Body>,
 }
 
-impl Actor {
+impl RoleCoroutine {
     pub fn new() -> Self {
         Self { coroutine: Coroutine::new(), body: None }
     }
 
-    pub fn lead(&mut self, terms: Terms, round: fn(&Explored) -> Round) {
+    pub fn lead(&mut self, scenario: Scenario, round: fn(&Explored) -> Round) {
         // SAFETY: the `World` contract forbids roles to hold values with `Drop`.
         unsafe {
-            self.coroutine.start(move |suspender| Request::Finish(round(&Explored { suspender, terms })))
+            self.coroutine.start(move |suspender| Request::Finish(round(&Explored { suspender, scenario })))
         };
     }
 
-    pub fn follow(&mut self, terms: Terms, body: Body) {
+    pub fn follow(&mut self, scenario: Scenario, body: Body) {
         let borrowed: *const dyn Fn(&Explored) = &raw const **self.body.insert(body);
         // SAFETY: the `World` contract forbids roles to hold values with `Drop`. The body stays in
         // its box until this coroutine is started again, and after that the old run never resumes.
         unsafe {
             self.coroutine.start(move |suspender| {
-                (*borrowed)(&Explored { suspender, terms });
+                (*borrowed)(&Explored { suspender, scenario });
                 Request::Finish(Ok(()))
             });
         }
@@ -142,7 +142,7 @@ impl Explored {
         self.suspender.suspend(request)
     }
 
-    fn act(&self, action: Action) -> u64 {
+    fn act(&self, action: RoleAction) -> u64 {
         self.ask(Request::Act(action))
     }
 
@@ -155,11 +155,11 @@ impl World for Explored {
     const SEARCHES: bool = true;
 
     fn parameter(&self, index: usize) -> u64 {
-        self.terms.parameters[index]
+        self.scenario.parameters[index]
     }
 
     fn roles(&self) -> u32 {
-        self.terms.roles
+        self.scenario.roles
     }
 
     fn choose(&self, choices: u32) -> u32 {
@@ -171,39 +171,39 @@ impl World for Explored {
     }
 
     fn join(&self, role: Role) {
-        self.act(Action::Join(role));
+        self.act(RoleAction::Join(role));
     }
 
     fn wait_asleep(&self, role: Role) -> bool {
-        self.act(Action::WaitAsleep(role)) != 0
+        self.act(RoleAction::WaitAsleep(role)) != 0
     }
 
     fn suspend(&self, role: Role) -> bool {
-        self.act(Action::Suspend(role)) != 0
+        self.act(RoleAction::Suspend(role)) != 0
     }
 
     fn resume(&self, role: Role) {
-        self.act(Action::Resume(role));
+        self.act(RoleAction::Resume(role));
     }
 
     fn back_off(&self) {
-        self.act(Action::BackOff);
+        self.act(RoleAction::BackOff);
     }
 
     fn load(&self, word: Word) -> u64 {
-        self.act(Action::Load(word))
+        self.act(RoleAction::Load(word))
     }
 
     fn store(&self, word: Word, value: u64) {
-        self.act(Action::Store(word, value));
+        self.act(RoleAction::Store(word, value));
     }
 
     fn add(&self, word: Word, amount: i64) -> u64 {
-        self.act(Action::Add(word, amount))
+        self.act(RoleAction::Add(word, amount))
     }
 
     fn wait_until(&self, word: Word, ready: impl Fn(u64) -> bool + Copy + 'static) -> u64 {
-        self.act(Action::WaitUntil(word, Condition(&raw const ready)))
+        self.act(RoleAction::WaitUntil(word, Condition(&raw const ready)))
     }
 
     fn call(&self, function: Function, args: &[Arg]) -> Errno {
@@ -242,13 +242,13 @@ impl World for Explored {
         if on_heap {
             self.discard(object);
         } else {
-            self.act(Action::Release(object));
+            self.act(RoleAction::Release(object));
         }
         result
     }
 
     fn allocate(&self, primitive: Primitive, padding: u32) -> Object {
-        let footprint = self.terms.custom_lock.footprint(primitive, self.terms.mutex_size);
+        let footprint = self.scenario.custom_lock.footprint(primitive, self.scenario.mutex_size);
         let size = 2 * MARGIN + u64::from(footprint.size + footprint.alignment - 1) + u64::from(padding);
         let block = self.invoke(Function::Malloc, &[Arg::Int(size as i64)], false);
         if block == 0 {
@@ -265,20 +265,20 @@ impl World for Explored {
     }
 
     fn discard(&self, object: Object) {
-        let block = self.act(Action::Release(object));
+        let block = self.act(RoleAction::Release(object));
         self.invoke(Function::Free, &[Arg::Int(block as i64)], false);
     }
 
     fn retire(&self, object: Object) {
-        self.act(Action::Retire(object));
+        self.act(RoleAction::Retire(object));
     }
 
     fn peek(&self, object: Object, offset: u32) -> u16 {
-        self.act(Action::Peek(object.0 + u64::from(offset))) as u16
+        self.act(RoleAction::Peek(object.0 + u64::from(offset))) as u16
     }
 
     fn poke(&self, object: Object, offset: u32, value: u16) {
-        self.act(Action::Poke(object.0 + u64::from(offset), value));
+        self.act(RoleAction::Poke(object.0 + u64::from(offset), value));
     }
 
     fn abort_transaction(&self) {

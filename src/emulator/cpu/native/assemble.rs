@@ -105,7 +105,7 @@ pub fn assemble(ops: &[Op], starts: &FxHashMap<u32, u64>) -> (Vec<u8>, Vec<Entry
     }
     for &(.., index, dry) in &traces {
         assembler.code.bind(dry);
-        assembler.leave(Reason::Dry, index);
+        assembler.leave(Reason::OutOfFuel, index);
     }
     assembler.table(traces.iter().map(|&(address, offset, ..)| (address, offset)));
     (assembler.code.finish(), assembler.entries)

@@ -32,7 +32,7 @@ struct Entry {
 #[derive(Clone, Copy)]
 enum Reason {
     Before = 1,
-    Dry = 2,
+    OutOfFuel = 2,
     Lost = 3,
 }
 
@@ -96,8 +96,8 @@ impl Native {
         if exit & 3 == Reason::Before as u64 {
             *fuel += i64::from(self.entries[op].prepaid);
             Handover::Before(op)
-        } else if exit & 3 == Reason::Dry as u64 {
-            Handover::Dry(op)
+        } else if exit & 3 == Reason::OutOfFuel as u64 {
+            Handover::OutOfFuel(op)
         } else {
             Handover::Lost(op)
         }

@@ -76,7 +76,7 @@ fn an_indirect_jump_finds_every_trace_and_no_other() {
     let compiled = Compiled::new(&ops, &starts);
     for &(start, address) in &starts[..starts.len() - 1] {
         assert_eq!(compiled.run(0, address, 0, 2), (Handover::Before(start as usize), 0, 0));
-        assert_eq!(compiled.run(0, address, 0, 1), (Handover::Dry(start as usize), 0, -1));
+        assert_eq!(compiled.run(0, address, 0, 1), (Handover::OutOfFuel(start as usize), 0, -1));
         assert_eq!(compiled.run(0, address | 1 << 40, 0, 2), (Handover::Lost(0), 0, 0));
     }
     assert_eq!(compiled.run(0, 0, 0, 2), (Handover::Lost(0), 0, 0));

@@ -1,7 +1,7 @@
 //! Tries a custom lock with one thread. What goes wrong with nobody to race against is no race, and
 //! most likely a mistake in the lock's description.
 
-use super::simulation::{Control, Ending, Evidence, Explored};
+use super::simulation::{Control, Evidence, Explored, ScheduleEnd};
 use super::{Subject, boot, plan, schedule::Script, setup};
 use crate::plan::{Cell, Lock};
 use crate::workloads::Round;
@@ -11,13 +11,13 @@ use crate::world::{Arg, Deadline, Errno, Function, Kind, Primitive, Violation, W
 const WATCHED: u32 = 4096;
 
 /// What is wrong with the description, if the emulator can tell.
-pub fn rehearse(cell: &Cell, lock: &Lock) -> Option<String> {
+pub fn check_lock(cell: &Cell, lock: &Lock) -> Option<String> {
     let guest = boot::boot(boot::Setup { roles: 1, elision: false, ..setup(cell) }).ok()?;
     let mut simulation = Subject { round, words: 0 }.simulate(guest);
     lock.ways_in().find_map(|way_in| {
-        let terms = super::Terms { roles: 1, ..plan::terms(cell, &[way_in as u64]) };
+        let scenario = super::Scenario { roles: 1, ..plan::scenario(cell, &[way_in as u64]) };
         let control = &mut Control { scheduler: &mut Script::default(), must_stop: &crate::support::clock::interrupted };
-        let Ending::Fault(evidence) = simulation.run(terms, control) else { return None };
+        let ScheduleEnd::Fault(evidence) = simulation.run(scenario, control) else { return None };
         let name = cell.function_name(evidence.function().unwrap_or(way_in));
         Some(match evidence {
             Evidence::Damage(damage) => format!(

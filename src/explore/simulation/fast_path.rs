@@ -3,34 +3,34 @@
 //! Each must leave the thread exactly as `Simulation::access` would have. Anything out of the
 //! ordinary is declined, and goes that way instead.
 
-use super::Strand;
+use super::ThreadState;
 use super::objects::Objects;
 use crate::emulator::cpu::{AccessKind, Bus};
 
-pub struct Express<'a> {
-    pub strand: &'a mut Strand,
+pub struct FastPath<'a> {
+    pub state: &'a mut ThreadState,
     pub objects: &'a Objects,
     /// The first step that may not be taken here.
     pub limit: u32,
 }
 
-impl Express<'_> {
+impl FastPath<'_> {
     /// Whether there is room for the access, and how many steps it counts as.
     #[inline(always)]
     fn admits(&self, kind: AccessKind) -> Option<u32> {
-        (self.strand.steps < self.limit).then_some(u32::from(kind != AccessKind::Joined))
+        (self.state.steps < self.limit).then_some(u32::from(kind != AccessKind::Joined))
     }
 }
 
-impl Bus for Express<'_> {
+impl Bus for FastPath<'_> {
     #[inline(always)]
     fn load(&mut self, pc: u64, address: u64, size: u8, kind: AccessKind, value: u64) -> bool {
         let Some(steps) = self.admits(kind) else { return false };
-        if !self.strand.spin.read_unless_stutter(pc, address, size, value) {
+        if !self.state.spin.read_unless_stutter(pc, address, size, value) {
             return false;
         }
-        self.strand.steps += steps;
-        self.strand.witness(value);
+        self.state.steps += steps;
+        self.state.add_history(value);
         true
     }
 
@@ -40,8 +40,8 @@ impl Bus for Express<'_> {
         if !self.objects.allow_writing(address, size) {
             return false;
         }
-        self.strand.steps += steps;
-        self.strand.stored(is_change);
+        self.state.steps += steps;
+        self.state.stored(is_change);
         true
     }
 }

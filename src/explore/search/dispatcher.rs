@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use super::plan::{Layout, UNIT};
 use crate::engine::{Limits, Progress};
-use crate::explore::schedule::{Coverage, Departure, Systematic};
-use crate::explore::simulation::{Ending, Evidence, Simulation, Terms};
+use crate::explore::schedule::{Coverage, Deviation, Systematic};
+use crate::explore::simulation::{Evidence, Scenario, ScheduleEnd, Simulation};
 use crate::record::Tally;
 use crate::world::Function;
 
@@ -20,12 +20,12 @@ const WINDOW: u64 = 4096;
 #[derive(Clone, Debug)]
 pub struct Hit {
     pub number: u64,
-    pub terms: Terms,
+    pub scenario: Scenario,
     pub is_systematic: bool,
     /// Whether its round was one of many that were drawn.
     is_drawn: bool,
     pub evidence: Evidence,
-    pub departures: Vec<Departure>,
+    pub deviations: Vec<Deviation>,
 }
 
 impl Hit {
@@ -78,58 +78,62 @@ impl Counts {
 /// A unit that a worker is to run.
 pub struct Claim {
     pub unit: u64,
-    pub lane: usize,
+    pub combination: usize,
     pub schedules: Range<u64>,
-    /// The lane's search, if the unit is systematic.
+    /// The combination's search, if the unit is systematic.
     pub systematic: Option<Box<Systematic>>,
 }
 
 /// A unit that has been run.
 pub struct Report {
     unit: u64,
-    lane: usize,
+    combination: usize,
     pub systematic: Option<Box<Systematic>>,
     counts: Counts,
 }
 
 impl Report {
-    pub fn new(unit: u64, lane: usize, systematic: Option<Box<Systematic>>) -> Self {
-        Self { unit, lane, systematic, counts: Counts::default() }
+    pub fn new(unit: u64, combination: usize, systematic: Option<Box<Systematic>>) -> Self {
+        Self { unit, combination, systematic, counts: Counts::default() }
     }
 
     /// Counts the schedule that the simulation has just run.
     pub fn add(
         &mut self,
         number: u64,
-        terms: Terms,
+        scenario: Scenario,
         is_systematic: bool,
         is_drawn: bool,
-        ending: Ending,
+        ending: ScheduleEnd,
         simulation: &Simulation,
     ) {
-        let (counts, tally) = (&mut self.counts, &simulation.tally);
+        let (counts, stats) = (&mut self.counts, &simulation.stats);
         counts.rounds += 1;
-        counts.reached += u64::from(tally.reached || matches!(ending, Ending::Fault(_)));
-        counts.began_transaction |= tally.began_transaction;
-        tally.observations.iter().for_each(|&index| *counts.observations.entry(index).or_default() += 1);
+        counts.reached += u64::from(stats.reached || matches!(ending, ScheduleEnd::Fault(_)));
+        counts.began_transaction |= stats.began_transaction;
+        stats.observations.iter().for_each(|&index| *counts.observations.entry(index).or_default() += 1);
         match ending {
-            Ending::Fault(evidence) => {
+            ScheduleEnd::Fault(evidence) => {
                 counts.hits += 1;
                 counts.add_hit(Hit {
                     number,
-                    terms,
+                    scenario,
                     is_systematic,
                     is_drawn,
                     evidence,
-                    departures: simulation.departures.clone(),
+                    deviations: simulation.deviations.clone(),
                 });
             }
-            Ending::TooLong => {
+            ScheduleEnd::TooLong => {
                 counts.too_long += 1;
                 counts.whereabouts.get_or_insert_with(|| simulation.whereabouts());
             }
-            Ending::Error(reason) => counts.error = Some(reason),
-            Ending::Clean | Ending::Pruned | Ending::Declined(_) | Ending::Stopped | Ending::Doomed(_) => {}
+            ScheduleEnd::Error(reason) => counts.error = Some(reason),
+            ScheduleEnd::Clean
+            | ScheduleEnd::Pruned
+            | ScheduleEnd::Declined(_)
+            | ScheduleEnd::Stopped
+            | ScheduleEnd::Aborted(_) => {}
         }
     }
 }
@@ -138,25 +142,25 @@ impl Report {
 #[derive(Clone, Debug, Default)]
 pub struct Summary {
     pub counts: Counts,
-    pub lanes: Vec<(Tally, Coverage)>,
+    pub combinations: Vec<(Tally, Coverage)>,
 }
 
-pub struct Board {
+pub struct Dispatcher {
     layout: Layout,
     limits: Limits,
-    /// Each lane's search, unless a worker has it.
+    /// Each combination's search, unless a worker has it.
     searches: Vec<Option<Box<Systematic>>>,
     /// The first unit that nobody has looked at.
     frontier: u64,
-    /// Systematic units that were passed over because their lane's search was in use.
+    /// Systematic units that were passed over because their combination's search was in use.
     deferred: VecDeque<u64>,
     /// No unit from this one on is needed.
     end: u64,
-    /// Units that have ended before an earlier one has, with their lanes and the coverage after them.
+    /// Units that have ended before an earlier one has, with their combinations and the coverage after them.
     early: BTreeMap<u64, (usize, Option<Coverage>, Counts)>,
     /// Every unit before this one is in the summary.
     added: u64,
-    exhausted_lanes: usize,
+    exhausted_combinations: usize,
     /// How many schedules must run even if the systematic searches have seen them all.
     least_rounds: u64,
     summary: Summary,
@@ -164,21 +168,24 @@ pub struct Board {
     pub waiting: usize,
 }
 
-impl Board {
-    pub fn new(lanes: usize, limits: Limits, least_rounds: u64) -> Self {
-        let capacity = (REMEMBERED_STATES / lanes.next_power_of_two()).max(1);
+impl Dispatcher {
+    pub fn new(combinations: usize, limits: Limits, least_rounds: u64) -> Self {
+        let capacity = (REMEMBERED_STATES / combinations.next_power_of_two()).max(1);
         Self {
-            layout: Layout::new(lanes),
+            layout: Layout::new(combinations),
             limits,
-            searches: (0..lanes).map(|_| Some(Box::new(Systematic::new(capacity)))).collect(),
+            searches: (0..combinations).map(|_| Some(Box::new(Systematic::new(capacity)))).collect(),
             frontier: 0,
             deferred: VecDeque::new(),
             end: limits.rounds.map_or(u64::MAX, |rounds| rounds.div_ceil(UNIT)),
             early: BTreeMap::new(),
             added: 0,
-            exhausted_lanes: 0,
+            exhausted_combinations: 0,
             least_rounds,
-            summary: Summary { counts: Counts::default(), lanes: vec![Default::default(); lanes] },
+            summary: Summary {
+                counts: Counts::default(),
+                combinations: vec![Default::default(); combinations],
+            },
             waiting: 0,
         }
     }
@@ -195,8 +202,9 @@ impl Board {
 
     /// The lowest unit that can start now.
     pub fn claim(&mut self) -> Option<Claim> {
-        let is_free = |board: &Self, unit| {
-            !board.layout.is_systematic(unit) || board.searches[board.layout.lane(unit)].is_some()
+        let is_free = |dispatcher: &Self, unit| {
+            !dispatcher.layout.is_systematic(unit)
+                || dispatcher.searches[dispatcher.layout.combination(unit)].is_some()
         };
         let mut unit = self
             .deferred
@@ -212,20 +220,20 @@ impl Board {
             self.frontier += 1;
         }
         let (unit, last) = (unit?, self.limits.rounds.unwrap_or(u64::MAX));
-        let lane = self.layout.lane(unit);
-        let systematic = self.searches[lane].take_if(|_| self.layout.is_systematic(unit));
-        Some(Claim { unit, lane, schedules: unit * UNIT..last.min((unit + 1) * UNIT), systematic })
+        let combination = self.layout.combination(unit);
+        let systematic = self.searches[combination].take_if(|_| self.layout.is_systematic(unit));
+        Some(Claim { unit, combination, schedules: unit * UNIT..last.min((unit + 1) * UNIT), systematic })
     }
 
-    pub fn accept(&mut self, Report { unit, lane, systematic, counts }: Report) {
+    pub fn accept(&mut self, Report { unit, combination, systematic, counts }: Report) {
         let coverage = systematic.as_ref().map(|search| search.coverage());
         if systematic.is_some() {
-            self.searches[lane] = systematic;
+            self.searches[combination] = systematic;
         }
         if counts.error.is_some() || (counts.hits > 0 && !self.limits.keep_going) {
             self.end = self.end.min(unit + 1);
         }
-        self.early.insert(unit, (lane, coverage, counts));
+        self.early.insert(unit, (combination, coverage, counts));
         while let Some(next) =
             self.early.first_entry().filter(|first| *first.key() == self.added && self.added < self.end)
         {
@@ -233,7 +241,7 @@ impl Board {
             self.add(next);
             self.added += 1;
             // With every schedule seen there is nothing left to find, unless a count was asked for.
-            let is_exhausted = self.exhausted_lanes == self.searches.len();
+            let is_exhausted = self.exhausted_combinations == self.searches.len();
             if is_exhausted && self.summary.counts.rounds >= self.least_rounds && self.limits.rounds.is_none()
             {
                 self.end = self.added;
@@ -241,12 +249,12 @@ impl Board {
         }
     }
 
-    fn add(&mut self, (lane, coverage, counts): (usize, Option<Coverage>, Counts)) {
-        let (tally, covered) = &mut self.summary.lanes[lane];
+    fn add(&mut self, (combination, coverage, counts): (usize, Option<Coverage>, Counts)) {
+        let (tally, covered) = &mut self.summary.combinations[combination];
         tally.rounds += counts.rounds;
         tally.reached += counts.reached;
         if let Some(coverage) = coverage.filter(|coverage| coverage > covered) {
-            self.exhausted_lanes += usize::from(coverage == Coverage::Everything);
+            self.exhausted_combinations += usize::from(coverage == Coverage::Everything);
             *covered = coverage;
         }
         self.summary.counts.add(counts);
