@@ -9,13 +9,14 @@ use std::time::{Duration, Instant};
 use std::{env, iter};
 
 use criterion::{Criterion, Throughput};
-use lockrattle::emulator::cpu::{Compiling, DecodingCache};
+use lockrattle::emulator::cpu::Compiling;
 use lockrattle::engine::{Job, Limits, Progress};
 use lockrattle::explore::schedule::{Coverage, Random, Scheduler, Script, Systematic};
 use lockrattle::explore::simulation::{Control, Scenario, Simulation};
 use lockrattle::libc::Libc;
 use lockrattle::plan::Cell;
 use lockrattle::record::Engine;
+use lockrattle::sleigh::DecodingCache;
 use lockrattle::{explore, workloads};
 
 const WORKLOADS: [&str; 2] = ["mutex-destroy", "cond-lost-wakeup"];

@@ -61,6 +61,8 @@ pub mod results;
 #[doc(hidden)]
 pub mod run;
 #[doc(hidden)]
+pub mod sleigh;
+#[doc(hidden)]
 pub mod stress;
 mod support;
 #[doc(hidden)]

@@ -9,8 +9,10 @@ pub const fn by_arch([x86_64, aarch64, ppc64le]: [usize; 3]) -> usize {
         x86_64
     } else if cfg!(target_arch = "aarch64") {
         aarch64
-    } else {
+    } else if cfg!(target_arch = "powerpc64") {
         ppc64le
+    } else {
+        panic!("give every `by_arch` a value for this architecture")
     }
 }
 

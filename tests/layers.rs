@@ -10,7 +10,9 @@ use regex::Regex;
 const LAYERS: &[&[&str]] = &[
     &["support"],
     &["arch", "engine", "process"],
-    &["libc", "symbols"],
+    &["libc"],
+    &["sleigh"],
+    &["symbols"],
     &["emulator", "record"],
     &["diagnose", "host", "results"],
     &["plan", "report"],

@@ -35,17 +35,18 @@ pub fn header_arch(bytes: &[u8]) -> Result<Arch> {
     let (wide, little) = (bytes[4] == 2, bytes[5] == 1);
     let machine = [bytes[18], bytes[19]];
     let machine = if little { u16::from_le_bytes(machine) } else { u16::from_be_bytes(machine) };
-    let other = match (machine, wide, little) {
-        (62, true, true) => return Ok(Arch::X86_64),
-        (183, true, true) => return Ok(Arch::Aarch64),
-        (21, true, true) => return Ok(Arch::Ppc64le),
-        (3, ..) => "32-bit x86".into(),
-        (62, ..) => "x32".into(),
-        (40, ..) => "32-bit Arm".into(),
-        (20, ..) => "32-bit PowerPC".into(),
-        (21, ..) => "big-endian ppc64".into(),
-        (22, ..) => "s390".into(),
-        (243, ..) => "RISC-V".into(),
+    let supported = Arch::ALL.iter().find(|arch| wide && little && arch.facts().elf_machine == machine);
+    if let Some(&arch) = supported {
+        return Ok(arch);
+    }
+    let other = match machine {
+        3 => "32-bit x86".into(),
+        62 => "x32".into(),
+        40 => "32-bit Arm".into(),
+        20 => "32-bit PowerPC".into(),
+        21 => "big-endian ppc64".into(),
+        22 => "s390".into(),
+        243 => "RISC-V".into(),
         _ => format!("ELF machine {machine}"),
     };
     Err(Unsupported(other).into())

@@ -1,10 +1,15 @@
-//! The supported architectures, and what others call them.
+//! The supported architectures. Each has a file with its row of `Facts`.
 
+mod aarch64;
 pub mod elf;
+mod facts;
+mod ppc64le;
+mod x86_64;
 
 use std::path::PathBuf;
 
 use crate::support::suggest::Unknown;
+pub use facts::{Encoding, Facts, Fault, FrameChain, RegisterLayout, SleighFacts, Window};
 
 numbered! {
     /// A supported processor architecture.
@@ -27,20 +32,29 @@ impl Arch {
         panic!("lockrattle runs on x86_64, aarch64 and ppc64le")
     };
 
-    /// The first part of a GNU triplet.
-    pub const fn gnu_name(self) -> &'static str {
+    pub const fn facts(self) -> &'static Facts {
         match self {
-            Self::Ppc64le => "powerpc64le",
-            _ => self.name(),
+            Self::X86_64 => &x86_64::FACTS,
+            Self::Aarch64 => &aarch64::FACTS,
+            Self::Ppc64le => &ppc64le::FACTS,
         }
     }
 
+    pub const fn gnu_name(self) -> &'static str {
+        self.facts().gnu_name
+    }
+
     pub const fn debian_name(self) -> &'static str {
-        match self {
-            Self::X86_64 => "amd64",
-            Self::Aarch64 => "arm64",
-            Self::Ppc64le => "ppc64el",
-        }
+        self.facts().debian_name
+    }
+
+    pub const fn loader_name(self) -> &'static str {
+        self.facts().loader_name
+    }
+
+    /// Whether some CPUs have transactional memory, with which glibc can elide locks.
+    pub const fn has_transactions(self) -> bool {
+        self.facts().transactions.is_some()
     }
 
     /// Accepts the kernel's, GNU's and Debian's names.
@@ -60,14 +74,5 @@ impl Arch {
 
     pub fn musl_loader_name(self) -> String {
         format!("ld-musl-{}.so.1", self.gnu_name())
-    }
-
-    /// The name that programs ask for glibc's loader by.
-    pub const fn loader_name(self) -> &'static str {
-        match self {
-            Self::X86_64 => "ld-linux-x86-64.so.2",
-            Self::Aarch64 => "ld-linux-aarch64.so.1",
-            Self::Ppc64le => "ld64.so.2",
-        }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::frame::{self, Frame};
 use super::module::{Modules, Process};
-use super::unwind::{Origin, Step, unwind};
+use super::unwind::{Origin, RawFrame, unwind};
 use super::{Snapshot, exception, fault, messages, misuse};
 use crate::process::signal_name;
 use crate::record::Finding;
@@ -72,7 +72,7 @@ pub fn death_unseen(signal: i32, output: &str) -> Finding {
     (signal == libc::SIGABRT).then(explained).flatten().unwrap_or_else(|| killed(signal))
 }
 
-fn first_thread(process: Process) -> Option<(u32, Vec<Step>)> {
+fn first_thread(process: Process) -> Option<(u32, Vec<RawFrame>)> {
     let thread = process.threads.first()?;
     Some((thread.id, unwind(process, thread.registers?)))
 }
@@ -82,7 +82,7 @@ fn title(snapshot: &Snapshot, thread: u32) -> String {
 }
 
 /// The first fault, if the thread is still inside a handler for one. The handler chose the `ending`.
-fn handled_fault(process: Process, thread: u32, steps: &[Step], ending: &str) -> Option<Finding> {
+fn handled_fault(process: Process, thread: u32, steps: &[RawFrame], ending: &str) -> Option<Finding> {
     let (depth, signal) = steps.iter().enumerate().rev().find_map(|(depth, step)| match step.origin {
         Origin::Interrupted(fault) => Some((depth, fault?)),
         _ => None,
@@ -95,7 +95,7 @@ fn handled_fault(process: Process, thread: u32, steps: &[Step], ending: &str) ->
     Some(finding)
 }
 
-fn abort(process: Process, steps: &[Step], frames: &[Frame], output: &str) -> Finding {
+fn abort(process: Process, steps: &[RawFrame], frames: &[Frame], output: &str) -> Finding {
     // glibc keeps its own last words. Since 2.15 their size comes first.
     let kept =
         steps.iter().take(4).find_map(|step| process.word(process.variable(step.place(), "__abort_msg")?));

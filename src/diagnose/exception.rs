@@ -2,7 +2,7 @@
 
 use super::frame::demangle;
 use super::module::Process;
-use super::unwind::Step;
+use super::unwind::RawFrame;
 
 /// The first word of the unwinder's header in an exception that libstdc++ or libc++abi threw.
 const CLASSES: [&[u8; 8]; 2] = [b"GNUCC++\0", b"CLNGC++\0"];
@@ -13,7 +13,7 @@ const OBJECT_AFTER: u64 = 32;
 const STACK_WORDS: usize = 256;
 
 /// The type of the exception that a terminating thread holds, and its text if it is a standard one.
-pub fn in_flight(process: Process, steps: &[Step]) -> Option<(String, Option<String>)> {
+pub fn in_flight(process: Process, steps: &[RawFrame]) -> Option<(String, Option<String>)> {
     let saved = steps.iter().take(12).flat_map(|step| step.registers.named().map(|(_, value)| value));
     let stacked = process.words(steps.first()?.registers.sp()?, STACK_WORDS);
     let is_header = |&at: &u64| process.word(at).is_some_and(|class| CLASSES.contains(&&class.to_be_bytes()));

@@ -6,7 +6,7 @@ use super::frame::{self, Frame};
 use super::module::Process;
 use super::registers::Registers;
 use super::{Signal, illegal, lanes};
-use crate::libc::Arch;
+use crate::arch::Encoding;
 use crate::process::signal_name;
 use crate::record::Finding;
 use crate::symbols::instruction;
@@ -34,8 +34,10 @@ pub fn describe(process: Process, signal: Signal, registers: &Registers, frames:
     let inside = place.and_then(Frame::label).map(|label| format!(" in {label}")).unwrap_or_default();
     let instruction =
         instruction::decode(process.arch, &code, registers.pc).map(|found| found.text).or_else(|| {
-            let word = code.first_chunk().filter(|_| process.arch != Arch::X86_64)?;
-            Some(format!(".long {:#010x}", u32::from_le_bytes(*word)))
+            match process.arch.facts().encoding {
+                Encoding::X86 => None,
+                Encoding::Words => Some(format!(".long {:#010x}", u32::from_le_bytes(*code.first_chunk()?))),
+            }
         });
     let mut finding = match signal.number {
         libc::SIGILL => {
@@ -81,8 +83,10 @@ fn failed_access(process: Process, signal: Signal, registers: &Registers, code: 
             sources: vec![("The jump's target".into(), registers.pc)],
         };
     }
-    let decoded =
-        (process.arch == Arch::X86_64).then(|| x86_access(process, address, registers, code)).flatten();
+    let decoded = match process.arch.facts().encoding {
+        Encoding::X86 => x86_access(process, address, registers, code),
+        Encoding::Words => None,
+    };
     decoded.unwrap_or_else(|| {
         let is_near = |value: u64| address.is_some_and(|address| address.abs_diff(value) < NEAR);
         Access {

@@ -5,7 +5,7 @@ use std::fmt;
 use cpp_demangle::{DemangleOptions, Symbol};
 
 use super::module::Process;
-use super::unwind::{Origin, Step};
+use super::unwind::{Origin, RawFrame};
 use crate::record::{Finding, Stack};
 
 /// More than this of one stack is never shown.
@@ -55,11 +55,11 @@ fn demangle_with(symbol: &str, options: DemangleOptions) -> String {
 }
 
 /// Names each step. A step in inlined code becomes several frames.
-pub fn name(process: Process, steps: &[Step]) -> Vec<Frame> {
+pub fn name(process: Process, steps: &[RawFrame]) -> Vec<Frame> {
     steps.iter().flat_map(|step| name_one(process, step)).collect()
 }
 
-fn name_one(process: Process, step: &Step) -> Vec<Frame> {
+fn name_one(process: Process, step: &RawFrame) -> Vec<Frame> {
     let pc = step.registers.pc;
     let mut plain =
         Frame { pc, symbol: None, source: None, module: None, guessed: step.origin == Origin::Guessed };

@@ -2,7 +2,7 @@
 
 use iced_x86::{CpuidFeature, Decoder, DecoderOptions, Mnemonic};
 
-use crate::libc::Arch;
+use crate::arch::{Arch, Encoding};
 
 const NO_RACE: &str = "This is not a race: the code was built for another CPU.";
 
@@ -16,18 +16,6 @@ const KERNEL_NAMES: [(CpuidFeature, &str); 7] = [
     (CpuidFeature::CMPXCHG16B, "cx16"),
     (CpuidFeature::HLE_or_RTM, "rtm"),
 ];
-
-/// Fixed-width instructions by mask and value, with the feature that they need; "" marks a deliberate trap.
-const AARCH64: [(u32, u32, &str); 6] = [
-    (0xffff_0000, 0x0000_0000, ""),
-    (0x3f20_0c00, 0x3820_0000, "atomics"),
-    (0x3fa0_7c00, 0x08a0_7c00, "atomics"),
-    (0x1e00_0000, 0x0400_0000, "sve"),
-    (0x7fe0_e000, 0x1ac0_4000, "crc32"),
-    (0x9fe0_fc00, 0x0e80_9400, "asimddp"),
-];
-const PPC64LE: [(u32, u32, &str); 3] =
-    [(0xffff_ffff, 0, ""), (0xfc00_07ff, 0x7c00_051d, "HTM"), (0xfc00_0000, 0x0400_0000, "POWER10")];
 
 /// A sentence on the instruction at the start of `code`. `is_local` says that it ran on this host.
 pub fn explain(arch: Arch, code: &[u8], is_local: bool) -> String {
@@ -75,14 +63,13 @@ fn explain_for(arch: Arch, code: &[u8], is_local: bool, host_flags: Option<&str>
 
 /// Each feature's usual name, and its flag in `/proc/cpuinfo`. None at all for a deliberate trap.
 fn needs(arch: Arch, code: &[u8]) -> Option<Vec<(String, String)>> {
-    let table: &[_] = match arch {
-        Arch::X86_64 => return needs_on_x86(code),
-        Arch::Aarch64 => &AARCH64,
-        Arch::Ppc64le => &PPC64LE,
+    let word = match arch.facts().encoding {
+        Encoding::X86 => return needs_on_x86(code),
+        Encoding::Words => u32::from_le_bytes(*code.first_chunk()?),
     };
-    let word = u32::from_le_bytes(*code.first_chunk()?);
-    let &(.., name) = table.iter().find(|(mask, value, _)| word & mask == *value)?;
-    Some(if name.is_empty() { Vec::new() } else { vec![(name.into(), name.into())] })
+    let (.., feature) =
+        arch.facts().optional_instructions.iter().find(|(mask, value, _)| word & mask == *value)?;
+    Some(feature.iter().map(|&name| (name.into(), name.into())).collect())
 }
 
 fn needs_on_x86(code: &[u8]) -> Option<Vec<(String, String)>> {

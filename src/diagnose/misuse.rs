@@ -27,7 +27,7 @@ pub fn describe(process: Process, thread: u32, frames: &[Frame]) -> Option<Findi
         let mut registers = Registers::new(process.arch, earlier.pc, earlier.sp);
         registers.set(registers.layout().fp, Some(earlier.fp));
         let steps = unwind_copy(process, registers, earlier.stack.get(..earlier.length as usize)?);
-        let title = format!("thread {} had {} it here", earlier.thread, misuse.earlier_deed());
+        let title = format!("thread {} had {} it here", earlier.thread, misuse.earlier_verb());
         finding.stacks.push(frame::stack(title, &frame::name(process, &steps)));
     }
     Some(finding)

@@ -1,101 +1,6 @@
-//! A thread's registers, and all that differs between architectures in reading them.
+//! A thread's registers.
 
-use crate::libc::Arch;
-
-/// How one architecture lays out the general registers that ptrace and core files give.
-pub struct Layout {
-    /// For each DWARF register number, its position in that set.
-    positions: &'static [usize],
-    pub pc: usize,
-    /// The position of the link register, where there is one.
-    link: Option<usize>,
-    /// The DWARF numbers of the stack and frame pointers, and of the return address.
-    pub sp: u16,
-    pub fp: u16,
-    pub return_address: u16,
-    /// Where a system call's number and first four arguments are while it sleeps.
-    call_number: usize,
-    call_arguments: [usize; 4],
-    pub call_instructions: &'static [&'static [u8]],
-    pub futex: u64,
-    pub restart_syscall: u64,
-    /// The code that a signal handler returns to.
-    pub signal_return: &'static [u8],
-}
-
-const IN_ORDER: [usize; 32] = {
-    let (mut positions, mut index) = ([0; 32], 0);
-    while index < 32 {
-        positions[index] = index;
-        index += 1;
-    }
-    positions
-};
-
-const X86_NAMES: [&str; 16] = [
-    "rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", "r8", "r9", "r10", "r11", "r12", "r13", "r14",
-    "r15",
-];
-
-const X86_64: Layout = Layout {
-    positions: &[10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0],
-    pc: 16,
-    link: None,
-    sp: 7,
-    fp: 6,
-    return_address: 16,
-    call_number: 15,
-    call_arguments: [14, 13, 12, 7],
-    call_instructions: &[&[0x0f, 0x05]],
-    futex: 202,
-    restart_syscall: 219,
-    signal_return: &[0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05],
-};
-
-const AARCH64: Layout = Layout {
-    positions: &IN_ORDER,
-    pc: 32,
-    link: Some(30),
-    sp: 31,
-    fp: 29,
-    return_address: 30,
-    call_number: 8,
-    call_arguments: [0, 1, 2, 3],
-    call_instructions: &[&[0x01, 0, 0, 0xd4]],
-    futex: 98,
-    restart_syscall: 128,
-    signal_return: &[0x68, 0x11, 0x80, 0xd2, 0x01, 0, 0, 0xd4],
-};
-
-const PPC64LE: Layout = Layout {
-    positions: &IN_ORDER,
-    pc: 32,
-    link: Some(36),
-    sp: 1,
-    fp: 31,
-    return_address: 65,
-    call_number: 0,
-    call_arguments: [34, 4, 5, 6],
-    call_instructions: &[&[0x02, 0, 0, 0x44], &[0x01, 0, 0, 0x44]],
-    futex: 221,
-    restart_syscall: 0,
-    signal_return: &[0x80, 0, 0x21, 0x38, 0xac, 0, 0, 0x38, 0x02, 0, 0, 0x44],
-};
-
-impl Layout {
-    pub const fn of(arch: Arch) -> &'static Self {
-        match arch {
-            Arch::X86_64 => &X86_64,
-            Arch::Aarch64 => &AARCH64,
-            Arch::Ppc64le => &PPC64LE,
-        }
-    }
-
-    /// Where the register with this DWARF number is in the kernel's set.
-    pub const fn position(&self, number: u16) -> usize {
-        self.positions[number as usize]
-    }
-}
+use crate::arch::{Arch, RegisterLayout};
 
 /// A system call that a thread may be in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -107,9 +12,9 @@ pub struct SystemCall {
 impl SystemCall {
     /// Means something only if the thread's `pc` is at a system call instruction.
     pub fn from_kernel_set(arch: Arch, words: &[u64]) -> Option<Self> {
-        let layout = Layout::of(arch);
-        let [a, b, c, d] = layout.call_arguments.map(|position| words.get(position).copied());
-        Some(Self { number: *words.get(layout.call_number)?, arguments: [a?, b?, c?, d?] })
+        let layout = &arch.facts().registers.system_calls;
+        let [a, b, c, d] = layout.sleeping_arguments.map(|position| words.get(position).copied());
+        Some(Self { number: *words.get(layout.sleeping_number)?, arguments: [a?, b?, c?, d?] })
     }
 }
 
@@ -118,7 +23,7 @@ impl SystemCall {
 pub struct Registers {
     pub arch: Arch,
     pub pc: u64,
-    /// The last is for ppc64le's link register.
+    /// The last is for a link register that is numbered apart from the others.
     values: [Option<u64>; 33],
 }
 
@@ -130,19 +35,17 @@ impl Registers {
     }
 
     pub fn from_kernel_set(arch: Arch, words: &[u64]) -> Option<Self> {
-        let layout = Layout::of(arch);
+        let layout = &arch.facts().registers;
         let mut registers = Self::from_positions(arch, words, layout.positions, layout.pc)?;
         registers.set(layout.return_address, layout.link.and_then(|position| words.get(position).copied()));
         Some(registers)
     }
 
-    /// From the general registers in a signal frame, which only x86-64 orders in a way of their own.
+    /// From the general registers in a signal frame.
     pub fn from_signal_context(arch: Arch, words: &[u64]) -> Option<Self> {
-        match arch {
-            Arch::X86_64 => {
-                Self::from_positions(arch, words, &[13, 12, 14, 11, 9, 8, 10, 15, 0, 1, 2, 3, 4, 5, 6, 7], 16)
-            }
-            _ => Self::from_kernel_set(arch, words),
+        match arch.facts().stack.signal_order {
+            Some((positions, pc)) => Self::from_positions(arch, words, positions, pc),
+            None => Self::from_kernel_set(arch, words),
         }
     }
 
@@ -154,15 +57,14 @@ impl Registers {
         Some(Self { arch, pc: *words.get(pc)?, values })
     }
 
-    pub fn layout(&self) -> &'static Layout {
-        Layout::of(self.arch)
+    pub fn layout(&self) -> &'static RegisterLayout {
+        &self.arch.facts().registers
     }
 
     fn slot(&self, number: u16) -> Option<usize> {
         match number {
-            65 if self.arch == Arch::Ppc64le => Some(32),
             ..32 => Some(number.into()),
-            _ => None,
+            _ => (number == self.layout().return_address).then_some(32),
         }
     }
 
@@ -183,14 +85,7 @@ impl Registers {
 
     /// The known general registers, with their names.
     pub fn named(&self) -> impl Iterator<Item = (String, u64)> {
-        (0..self.layout().positions.len()).filter_map(|number| {
-            let name = match self.arch {
-                Arch::X86_64 => X86_NAMES[number].into(),
-                Arch::Aarch64 if number == 31 => "sp".into(),
-                Arch::Aarch64 => format!("x{number}"),
-                Arch::Ppc64le => format!("r{number}"),
-            };
-            Some((name, self.values[number]?))
-        })
+        let layout = self.layout();
+        (0..layout.positions.len()).filter_map(|number| Some(((layout.name)(number), self.values[number]?)))
     }
 }

@@ -6,7 +6,7 @@ use super::Signal;
 use super::module::{Module, Process};
 use super::registers::Registers;
 use super::snapshot::words_of;
-use crate::libc::Arch;
+use crate::arch::{Fault, FrameChain};
 
 /// Deep enough to get out of any runtime's crash handler.
 const MOST_FRAMES: usize = 128;
@@ -15,7 +15,7 @@ const SEARCH_WORDS: u64 = 256;
 
 /// One frame, not yet named.
 #[derive(Clone, Copy, Debug)]
-pub struct Step {
+pub struct RawFrame {
     pub registers: Registers,
     pub origin: Origin,
 }
@@ -32,7 +32,7 @@ pub enum Origin {
     Guessed,
 }
 
-impl Step {
+impl RawFrame {
     /// An address inside the frame's instruction. A return address may already be in the next function.
     pub fn place(&self) -> u64 {
         match self.origin {
@@ -43,14 +43,14 @@ impl Step {
 }
 
 /// The frames of a thread that is at `registers`.
-pub fn unwind(process: Process, registers: Registers) -> Vec<Step> {
-    Unwinder { process, copy: None }.walk(Step { registers, origin: Origin::Current })
+pub fn unwind(process: Process, registers: Registers) -> Vec<RawFrame> {
+    Unwinder { process, copy: None }.walk(RawFrame { registers, origin: Origin::Current })
 }
 
 /// The frames of an earlier call, from a copy of the top of its stack.
-pub fn unwind_copy(process: Process, registers: Registers, stack: &[u8]) -> Vec<Step> {
+pub fn unwind_copy(process: Process, registers: Registers, stack: &[u8]) -> Vec<RawFrame> {
     let copy = Some((registers.sp().unwrap_or(0), stack));
-    Unwinder { process, copy }.walk(Step { registers, origin: Origin::Caller })
+    Unwinder { process, copy }.walk(RawFrame { registers, origin: Origin::Caller })
 }
 
 struct Unwinder<'a> {
@@ -60,7 +60,7 @@ struct Unwinder<'a> {
 }
 
 impl Unwinder<'_> {
-    fn walk(&self, first: Step) -> Vec<Step> {
+    fn walk(&self, first: RawFrame) -> Vec<RawFrame> {
         std::iter::successors(Some(first), |step| self.caller_of(step)).take(MOST_FRAMES).collect()
     }
 
@@ -77,24 +77,22 @@ impl Unwinder<'_> {
         self.process.maps.holding(address).is_some_and(|mapping| mapping.executable)
     }
 
-    fn caller_of(&self, step: &Step) -> Option<Step> {
+    fn caller_of(&self, step: &RawFrame) -> Option<RawFrame> {
         let registers = &step.registers;
-        let signal_return = registers.layout().signal_return;
-        if self.copy.is_none() && self.process.bytes(registers.pc, signal_return.len()) == signal_return {
+        let stack = &registers.arch.facts().stack;
+        if self.copy.is_none() && self.is_signal_return(registers.pc) {
             return self.out_of_signal_frame(registers);
         }
         let module = self.process.module_at(step.place());
         let place = |bias: u64| step.place().wrapping_sub(bias);
         let mut caller = match &module {
-            Some((module, bias)) if module.description(place(*bias)).is_some() => {
-                Step { registers: self.by_table(module, place(*bias), registers)?, origin: Origin::Caller }
-            }
+            Some((module, bias)) if module.description(place(*bias)).is_some() => RawFrame {
+                registers: self.by_table(module, place(*bias), registers)?,
+                origin: Origin::Caller,
+            },
             _ => self.by_guess(step, module.is_some())?,
         };
-        if registers.arch == Arch::Aarch64 {
-            // The bits above may hold a pointer authentication code.
-            caller.registers.pc &= (1 << 48) - 1;
-        }
+        caller.registers.pc &= stack.address_mask;
         let moved = (caller.registers.pc, caller.registers.sp()) != (registers.pc, registers.sp());
         (moved && self.is_code(caller.registers.pc)).then_some(caller)
     }
@@ -154,89 +152,72 @@ impl Unwinder<'_> {
     }
 
     /// For generated code, a jump to nowhere, and libraries that are missing or built with no tables.
-    fn by_guess(&self, step: &Step, in_module: bool) -> Option<Step> {
+    fn by_guess(&self, step: &RawFrame, in_module: bool) -> Option<RawFrame> {
         let registers = &step.registers;
         let (layout, sp) = (registers.layout(), registers.sp()?);
         let found = |pc, sp, fp, origin| {
             let mut registers = Registers::new(registers.arch, pc, sp);
             registers.set(layout.fp, fp);
-            Step { registers, origin }
+            RawFrame { registers, origin }
         };
         let fp = registers.get(layout.fp);
         let is_code = self.is_code(registers.pc);
         if let Some(link) = registers.get(layout.return_address).filter(|_| !is_code) {
             return Some(found(link, sp, fp, Origin::Caller));
         }
-        if registers.arch == Arch::Ppc64le {
-            let outer = self.word(sp).filter(|&outer| outer > sp)?;
-            return Some(found(self.word(outer.wrapping_add(16))?, outer, None, Origin::Caller));
-        }
+        let ends_in_call = match registers.arch.facts().stack.chain {
+            FrameChain::FramePointer { ends_in_call } => ends_in_call,
+            FrameChain::BackChain { return_address } => {
+                let outer = self.word(sp).filter(|&outer| outer > sp)?;
+                return Some(found(
+                    self.word(outer.wrapping_add(return_address))?,
+                    outer,
+                    None,
+                    Origin::Caller,
+                ));
+            }
+        };
         let by_frame_pointer = || {
             let fp = fp.filter(|&fp| is_code && !in_module && fp.wrapping_sub(sp) < 1 << 20)?;
             let pc = self.word(fp.checked_add(8)?).filter(|&pc| self.is_code(pc))?;
             Some(found(pc, fp.checked_add(16)?, self.word(fp), Origin::Caller))
+        };
+        let is_returned_to = |address: u64| {
+            let before = self.process.bytes(address.wrapping_sub(8), 8).try_into();
+            before.is_ok_and(|code| ends_in_call(code) || self.is_signal_return(address))
         };
         by_frame_pointer().or_else(|| {
             let mut slots = (0..SEARCH_WORDS).map_while(|index| {
                 let slot = sp.checked_add(index * 8)?;
                 Some((slot, self.word(slot)?))
             });
-            let (slot, pc) = slots.find(|&(_, word)| self.is_code(word) && self.is_returned_to(word))?;
+            let (slot, pc) = slots.find(|&(_, word)| self.is_code(word) && is_returned_to(word))?;
             // A call to nowhere has only just pushed its return address.
             let origin = if slot == sp && !is_code { Origin::Caller } else { Origin::Guessed };
             Some(found(pc, slot.checked_add(8)?, fp, origin))
         })
     }
 
-    fn is_returned_to(&self, address: u64) -> bool {
-        let signal_return = super::registers::Layout::of(self.process.arch).signal_return;
-        let Ok::<[u8; 8], _>(code) = self.process.bytes(address.wrapping_sub(8), 8).try_into() else {
-            return false;
-        };
-        let is_indirect_call = |at: usize| code[at] == 0xff && code[at + 1] & 0x38 == 0x10;
-        let follows_call = match self.process.arch {
-            Arch::X86_64 => code[3] == 0xe8 || [2, 5, 6].into_iter().any(is_indirect_call),
-            _ => code[7] & 0xfc == 0x94 || code[6..] == [0x3f, 0xd6],
-        };
-        follows_call || self.process.bytes(address, signal_return.len()) == signal_return
+    fn is_signal_return(&self, address: u64) -> bool {
+        let code = self.process.arch.facts().stack.signal_return;
+        self.process.bytes(address, code.len()) == code
     }
 
     /// Reads what the kernel pushed when it called a handler.
-    fn out_of_signal_frame(&self, registers: &Registers) -> Option<Step> {
-        let sp = registers.sp()?;
-        let (general, info) = match registers.arch {
-            Arch::X86_64 => (40, Some(304)),
-            Arch::Aarch64 => (312, Some(0)),
-            Arch::Ppc64le => (128 + 232, None),
-        };
-        let words = self.process.words(sp.checked_add(general)?, 44);
-        let info = info.and_then(|info| self.process.words(sp.checked_add(info)?, 3).try_into().ok());
+    fn out_of_signal_frame(&self, registers: &Registers) -> Option<RawFrame> {
+        let (sp, stack) = (registers.sp()?, &registers.arch.facts().stack);
+        let words = self.process.words(sp.checked_add(stack.signal_registers)?, 44);
         let interrupted = Registers::from_signal_context(registers.arch, &words)?;
-        let fault = fault_in_context(registers.arch, &words, info.map(Signal::from_info));
-        Some(Step { registers: interrupted, origin: Origin::Interrupted(fault) })
-    }
-}
-
-/// The kernel fills in `info` only for a handler that asks for it, so the saved trap number is the
-/// first witness where there is one.
-fn fault_in_context(arch: Arch, words: &[u64], info: Option<Signal>) -> Option<Signal> {
-    let signal = |number, code, address| Some(Signal { number, code, address });
-    let info = info.filter(Signal::is_fault);
-    match arch {
-        Arch::X86_64 => match (*words.get(20)?, *words.get(22)?) {
-            (14, address) => {
-                info.filter(|info| info.address == address).or(signal(libc::SIGSEGV, 1, address))
-            }
-            (12 | 13, _) => signal(libc::SIGSEGV, Signal::FROM_KERNEL, 0),
-            (6, _) => signal(libc::SIGILL, 2, words[16]),
-            _ => info.filter(|info| info.number == libc::SIGFPE && info.address == words[16]),
-        },
-        Arch::Aarch64 => info,
-        Arch::Ppc64le => match words.get(40)? & !0xf {
-            0x300 | 0x380 => signal(libc::SIGSEGV, 1, *words.get(41)?),
-            0x400 | 0x480 => signal(libc::SIGSEGV, 1, words[32]),
-            0x700 | 0xe40 | 0xf60 => signal(libc::SIGILL, 1, words[32]),
-            _ => None,
-        },
+        let info = (stack.signal_info)
+            .and_then(|info| self.process.words(sp.checked_add(info)?, 3).try_into().ok())
+            .map(Signal::from_info)
+            .filter(Signal::is_fault)
+            .map(|Signal { number, code, address }| Fault { number, code, address });
+        let fault = (stack.fault_in_context)(&words, info).map(|Fault { number, code, address }| Signal {
+            number,
+            code,
+            address,
+        });
+        Some(RawFrame { registers: interrupted, origin: Origin::Interrupted(fault) })
     }
 }

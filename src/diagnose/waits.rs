@@ -3,7 +3,7 @@
 use super::Thread;
 use super::frame::Frame;
 use super::module::Process;
-use super::registers::{Layout, SystemCall};
+use super::registers::SystemCall;
 
 const FUTEX_WAIT: u64 = 0;
 const FUTEX_LOCK_PI: [u64; 2] = [6, 13];
@@ -27,14 +27,14 @@ pub struct Wait {
 
 /// `None` unless the thread is inside a system call.
 pub fn of(process: Process, thread: &Thread, frames: &[Frame]) -> Option<Wait> {
-    let (layout, pc) = (Layout::of(process.arch), thread.registers?.pc);
+    let (layout, pc) = (&process.arch.facts().registers.system_calls, thread.registers?.pc);
     let is_at = |code: &[u8]| {
         [pc, pc.wrapping_sub(code.len() as u64)].iter().any(|&at| process.bytes(at, code.len()) == code)
     };
     // With its library gone the code cannot be read, and the registers must be believed.
     let unreadable = process.bytes(pc, 1).is_empty();
     let call = thread.call.filter(|call| call.number < 1024)?;
-    (unreadable || layout.call_instructions.iter().any(|code| is_at(code))).then_some(())?;
+    (unreadable || layout.instructions.iter().any(|code| is_at(code))).then_some(())?;
 
     let names: Vec<String> = (frames.iter().take_while(|frame| frame.is_runtime()))
         .filter_map(|frame| Some(frame.function()?.trim_start_matches('_').to_owned()))

@@ -11,3 +11,6 @@ pub mod hash;
 pub mod kernel;
 pub mod memory;
 mod place;
+mod probe;
+
+pub use probe::Probe;

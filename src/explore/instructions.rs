@@ -9,9 +9,9 @@ use super::schedule::Random;
 use super::search::plan;
 use super::simulation::{Control, ScheduleEnd};
 use super::{Subject, obstacle, setup};
-use crate::emulator::cpu::Instruction;
 use crate::emulator::hash;
 use crate::plan::Cell;
+use crate::sleigh::Instruction;
 
 /// A schedule is given up after this many refills of fuel: a million instructions. One that long is
 /// spinning, and would take seconds to list nothing new.

@@ -19,12 +19,11 @@ pub use lock_check::check_lock;
 
 use anyhow::{Result, bail};
 
-use crate::emulator::arch;
-use crate::emulator::cpu::DecodingCache;
 use crate::engine::{Job, Limits};
 use crate::generated;
 use crate::plan::Cell;
 use crate::record::{Elision, Finding, Outcome, Verdict};
+use crate::sleigh::DecodingCache;
 use crate::support::text::grouped;
 use crate::workloads::{self, Round};
 use crate::world::Unsupported;
@@ -125,7 +124,7 @@ fn obstacle(cell: &Cell) -> Option<String> {
         _ if cell.threads > MAX_ROLES => {
             Some(format!("explore runs at most {MAX_ROLES} threads; use --engine stress"))
         }
-        Elision::On if arch::of(cell.libc.arch).abort_transaction.is_none() => {
+        Elision::On if !cell.libc.arch.has_transactions() => {
             Some(format!("the emulated {} CPU has no transactional memory", cell.libc.arch))
         }
         Elision::On if !cell.libc.has_elision => Some("this libc has no elision code".into()),

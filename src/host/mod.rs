@@ -68,9 +68,14 @@ fn has_htm() -> bool {
     std::arch::is_x86_feature_detected!("rtm")
 }
 
-#[cfg(not(target_arch = "x86_64"))]
+#[cfg(target_arch = "aarch64")]
+fn has_htm() -> bool {
+    false
+}
+
+#[cfg(target_arch = "powerpc64")]
 fn has_htm() -> bool {
     const PPC_FEATURE2_HTM: libc::c_ulong = 0x4000_0000;
     // SAFETY: getauxval takes any key.
-    cfg!(target_arch = "powerpc64") && unsafe { libc::getauxval(libc::AT_HWCAP2) } & PPC_FEATURE2_HTM != 0
+    unsafe { libc::getauxval(libc::AT_HWCAP2) & PPC_FEATURE2_HTM != 0 }
 }

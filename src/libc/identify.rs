@@ -60,20 +60,12 @@ pub fn defines(file: &elf::File<'_>, function: &str) -> bool {
 /// Whether the code both begins and commits hardware transactions. Tunable names prove nothing:
 /// aarch64 builds have them too.
 pub fn has_elision(arch: Arch, file: &elf::File<'_>) -> bool {
-    const XBEGIN: &[u8] = &[0xc7, 0xf8, 0, 0, 0, 0];
-    const XABORT_LOCK_BUSY: &[u8] = &[0xc6, 0xf8, 0xff];
-    const XEND: &[u8] = &[0x0f, 0x01, 0xd5];
-    const TBEGIN: &[u8] = &0x7c00_051d_u32.to_le_bytes();
-    const TEND: &[u8] = &0x7c00_055d_u32.to_le_bytes();
-
+    let Some(transactions) = &arch.facts().transactions else { return false };
+    let alignment = arch.facts().encoding.alignment();
     let executable = file.segments().filter(|segment| segment.permissions().executable());
     executable.filter_map(|segment| segment.data().ok()).any(|code| {
-        let holds = |bytes, alignment| memmem::find_iter(code, bytes).any(|at| at % alignment == 0);
-        match arch {
-            Arch::X86_64 => holds(XEND, 1) && (holds(XBEGIN, 1) || holds(XABORT_LOCK_BUSY, 1)),
-            Arch::Ppc64le => holds(TBEGIN, 4) && holds(TEND, 4),
-            Arch::Aarch64 => false,
-        }
+        let holds = |bytes: &&[u8]| memmem::find_iter(code, bytes).any(|at| at % alignment == 0);
+        holds(&transactions.commit) && transactions.signs_of_beginning.iter().any(holds)
     })
 }
 

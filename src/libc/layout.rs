@@ -19,7 +19,10 @@ pub struct Field {
 
 /// The size of `pthread_mutex_t`.
 pub fn mutex_size(libc: &Libc) -> u32 {
-    if libc.flavour == Flavour::Glibc && libc.arch == Arch::Aarch64 { 48 } else { 40 }
+    match libc.flavour {
+        Flavour::Glibc => libc.arch.facts().glibc_mutex_size,
+        Flavour::Musl => 40,
+    }
 }
 
 /// The field that holds the byte at `offset`.
@@ -45,7 +48,7 @@ fn minor_version(version: &str) -> u32 {
 #[rustfmt::skip]
 fn glibc(primitive: Primitive, minor: u32, arch: Arch) -> Fields {
     match primitive {
-        Primitive::Mutex if arch == Arch::Aarch64 => &[
+        Primitive::Mutex if !arch.has_transactions() => &[
             (0, 4, "__lock"), (4, 4, "__count"), (8, 4, "__owner"), (12, 4, "__nusers"), (16, 4, "__kind"),
             (20, 4, "__spins"), (24, 8, "__list.__prev"), (32, 8, "__list.__next"),
         ],

@@ -289,7 +289,7 @@ impl Matrix {
 
     fn elisions(&self, cell: &Cell, host: &HostInfo) -> Vec<Elision> {
         let cpu_has_it =
-            if cell.engine == Engine::Explore { cell.libc.arch != Arch::Aarch64 } else { host.htm };
+            if cell.engine == Engine::Explore { cell.libc.arch.has_transactions() } else { host.htm };
         match self.elision.is_empty() && cell.libc.has_elision && cpu_has_it && cell.lock.is_none() {
             true => Elision::ALL.to_vec(),
             false => self.elision.clone(),

@@ -17,23 +17,11 @@ use object::Object;
 use object::read::elf::ProgramHeader;
 
 use super::startup::Startup;
-use crate::arch::elf;
+use crate::arch::{Arch, RegisterLayout, elf};
 use crate::diagnose::live;
 use crate::diagnose::ptrace::{self, Stop};
-use crate::diagnose::registers::Layout;
-use crate::libc::Arch;
 
-const LAYOUT: &Layout = Layout::of(Arch::HOST);
-
-/// The positions in the kernel's register set of a system call's number, arguments and result.
-const CONVENTION: (usize, [usize; 6], usize) = match Arch::HOST {
-    Arch::X86_64 => (10, [14, 13, 12, 7, 9, 8], 10),
-    Arch::Aarch64 => (8, [0, 1, 2, 3, 4, 5], 0),
-    Arch::Ppc64le => (0, [3, 4, 5, 6, 7, 8], 3),
-};
-/// On ppc64le a bit of the condition register marks an error, and r12 holds a function's own address.
-const POWER_ERROR: (usize, u64) = (38, 1 << 28);
-const POWER_ENTRY: usize = 12;
+const LAYOUT: &RegisterLayout = &Arch::HOST.facts().registers;
 
 struct Segment {
     memory: Range<u64>,
@@ -146,7 +134,7 @@ impl Tracee {
         let old = maps.holding(pc).ok_or_else(|| io::Error::other("its loader is not mapped"))?;
         let page = startup.auxiliary(libc::AT_PAGESZ).map_or(4096, |size| *size);
 
-        let (instruction, mut original) = (LAYOUT.call_instructions[0], [0; 4]);
+        let (instruction, mut original) = (LAYOUT.system_calls.instructions[0], [0; 4]);
         self.memory.read_exact_at(&mut original, pc)?;
         self.memory.write_all_at(instruction, pc)?;
         let mask = ptrace::swap_signal_mask(self.pid, u64::MAX);
@@ -162,8 +150,8 @@ impl Tracee {
             }
             startup.auxiliary(libc::AT_BASE).into_iter().for_each(|value| *value = base);
             self.registers[LAYOUT.pc] = entry;
-            if Arch::HOST == Arch::Ppc64le {
-                self.registers[POWER_ENTRY] = entry;
+            if let Some(position) = LAYOUT.entry {
+                self.registers[position] = entry;
             }
         } else {
             self.memory.write_all_at(&original, pc)?;
@@ -177,10 +165,11 @@ impl Tracee {
 
     /// Has the process make a system call, with the instruction that has been put at its `pc`.
     fn call(&mut self, number: libc::c_long, arguments: [u64; 6]) -> io::Result<u64> {
-        let (number_position, argument_positions, result_position) = CONVENTION;
+        let convention = &LAYOUT.system_calls;
         let mut registers = self.registers.clone();
-        registers[number_position] = number as u64;
-        argument_positions
+        registers[convention.number] = number as u64;
+        convention
+            .arguments
             .into_iter()
             .zip(arguments)
             .for_each(|(position, value)| registers[position] = value);
@@ -188,8 +177,8 @@ impl Tracee {
         self.next_system_call_stop()?;
         self.next_system_call_stop()?;
         let registers = ptrace::registers(self.pid)?;
-        match registers[result_position] as i64 {
-            errno if Arch::HOST == Arch::Ppc64le && registers[POWER_ERROR.0] & POWER_ERROR.1 != 0 => {
+        match registers[convention.result] as i64 {
+            errno if convention.error_flag.is_some_and(|(position, bit)| registers[position] & bit != 0) => {
                 Err(io::Error::from_raw_os_error(errno.unsigned_abs() as i32))
             }
             errno @ -4095..0 => Err(io::Error::from_raw_os_error(-errno as i32)),

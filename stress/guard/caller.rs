@@ -65,7 +65,7 @@ macro_rules! intercept {
                 core::arch::naked_asm!("mov x3, sp", "mov x4, x29", "mov x5, x30", "b {}", sym body)
             }
 
-            #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+            #[cfg(target_arch = "powerpc64")]
             #[unsafe(no_mangle)]
             extern "C" fn $name(a: *mut c_void, b: usize, c: usize) -> c_int {
                 body(a, b, c, 0, 0, 0)

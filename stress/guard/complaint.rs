@@ -50,7 +50,7 @@ fn describe(misuse: Misuse, evidence: &Evidence, me: i32) -> fmt::Result {
     writeln!(StandardError, "{PREFIX}{misuse}: {} ({:#x})", misuse.explanation(), evidence.mutex)?;
     let earlier = &evidence.earlier;
     if earlier.pc != 0 {
-        writeln!(StandardError, "  thread {} {} it here:", earlier.thread, misuse.earlier_deed())?;
+        writeln!(StandardError, "  thread {} {} it here:", earlier.thread, misuse.earlier_verb())?;
         print_frame(earlier.pc as usize, "")?;
         let (words, _) = earlier.stack[..STACK_BYTES.min(earlier.length as usize)].as_chunks();
         for word in words.iter().map(|&word| usize::from_ne_bytes(word)).filter(|&word| follows_call(word)) {
@@ -86,12 +86,14 @@ fn follows_call(address: usize) -> bool {
     }
     // SAFETY: the bytes are readable.
     let code = unsafe { ((address - 8) as *const [u8; 8]).read_volatile() };
-    match cfg!(target_arch = "x86_64") {
-        true => {
-            code[3] == 0xe8 || [2, 5, 6].iter().any(|&at| code[at] == 0xff && code[at + 1] & 0x38 == 0x10)
-        }
-        false => code[7] & 0xfc == 0x94 || code[6..] == [0x3f, 0xd6],
-    }
+    #[cfg(target_arch = "x86_64")]
+    let is_call = code[3] == 0xe8 || [2, 5, 6].iter().any(|&at| code[at] == 0xff && code[at + 1] & 0x38 == 0x10);
+    #[cfg(target_arch = "aarch64")]
+    let is_call = code[7] & 0xfc == 0x94 || code[6..] == [0x3f, 0xd6];
+    // `bl` or `bctrl`.
+    #[cfg(target_arch = "powerpc64")]
+    let is_call = (code[7] & 0xfc == 0x48 && code[4] & 3 == 1) || code[4..] == [0x21, 0x04, 0x80, 0x4e];
+    is_call
 }
 
 #[repr(C)]

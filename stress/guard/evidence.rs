@@ -32,7 +32,7 @@ impl Misuse {
     }
 
     /// What the earlier call did to the mutex.
-    pub const fn earlier_deed(self) -> &'static str {
+    pub const fn earlier_verb(self) -> &'static str {
         match self {
             Self::DoubleUnlock => "unlocked",
             Self::ForeignUnlock | Self::DestroyLocked => "locked",

@@ -61,7 +61,7 @@ pub fn thread_pointer() -> usize {
 }
 
 /// Differs between the threads that are alive.
-#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+#[cfg(target_arch = "powerpc64")]
 pub fn thread_pointer() -> usize {
     __errno_location() as usize
 }

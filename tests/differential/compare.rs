@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use lockrattle::emulator::cpu::{Instruction, Tier, Trap};
+use lockrattle::emulator::cpu::{Tier, Trap};
 use lockrattle::libc::Arch;
+use lockrattle::sleigh::Instruction;
 use rand::RngExt;
 use rand::seq::{IndexedRandom, IteratorRandom};
 

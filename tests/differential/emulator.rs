@@ -3,9 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use lockrattle::emulator::Probe;
 use lockrattle::emulator::arch;
-use lockrattle::emulator::cpu::{Access, Instruction, Probe, Slot, Tier, Trap};
+use lockrattle::emulator::cpu::{Access, Slot, Tier, Trap};
 use lockrattle::libc::Arch;
+use lockrattle::sleigh::Instruction;
 
 /// How many bytes of the data page a case fills. The rest are zero.
 pub const WINDOW: usize = 256;
@@ -122,7 +124,7 @@ impl Emulator {
 
     pub fn new(arch: Arch, tier: Tier) -> Self {
         let (mut probe, words) = (Probe::new(arch, tier), register_words(arch));
-        arch::of(arch).initial.iter().for_each(|&(register, value)| probe.set(register, 0, value));
+        arch::of(arch).isa.initial.iter().for_each(|&(register, value)| probe.set(register, 0, value));
         let slots = words.iter().map(|word| probe.registers().slot(&word.register) + word.limb).collect();
         Self { arch, words, slots, probe, code: 0..0, runs_on: false }
     }

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use iced_x86::{Decoder, DecoderOptions};
-use lockrattle::emulator::cpu::{Instruction, Probe};
+use lockrattle::emulator::Probe;
 use lockrattle::libc::Arch;
+use lockrattle::sleigh::Instruction;
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 use regex::Regex;

@@ -2,8 +2,10 @@
 
 use iced_x86::{InstructionInfoFactory, Mnemonic, OpAccess, RflagsBits};
 use libsla::OpCode;
-use lockrattle::emulator::cpu::{AccessKind, Instruction, Probe, Trap};
+use lockrattle::emulator::Probe;
+use lockrattle::emulator::cpu::{AccessKind, Trap};
 use lockrattle::libc::Arch;
+use lockrattle::sleigh::Instruction;
 
 use crate::emulator::{Case, Emulator, Outcome, Role, State, Word, span};
 use crate::forms::decode_x86;

@@ -1,7 +1,8 @@
 //! One case for each error that SLEIGH's semantics have, with the answer of a real CPU or of qemu.
 //! These need no reference, so plain `cargo test` runs them.
 
-use lockrattle::emulator::cpu::{Probe, Tier, Trap};
+use lockrattle::emulator::Probe;
+use lockrattle::emulator::cpu::{Tier, Trap};
 use lockrattle::libc::Arch::{self, *};
 
 pub fn hex(text: &str) -> Vec<u8> {

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use lockrattle::emulator::cpu::{Instruction, Tier};
+use lockrattle::emulator::cpu::Tier;
 use lockrattle::libc::{Arch, Libc};
 use lockrattle::plan::{Cell, Model, Preload};
 use lockrattle::record::{Elision, Engine};
+use lockrattle::sleigh::Instruction;
 use lockrattle::{explore, workloads};
 use object::{Object, ObjectSection};
 

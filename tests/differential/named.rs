@@ -3,8 +3,10 @@
 
 use std::sync::Arc;
 
-use lockrattle::emulator::cpu::{AccessKind, Instruction, Probe, Tier, Trap};
+use lockrattle::emulator::Probe;
+use lockrattle::emulator::cpu::{AccessKind, Tier, Trap};
 use lockrattle::libc::Arch::{self, *};
+use lockrattle::sleigh::Instruction;
 
 use crate::known_answers::hex;
 

@@ -3,7 +3,7 @@
 //! Nothing here knows an addressing mode. The register behind an address is found by changing one
 //! register at a time and watching the access move.
 
-use lockrattle::emulator::cpu::Probe;
+use lockrattle::emulator::Probe;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;

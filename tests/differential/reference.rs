@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::process::Command;
 
-use lockrattle::emulator::cpu::Probe;
+use lockrattle::emulator::Probe;
 use lockrattle::libc::Arch;
 
 use crate::common::Scratch;

@@ -2,8 +2,10 @@
 //! references vouch for.
 
 use libsla::OpCode;
-use lockrattle::emulator::cpu::{Instruction, Probe, Tier, Trap};
+use lockrattle::emulator::Probe;
+use lockrattle::emulator::cpu::{Tier, Trap};
 use lockrattle::libc::Arch;
+use lockrattle::sleigh::Instruction;
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 

@@ -7,7 +7,7 @@ use object::read::elf::{FileHeader, ProgramHeader};
 
 use super::program;
 use crate::arch::elf;
-use crate::emulator::arch::Model;
+use crate::emulator::cpu::Model;
 use crate::emulator::kernel::{File, Host, Machine};
 use crate::emulator::memory::{Backing, PAGE, Protection};
 
@@ -30,13 +30,13 @@ pub fn exec(
 ) -> Result<Layout> {
     // An unwinder reads the code at a return address that it has no table for.
     machine.memory.map(Host::Return.address() & !(PAGE - 1), PAGE, Protection::READ, Backing::Zero);
-    let image = program::image(machine.abi.isa, &loader.path, needed);
+    let image = program::image(machine.abi.platform, &loader.path, needed);
     let program = machine.allocate(program::SIZE).context("no room for the program")?.start;
     let (base, entry) =
         map_loader(machine, loader).with_context(|| format!("cannot use {}", loader.source))?;
     let stack = machine.allocate(STACK_SIZE).context("no room for the stack")?;
 
-    let (platform, processor) = (machine.abi.isa.describe)(model);
+    let (platform, processor) = (machine.abi.platform.describe)(model);
     let mut strings = Vec::new();
     let text_size = environment.iter().map(|entry| entry.len() as u64 + 1).sum::<u64>() + 64;
     if text_size > STACK_SIZE / 4 {

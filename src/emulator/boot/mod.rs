@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 
-use super::arch::Model;
+use super::cpu::Model;
 use super::kernel::{Host, Machine, ThreadId};
 use super::memory::{Backing, Owner, PAGE};
 use crate::libc::{Flavour, Libc};
@@ -53,11 +53,11 @@ pub struct ThreadFunctions([u64; 4]);
 
 pub fn boot(setup: Setup<'_>) -> Result<Process> {
     let libraries = Libraries::gather(setup)?;
-    let levels = super::arch::of(setup.libc.arch).levels;
+    let platform = super::arch::of(setup.libc.arch);
     let mut level = 0;
     loop {
         let model = Model { level, transactions: setup.elision };
-        let mut machine = Machine::new(setup.libc.arch, model, Arc::clone(&libraries.files));
+        let mut machine = Machine::new(platform, model, Arc::clone(&libraries.files));
         if setup.lists_instructions {
             machine.code.start_listing();
         }
@@ -71,7 +71,7 @@ pub fn boot(setup: Setup<'_>) -> Result<Process> {
         match machine.settle(0) {
             Ok(_) => return Process::new(machine, &layout)?.initialise(setup, &libraries, &layout),
             // A build for a newer processor says so, and exits.
-            Err(_) if level + 1 < levels && machine.console().contains("CPU") => level += 1,
+            Err(_) if level + 1 < platform.isa.levels && machine.console().contains("CPU") => level += 1,
             Err(error) => return Err(error.context(format!("{} did not load", setup.libc.name))),
         }
     }

@@ -3,7 +3,7 @@
 
 use object::elf;
 
-use crate::emulator::arch::Isa;
+use crate::emulator::kernel::Platform;
 
 /// The symbols whose addresses the loader leaves at `IMPORTS`, or zero for those it lacks.
 pub const SYMBOLS: [&str; 2] = ["dlsym", "__libc_start_main"];
@@ -20,7 +20,7 @@ const STRINGS: u64 = 0x400;
 pub const SIZE: u64 = 0x1000;
 
 /// The image of the executable, to be mapped writable at any address.
-pub fn image(isa: &Isa, interpreter: &str, needed: &[&str]) -> Vec<u8> {
+pub fn image(platform: &Platform, interpreter: &str, needed: &[&str]) -> Vec<u8> {
     let mut strings = vec![0];
     let mut intern = |text: &str| {
         strings.extend(text.bytes().chain([0]));
@@ -64,13 +64,13 @@ pub fn image(isa: &Isa, interpreter: &str, needed: &[&str]) -> Vec<u8> {
         image[at as usize..][..bytes.len()].copy_from_slice(&bytes);
     };
     let identity = u64::from_le_bytes(*b"\x7fELF\x02\x01\x01\0");
-    let sizes = u64::from(isa.elf_flags) | HEADERS << 32 | HEADER_SIZE << 48;
+    let sizes = u64::from(platform.elf_flags) | HEADERS << 32 | HEADER_SIZE << 48;
     put(
         0,
         &[
             identity,
             0,
-            u64::from(elf::ET_DYN.0) | u64::from(isa.elf_machine) << 16 | 1 << 32,
+            u64::from(elf::ET_DYN.0) | u64::from(platform.isa.arch.facts().elf_machine) << 16 | 1 << 32,
             0,
             HEADERS,
             0,
@@ -85,7 +85,7 @@ pub fn image(isa: &Isa, interpreter: &str, needed: &[&str]) -> Vec<u8> {
         put(SYMBOL_TABLE + 24 * (index + 1), &[WEAK_FUNCTION | name]);
         put(
             RELOCATIONS + 24 * index,
-            &[IMPORTS + 8 * index, (index + 1) << 32 | u64::from(isa.address_relocation), 0],
+            &[IMPORTS + 8 * index, (index + 1) << 32 | u64::from(platform.address_relocation), 0],
         );
     }
     put(DYNAMIC, &dynamic);

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, anyhow, bail};
 
-use crate::emulator::arch::Abort;
+use crate::emulator::cpu::Abort;
 use crate::emulator::cpu::{Stop, Trap};
 use crate::emulator::kernel::{Call, Fatal, Host, Machine, ThreadId};
 

@@ -5,15 +5,14 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::decode::{Decoder, Instruction};
 use super::emit::emit;
 use super::native::Native;
-use super::op::{Helper, Op, SLOTS, Slot, Trap};
+use super::op::Trap;
+use super::program::Program;
 use super::registers::RegisterFile;
-use super::translate::Translator;
-use crate::emulator::arch;
+use super::translate::{Tier, Translator};
 use crate::emulator::memory::Memory;
-use crate::libc::Arch;
+use crate::sleigh::Instruction;
 
 const LONGEST_TRACE: usize = 64;
 const RECENT_TARGETS: usize = 1024;
@@ -29,42 +28,6 @@ pub enum Compiling {
     WhenHot,
     /// Whenever anything has been interpreted.
     Eagerly,
-}
-
-/// How much effort goes into translation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Tier {
-    /// One instruction at a time, with every flag computed.
-    Exact,
-    /// Basic blocks, for code that runs once.
-    Quick,
-    /// Traces that run through branches and calls, without the flags that nothing reads.
-    Optimised,
-}
-
-/// Operations, and the tables that they refer to.
-#[derive(Clone, Default)]
-pub struct Program {
-    pub ops: Vec<Op>,
-    /// For each access or exit, the address of its instruction.
-    pub origins: Vec<u64>,
-    pub helpers: Vec<Helper>,
-    /// Each trap, and the address at which to resume.
-    pub traps: Vec<(Trap, u64)>,
-}
-
-impl Program {
-    pub fn push(&mut self, op: Op, origin: u64) {
-        self.ops.push(op);
-        self.origins.push(origin);
-    }
-
-    /// The result of a `Help`.
-    #[inline]
-    pub fn help(&self, op: &Op, slots: &[u64; SLOTS]) -> u64 {
-        let arguments = [op.a, op.b, op.imm as Slot, (op.imm >> 16) as Slot];
-        self.helpers[(op.imm >> 32) as usize](arguments.map(|slot| slots[usize::from(slot) % SLOTS]))
-    }
 }
 
 /// The translations of one guest's code.
@@ -86,11 +49,7 @@ pub struct Code {
 }
 
 impl Code {
-    pub fn new(arch: Arch, tier: Tier) -> Self {
-        Self::empty(Translator::new(Decoder::of(arch), arch::of(arch).semantics, tier))
-    }
-
-    fn empty(translator: Translator) -> Self {
+    pub(super) fn new(translator: Translator) -> Self {
         // No address is looked up in the wrong line, so a line that holds one is empty.
         let recent = Box::new(std::array::from_fn(|line| (if line == 0 { 1 } else { 0 }, 0)));
         Self {
@@ -110,7 +69,7 @@ impl Code {
     pub fn reset(&mut self, tier: Tier) {
         let listing = self.listing.take();
         let tier = if listing.is_some() { self.translator.tier } else { tier };
-        *self = Self { listing, compiling: self.compiling, ..Self::empty(self.translator.fresh(tier)) };
+        *self = Self { listing, compiling: self.compiling, ..Self::new(self.translator.fresh(tier)) };
     }
 
     pub fn set_compiling(&mut self, compiling: Compiling) {

@@ -3,10 +3,10 @@
 //! A value that the next exit writes to a register is computed straight into that register's slot,
 //! provided that nothing still needs what the slot holds.
 
-use super::code::Program;
 use super::graph::{Graph, Node, Value};
 use super::lift::{Effect, Exit, Lifted, Lifter, MemoryEffect, Target, Unsupported};
 use super::op::{AccessKind, Binary, Op, Opcode, SLOTS, Slot, mask, padding};
+use super::program::Program;
 use super::registers::ZERO;
 
 /// A comparison that a conditional exit makes for itself.

@@ -3,7 +3,7 @@
 use super::code::Code;
 use super::op::{AccessKind, Binary, Opcode, SLOTS, Slot, with_binary_forms};
 use super::port::{Bus, Port};
-use super::run::Handover;
+use super::program::Handover;
 use crate::emulator::memory::Memory;
 
 /// Runs from operation `next` up to a trap, an access that the port declines, or the end of the fuel.

@@ -2,18 +2,26 @@
 
 use rustc_hash::FxHashMap;
 
-use super::decode::{Decoder, Instruction, Location, Varnode};
+use super::decode::Decoder;
 use super::graph::{Graph, Value};
 use super::op::{AccessKind, Binary, Slot, Trap, mask};
 use super::registers::{Place, TICKS, TRANSACTION_DEPTH};
-use super::translate::Semantics;
 use super::wide::{MAX_SIZE, Wide};
+use crate::sleigh::{Instruction, Location, Varnode};
 
 /// The emulator cannot run the instruction.
 #[derive(Debug)]
 pub struct Unsupported;
 
 pub type Lifted<T = ()> = Result<T, Unsupported>;
+
+/// An architecture's corrections and additions to SLEIGH.
+pub struct Semantics {
+    /// Lifts one instruction.
+    pub instruction: fn(&mut Lifter, &Instruction) -> Lifted,
+    /// Gives meaning to an operation that SLEIGH only names.
+    pub user_op: fn(&mut Lifter, &str, &[Wide]) -> Lifted<Option<Wide>>,
+}
 
 /// A load or store of up to eight bytes.
 #[derive(Clone, Copy, Debug)]

@@ -2,10 +2,9 @@
 
 use rustc_hash::FxHashMap;
 
-use super::code::Program;
 use super::op::SLOTS;
 use super::port::Port;
-use super::run::Handover;
+use super::program::{Handover, Program};
 
 pub enum Native {}
 

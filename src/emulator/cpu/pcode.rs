@@ -5,12 +5,12 @@
 
 use libsla::{BoolOp, FloatOp, IntOp, IntSign, OpCode, PseudoOp};
 
-use super::corrections::float::{bits, number};
-use super::decode::{Instruction, Location, Pcode};
+use super::float::{bits, number};
 use super::graph::{Graph, Value};
 use super::lift::{Lifted, Lifter, Target, Transfer, Unsupported};
 use super::op::{Binary, Helper, Trap, mask};
 use super::wide::{Wide, double};
+use crate::sleigh::{Instruction, Location, Pcode};
 
 /// The loops in SLEIGH's specifications go over the bits of a register.
 const MAX_PASSES: usize = 66;

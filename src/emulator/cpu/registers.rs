@@ -2,8 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
-use super::decode::Varnode;
 use super::op::Slot;
+use crate::sleigh::Varnode;
 
 /// Always zero: the base of absolute addresses.
 pub const ZERO: Slot = 0;
@@ -132,7 +132,7 @@ impl RegisterFile {
         self.places.get(&offset).copied()
     }
 
-    pub(super) fn width(&self, slot: Slot) -> u64 {
+    pub fn width(&self, slot: Slot) -> u64 {
         self.widths[usize::from(slot)]
     }
 

@@ -4,6 +4,7 @@ use super::code::Code;
 use super::interpret::interpret;
 use super::op::{AccessKind, Opcode, SLOTS, Slot, Trap};
 use super::port::{Bus, NoBus, Port};
+use super::program::Handover;
 use super::registers::RegisterFile;
 use crate::emulator::memory::{Fault, Memory, Owner};
 
@@ -25,20 +26,6 @@ pub enum Stop {
     Trap(Trap),
     /// The thread has used up its instructions, and is between two traces.
     OutOfFuel,
-}
-
-/// How interpreted or compiled code has ended, and at which operation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
-pub(super) enum Handover {
-    /// It has not done this operation: a trap, an access to stop at, or a link that was not compiled.
-    Before(usize),
-    /// The fuel has run out at the start of this trace.
-    OutOfFuel(usize),
-    /// This indirect jump has been paid for, but its target was not compiled.
-    Lost(usize),
-    /// This operation was not compiled.
-    Interpret(usize),
 }
 
 /// Where a thread goes on.

@@ -4,26 +4,28 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::code::Tier;
-use super::decode::{Decoder, Instruction, WINDOW};
+use super::decode::Decoder;
 use super::emit;
 use super::graph::Graph;
-use super::lift::{Branch, Lifted, Lifter, Target, Transfer};
+use super::lift::{Branch, Lifter, Semantics, Target, Transfer};
 use super::op::Trap;
-use super::wide::Wide;
 use crate::emulator::memory::Memory;
+use crate::sleigh::{Instruction, WINDOW};
 
 /// How many instructions the search for a reader of the flags looks at.
 const LOOKAHEAD: usize = 40;
 
 const ALL_FLAGS: u32 = u32::MAX;
 
-/// An architecture's corrections and additions to SLEIGH.
-pub struct Semantics {
-    /// Lifts one instruction.
-    pub(super) instruction: fn(&mut Lifter, &Instruction) -> Lifted,
-    /// Gives meaning to an operation that SLEIGH only names.
-    pub(super) user_op: fn(&mut Lifter, &str, &[Wide]) -> Lifted<Option<Wide>>,
+/// How much effort goes into translation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tier {
+    /// One instruction at a time, with every flag computed.
+    Exact,
+    /// Basic blocks, for code that runs once.
+    Quick,
+    /// Traces that run through branches and calls, without the flags that nothing reads.
+    Optimised,
 }
 
 /// What one instruction does with the flags.

@@ -1,26 +1,49 @@
 //! Calling guest functions, and answering their system calls.
 
-use super::syscall::Syscall;
-use crate::emulator::arch::{self, Isa};
+use super::platform::Platform;
 use crate::emulator::cpu::{Cpu, RegisterFile, Slot};
 use crate::emulator::memory::{Fault, Memory};
-use crate::libc::Arch;
+
+numbered! {
+    /// A system call, by its name in the kernel.
+    pub enum Syscall {
+        Access = "access", ArchPrctl = "arch_prctl", Brk = "brk", ClockGetres = "clock_getres",
+        ClockGettime = "clock_gettime", ClockNanosleep = "clock_nanosleep", Clone = "clone", Clone3 = "clone3",
+        Close = "close", Exit = "exit", ExitGroup = "exit_group", Faccessat = "faccessat", Faccessat2 = "faccessat2",
+        Fcntl = "fcntl", Fork = "fork", Fstat = "fstat", Futex = "futex", GetMempolicy = "get_mempolicy", GetRobustList = "get_robust_list",
+        Getcpu = "getcpu", Getcwd = "getcwd", Getegid = "getegid", Geteuid = "geteuid", Getgid = "getgid",
+        Getpid = "getpid", Getppid = "getppid", Getrandom = "getrandom", Getrlimit = "getrlimit",
+        Getrusage = "getrusage", Gettid = "gettid", Gettimeofday = "gettimeofday", Getuid = "getuid", Ioctl = "ioctl",
+        Kill = "kill", Lseek = "lseek", Lstat = "lstat", Madvise = "madvise", Membarrier = "membarrier", Mmap = "mmap",
+        Mprotect = "mprotect", Mremap = "mremap", Munmap = "munmap", Nanosleep = "nanosleep",
+        Newfstatat = "newfstatat", Open = "open", Openat = "openat", Pause = "pause", Poll = "poll", Ppoll = "ppoll",
+        Prctl = "prctl", Pread = "pread64", Prlimit = "prlimit64", Pselect = "pselect6", Read = "read",
+        Readlink = "readlink", Readlinkat = "readlinkat", Rseq = "rseq", SchedGetaffinity = "sched_getaffinity",
+        SchedGetparam = "sched_getparam", SchedGetscheduler = "sched_getscheduler",
+        SchedPriorityMax = "sched_get_priority_max", SchedPriorityMin = "sched_get_priority_min",
+        SchedSetaffinity = "sched_setaffinity", SchedYield = "sched_yield", Select = "select",
+        SetRobustList = "set_robust_list", SetTidAddress = "set_tid_address", Sigaction = "rt_sigaction",
+        Sigaltstack = "sigaltstack", Sigprocmask = "rt_sigprocmask", Stat = "stat", Statx = "statx",
+        Sysinfo = "sysinfo", Tgkill = "tgkill", Time = "time", Tkill = "tkill", Ugetrlimit = "ugetrlimit",
+        Uname = "uname", Write = "write", Writev = "writev",
+    }
+}
 
 /// Addresses with no code at which the guest hands control to the harness.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Host {
     /// Where a function that the harness called returns to.
     Return,
-    /// The program's entry point, its `main`, and the start of a role's thread.
+    /// The program's entry point, its `main`, and the start of a parked thread.
     Start,
     /// Where a signal handler returns to.
     SignalReturn,
-    /// A role's routine, which the library calls back.
-    Routine,
+    /// A function of the harness's, which the library calls back.
+    Callback,
 }
 
 impl Host {
-    const ALL: [Self; 4] = [Self::Return, Self::Start, Self::SignalReturn, Self::Routine];
+    const ALL: [Self; 4] = [Self::Return, Self::Start, Self::SignalReturn, Self::Callback];
 
     pub const fn address(self) -> u64 {
         Memory::START + 0x1000 + 16 * self as u64
@@ -35,9 +58,9 @@ impl Host {
 /// Room that a caller must leave above its callee's frame, on any of the architectures.
 const CALLER_FRAME: u64 = 128;
 
-/// An `Isa` with its registers looked up.
+/// A `Platform` with its registers looked up.
 pub struct Abi {
-    pub isa: &'static Isa,
+    pub platform: &'static Platform,
     pub registers: &'static RegisterFile,
     pub stack_pointer: Slot,
     pub thread_pointer: Slot,
@@ -52,23 +75,22 @@ pub struct Abi {
 }
 
 impl Abi {
-    pub fn new(arch: Arch, registers: &'static RegisterFile) -> Self {
-        let isa = arch::of(arch);
+    pub fn new(platform: &'static Platform, registers: &'static RegisterFile) -> Self {
         let slot = |name| registers.slot(name);
         let syscall = |name| Syscall::ALL.iter().copied().find(|syscall| syscall.name() == name);
         Self {
-            isa,
+            platform,
             registers,
-            stack_pointer: slot(isa.stack_pointer),
-            thread_pointer: slot(isa.thread_pointer),
-            result: slot(isa.result),
-            arguments: isa.arguments.map(slot),
-            link_register: isa.link_register.map(slot),
-            entry_register: isa.entry_register.map(slot),
-            syscall_number: slot(isa.syscall_number),
-            syscall_arguments: isa.syscall_arguments.map(slot),
-            syscall_error_flag: isa.syscall_error_flag.map(slot),
-            syscalls: (0..512).map(|number| (isa.syscall_name)(number).and_then(syscall)).collect(),
+            stack_pointer: slot(platform.stack_pointer),
+            thread_pointer: slot(platform.thread_pointer),
+            result: slot(platform.result),
+            arguments: platform.arguments.map(slot),
+            link_register: platform.link_register.map(slot),
+            entry_register: platform.entry_register.map(slot),
+            syscall_number: slot(platform.syscall_number),
+            syscall_arguments: platform.syscall_arguments.map(slot),
+            syscall_error_flag: platform.syscall_error_flag.map(slot),
+            syscalls: (0..512).map(|number| (platform.syscall_name)(number).and_then(syscall)).collect(),
         }
     }
 
@@ -114,7 +136,7 @@ impl Abi {
         let number = cpu.get(self.syscall_number);
         match self.syscalls.get(number as usize) {
             Some(&Some(syscall)) => Ok((syscall, self.syscall_arguments.map(|slot| cpu.get(slot)))),
-            _ => Err((self.isa.syscall_name)(number as _)
+            _ => Err((self.platform.syscall_name)(number as _)
                 .map_or_else(|| format!("number {number}"), str::to_owned)),
         }
     }

@@ -6,8 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::Machine;
-use super::syscall::{Answer, CPUS, EBADF, EINVAL, EMFILE, ENOENT, EROFS, fail};
+use super::errno::{Answer, EBADF, EINVAL, EMFILE, ENOENT, EROFS, fail};
+use super::{CPUS, Machine};
 use crate::emulator::hash::mix_all;
 use crate::emulator::memory::Backing;
 
@@ -57,7 +57,7 @@ impl FileSystem {
         file
     }
 
-    /// The libraries that the loader has asked for, beyond those that the cell names.
+    /// The libraries that the loader has asked for, beyond those that were added.
     pub fn borrowed(&self) -> Vec<String> {
         self.borrowed.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect()
     }
@@ -178,7 +178,7 @@ impl Machine {
         // The loader goes by the inode to tell whether it has a file already.
         let inode = |file: &File| mix_all(0, file.path.bytes().map(u64::from));
         let (inode, size) = file.map_or((1, 0), |file| (inode(&file), file.contents.len() as u64));
-        let (length, mode_offset) = self.abi.isa.stat_layout;
+        let (length, mode_offset) = self.abi.platform.stat_layout;
         let mut fields = vec![0; length / 8];
         (fields[0], fields[1], fields[mode_offset / 8], fields[6], fields[7]) = (1, inode, mode, size, 4096);
         self.put(buffer, &fields)

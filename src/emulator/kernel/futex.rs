@@ -1,6 +1,6 @@
 //! Futexes, as futex(2) describes them. Which waiter a wake picks is the scheduler's decision.
 
-use super::syscall::{Answer, EAGAIN, EDEADLK, EINVAL, ENOSYS, EPERM, ESRCH, fail};
+use super::errno::{Answer, EAGAIN, EDEADLK, EINVAL, ENOSYS, EPERM, ESRCH, fail};
 use super::threads::{FutexKey, members};
 use super::time::{MONOTONIC, REALTIME};
 use super::{Chooser, Machine, SyscallEffect, ThreadId, Wait, WaitKind};

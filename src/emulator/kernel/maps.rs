@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::syscall::{Answer, EBADF, EINVAL, ENOMEM, fail};
+use super::errno::{Answer, EBADF, EINVAL, ENOMEM, fail};
 use super::{Machine, SyscallEffect};
 use crate::emulator::memory::{Backing, Memory, PAGE, Protection};
 

@@ -1,9 +1,11 @@
 //! A guest process, and as much of Linux as thread functions need. Nothing here acts on the host.
 
 mod abi;
+mod errno;
 mod files;
 mod futex;
 mod maps;
+mod platform;
 mod signals;
 mod syscall;
 mod threads;
@@ -12,16 +14,17 @@ mod traps;
 
 use std::sync::Arc;
 
-pub use abi::{Abi, Call, Host};
+pub use abi::{Abi, Call, Host, Syscall};
 pub use files::{File, FileSystem};
+pub use platform::{AT_HWCAP, AT_HWCAP2, Description, Platform};
 pub use signals::{SIGABRT, SIGFPE, SIGILL, SIGSEGV, SIGTRAP, signal_name};
-pub use syscall::Syscall;
 pub use threads::{MAX_THREADS, Thread, ThreadId, Wait, WaitKind, members};
 
-use super::arch::Model;
-use super::cpu::{Code, Cpu, MODEL, Tier};
+use super::cpu::{Code, Cpu, MODEL, Model, Tier};
 use super::memory::{Fault, Memory, Owner};
-use crate::libc::Arch;
+
+/// How many CPUs the guest is told it has.
+const CPUS: u32 = 4;
 
 /// What ends a process.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -106,12 +109,12 @@ pub struct Machine {
 
 impl Machine {
     /// A process with one thread and no memory.
-    pub fn new(arch: Arch, model: Model, files: Arc<FileSystem>) -> Self {
-        let code = Code::new(arch, Tier::Quick);
-        let abi = Abi::new(arch, code.registers());
+    pub fn new(platform: &'static Platform, model: Model, files: Arc<FileSystem>) -> Self {
+        let code = platform.isa.code(Tier::Quick);
+        let abi = Abi::new(platform, code.registers());
         let mut cpu = Cpu::new(Owner::BOOT);
         cpu.set(MODEL, 2 * u64::from(model.level) + u64::from(model.transactions));
-        abi.isa.initial.iter().for_each(|&(name, value)| cpu.set(abi.registers.slot(name), value));
+        platform.isa.initial.iter().for_each(|&(name, value)| cpu.set(abi.registers.slot(name), value));
         let tables = Tables {
             open: files::standard_streams(),
             actions: [signals::SignalAction::default(); 64],

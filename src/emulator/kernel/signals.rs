@@ -1,10 +1,9 @@
 //! Signals that threads send each other. What a handler interrupts is kept by the harness, and of
 //! the context that the handler is given, only the program counter is real.
 
-use super::syscall::{Answer, EINTR, EINVAL, ESRCH, fail};
-use super::threads::PID;
+use super::errno::{Answer, EINTR, EINVAL, ESRCH, fail};
+use super::threads::{PID, SignalFrame};
 use super::{Call, Fatal, Host, Machine, SyscallEffect, Thread, ThreadId, Wait, WaitKind};
-use crate::emulator::cpu::Cpu;
 
 pub const SIGILL: u8 = 4;
 pub const SIGTRAP: u8 = 5;
@@ -46,15 +45,6 @@ pub struct SignalAction {
     flags: u64,
     restorer: u64,
     mask: u64,
-}
-
-/// What a signal handler interrupted.
-#[derive(Clone)]
-pub struct Frame {
-    cpu: Cpu,
-    blocked_signals: u64,
-    /// The address of the program counter in the handler's context.
-    saved_pc: u64,
 }
 
 fn bit(signal: u8) -> u64 {
@@ -137,7 +127,7 @@ impl Machine {
 
     pub(super) fn restart_system_call(&mut self, thread: ThreadId) {
         let cpu = &mut self.threads[thread].cpu;
-        cpu.jump(cpu.pc(&self.code) - self.abi.isa.syscall_length);
+        cpu.jump(cpu.pc(&self.code) - self.abi.platform.syscall_length);
     }
 
     /// Starts the handler of a pending signal. The thread must be between traces.
@@ -155,12 +145,12 @@ impl Machine {
         let info =
             thread.cpu.get(self.abi.stack_pointer).wrapping_sub(RED_ZONE + INFO_SIZE + CONTEXT_SIZE) & !15;
         let context = info.wrapping_add(INFO_SIZE);
-        let saved_pc = context.wrapping_add(self.abi.isa.context_pc);
+        let saved_pc = context.wrapping_add(self.abi.platform.context_pc);
         for (offset, value) in [(0, signal.into()), (8, u64::from(SI_TKILL as u32)), (16, PID.into())] {
             self.memory.store(info.wrapping_add(offset), 8, value)?;
         }
         self.memory.store(saved_pc, 8, thread.cpu.pc(&self.code))?;
-        thread.interrupted.push(Frame {
+        thread.interrupted.push(SignalFrame {
             cpu: thread.cpu.clone(),
             blocked_signals: thread.task.blocked_signals,
             saved_pc,

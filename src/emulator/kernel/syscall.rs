@@ -1,81 +1,14 @@
-//! The system calls that are modelled. Any other is an error that names it.
+//! Carries out the system calls that are modelled. Any other is an error that names it.
 
+use super::errno::*;
 use super::threads::PID;
-use super::{Chooser, Fatal, Machine, SyscallEffect, ThreadId, WaitKind};
+use super::{CPUS, Chooser, Fatal, Machine, Syscall, SyscallEffect, ThreadId, WaitKind};
 use crate::emulator::hash::mix_all;
-use crate::emulator::memory::Fault;
 
-pub const EPERM: u32 = 1;
-pub const ENOENT: u32 = 2;
-pub const ESRCH: u32 = 3;
-pub const EINTR: u32 = 4;
-pub const EBADF: u32 = 9;
-pub const EAGAIN: u32 = 11;
-pub const ENOMEM: u32 = 12;
-pub const EFAULT: u32 = 14;
-pub const EINVAL: u32 = 22;
-pub const EMFILE: u32 = 24;
-pub const ENOTTY: u32 = 25;
-pub const EROFS: u32 = 30;
-pub const EDEADLK: u32 = 35;
-pub const ENOSYS: u32 = 38;
-pub const ETIMEDOUT: u32 = 110;
-
-/// How many CPUs the guest is told it has.
-pub const CPUS: u32 = 4;
 const STACK_LIMIT: u64 = 1 << 20;
 
 const PR_SET_NAME: u32 = 15;
 const PR_SET_TIMERSLACK: u32 = 29;
-
-numbered! {
-    /// A system call, by its name in the kernel.
-    pub enum Syscall {
-        Access = "access", ArchPrctl = "arch_prctl", Brk = "brk", ClockGetres = "clock_getres",
-        ClockGettime = "clock_gettime", ClockNanosleep = "clock_nanosleep", Clone = "clone", Clone3 = "clone3",
-        Close = "close", Exit = "exit", ExitGroup = "exit_group", Faccessat = "faccessat", Faccessat2 = "faccessat2",
-        Fcntl = "fcntl", Fork = "fork", Fstat = "fstat", Futex = "futex", GetMempolicy = "get_mempolicy", GetRobustList = "get_robust_list",
-        Getcpu = "getcpu", Getcwd = "getcwd", Getegid = "getegid", Geteuid = "geteuid", Getgid = "getgid",
-        Getpid = "getpid", Getppid = "getppid", Getrandom = "getrandom", Getrlimit = "getrlimit",
-        Getrusage = "getrusage", Gettid = "gettid", Gettimeofday = "gettimeofday", Getuid = "getuid", Ioctl = "ioctl",
-        Kill = "kill", Lseek = "lseek", Lstat = "lstat", Madvise = "madvise", Membarrier = "membarrier", Mmap = "mmap",
-        Mprotect = "mprotect", Mremap = "mremap", Munmap = "munmap", Nanosleep = "nanosleep",
-        Newfstatat = "newfstatat", Open = "open", Openat = "openat", Pause = "pause", Poll = "poll", Ppoll = "ppoll",
-        Prctl = "prctl", Pread = "pread64", Prlimit = "prlimit64", Pselect = "pselect6", Read = "read",
-        Readlink = "readlink", Readlinkat = "readlinkat", Rseq = "rseq", SchedGetaffinity = "sched_getaffinity",
-        SchedGetparam = "sched_getparam", SchedGetscheduler = "sched_getscheduler",
-        SchedPriorityMax = "sched_get_priority_max", SchedPriorityMin = "sched_get_priority_min",
-        SchedSetaffinity = "sched_setaffinity", SchedYield = "sched_yield", Select = "select",
-        SetRobustList = "set_robust_list", SetTidAddress = "set_tid_address", Sigaction = "rt_sigaction",
-        Sigaltstack = "sigaltstack", Sigprocmask = "rt_sigprocmask", Stat = "stat", Statx = "statx",
-        Sysinfo = "sysinfo", Tgkill = "tgkill", Time = "time", Tkill = "tkill", Ugetrlimit = "ugetrlimit",
-        Uname = "uname", Write = "write", Writev = "writev",
-    }
-}
-
-/// Why a system call has no result.
-pub enum Failure {
-    Errno(u32),
-    /// Whatever ends the thread's wait, or has ended the thread, deals with the result.
-    Blocked,
-    Fatal(Fatal),
-}
-
-pub type Answer<T = u64> = Result<T, Failure>;
-
-impl From<Fault> for Failure {
-    fn from(_: Fault) -> Self {
-        Self::Errno(EFAULT)
-    }
-}
-
-pub fn fail<T>(errno: u32) -> Answer<T> {
-    Err(Failure::Errno(errno))
-}
-
-pub fn unsupported<T>(what: impl Into<String>) -> Answer<T> {
-    Err(Failure::Fatal(Fatal::Unsupported(what.into())))
-}
 
 impl Machine {
     /// Carries out the system call that a thread has trapped at.

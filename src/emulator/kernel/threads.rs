@@ -1,6 +1,6 @@
 //! Creating, blocking and ending threads.
 
-use super::syscall::{Answer, EAGAIN, ETIMEDOUT, Failure, fail, unsupported};
+use super::errno::{Answer, EAGAIN, ETIMEDOUT, Failure, fail, unsupported};
 use super::{Chooser, Machine, SyscallEffect};
 use crate::emulator::cpu::Cpu;
 use crate::emulator::memory::{Owner, PAGE};
@@ -80,12 +80,21 @@ pub struct Task {
     pub(super) pending_signals: u64,
 }
 
+/// What a signal handler interrupted.
+#[derive(Clone)]
+pub(super) struct SignalFrame {
+    pub cpu: Cpu,
+    pub blocked_signals: u64,
+    /// The address of the program counter in the handler's context.
+    pub saved_pc: u64,
+}
+
 #[derive(Clone)]
 pub struct Thread {
     pub cpu: Cpu,
     pub task: Task,
     /// What each running signal handler interrupted.
-    pub(super) interrupted: Vec<super::signals::Frame>,
+    pub(super) interrupted: Vec<SignalFrame>,
 }
 
 impl Thread {
@@ -138,7 +147,7 @@ impl Machine {
 
         let [flags, stack, parent_tid, ..] = arguments;
         let (tls, child_tid) =
-            (arguments[self.abi.isa.clone_arguments.0], arguments[self.abi.isa.clone_arguments.1]);
+            (arguments[self.abi.platform.clone_arguments.0], arguments[self.abi.platform.clone_arguments.1]);
         let child = self.threads.len();
         if flags & THREAD == 0 {
             return self.fork(parent);

@@ -1,6 +1,6 @@
 //! Virtual time. It passes when a clock is read and when a wait times out, and at no other time.
 
-use super::syscall::{Answer, EINVAL, fail};
+use super::errno::{Answer, EINVAL, fail};
 use super::{Machine, ThreadId, WaitKind};
 
 pub const REALTIME: u64 = 0;

@@ -1,7 +1,7 @@
 //! What a thread's code can stop for, besides an access or a system call.
 
 use super::{Fatal, Host, Machine, SIGSEGV, ThreadId};
-use crate::emulator::arch::Abort;
+use crate::emulator::cpu::Abort;
 use crate::emulator::cpu::{TICKS, TRANSACTION_DEPTH, TRAP_OPERAND, Trap};
 
 impl Machine {
@@ -14,7 +14,7 @@ impl Machine {
     /// Makes the transaction that a thread is about to begin fail.
     pub fn abort_transaction(&mut self, thread: ThreadId, cause: Abort) {
         let cpu = &mut self.threads[thread].cpu;
-        self.abi.isa.abort_transaction.inspect(|abort| abort(cpu, self.abi.registers, cause));
+        self.abi.platform.isa.abort_transaction.inspect(|abort| abort(cpu, self.abi.registers, cause));
         cpu.set(TRANSACTION_DEPTH, 0);
         cpu.jump(cpu.get(TRAP_OPERAND));
     }

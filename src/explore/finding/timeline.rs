@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::field_name;
-use crate::emulator::arch::Abort;
+use crate::emulator::cpu::Abort;
 use crate::emulator::kernel::ThreadId;
 use crate::explore::simulation::{Event, EventKind, Spot};
 use crate::libc::Libc;

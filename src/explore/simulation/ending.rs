@@ -1,7 +1,7 @@
 //! How a schedule can end.
 
 use super::objects::Spot;
-use crate::emulator::arch::Abort;
+use crate::emulator::cpu::Abort;
 use crate::emulator::kernel::{Fatal, SIGABRT, SIGILL, ThreadId};
 use crate::world::{Function, Kind, Unsupported, Violation};
 

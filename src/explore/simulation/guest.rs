@@ -4,7 +4,7 @@ use super::fast_path::FastPath;
 use super::spin::Parking;
 use super::world::RUN_ROUTINE;
 use super::{Control, EventKind, Evidence, Flow, Next, ScheduleEnd, Simulation, ThreadState, end};
-use crate::emulator::arch::Abort;
+use crate::emulator::cpu::Abort;
 use crate::emulator::cpu::{Access, AccessKind, Stop, TRANSACTION_DEPTH, TRAP_OPERAND, Trap};
 use crate::emulator::hash::mix_all;
 use crate::emulator::kernel::{Fatal, Host, ThreadId};
@@ -198,7 +198,7 @@ impl Simulation {
         let cpu = &self.machine.threads[thread].cpu;
         let (result, pc) = (
             cpu.get(self.machine.abi.result),
-            cpu.pc(&self.machine.code) - self.machine.abi.isa.syscall_length,
+            cpu.pc(&self.machine.code) - self.machine.abi.platform.syscall_length,
         );
         self.add_history(thread, result ^ self.machine.now.rotate_left(32));
         self.review_effects(thread, pc)
@@ -225,7 +225,7 @@ impl Simulation {
                 self.touched = u64::MAX;
                 self.add_history(thread, ticks);
             }
-            Trap::NotExecutable if cpu.pc(&self.machine.code) == Host::Routine.address() => {
+            Trap::NotExecutable if cpu.pc(&self.machine.code) == Host::Callback.address() => {
                 return self.enter_routine(thread);
             }
             _ => return self.machine.odd_trap(thread, trap).or_else(|fatal| self.fatal(thread, fatal)),

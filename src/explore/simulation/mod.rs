@@ -24,7 +24,7 @@ pub use world::{Explored, MAX_PARAMETERS, Scenario};
 
 use super::boot::{Guest, RoleThread};
 use super::schedule::{Deviation, Moment, Scheduler, Script};
-use crate::emulator::arch::Abort;
+use crate::emulator::cpu::Abort;
 use crate::emulator::cpu::Access;
 use crate::emulator::kernel::{Machine, Syscall, ThreadId};
 use crate::workloads::Round;

@@ -176,7 +176,7 @@ impl Simulation {
                     object.0
                 }
                 Arg::Function(function) => self.address_of(function),
-                Arg::Routine => Host::Routine.address(),
+                Arg::Routine => Host::Callback.address(),
                 Arg::Deadline(deadline) => {
                     self.put_deadline(thread, stack, deadline, control)
                         .or_else(|fault| self.fatal(thread, fault.into()))?;

@@ -1,7 +1,7 @@
 //! What happened in a schedule, kept only for the one that is to be shown.
 
 use super::{Simulation, Spot};
-use crate::emulator::arch::Abort;
+use crate::emulator::cpu::Abort;
 use crate::emulator::kernel::ThreadId;
 use crate::world::{Function, Primitive};
 

@@ -124,7 +124,7 @@ impl Recipe {
         configure.push(format!("CFLAGS={}", flags.join(" ")));
         // Later trees always hold the code, and a tunable switches it on.
         if script.contains("--enable-lock-elision") {
-            let wanted = options.elision.unwrap_or(options.arch != Arch::Aarch64);
+            let wanted = options.elision.unwrap_or(options.arch.has_transactions());
             configure.push(format!("--enable-lock-elision={}", if wanted { "yes" } else { "no" }));
         }
         configure.extend(options.configure.iter().cloned());

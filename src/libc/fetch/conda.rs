@@ -28,7 +28,7 @@ impl FromStr for Request {
 pub fn install(request: &Request, folder: &Path) -> Result<PathBuf> {
     let client = ["micromamba", "mamba", "conda"].into_iter().find_map(tool::find);
     let client = client.context("conda: sources need micromamba, mamba or conda, and none is on the PATH")?;
-    let platform = if request.arch == Arch::X86_64 { "64" } else { request.arch.name() };
+    let platform = request.arch.facts().conda_name;
     let (prefix, kept) = (folder.join("environment"), folder.join("sysroot"));
     let installed = tool::output(
         Command::new(&client)

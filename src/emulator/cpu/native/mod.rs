@@ -12,10 +12,9 @@ mod tests;
 use memmap2::{Mmap, MmapMut};
 use rustc_hash::FxHashMap;
 
-use super::code::Program;
 use super::op::{SLOTS, Slot};
 use super::port::{Bus, Port};
-use super::run::Handover;
+use super::program::{Handover, Program};
 use services::{Frame, Services};
 
 /// What compiled code assumes on coming to an operation.

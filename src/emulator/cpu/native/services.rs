@@ -3,9 +3,9 @@
 //! The common case of each is kept free of calls, so that it needs no stack frame.
 
 use super::Reason;
-use crate::emulator::cpu::code::Program;
 use crate::emulator::cpu::op::{AccessKind, SLOTS};
 use crate::emulator::cpu::port::{Bus, Port};
+use crate::emulator::cpu::program::Program;
 use crate::emulator::memory::{Reach, Shared};
 
 pub struct Frame<'a, B> {

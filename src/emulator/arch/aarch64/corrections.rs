@@ -1,14 +1,14 @@
 //! Corrections and additions to SLEIGH's AArch64.
 
-use super::super::Semantics;
-use super::super::decode::{Instruction, Varnode};
-use super::super::graph::{Graph, Value};
-use super::super::lift::{Lifted, Lifter, Unsupported};
-use super::super::op::{AccessKind, Binary, Trap, mask};
-use super::super::wide::Wide;
-use super::aarch64_float::{self, Operand};
-use super::{first_address, number};
+use super::float::{self, Operand};
+use crate::emulator::cpu::Semantics;
+use crate::emulator::cpu::graph::{Graph, Value};
+use crate::emulator::cpu::lift::{Lifted, Lifter, Unsupported};
+use crate::emulator::cpu::op::{AccessKind, Binary, Trap, mask};
+use crate::emulator::cpu::operands::{first_address, number};
+use crate::emulator::cpu::wide::Wide;
 use crate::emulator::kernel::{SIGILL, SIGTRAP};
+use crate::sleigh::{Instruction, Varnode};
 
 pub static SEMANTICS: Semantics = Semantics { instruction, user_op };
 
@@ -82,7 +82,7 @@ fn instruction(lifter: &mut Lifter, instruction: &Instruction) -> Lifted {
             let vector = lifter.graph.lanes(size, lane, |_, _| bits);
             lifter.write(lifter.register(&register)?, vector)?;
         }
-        _ if aarch64_float::instruction(lifter, instruction)? => {}
+        _ if float::instruction(lifter, instruction)? => {}
         _ => {
             if ATOMICS.iter().any(|stem| mnemonic.starts_with(stem)) {
                 lifter.access = AccessKind::Atomic;

@@ -1,11 +1,11 @@
 //! The AArch64 floating-point instructions that SLEIGH only approximates: it neither fuses nor
 //! saturates, and it takes every rounding for a conversion to an integer.
 
-use super::super::decode::Instruction;
-use super::super::graph::{Graph, Value};
-use super::super::lift::{Lifted, Lifter, Unsupported};
-use super::super::wide::Wide;
-use super::float::{self, Rounding};
+use crate::emulator::cpu::float::{self, Rounding};
+use crate::emulator::cpu::graph::{Graph, Value};
+use crate::emulator::cpu::lift::{Lifted, Lifter, Unsupported};
+use crate::emulator::cpu::wide::Wide;
+use crate::sleigh::Instruction;
 
 /// An operand that is a register, or one lane of it.
 pub struct Operand {

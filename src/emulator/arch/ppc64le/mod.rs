@@ -1,13 +1,16 @@
 //! Little-endian 64-bit POWER.
 
-use sleigh_config::processor_power_pc::{PSPEC_PPC_64, SLA_PPC_64_ISA_ALTIVEC_LE};
+mod corrections;
+mod float;
+mod operands;
+mod vector;
 
-use super::{AT_HWCAP, AT_HWCAP2, Abort, Description, Isa, Model};
-use crate::emulator::cpu::{Cpu, RegisterFile, RegisterSet, corrections};
+use crate::arch::Arch;
+use crate::emulator::cpu::{Abort, Cpu, Isa, Model, RegisterFile, RegisterSet};
+use crate::emulator::kernel::{AT_HWCAP, AT_HWCAP2, Description, Platform};
 
-pub static ISA: Isa = Isa {
-    processor_spec: PSPEC_PPC_64,
-    sleigh_spec: SLA_PPC_64_ISA_ALTIVEC_LE,
+static ISA: Isa = Isa {
+    arch: Arch::Ppc64le,
     registers: RegisterSet {
         general: "r0..31 CTR",
         narrow_writes_clear: false,
@@ -18,14 +21,18 @@ pub static ISA: Isa = Isa {
                 fp_c fp_cc0..3 fp_reserve1 fp_vxsoft fp_vxsqrt fp_vxcvi fp_ve fp_oe fp_ue fp_ze fp_xe fp_ni fp_rn0..1",
         scratch: "pc tea r2Save",
     },
-    semantics: &corrections::ppc64le::SEMANTICS,
+    semantics: &corrections::SEMANTICS,
+    levels: 2,
+    initial: &[],
+    abort_transaction: Some(abort_transaction),
+};
 
-    elf_machine: object::elf::EM_PPC64.0,
+pub static PLATFORM: Platform = Platform {
+    isa: &ISA,
+
     elf_flags: 2,
     address_relocation: object::elf::R_PPC64_ADDR64.0,
-    levels: 2,
     describe,
-    initial: &[],
 
     stack_pointer: "r1",
     thread_pointer: "r13",
@@ -42,8 +49,6 @@ pub static ISA: Isa = Isa {
     clone_arguments: (3, 4),
     stat_layout: (144, 24),
     context_pc: 488,
-
-    abort_transaction: Some(abort_transaction),
 };
 
 /// The plainest level claims no vector unit, so that the library picks its portable string
@@ -56,7 +61,7 @@ fn describe(model: Model) -> Description {
     const HTM_THAT_SYSCALLS_ABORT: u64 = 0x4100_0000;
     let level = if model.level > 0 { ARCH_3_00_WITH_IEEE128 } else { 0 };
     let transactions = if model.transactions { HTM_THAT_SYSCALLS_ABORT } else { 0 };
-    let block = corrections::ppc64le::CACHE_BLOCK;
+    let block = corrections::CACHE_BLOCK;
     let entries = [
         (AT_HWCAP, BITS_64_WITH_FPU_AND_MMU),
         (AT_HWCAP2, level | transactions),

@@ -1,7 +1,11 @@
-//! Puts questions to SLEIGH.
+//! Decodes machine code with Ghidra's SLEIGH.
 //!
 //! Loading a specification and decoding with it are most of a process's first boot. So the answers for
 //! a library are kept in the cache, and SLEIGH is loaded only for a question that is not there.
+
+mod instruction;
+mod memo;
+mod user_ops;
 
 use std::collections::VecDeque;
 use std::os::unix::fs::MetadataExt;
@@ -12,28 +16,26 @@ use libsla::{
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::decode::{Instruction, Location, Pcode, Varnode, WINDOW};
-use super::memo::Memo;
-use super::user_ops;
-use crate::emulator::arch;
-use crate::emulator::hash::mix_all;
-use crate::libc::{Arch, Libc, folders};
+use crate::arch::{Arch, SleighFacts};
+use crate::libc::{Libc, folders};
+pub use instruction::{Instruction, Location, Pcode, Varnode, WINDOW};
+use memo::Memo;
 
 /// Libraries share this many files, so that the cache stays small.
 const FILES: u64 = 64;
 
 /// One architecture's source of answers.
-struct Oracle {
+struct Source {
     specification: Option<Specification>,
     memo: Option<Memo>,
 }
 
-fn oracle(arch: Arch) -> MutexGuard<'static, Oracle> {
-    static ORACLES: [Mutex<Oracle>; Arch::ALL.len()] =
-        [const { Mutex::new(Oracle { specification: None, memo: None }) }; Arch::ALL.len()];
-    ORACLES[arch as usize].lock().unwrap_or_else(PoisonError::into_inner)
+fn source(arch: Arch) -> MutexGuard<'static, Source> {
+    static SOURCES: [Mutex<Source>; Arch::ALL.len()] =
+        [const { Mutex::new(Source { specification: None, memo: None }) }; Arch::ALL.len()];
+    SOURCES[arch as usize].lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn ask<T: Serialize + DeserializeOwned>(
@@ -41,7 +43,7 @@ fn ask<T: Serialize + DeserializeOwned>(
     question: &[&[u8]],
     work: impl FnOnce(&mut Specification) -> T,
 ) -> T {
-    let Oracle { specification, memo } = &mut *oracle(arch);
+    let Source { specification, memo } = &mut *source(arch);
     let work = || work(specification.get_or_insert_with(|| Specification::load(arch)));
     match memo {
         Some(memo) => memo.answer(&question.concat(), work),
@@ -51,6 +53,15 @@ fn ask<T: Serialize + DeserializeOwned>(
 
 /// The instruction that `bytes` start with, if they start with one.
 pub fn instruction(arch: Arch, address: u64, bytes: &[u8; WINDOW]) -> Option<Instruction> {
+    let Some((mnemonic, substitute)) = (arch.facts().sleigh.substitute)(*bytes) else {
+        return decode(arch, address, bytes);
+    };
+    let other = decode(arch, address, &substitute)?;
+    let bytes = bytes[..other.bytes.len()].to_vec();
+    Some(Instruction { bytes, mnemonic: mnemonic.into(), pcode: None, ..other })
+}
+
+fn decode(arch: Arch, address: u64, bytes: &[u8; WINDOW]) -> Option<Instruction> {
     ask(arch, &[b"I", &address.to_le_bytes(), bytes], |specification| specification.decode(address, bytes))
 }
 
@@ -73,19 +84,20 @@ impl DecodingCache {
     pub fn open(libc: &Libc) -> Option<Self> {
         // Another build of this program may have another SLEIGH, or convert its answers differently.
         let program = std::fs::metadata("/proc/self/exe").ok()?;
-        let (library, isa) = (xxh3_64(libc.id.as_bytes()), arch::of(libc.arch));
-        let texts = [isa.sleigh_spec, isa.processor_spec.as_bytes(), env!("CARGO_PKG_VERSION").as_bytes()];
+        let (library, sleigh) = (xxh3_64(libc.id.as_bytes()), &libc.arch.facts().sleigh);
+        let texts = [sleigh.specification, sleigh.processor.as_bytes(), env!("CARGO_PKG_VERSION").as_bytes()];
         let build = [program.len(), program.mtime() as u64, program.mtime_nsec() as u64];
-        let label = mix_all(library, texts.map(xxh3_64).into_iter().chain(build));
+        let parts = texts.map(xxh3_64).into_iter().chain(build);
+        let label = xxh3_64_with_seed(&parts.flat_map(u64::to_le_bytes).collect::<Vec<_>>(), library);
         let path = folders::cache().ok()?.join("decoded").join((library % FILES).to_string());
-        oracle(libc.arch).memo = Some(Memo::open(path, label));
+        source(libc.arch).memo = Some(Memo::open(path, label));
         Some(Self(libc.arch))
     }
 }
 
 impl Drop for DecodingCache {
     fn drop(&mut self) {
-        let memo = oracle(self.0).memo.take();
+        let memo = source(self.0).memo.take();
         // Explore needs no writable home.
         let _ = memo.map(Memo::save);
     }
@@ -99,7 +111,7 @@ struct Specification {
     recent: VecDeque<u64>,
 }
 
-// SAFETY: the C++ object has no affinity to a thread, and the oracle's mutex serialises every use of it.
+// SAFETY: the C++ object has no affinity to a thread, and the source's mutex serialises every use of it.
 unsafe impl Send for Specification {}
 
 struct Window<'a>(&'a [u8; WINDOW]);
@@ -112,16 +124,16 @@ impl InstructionLoader for Window<'_> {
 
 impl Specification {
     fn load(arch: Arch) -> Self {
-        let isa = arch::of(arch);
-        let user_ops = std::thread::Builder::new().spawn(|| user_ops::names(isa.sleigh_spec));
+        let SleighFacts { specification, processor, .. } = arch.facts().sleigh;
+        let user_ops = std::thread::Builder::new().spawn(move || user_ops::names(specification));
         let sleigh = GhidraSleigh::builder()
-            .processor_spec(isa.processor_spec)
-            .and_then(|builder| builder.build(isa.sleigh_spec))
+            .processor_spec(processor)
+            .and_then(|builder| builder.build(specification))
             .expect("the embedded SLEIGH specification loads");
         let user_ops = user_ops
             .ok()
             .and_then(|reader| reader.join().ok())
-            .unwrap_or_else(|| user_ops::names(isa.sleigh_spec));
+            .unwrap_or_else(|| user_ops::names(specification));
         Self { code_space: sleigh.default_code_space(), sleigh, user_ops, recent: VecDeque::new() }
     }
 

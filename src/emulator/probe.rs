@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use super::{
-    Access, Code, Compiling, Cpu, Instruction, RegisterFile, Stop, TRANSACTION_DEPTH, TRAP_OPERAND, Tier,
-    Trap,
+use super::arch;
+use super::cpu::{
+    Access, Code, Compiling, Cpu, RegisterFile, Stop, TRANSACTION_DEPTH, TRAP_OPERAND, Tier, Trap,
 };
-use crate::emulator::memory::{Backing, Memory, Owner, PAGE, Protection};
-use crate::libc::Arch;
+use super::kernel::SIGSEGV;
+use super::memory::{Backing, Memory, Owner, PAGE, Protection};
+use crate::arch::Arch;
+use crate::sleigh::Instruction;
 
 /// One thread, with memory for code at `CODE` and for data at `DATA`.
 pub struct Probe {
@@ -29,7 +31,7 @@ impl Probe {
         memory.map(Self::DATA, Self::DATA_SIZE, Protection::READ_WRITE, Backing::Zero);
         // The thread owns none of the memory, so that it stops at every access.
         let cpu = Cpu::new(Owner::thread(0));
-        let mut code = Code::new(arch, tier);
+        let mut code = arch::of(arch).isa.code(tier);
         // So that the best tier is interpreted the first time, and runs as compiled code after that.
         code.set_compiling(if tier == Tier::Optimised { Compiling::Eagerly } else { Compiling::Never });
         Self { cpu, code, tier, memory, accesses: Vec::new() }
@@ -100,10 +102,7 @@ impl Probe {
                 Stop::Access(access) => {
                     self.accesses.push(access);
                     if self.cpu.perform(&self.code, &mut self.memory, access).is_err() {
-                        return (
-                            self.cpu.pc(&self.code),
-                            Some(Trap::Signal(crate::emulator::kernel::SIGSEGV)),
-                        );
+                        return (self.cpu.pc(&self.code), Some(Trap::Signal(SIGSEGV)));
                     }
                 }
                 Stop::Trap(trap) => return (self.cpu.pc(&self.code), Some(trap)),

@@ -1,15 +1,16 @@
 //! AArch64.
 
-use sleigh_config::processor_aarch64::{PSPEC_AARCH64, SLA_AARCH64};
+mod corrections;
+mod float;
 
-use super::{AT_HWCAP, Isa};
-use crate::emulator::cpu::{RegisterSet, corrections};
+use crate::arch::Arch;
+use crate::emulator::cpu::{Isa, RegisterSet};
+use crate::emulator::kernel::{AT_HWCAP, Platform};
 
 const FLOAT_AND_SIMD: u64 = 3;
 
-pub static ISA: Isa = Isa {
-    processor_spec: PSPEC_AARCH64,
-    sleigh_spec: SLA_AARCH64,
+static ISA: Isa = Isa {
+    arch: Arch::Aarch64,
     registers: RegisterSet {
         general: "x0..30 sp",
         narrow_writes_clear: true,
@@ -18,14 +19,18 @@ pub static ISA: Isa = Isa {
         scratch: "pc xzr shift_carry tmpCY tmpOV tmpNG tmpZR glob_mask32 glob_mask64 VecMemAddr VectorSelem VecRegAddr \
                   tmp_ldWn tmp_ldXn tmp_stWn tmp_stXn TMPZ1..6 z0..31",
     },
-    semantics: &corrections::aarch64::SEMANTICS,
+    semantics: &corrections::SEMANTICS,
+    levels: 1,
+    initial: &[],
+    abort_transaction: None,
+};
 
-    elf_machine: object::elf::EM_AARCH64.0,
+pub static PLATFORM: Platform = Platform {
+    isa: &ISA,
+
     elf_flags: 0,
     address_relocation: object::elf::R_AARCH64_ABS64.0,
-    levels: 1,
     describe: |_| ("aarch64", vec![(AT_HWCAP, FLOAT_AND_SIMD)]),
-    initial: &[],
 
     stack_pointer: "sp",
     thread_pointer: "tpidr_el0",
@@ -42,6 +47,4 @@ pub static ISA: Isa = Isa {
     clone_arguments: (3, 4),
     stat_layout: (128, 16),
     context_pc: 440,
-
-    abort_transaction: None,
 };

@@ -1,13 +1,14 @@
 //! Corrections and additions to SLEIGH's 64-bit PowerPC.
 
-use super::super::decode::Instruction;
-use super::super::graph::{Graph, Value};
-use super::super::lift::{Lifted, Lifter, Unsupported};
-use super::super::op::{AccessKind, Binary, Trap};
-use super::super::wide::Wide;
-use super::super::{Semantics, TRAP_OPERAND};
-use super::number;
+use super::operands::indexed;
+use crate::emulator::cpu::graph::{Graph, Value};
+use crate::emulator::cpu::lift::{Lifted, Lifter, Unsupported};
+use crate::emulator::cpu::op::{AccessKind, Binary, Trap};
+use crate::emulator::cpu::operands::number;
+use crate::emulator::cpu::wide::Wide;
+use crate::emulator::cpu::{Semantics, TRAP_OPERAND};
 use crate::emulator::kernel::SIGTRAP;
+use crate::sleigh::Instruction;
 
 pub static SEMANTICS: Semantics = Semantics { instruction, user_op };
 
@@ -97,21 +98,11 @@ fn instruction(lifter: &mut Lifter, instruction: &Instruction) -> Lifted {
         }
         // SLEIGH takes the wrong element.
         _ if mnemonic.starts_with("vextract") => return Err(Unsupported),
-        _ if super::ppc64le_float::instruction(lifter, instruction)? => {}
-        _ if super::ppc64le_vector::instruction(lifter, instruction)? => {}
+        _ if super::float::instruction(lifter, instruction)? => {}
+        _ if super::vector::instruction(lifter, instruction)? => {}
         _ => return lifter.as_specified(instruction),
     }
     Ok(())
-}
-
-/// The address that two operands from number `first` add up to. There `r0` as the base means zero.
-pub(super) fn indexed(lifter: &mut Lifter, instruction: &Instruction, first: usize) -> Lifted<Value> {
-    let base = match instruction.operand(first) {
-        "0" | "r0" | "0x0" => Graph::FALSE,
-        name => lifter.get(name)?,
-    };
-    let index = lifter.get(instruction.operand(first + 1))?;
-    Ok(lifter.graph.binary(Binary::Add, 8, base, index))
 }
 
 /// Sets a general register, which SLEIGH sometimes prints as a bare number.

@@ -1,9 +1,9 @@
 //! The SSE and AVX operations that string functions and vectorised loops use, where SLEIGH only
 //! names them.
 
-use super::super::graph::{Graph, Value};
-use super::super::op::Binary::{self, *};
-use super::super::wide::Wide;
+use crate::emulator::cpu::graph::{Graph, Value};
+use crate::emulator::cpu::op::Binary::{self, *};
+use crate::emulator::cpu::wide::Wide;
 
 /// The result of the user operation `name`. An SSE operation has its destination for its first input.
 pub fn compute(graph: &mut Graph, name: &str, inputs: &[Wide]) -> Option<Wide> {

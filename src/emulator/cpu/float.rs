@@ -1,7 +1,7 @@
 //! Floating-point operations that p-code has no words for. A `size` is 4 or 8 bytes.
 
-use super::super::graph::{Graph, Value};
-use super::super::op::{Binary, mask};
+use super::graph::{Graph, Value};
+use super::op::{Binary, mask};
 
 #[derive(Clone, Copy)]
 pub enum Rounding {

@@ -4,13 +4,13 @@
 //! The architecture numbers the elements of a register from the most significant. Lanes here are
 //! numbered from the least.
 
-use super::super::decode::Instruction;
-use super::super::graph::Graph;
-use super::super::lift::{Lifted, Lifter, Unsupported};
-use super::super::op::{Binary, Helper, mask};
-use super::super::wide::Wide;
-use super::number;
-use super::ppc64le::indexed;
+use super::operands::indexed;
+use crate::emulator::cpu::graph::Graph;
+use crate::emulator::cpu::lift::{Lifted, Lifter, Unsupported};
+use crate::emulator::cpu::op::{Binary, Helper, mask};
+use crate::emulator::cpu::operands::number;
+use crate::emulator::cpu::wide::Wide;
+use crate::sleigh::Instruction;
 
 /// Lifts the instruction if it is one of these, and says whether it is.
 pub fn instruction(lifter: &mut Lifter, instruction: &Instruction) -> Lifted<bool> {

@@ -2,14 +2,15 @@
 
 use libsla::OpCode;
 
-use super::super::decode::{Instruction, Location, Varnode};
-use super::super::graph::{Graph, Value};
-use super::super::lift::{Lifted, Lifter, Unsupported};
-use super::super::op::{AccessKind, Binary, Trap, mask};
-use super::super::wide::Wide;
-use super::super::{MODEL, Semantics, TRAP_OPERAND};
-use crate::emulator::arch::x86_64::cpuid;
+use super::cpuid::cpuid;
+use crate::emulator::cpu::graph::{Graph, Value};
+use crate::emulator::cpu::lift::{Lifted, Lifter, Unsupported};
+use crate::emulator::cpu::op::{AccessKind, Binary, Trap, mask};
+use crate::emulator::cpu::operands::{number, split_at_access};
+use crate::emulator::cpu::wide::Wide;
+use crate::emulator::cpu::{MODEL, Semantics, TRAP_OPERAND};
 use crate::emulator::kernel::{SIGFPE, SIGILL, SIGSEGV, SIGTRAP};
+use crate::sleigh::{Instruction, Location, Varnode};
 
 pub static SEMANTICS: Semantics = Semantics { instruction, user_op };
 
@@ -59,7 +60,7 @@ fn instruction(lifter: &mut Lifter, instruction: &Instruction) -> Lifted {
             lifter.when = Graph::TRUE;
             return lifter.as_specified(instruction);
         }
-        "shr" if super::number(instruction, 1).is_ok_and(|count| count == 1) => {
+        "shr" if number(instruction, 1).is_ok_and(|count| count == 1) => {
             // Overflow is the bit that was on top, which is now the second.
             lifter.as_specified(instruction)?;
             let size = operand_size(lifter, instruction.operand(0))?;
@@ -155,7 +156,7 @@ fn source(lifter: &mut Lifter, instruction: &Instruction, index: usize, size: u8
 fn memory_operand(lifter: &mut Lifter, instruction: &Instruction, size: u8) -> Lifted<Value> {
     let mut inputs = instruction.pcode.iter().flatten().flat_map(|op| &op.inputs);
     let relative_to_pc = inputs.find(|input| input.location == Location::Memory && input.size == size);
-    Ok(match (super::split_at_access(instruction), relative_to_pc) {
+    Ok(match (split_at_access(instruction), relative_to_pc) {
         (Ok((addressing, rest)), _) => {
             // Only the address is wanted from what comes before the load.
             let mut addressing = addressing.to_vec();
@@ -229,9 +230,7 @@ fn user_op(lifter: &mut Lifter, name: &str, inputs: &[Wide]) -> Lifted<Option<Wi
             lifter.trap_if(inside, Trap::AbortTransaction);
         }
         _ => {
-            return super::x86_64_vector::compute(&mut lifter.graph, name, inputs)
-                .map(Some)
-                .ok_or(Unsupported);
+            return super::vector::compute(&mut lifter.graph, name, inputs).map(Some).ok_or(Unsupported);
         }
     }
     Ok(None)

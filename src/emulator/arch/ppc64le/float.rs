@@ -3,13 +3,13 @@
 //!
 //! A scalar is a double in the upper half of a vector register. Writing one clears the lower half.
 
-use super::super::decode::Instruction;
-use super::super::graph::{Graph, Value};
-use super::super::lift::{Lifted, Lifter, Unsupported};
-use super::super::op::{Binary, mask};
-use super::super::wide::Wide;
-use super::float::{Rounding, bits, number};
-use super::ppc64le::indexed;
+use super::operands::indexed;
+use crate::emulator::cpu::float::{Rounding, bits, number};
+use crate::emulator::cpu::graph::{Graph, Value};
+use crate::emulator::cpu::lift::{Lifted, Lifter, Unsupported};
+use crate::emulator::cpu::op::{Binary, mask};
+use crate::emulator::cpu::wide::Wide;
+use crate::sleigh::Instruction;
 
 /// Lifts the instruction if it is one of these, and says whether it is.
 pub fn instruction(lifter: &mut Lifter, instruction: &Instruction) -> Lifted<bool> {
