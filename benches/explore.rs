@@ -11,8 +11,9 @@ use std::{env, iter};
 use criterion::{Criterion, Throughput};
 use lockrattle::emulator::cpu::Compiling;
 use lockrattle::engine::{Job, Limits, Progress};
+use lockrattle::explore::roles::{RoleSimulation, Scenario};
 use lockrattle::explore::schedule::{Coverage, Random, Scheduler, Script, Systematic};
-use lockrattle::explore::simulation::{Control, Scenario, Simulation};
+use lockrattle::explore::simulation::Control;
 use lockrattle::libc::Libc;
 use lockrattle::plan::Cell;
 use lockrattle::record::Engine;
@@ -32,7 +33,7 @@ fn cell(workload: &str) -> Cell {
 }
 
 struct Booted {
-    simulation: Simulation,
+    simulation: RoleSimulation,
     combinations: Vec<Scenario>,
 }
 

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 
-use super::boot::{self, Setup};
+use super::roles::Driver;
+use super::roles::boot::{self, Setup};
 use super::schedule::Random;
 use super::search::plan;
 use super::simulation::{Control, ScheduleEnd};
-use super::{Subject, obstacle, setup};
+use super::{obstacle, setup};
 use crate::emulator::hash;
 use crate::plan::Cell;
 use crate::sleigh::Instruction;
@@ -28,7 +29,7 @@ pub fn instructions_run(cells: &[Cell], schedules: usize) -> Result<Vec<Arc<Inst
     for cell in cells {
         let mut copy = guest.clone();
         copy.role_threads.truncate(cell.threads as usize);
-        let mut simulation = Subject::of(cell.workload_position(), cell.threads).simulate(copy);
+        let mut simulation = Driver::of(cell.workload_position(), cell.threads).simulate(copy);
         if cell.workload().tests.iter().any(|function| simulation.address_of(*function) == 0) {
             continue;
         }

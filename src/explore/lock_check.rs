@@ -1,8 +1,11 @@
 //! Tries a custom lock with one thread. What goes wrong with nobody to race against is no race, and
 //! most likely a mistake in the lock's description.
 
-use super::simulation::{Control, Evidence, Explored, ScheduleEnd};
-use super::{Subject, boot, plan, schedule::Script, setup};
+use super::roles::{Driver, Evidence, Explored, Scenario, boot};
+use super::schedule::Script;
+use super::search::plan;
+use super::setup;
+use super::simulation::{Control, ScheduleEnd};
 use crate::plan::{Cell, Lock};
 use crate::workloads::Round;
 use crate::world::{Arg, Deadline, Errno, Function, Kind, Primitive, Violation, World};
@@ -13,9 +16,9 @@ const WATCHED: u32 = 4096;
 /// What is wrong with the description, if the emulator can tell.
 pub fn check_lock(cell: &Cell, lock: &Lock) -> Option<String> {
     let guest = boot::boot(boot::Setup { roles: 1, elision: false, ..setup(cell) }).ok()?;
-    let mut simulation = Subject { round, words: 0 }.simulate(guest);
+    let mut simulation = Driver { round, words: 0 }.simulate(guest);
     lock.ways_in().find_map(|way_in| {
-        let scenario = super::Scenario { roles: 1, ..plan::scenario(cell, &[way_in as u64]) };
+        let scenario = Scenario { roles: 1, ..plan::scenario(cell, &[way_in as u64]) };
         let control = &mut Control { scheduler: &mut Script::default(), must_stop: &crate::support::clock::interrupted };
         let ScheduleEnd::Fault(evidence) = simulation.run(scenario, control) else { return None };
         let name = cell.function_name(evidence.function().unwrap_or(way_in));

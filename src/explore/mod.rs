@@ -1,13 +1,13 @@
 //! The explore engine: searches the interleavings of a library's emulated machine code.
 //!
-//! `boot` takes the library to a snapshot in the emulator. A `simulation` runs one `schedule` of a
-//! workload from there, `search` runs many, and `finding` shrinks and explains one that fails.
+//! A `simulation` runs one `schedule` of a subject, from a snapshot in the emulator, and `roles` makes a
+//! workload such a subject. `search` runs many schedules, and `finding` shrinks and explains one that fails.
 
-pub mod boot;
 mod finding;
 mod instructions;
 mod lock_check;
 mod recipe;
+pub mod roles;
 pub mod schedule;
 mod search;
 mod shrink;
@@ -25,34 +25,18 @@ use crate::plan::Cell;
 use crate::record::{Elision, Finding, Outcome, Verdict};
 use crate::sleigh::DecodingCache;
 use crate::support::text::grouped;
-use crate::workloads::{self, Round};
+use crate::workloads;
 use crate::world::Unsupported;
-use boot::{Guest, Setup};
 use finding::Case;
 use recipe::Recipe;
+use roles::boot::{self, Setup};
+use roles::{Driver, RoleSimulation, RoundEnd, Scenario};
 use schedule::Script;
 use search::{Hit, plan};
-use simulation::{Control, Explored, Scenario, ScheduleEnd, Simulation};
+use simulation::{Control, ScheduleEnd};
 
 /// The most roles in a round. The guest's other threads need room too.
 pub const MAX_ROLES: u32 = 48;
-
-/// A workload as a simulation needs it.
-#[derive(Clone, Copy)]
-pub struct Subject {
-    pub round: fn(&Explored) -> Round,
-    pub words: u32,
-}
-
-impl Subject {
-    fn of(workload: usize, roles: u32) -> Self {
-        Self { round: workloads::round::<Explored>(workload), words: (workloads::ALL[workload].words)(roles) }
-    }
-
-    pub fn simulate(self, guest: Guest) -> Simulation {
-        Simulation::new(guest, self.round, self.words)
-    }
-}
 
 fn setup(cell: &Cell) -> Setup<'_> {
     let Cell { libc, preload, env, .. } = cell;
@@ -68,9 +52,9 @@ fn setup(cell: &Cell) -> Setup<'_> {
 }
 
 /// Boots a cell's library, and returns a simulation of its workload with each set of parameter values.
-pub fn prepare(cell: &Cell) -> Result<(Simulation, Vec<Scenario>)> {
+pub fn prepare(cell: &Cell) -> Result<(RoleSimulation, Vec<Scenario>)> {
     Ok((
-        Subject::of(cell.workload_position(), cell.threads).simulate(boot::boot(setup(cell))?),
+        Driver::of(cell.workload_position(), cell.threads).simulate(boot::boot(setup(cell))?),
         plan::combinations(cell),
     ))
 }
@@ -132,15 +116,15 @@ fn obstacle(cell: &Cell) -> Option<String> {
     }
 }
 
-fn run_undisturbed(simulation: &mut Simulation, scenario: Scenario, job: &Job) -> ScheduleEnd {
+fn run_undisturbed(simulation: &mut RoleSimulation, scenario: Scenario, job: &Job) -> RoundEnd {
     simulation
         .run(scenario, &mut Control { scheduler: &mut Script::default(), must_stop: &|| job.is_over(false) })
 }
 
 /// Whether a default mutex begins a transaction, which the cell's own workload may never show.
-fn elides_mutexes(cell: &Cell, simulation: &mut Simulation, job: &Job) -> bool {
+fn elides_mutexes(cell: &Cell, simulation: &mut RoleSimulation, job: &Job) -> bool {
     let Some(probe) = workloads::position("mutex-destroy") else { return false };
-    let mut simulation = Subject::of(probe, cell.threads).simulate(simulation.guest());
+    let mut simulation = Driver::of(probe, cell.threads).simulate(simulation.guest());
     run_undisturbed(&mut simulation, plan::scenario(cell, &[]), job);
     simulation.stats.began_transaction
 }
@@ -148,7 +132,7 @@ fn elides_mutexes(cell: &Cell, simulation: &mut Simulation, job: &Job) -> bool {
 /// Finds the parameter values that the library does not offer. This also translates most of the code
 /// before the workers get their copies.
 fn sort_out_declined(
-    simulation: &mut Simulation,
+    simulation: &mut RoleSimulation,
     combinations: Vec<Scenario>,
     job: &Job,
 ) -> (Vec<Scenario>, Vec<(Scenario, Unsupported)>) {
@@ -169,7 +153,7 @@ fn sort_out_declined(
 /// Minimises a hit, and runs it once more from its replay recipe.
 fn present(
     cell: &Cell,
-    simulation: &mut Simulation,
+    simulation: &mut RoleSimulation,
     combinations: &[Scenario],
     hit: &Hit,
 ) -> Result<Finding> {
@@ -195,7 +179,7 @@ fn present(
     }
 }
 
-fn needs(simulation: &Simulation) -> String {
+fn needs(simulation: &RoleSimulation) -> String {
     let count = simulation.stats.preemptions;
     format!("{count} preemption{}, on emulated code.", if count == 1 { "" } else { "s" })
 }

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::finding::{Case, parameter_names};
+use super::roles::Scenario;
 use super::schedule::Deviation;
 use super::search::{LONG_ROUNDS, plan};
-use super::simulation::Scenario;
 use crate::plan::{Cell, Preload, parse_value};
 
 /// Raise this whenever a change moves the steps at which decisions are made. Files of every earlier

@@ -1,8 +1,9 @@
 //! Shrinks a generated program. A smaller one needs a schedule of its own, so each gets a short search.
 
 use super::finding::Case;
+use super::roles::{Evidence, RoleSimulation};
 use super::schedule::{Random, Scheduler, Script};
-use super::simulation::{Control, Evidence, ScheduleEnd, Simulation};
+use super::simulation::{Control, ScheduleEnd};
 use crate::emulator::hash::mix;
 use crate::generated;
 use crate::workloads::generated::Genome;
@@ -19,7 +20,7 @@ const SCHEDULE_COST: u64 = 3000;
 const EFFORTS: [u64; 5] = [0, 64, 256, 1024, 4096];
 
 struct Shrinker<'a> {
-    simulation: &'a mut Simulation,
+    simulation: &'a mut RoleSimulation,
     best: Case,
     evidence: Evidence,
     schedules: u64,
@@ -27,7 +28,7 @@ struct Shrinker<'a> {
 }
 
 /// The case of a smaller program, its evidence, and a sentence on how much smaller it is.
-pub fn shrink(simulation: &mut Simulation, case: Case, evidence: Evidence) -> (Case, Evidence, String) {
+pub fn shrink(simulation: &mut RoleSimulation, case: Case, evidence: Evidence) -> (Case, Evidence, String) {
     let original = Genome::read(|index| case.scenario.parameters[index]);
     let mut shrinker = Shrinker { simulation, best: case, evidence, schedules: 0, spent: 0 };
     let mut shrunk = original;

@@ -1,15 +1,15 @@
 //! What a search comes to, for the record.
 
+use super::roles::{RoleSimulation, Scenario};
 use super::schedule::Coverage;
 use super::search::Summary;
-use super::simulation::{Scenario, Simulation};
 use crate::plan::{Cell, value_name};
 use crate::record::{Elision, Outcome, Tally, Verdict};
 use crate::support::text::grouped;
 use crate::world::{Function, Unsupported};
 
 /// Notes which file serves each tested function.
-pub fn add_provenance(outcome: &mut Outcome, cell: &Cell, simulation: &Simulation) {
+pub fn add_provenance(outcome: &mut Outcome, cell: &Cell, simulation: &RoleSimulation) {
     let source = |function: &Function| {
         simulation.machine.file_at(simulation.address_of(*function)).map(|file| file.source.to_string())
     };

@@ -26,7 +26,10 @@ fn compare(libc: Libc, names: &[&str]) {
                     let control = &mut Control { scheduler: &mut Random::new(seed), must_stop: &|| false };
                     let ending = simulation.run(scenario, control);
                     let (stats, digest) = (&simulation.stats, simulation.machine.memory.digest);
-                    format!("{name} {seed}: {ending:?} {stats:?} {digest:x} {:?}", simulation.deviations)
+                    format!(
+                        "{name} {seed}: {ending:?} {stats:?} {digest:x} {:?}",
+                        (&simulation.deviations, &simulation.subject.observations)
+                    )
                 });
             let schedules: Vec<_> = schedules.collect();
             let should_compile = cfg!(target_arch = "x86_64") && compiling != Compiling::Never;

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use lockrattle::explore::Subject;
-use lockrattle::explore::boot::{Setup, boot};
+use lockrattle::explore::roles::boot::{Setup, boot};
+use lockrattle::explore::roles::{Driver, Explored, RoleSimulation, Scenario};
 use lockrattle::explore::schedule::{Coverage, Systematic};
-use lockrattle::explore::simulation::{Control, Explored, Scenario, ScheduleEnd, Simulation};
+use lockrattle::explore::simulation::{Control, ScheduleEnd};
 use lockrattle::libc::Libc;
 use lockrattle::plan::{Model, Preload};
 use lockrattle::workloads::{self, Round};
@@ -15,7 +15,7 @@ use lockrattle::world::{Arg, Deadline, Function, Object, ObjectSpec, Primitive, 
 type Outcomes = BTreeSet<(Option<String>, Vec<u64>)>;
 
 struct Case {
-    simulation: Simulation,
+    simulation: RoleSimulation,
     scenario: Scenario,
 }
 
@@ -41,7 +41,7 @@ impl Case {
             custom_lock: Default::default(),
             rounds: 1,
         };
-        Self { simulation: Subject { round, words: 4 }.simulate(guest), scenario }
+        Self { simulation: Driver { round, words: 4 }.simulate(guest), scenario }
     }
 
     /// The outcomes that each bound gives by itself, and how many schedules all of them took.

@@ -1,7 +1,8 @@
 //! Drops from a failing schedule whatever the fault does not need.
 
+use crate::explore::roles::{Evidence, RoleSimulation, RoundEnd, Scenario};
 use crate::explore::schedule::{Deviation, Script};
-use crate::explore::simulation::{Control, Evidence, Scenario, ScheduleEnd, Simulation};
+use crate::explore::simulation::{Control, ScheduleEnd};
 
 /// How much emulation minimising may take: about half a second. It is not a time, so that the result
 /// is the same on every host.
@@ -22,7 +23,7 @@ pub struct Case {
 }
 
 impl Case {
-    pub fn run(&self, simulation: &mut Simulation) -> ScheduleEnd {
+    pub fn run(&self, simulation: &mut RoleSimulation) -> RoundEnd {
         let scheduler = &mut Script::new(&self.deviations);
         simulation
             .run(self.scenario, &mut Control { scheduler, must_stop: &crate::support::clock::interrupted })
@@ -30,14 +31,19 @@ impl Case {
 }
 
 struct Minimiser<'a> {
-    simulation: &'a mut Simulation,
+    simulation: &'a mut RoleSimulation,
     evidence: &'a Evidence,
     best: Case,
     spent: u64,
 }
 
 /// `plainest` has the first value of each parameter.
-pub fn minimise(simulation: &mut Simulation, case: Case, evidence: &Evidence, plainest: Scenario) -> Case {
+pub fn minimise(
+    simulation: &mut RoleSimulation,
+    case: Case,
+    evidence: &Evidence,
+    plainest: Scenario,
+) -> Case {
     let mut minimiser = Minimiser { simulation, evidence, best: case, spent: 0 };
     minimiser.drop_tail();
     loop {

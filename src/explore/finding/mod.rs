@@ -7,9 +7,10 @@ pub use minimise::{Case, minimise};
 
 use std::collections::BTreeMap;
 
-use super::simulation::{
-    Damage, Event, EventKind, Evidence, Scenario, ScheduleEnd, Simulation, Spot, StuckState,
+use super::roles::{
+    Damage, Event, Evidence, RoleEvent, RoleSimulation, RoundEnd, Scenario, Spot, StuckState,
 };
+use super::simulation::{EventKind, ScheduleEnd};
 use crate::emulator::kernel::{Fatal, SIGABRT, ThreadId, signal_name};
 use crate::libc::Libc;
 use crate::libc::layout;
@@ -20,9 +21,9 @@ use crate::world::{Function, Kind};
 /// Runs a case with a trace, and describes its fault. Any other ending is the error.
 pub fn show(
     cell: &Cell,
-    simulation: &mut Simulation,
+    simulation: &mut RoleSimulation,
     case: &Case,
-) -> Result<(Finding, Evidence), ScheduleEnd> {
+) -> Result<(Finding, Evidence), RoundEnd> {
     simulation.trace = Some(Vec::new());
     let ending = case.run(simulation);
     let events = simulation.trace.take().unwrap_or_default();
@@ -61,7 +62,8 @@ fn guilty_event(events: &[Event], damage: &Damage) -> Option<usize> {
     if after.is_some() {
         return events.iter().rposition(is_it);
     }
-    let retired = events.iter().rposition(|event| matches!(event.what, EventKind::Retired(_)))?;
+    let retired =
+        events.iter().rposition(|event| matches!(event.what, EventKind::Subject(RoleEvent::Retired(_))))?;
     events[retired..].iter().position(is_it).map(|index| retired + index)
 }
 
@@ -75,7 +77,7 @@ fn field_name(libc: &Libc, spot: Spot) -> Option<String> {
 
 struct Describer<'a> {
     cell: &'a Cell,
-    simulation: &'a Simulation,
+    simulation: &'a RoleSimulation,
 }
 
 impl Describer<'_> {

@@ -8,7 +8,8 @@ use std::collections::BTreeMap;
 use super::field_name;
 use crate::emulator::cpu::Abort;
 use crate::emulator::kernel::ThreadId;
-use crate::explore::simulation::{Event, EventKind, Spot};
+use crate::explore::roles::{Event, RoleEvent, Spot};
+use crate::explore::simulation::EventKind;
 use crate::libc::Libc;
 use crate::plan::Cell;
 use crate::record::{Timeline, TimelineEvent};
@@ -85,11 +86,11 @@ impl Builder<'_> {
             |spot| format!("{}{}", if is_aside(spot) { "mutex " } else { "" }, field(&self.cell.libc, spot));
         let on = |spot: Option<Spot>| spot.map(|spot| format!(" on {}", name(spot))).unwrap_or_default();
         let (text, remark) = match what {
-            EventKind::Called(function) => return self.call(column, function, events),
-            EventKind::Retired(primitive) => {
+            EventKind::Subject(RoleEvent::Called(function)) => return self.call(column, function, events),
+            EventKind::Subject(RoleEvent::Retired(primitive)) => {
                 return self.push(column, 0, format!("{primitive}'s memory reused"), None);
             }
-            EventKind::Returned(result) => {
+            EventKind::Subject(RoleEvent::Returned(result)) => {
                 self.open.remove(&column);
                 match (is_opened, result) {
                     (true, 0) if self.rows.last().is_some_and(|row| row.thread == column) => return,
@@ -106,10 +107,10 @@ impl Builder<'_> {
             EventKind::Preempted => return self.remark_on_preemption(column, function.is_some()),
             EventKind::Started => return self.push(column, 0, "is created".into(), None),
             EventKind::Exited => return self.push(column, 0, "exits".into(), None),
-            EventKind::Suspended => ("a signal handler holds it".into(), None),
+            EventKind::Subject(RoleEvent::Suspended) => ("a signal handler holds it".into(), None),
             _ if !is_opened => return,
             EventKind::Accessed { spot, .. } if spot.primitive.is_incidental() && !is_guilty => return,
-            EventKind::RanRoutine => ("runs the routine".into(), None),
+            EventKind::Subject(RoleEvent::RanRoutine) => ("runs the routine".into(), None),
             EventKind::Signalled(Some(target)) => (format!("signals {}", (self.name)(target)), None),
             EventKind::Signalled(None) => ("signals an ID that no thread has".into(), None),
             EventKind::Unmapped(length) => (format!("unmaps {} KiB", length >> 10), None),
@@ -162,17 +163,16 @@ impl Builder<'_> {
             event.thread != events[0].thread
                 || matches!(
                     event.what,
-                    EventKind::Returned(_)
+                    EventKind::Subject(RoleEvent::Returned(_))
                         | EventKind::Slept(_)
                         | EventKind::AbortedTransaction(_)
-                        | EventKind::RanRoutine
+                        | EventKind::Subject(RoleEvent::RanRoutine)
                         | EventKind::Unmapped(_)
                 )
         };
-        let is_plain = events
-            .iter()
-            .find(is_notable)
-            .is_some_and(|event| *event == Event { what: EventKind::Returned(0), ..events[0] });
+        let is_plain = events.iter().find(is_notable).is_some_and(|event| {
+            *event == Event { what: EventKind::Subject(RoleEvent::Returned(0)), ..events[0] }
+        });
         self.open.insert(column, (function, !is_plain));
         let (cell, name) = (self.cell, self.cell.function_name(function));
         let short = self.extensible.map(|last| shortened(name, cell.function_name(last)));

@@ -5,8 +5,9 @@ use std::ops::Range;
 
 use super::plan::{Layout, UNIT};
 use crate::engine::{Limits, Progress};
+use crate::explore::roles::{Evidence, RoleSimulation, RoundEnd, Scenario};
 use crate::explore::schedule::{Coverage, Deviation, Systematic};
-use crate::explore::simulation::{Evidence, Scenario, ScheduleEnd, Simulation};
+use crate::explore::simulation::ScheduleEnd;
 use crate::record::Tally;
 use crate::world::Function;
 
@@ -104,14 +105,18 @@ impl Report {
         scenario: Scenario,
         is_systematic: bool,
         is_drawn: bool,
-        ending: ScheduleEnd,
-        simulation: &Simulation,
+        ending: RoundEnd,
+        simulation: &RoleSimulation,
     ) {
         let (counts, stats) = (&mut self.counts, &simulation.stats);
         counts.rounds += 1;
         counts.reached += u64::from(stats.reached || matches!(ending, ScheduleEnd::Fault(_)));
         counts.began_transaction |= stats.began_transaction;
-        stats.observations.iter().for_each(|&index| *counts.observations.entry(index).or_default() += 1);
+        simulation
+            .subject
+            .observations
+            .iter()
+            .for_each(|&index| *counts.observations.entry(index).or_default() += 1);
         match ending {
             ScheduleEnd::Fault(evidence) => {
                 counts.hits += 1;

@@ -8,9 +8,9 @@ pub use dispatcher::{Hit, Summary};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::Subject;
+use super::roles::{Driver, RoleSimulation, Scenario};
 use super::schedule::{Coverage, Random, Scheduler, Systematic};
-use super::simulation::{Control, Scenario, ScheduleEnd, Simulation};
+use super::simulation::{Control, ScheduleEnd};
 use crate::emulator::hash::mix;
 use crate::engine::{Job, Progress};
 use crate::plan::Cell;
@@ -38,9 +38,14 @@ struct Search<'a> {
 }
 
 /// Searches until the job's limits, or the lowest-numbered finding.
-pub fn search(cell: &Cell, simulation: &mut Simulation, combinations: &[Scenario], job: &Job<'_>) -> Summary {
-    let (subject, has_preloads) =
-        (Subject::of(cell.workload_position(), cell.threads), !cell.libraries().is_empty());
+pub fn search(
+    cell: &Cell,
+    simulation: &mut RoleSimulation,
+    combinations: &[Scenario],
+    job: &Job<'_>,
+) -> Summary {
+    let (driver, has_preloads) =
+        (Driver::of(cell.workload_position(), cell.threads), !cell.libraries().is_empty());
     let least_rounds = if has_preloads { LEAST_LONG * ONE_LONG_IN * combinations.len() as u64 } else { 0 };
     let search = Search {
         has_preloads,
@@ -56,7 +61,7 @@ pub fn search(cell: &Cell, simulation: &mut Simulation, combinations: &[Scenario
             let (guest, search) = (simulation.guest(), &search);
             // If no more threads can be had, those that there are do all the work.
             let _ = std::thread::Builder::new()
-                .spawn_scoped(scope, move || search.work(&mut subject.simulate(guest), false));
+                .spawn_scoped(scope, move || search.work(&mut driver.simulate(guest), false));
         }
         search.work(simulation, true);
     });
@@ -68,7 +73,7 @@ impl Search<'_> {
         self.dispatcher.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn work(&self, simulation: &mut Simulation, shows_progress: bool) {
+    fn work(&self, simulation: &mut RoleSimulation, shows_progress: bool) {
         let mut shown = Instant::now();
         let mut finished = None;
         loop {
@@ -105,7 +110,7 @@ impl Search<'_> {
         None
     }
 
-    fn run_unit(&self, simulation: &mut Simulation, claim: Claim, has_reached: bool) -> Report {
+    fn run_unit(&self, simulation: &mut RoleSimulation, claim: Claim, has_reached: bool) -> Report {
         let Claim { unit, combination, schedules, systematic } = claim;
         let mut report = Report::new(unit, combination, systematic);
         let must_stop = || self.job.is_over(has_reached);

@@ -1,6 +1,6 @@
 //! How a cell's work is cut into numbered units, each a function of the seed and its number alone.
 
-use crate::explore::simulation::{MAX_PARAMETERS, Scenario};
+use crate::explore::roles::{MAX_PARAMETERS, Scenario};
 use crate::libc::layout;
 use crate::plan::{Cell, Rotation};
 

@@ -1,13 +1,12 @@
 //! Which threads can run, and asking the scheduler.
 
-use super::world::RoleAction;
-use super::{Control, EventKind, Flow, Next, ScheduleEnd, Simulation, end};
+use super::{Control, EventKind, Flow, Next, Readiness, SOLO_STEPS, ScheduleEnd, Simulation, Subject, end};
 use crate::emulator::hash::{absorb, mix};
-use crate::emulator::kernel::{ThreadId, WaitKind, members};
+use crate::emulator::kernel::{Machine, ThreadId, WaitKind, members};
 use crate::explore::schedule::{Deviation, Moment, Question, Scheduler, Script, Turn};
 
 /// After this many steps a thread lets the others have a turn, in case it is polling for them.
-const TIME_SLICE: u32 = 4096;
+pub const TIME_SLICE: u32 = 4096;
 
 /// How often threads may yield or time out, with no other ready and nothing achieved, before they
 /// count as stuck.
@@ -16,31 +15,19 @@ const MAX_IDLENESS: u32 = 200_000;
 /// What resuming a spinning thread adds to that. It then spins thousands of times.
 const SPIN_IDLENESS: u32 = 100;
 
-/// How far a call that runs on alone is followed.
-pub const SOLO_STEPS: u32 = 20_000;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Readiness {
-    Ready,
-    Yielding,
-    Asleep,
-    Blocked,
-}
-
 /// The first thread of a set after `last`, going round.
 fn following(set: u64, last: ThreadId) -> Option<ThreadId> {
     let later = set & (!1 << last);
     members(if later != 0 { later } else { set }).next()
 }
 
-impl Simulation {
+impl<S: Subject> Simulation<S> {
     #[inline(always)]
-    pub(super) fn readiness(&self, thread: ThreadId) -> Readiness {
+    pub fn readiness(&self, thread: ThreadId) -> Readiness {
         use Readiness::*;
         let state = &self.threads[thread];
-        let ready_if = |condition| if condition { Ready } else { Blocked };
         match state.next {
-            Next::Idle | Next::Suspended => Blocked,
+            Next::Idle => Blocked,
             Next::Guest => match self.machine.threads[thread].task.wait {
                 Some(wait) if wait.deadline.is_some() => Yielding,
                 Some(wait) if wait.may_end_spuriously() => Asleep,
@@ -49,30 +36,9 @@ impl Simulation {
                 None if state.spin.is_endless(&self.machine.memory) => Blocked,
                 None => Yielding,
             },
-            Next::Act(RoleAction::WaitUntil(word, condition)) => {
-                // SAFETY: the role is suspended in this request until the step is taken.
-                ready_if(unsafe { condition.holds(self.words[word.0 as usize]) })
-            }
-            Next::Act(RoleAction::Join(role)) => {
-                ready_if(matches!(self.threads[self.role_threads[role.0 as usize].thread].next, Next::Idle))
-            }
-            Next::Act(RoleAction::Release(object)) => ready_if(!self.is_being_released(object.0)),
-            Next::Act(RoleAction::WaitAsleep(role)) => {
-                ready_if(self.has_come_to_rest(self.role_threads[role.0 as usize].thread))
-            }
-            Next::Act(RoleAction::BackOff) => Yielding,
-            _ => Ready,
+            Next::Step(step) => S::readiness(self, step),
+            Next::Resume(_) | Next::Access(_) | Next::SystemCall | Next::BeginTransaction => Ready,
         }
-    }
-
-    #[inline(never)]
-    fn has_come_to_rest(&self, thread: ThreadId) -> bool {
-        let state = &self.threads[thread];
-        // A loop that counts its turns or reads a clock is not recognised as spinning.
-        let is_polling = state.call.is_some_and(|call| state.steps >= call.first_step + TIME_SLICE / 8);
-        matches!(state.next, Next::Act(RoleAction::WaitAsleep(_)))
-            || is_polling
-            || self.readiness(thread) != Readiness::Ready
     }
 
     /// Whether a thread that has just advanced is at a step that it can take.
@@ -87,12 +53,11 @@ impl Simulation {
 
     /// Whether the running thread takes its next step without the scheduler being asked.
     #[inline]
-    pub(super) fn goes_on_unasked(&mut self, thread: ThreadId) -> Flow<bool> {
+    pub(super) fn goes_on_unasked(&mut self, thread: ThreadId) -> Flow<S, bool> {
         self.spend_step()?;
         let state = &mut self.threads[thread];
-        // Waiting for what has already happened for good commutes with everything.
-        let is_trivial = matches!(state.next, Next::Act(RoleAction::Join(_) | RoleAction::Release(_)));
-        if is_trivial || self.transaction.is_some() || self.late_read.is_some() {
+        let is_trivial = matches!(state.next, Next::Step(step) if S::commutes(step));
+        if is_trivial || self.transaction.is_some() || self.provisional.is_some() {
             return Ok(true);
         }
         let is_unasked = state.steps < self.horizon && state.steps % TIME_SLICE != TIME_SLICE - 1;
@@ -105,13 +70,15 @@ impl Simulation {
     #[inline(always)]
     pub(super) fn fast_path_limit(&self, thread: ThreadId) -> u32 {
         let state = &self.threads[thread];
-        let is_stale = state.call.as_ref().is_some_and(|call| call.is_stale != [false; 2]);
-        let is_unusual = is_stale || self.is_granted || self.transaction.is_some() || self.trace.is_some();
+        let is_unusual = S::watches_loads(&state.own)
+            || self.is_granted
+            || self.transaction.is_some()
+            || self.trace.is_some();
         if is_unusual { 0 } else { self.horizon.min(state.steps | (TIME_SLICE - 1)) }
     }
 
     #[inline]
-    pub(super) fn spend_step(&mut self) -> Flow {
+    pub(super) fn spend_step(&mut self) -> Flow<S> {
         self.steps_left = self.steps_left.saturating_sub(1);
         if self.steps_left == 0 { end(ScheduleEnd::TooLong) } else { Ok(()) }
     }
@@ -131,10 +98,10 @@ impl Simulation {
     }
 
     /// Picks the thread to take the next step, and says whether it has yet to come to that step.
-    pub(super) fn switch(&mut self, can_go_on: bool, control: &mut Control<'_>) -> Flow<bool> {
+    pub(super) fn switch(&mut self, can_go_on: bool, control: &mut Control<'_>) -> Flow<S, bool> {
         self.forbid_transaction()?;
         self.spend_step()?;
-        if self.late_read.is_some() {
+        if self.provisional.is_some() {
             return self.resume_alone().map(|()| false);
         }
         let at = self.moment();
@@ -157,7 +124,7 @@ impl Simulation {
             following(ready, at.thread).or(following(yielding, at.thread))
         };
         let Some(default) = default.filter(|_| self.idleness < MAX_IDLENESS) else {
-            return self.judge_stuck(control);
+            return end(S::judge_stuck(self, control));
         };
 
         let turn = Turn { at, ready, yielding, asleep, default, is_preemption };
@@ -186,7 +153,7 @@ impl Simulation {
         self.touched |= 1 << thread;
         self.refresh_horizon(control);
         let was_waiting = self.wake(thread);
-        Ok(!was_waiting && matches!(self.threads[thread].next, Next::Role(_) | Next::Guest))
+        Ok(!was_waiting && matches!(self.threads[thread].next, Next::Resume(_) | Next::Guest))
     }
 
     /// Ends whatever a thread is waiting for in guest code, and says whether the kernel had it waiting.
@@ -204,8 +171,8 @@ impl Simulation {
         true
     }
 
-    /// Lets the call that made a late read get over a mere pause. Anything else ends the schedule.
-    fn resume_alone(&mut self) -> Flow {
+    /// Lets the thread that runs on alone get over a mere pause. Anything else ends the schedule.
+    fn resume_alone(&mut self) -> Flow<S> {
         self.steps_left = self.steps_left.min(SOLO_STEPS);
         let wait = self.machine.threads[self.current].task.wait;
         if !wait.is_some_and(|wait| wait.kind == WaitKind::Sleep && wait.deadline.is_some()) {
@@ -216,7 +183,7 @@ impl Simulation {
     }
 
     /// Asks the scheduler for a number below `options` on behalf of the running thread.
-    pub(super) fn ask(&mut self, options: u32, disturbs: bool, control: &mut Control<'_>) -> u32 {
+    pub fn ask(&mut self, options: u32, disturbs: bool, control: &mut Control<'_>) -> u32 {
         let choice = self.split(control).1.ask(options, disturbs);
         self.add_history(self.current, choice.into());
         self.refresh_horizon(control);
@@ -224,14 +191,11 @@ impl Simulation {
     }
 
     /// The machine, and what it needs to put questions to the scheduler.
-    pub(super) fn split<'a>(
-        &'a mut self,
-        control: &'a mut Control<'_>,
-    ) -> (&'a mut super::Machine, Asker<'a>) {
+    pub(super) fn split<'a>(&'a mut self, control: &'a mut Control<'_>) -> (&'a mut Machine, Asker<'a>) {
         let asker = Asker {
             thread: self.current,
             steps: &mut self.threads[self.current].steps,
-            scheduler: self.late_read.is_none().then_some(&mut *control.scheduler),
+            scheduler: self.provisional.is_none().then_some(&mut *control.scheduler),
             prefix: &mut self.prefix,
             deviations: &mut self.deviations,
             preemptions: &mut self.stats.preemptions,
@@ -244,12 +208,12 @@ impl Simulation {
         let machine = &self.machine;
         let mut hash = mix(machine.memory.digest, 2 * self.current as u64 + u64::from(is_preemption));
         hash = absorb(absorb(hash, machine.history), machine.now);
-        hash = self.words.iter().fold(hash, |hash, &word| absorb(hash, word));
+        hash = self.subject.hash(hash);
         for (state, thread) in self.threads.iter().zip(&machine.threads) {
             let waits_on = thread.task.wait.map_or(0, |wait| wait.futex_address().unwrap_or(1));
             let phase = match state.next {
                 Next::Idle => 0,
-                Next::Role(_) => 1,
+                Next::Resume(_) => 1,
                 Next::Guest if state.spin.is_endless(&machine.memory) => 5,
                 Next::Guest => 2 + u64::from(state.spin.is_parked()),
                 _ => 4,
@@ -260,7 +224,7 @@ impl Simulation {
     }
 }
 
-/// Puts questions to the scheduler or to the prefix that is being repeated. A call that runs on alone gets first options.
+/// Puts questions to the scheduler or to the prefix that is being repeated. A thread that runs on alone gets first options.
 pub struct Asker<'a> {
     thread: ThreadId,
     steps: &'a mut u32,

@@ -3,18 +3,17 @@
 //! Each must leave the thread exactly as `Simulation::access` would have. Anything out of the
 //! ordinary is declined, and goes that way instead.
 
-use super::ThreadState;
-use super::objects::Objects;
+use super::{Subject, ThreadState};
 use crate::emulator::cpu::{AccessKind, Bus};
 
-pub struct FastPath<'a> {
-    pub state: &'a mut ThreadState,
-    pub objects: &'a Objects,
+pub struct FastPath<'a, S: Subject> {
+    pub state: &'a mut ThreadState<S::Step, S::Thread>,
+    pub subject: &'a S,
     /// The first step that may not be taken here.
     pub limit: u32,
 }
 
-impl FastPath<'_> {
+impl<S: Subject> FastPath<'_, S> {
     /// Whether there is room for the access, and how many steps it counts as.
     #[inline(always)]
     fn admits(&self, kind: AccessKind) -> Option<u32> {
@@ -22,7 +21,7 @@ impl FastPath<'_> {
     }
 }
 
-impl Bus for FastPath<'_> {
+impl<S: Subject> Bus for FastPath<'_, S> {
     #[inline(always)]
     fn load(&mut self, pc: u64, address: u64, size: u8, kind: AccessKind, value: u64) -> bool {
         let Some(steps) = self.admits(kind) else { return false };
@@ -37,7 +36,7 @@ impl Bus for FastPath<'_> {
     #[inline(always)]
     fn store(&mut self, address: u64, size: u8, kind: AccessKind, is_change: bool) -> bool {
         let Some(steps) = self.admits(kind) else { return false };
-        if !self.objects.allow_writing(address, size) {
+        if !self.subject.allows_store(address, size) {
             return false;
         }
         self.state.steps += steps;

@@ -2,14 +2,12 @@
 
 use super::fast_path::FastPath;
 use super::spin::Parking;
-use super::world::RUN_ROUTINE;
-use super::{Control, EventKind, Evidence, Flow, Next, ScheduleEnd, Simulation, ThreadState, end};
+use super::{Control, EventKind, Flow, Next, ScheduleEnd, Simulation, Subject, ThreadState, end};
 use crate::emulator::cpu::Abort;
 use crate::emulator::cpu::{Access, AccessKind, Stop, TRANSACTION_DEPTH, TRAP_OPERAND, Trap};
 use crate::emulator::hash::mix_all;
 use crate::emulator::kernel::{Fatal, Host, ThreadId};
 use crate::explore::schedule::Moment;
-use crate::world::Function;
 
 /// How many instructions run between looks at the clock.
 pub const FUEL: i64 = 1 << 18;
@@ -20,19 +18,19 @@ const MAX_REFILLS: u32 = 800;
 /// How many traces are searched for a repeated state, each time the fuel runs out.
 const LOOP_SEARCH: usize = 64;
 
-impl Simulation {
+impl<S: Subject> Simulation<S> {
     pub(super) fn instructions_used(&self) -> u64 {
         (i64::from(self.refills) * FUEL + FUEL - self.fuel) as u64
     }
 
-    /// Runs guest code until it comes to a step, or its call returns.
+    /// Runs guest code until it comes to a step, or is parked.
     #[inline(always)]
-    pub(super) fn run_guest(&mut self, thread: ThreadId, control: &mut Control<'_>) -> Flow {
+    pub(super) fn run_guest(&mut self, thread: ThreadId, control: &mut Control<'_>) -> Flow<S> {
         if self.machine.threads[thread].has_signal() {
             return self.run_towards_signal(thread, control);
         }
         let (limit, steps) = (self.fast_path_limit(thread), self.threads[thread].steps);
-        let fast_path = &mut FastPath { state: &mut self.threads[thread], objects: &self.objects, limit };
+        let fast_path = &mut FastPath { state: &mut self.threads[thread], subject: &self.subject, limit };
         let machine = &mut self.machine;
         let stop = machine.threads[thread].cpu.run_on(
             &mut machine.code,
@@ -45,7 +43,7 @@ impl Simulation {
     }
 
     #[inline(always)]
-    fn stopped(&mut self, thread: ThreadId, stop: Stop, control: &mut Control<'_>) -> Flow {
+    fn stopped(&mut self, thread: ThreadId, stop: Stop, control: &mut Control<'_>) -> Flow<S> {
         self.threads[thread].next = match stop {
             Stop::Access(access) if access.kind == AccessKind::Joined => return self.access(thread, access),
             Stop::Access(access) => {
@@ -60,7 +58,7 @@ impl Simulation {
             }
             Stop::Trap(Trap::SystemCall) => Next::SystemCall,
             Stop::Trap(Trap::NotExecutable) if self.machine.is_parked(thread) => {
-                return self.returned(thread);
+                return S::parked(self, thread);
             }
             Stop::Trap(trap) => return self.trap(thread, trap),
             Stop::OutOfFuel => return self.refill(thread, control),
@@ -77,7 +75,7 @@ impl Simulation {
     }
 
     #[cold]
-    fn run_towards_signal(&mut self, thread: ThreadId, control: &mut Control<'_>) -> Flow {
+    fn run_towards_signal(&mut self, thread: ThreadId, control: &mut Control<'_>) -> Flow<S> {
         self.forbid_transaction()?;
         if self.machine.threads[thread].cpu.is_between_traces() {
             self.add_history(thread, 0x3057);
@@ -100,7 +98,7 @@ impl Simulation {
 
     /// Also looks for a loop that touches nothing shared and never ends.
     #[cold]
-    fn refill(&mut self, thread: ThreadId, control: &mut Control<'_>) -> Flow {
+    fn refill(&mut self, thread: ThreadId, control: &mut Control<'_>) -> Flow<S> {
         (self.fuel, self.refills) = (self.fuel + FUEL, self.refills + 1);
         if (control.must_stop)() {
             return end(ScheduleEnd::Stopped);
@@ -128,7 +126,7 @@ impl Simulation {
         Ok(())
     }
 
-    fn stutter(&mut self, thread: ThreadId, access: Access, pc: u64) -> Flow {
+    fn stutter(&mut self, thread: ThreadId, access: Access, pc: u64) -> Flow<S> {
         let registers = self.machine.threads[thread].cpu.general(self.machine.abi.registers);
         let registers = registers
             .iter()
@@ -157,7 +155,7 @@ impl Simulation {
     }
 
     #[inline]
-    pub(super) fn access(&mut self, thread: ThreadId, access: Access) -> Flow {
+    pub(super) fn access(&mut self, thread: ThreadId, access: Access) -> Flow<S> {
         let machine = &mut self.machine;
         let cpu = &mut machine.threads[thread].cpu;
         let pc = cpu.pc(&machine.code);
@@ -179,10 +177,10 @@ impl Simulation {
             state.spin.read_unless_stutter(pc, access.address, access.size, before);
             state.add_history(before);
         }
-        self.inspect(thread, access, before, pc)
+        S::judge_access(self, thread, access, before, pc)
     }
 
-    pub(super) fn system_call(&mut self, thread: ThreadId, control: &mut Control<'_>) -> Flow {
+    pub(super) fn system_call(&mut self, thread: ThreadId, control: &mut Control<'_>) -> Flow<S> {
         self.forbid_transaction()?;
         let (machine, mut asker) = self.split(control);
         let steps_before = asker.steps();
@@ -193,7 +191,7 @@ impl Simulation {
         outcome.or_else(|fatal| self.fatal(thread, fatal))?;
         self.threads[thread].next = Next::Guest;
         self.threads[thread].spin.reset();
-        self.threads.resize_with(self.machine.threads.len(), || ThreadState::new(None, Next::Guest));
+        self.threads.resize_with(self.machine.threads.len(), || ThreadState::new(Next::Guest));
 
         let cpu = &self.machine.threads[thread].cpu;
         let (result, pc) = (
@@ -204,7 +202,7 @@ impl Simulation {
         self.review_effects(thread, pc)
     }
 
-    fn trap(&mut self, thread: ThreadId, trap: Trap) -> Flow {
+    fn trap(&mut self, thread: ThreadId, trap: Trap) -> Flow<S> {
         let cpu = &mut self.machine.threads[thread].cpu;
         let depth = cpu.get(TRANSACTION_DEPTH);
         match trap {
@@ -226,26 +224,15 @@ impl Simulation {
                 self.add_history(thread, ticks);
             }
             Trap::NotExecutable if cpu.pc(&self.machine.code) == Host::Callback.address() => {
-                return self.enter_routine(thread);
+                return S::called_back(self, thread);
             }
             _ => return self.machine.odd_trap(thread, trap).or_else(|fatal| self.fatal(thread, fatal)),
         }
         Ok(())
     }
 
-    fn enter_routine(&mut self, thread: ThreadId) -> Flow {
-        if self.threads[thread].call.is_none_or(|call| call.function != Function::Once) {
-            return end(ScheduleEnd::Error(
-                "the library ran a once routine outside the call that it was given to".into(),
-            ));
-        }
-        self.threads[thread].next = Next::Role(RUN_ROUTINE);
-        self.note(thread, EventKind::RanRoutine);
-        Ok(())
-    }
-
     /// A transaction's fate is chosen here: it aborts at once, or runs to its commit with no switch.
-    pub(super) fn begin_transaction(&mut self, thread: ThreadId, control: &mut Control<'_>) -> Flow {
+    pub(super) fn begin_transaction(&mut self, thread: ThreadId, control: &mut Control<'_>) -> Flow<S> {
         self.stats.began_transaction = true;
         self.threads[thread].next = Next::Guest;
         let began = Moment { thread, step: self.threads[thread].steps };
@@ -270,10 +257,10 @@ impl Simulation {
     }
 
     #[cold]
-    pub(super) fn fatal<T>(&self, thread: ThreadId, fatal: Fatal) -> Flow<T> {
+    pub fn fatal<T>(&self, thread: ThreadId, fatal: Fatal) -> Flow<S, T> {
         if matches!(fatal, Fatal::Unsupported(_)) {
             return end(ScheduleEnd::Error(self.machine.describe_fatal(thread, &fatal)));
-        } else if let Some(refusal) = self.threads[thread].call.and_then(|call| call.refusal) {
+        } else if let Some(refusal) = S::excuse(&self.threads[thread].own) {
             let what = self.machine.describe_fatal(thread, &fatal);
             return end(ScheduleEnd::Error(format!(
                 "explore refused {refusal} where Linux might not, and then {what}"
@@ -284,10 +271,6 @@ impl Simulation {
             ));
         }
         self.forbid_transaction()?;
-        end(ScheduleEnd::Fault(Evidence::Fatal {
-            thread,
-            function: self.threads[thread].call.map(|call| call.function),
-            fatal,
-        }))
+        end(S::judge_fatal(self, thread, fatal))
     }
 }

@@ -1,112 +1,32 @@
-//! Runs one schedule of one round: the roles as coroutines, and their library calls as guest code.
+//! Runs one schedule of a `Subject`: its threads, their steps, and the decisions between those.
 //!
 //! A thread runs on until it is about to do something that another could see: a shared access, a
-//! system call, or an operation on a word. Only there can the scheduler switch, which loses no
+//! system call, or a step of the subject's own. Only there can the scheduler switch, which loses no
 //! behaviour of a sequentially consistent machine.
 
-mod coroutine;
 mod decide;
 mod effects;
-mod ending;
+mod end;
 mod fast_path;
 mod guest;
-mod objects;
-mod roles;
 mod spin;
 mod stuck;
+mod subject;
+#[cfg(test)]
+mod tests;
+mod thread;
 mod trace;
-mod world;
 
-pub use ending::{Damage, Evidence, ScheduleEnd, StuckState};
-pub use objects::Spot;
+pub use decide::TIME_SLICE;
+pub use end::ScheduleEnd;
+pub use stuck::Halt;
+pub use subject::Subject;
+pub use thread::{Next, Readiness, ThreadState};
 pub use trace::{Event, EventKind};
-pub use world::{Explored, MAX_PARAMETERS, Scenario};
 
-use super::boot::{Guest, RoleThread};
 use super::schedule::{Deviation, Moment, Scheduler, Script};
 use crate::emulator::cpu::Abort;
-use crate::emulator::cpu::Access;
-use crate::emulator::kernel::{Machine, Syscall, ThreadId};
-use crate::workloads::Round;
-use crate::world::{Conventions, Function, Shape};
-use objects::Objects;
-use spin::SpinDetector;
-use world::{RoleAction, RoleCoroutine};
-
-/// What a thread does when it next runs.
-#[derive(Clone, Copy)]
-enum Next {
-    /// Nothing: it is a role that has not been spawned or has ended, or the guest's main thread.
-    Idle,
-    /// Its role goes on, with this reply.
-    Role(u64),
-    /// Its guest code goes on, once the kernel lets it.
-    Guest,
-    Access(Access),
-    SystemCall,
-    BeginTransaction,
-    /// Its releasing call returns this.
-    Return(u64),
-    Act(RoleAction),
-    /// Nothing, until another role resumes it.
-    Suspended,
-}
-
-/// A library call in progress.
-#[derive(Clone, Copy)]
-struct Call {
-    function: Function,
-    is_releasing: bool,
-    /// The first two objects among its arguments, or zeros.
-    objects: [u64; 2],
-    /// Whether each of those was retired after the call began.
-    is_stale: [bool; 2],
-    /// How many threads there were when it began.
-    threads_before: u8,
-    /// Its thread's count of decisions when it began.
-    first_step: u32,
-    /// The last system call in it that failed only because the emulated kernel is so small.
-    refusal: Option<Syscall>,
-}
-
-/// What the simulation knows of a guest thread.
-struct ThreadState {
-    role: Option<usize>,
-    next: Next,
-    call: Option<Call>,
-    /// The function that it called last.
-    last_called: Option<Function>,
-    /// A hash of all that it has seen, which determines its registers, its stack and its role's state.
-    history: u64,
-    /// How many decisions have been named after it.
-    steps: u32,
-    spin: SpinDetector,
-}
-
-impl ThreadState {
-    fn new(role: Option<usize>, next: Next) -> Self {
-        Self { role, next, call: None, last_called: None, history: 0, steps: 0, spin: SpinDetector::new() }
-    }
-
-    fn clear(&mut self, next: Next) {
-        (self.next, self.call, self.last_called, self.history, self.steps) = (next, None, None, 0, 0);
-        self.spin.clear();
-    }
-
-    /// Adds to what it has seen.
-    #[inline(always)]
-    fn add_history(&mut self, value: u64) {
-        self.history = crate::emulator::hash::absorb(self.history, value);
-    }
-
-    #[inline(always)]
-    fn stored(&mut self, is_change: bool) {
-        if is_change {
-            self.spin.reset();
-        }
-        self.add_history(is_change.into());
-    }
-}
+use crate::emulator::kernel::{Machine, ThreadId};
 
 /// A transaction that turned out not to be able to commit.
 #[derive(Clone, Copy)]
@@ -125,42 +45,30 @@ pub struct ScheduleStats {
     /// How often it deviated from the default in a way that the bound counts.
     pub preemptions: u32,
     pub instructions: u64,
-    /// Each observation that it made.
-    pub observations: Vec<usize>,
 }
 
-/// A workload on a booted guest.
-pub struct Simulation {
+/// A subject on a booted guest.
+pub struct Simulation<S: Subject> {
     pub machine: Machine,
-    functions: Vec<u64>,
-    conventions: Conventions,
-    role_threads: Vec<RoleThread>,
-    coroutines: Vec<RoleCoroutine>,
-    round: fn(&Explored) -> Round,
-    scenario: Scenario,
+    pub subject: S,
+    /// By `ThreadId`.
+    pub threads: Vec<ThreadState<S::Step, S::Thread>>,
     /// What each of the snapshot's threads does first.
-    initial_states: Vec<Next>,
-
-    threads: Vec<ThreadState>,
+    initial_states: Vec<Next<S::Step>>,
     /// The threads whose registers may have changed.
     touched: u64,
-    words: Vec<u64>,
-    objects: Objects,
-    /// What each suspended thread was about to do.
-    suspended: Vec<(ThreadId, Next)>,
     /// The thread that is running, and the first of its steps at which the scheduler wants a say.
     current: ThreadId,
     horizon: u32,
     /// A thread that is picked before it has come to a step takes that step without another decision.
     is_granted: bool,
-    rounds_left: u32,
     /// Where the transaction that is running began. No switch comes inside one.
     transaction: Option<Moment>,
     forced_aborts: Vec<ForcedAbort>,
     /// Decides in the scheduler's place while the schedule is repeated up to the last forced abort.
     prefix: Option<Script>,
-    /// A late read, whose call is running on alone in case it also writes.
-    late_read: Option<Evidence>,
+    /// A fault whose thread is running on alone, in case worse follows.
+    provisional: Option<S::Evidence>,
     /// How long nothing has been ready to run and nothing has been achieved.
     idleness: u32,
     /// The steps and instructions that the schedule may still take.
@@ -171,7 +79,7 @@ pub struct Simulation {
     pub deviations: Vec<Deviation>,
     pub stats: ScheduleStats,
     /// What happened, if this is `Some` when a schedule starts.
-    pub trace: Option<Vec<Event>>,
+    pub trace: Option<Vec<Event<S::Place, S::Event>>>,
 }
 
 /// What a schedule answers to.
@@ -181,54 +89,40 @@ pub struct Control<'a> {
     pub must_stop: &'a dyn Fn() -> bool,
 }
 
-/// A schedule goes on for as long as this is `Ok`.
-type Flow<T = ()> = Result<T, Box<ScheduleEnd>>;
+pub type End<S> = ScheduleEnd<<S as Subject>::Evidence, <S as Subject>::Refusal>;
 
-fn end<T>(ending: ScheduleEnd) -> Flow<T> {
+/// A schedule goes on for as long as this is `Ok`.
+pub type Flow<S, T = ()> = Result<T, Box<End<S>>>;
+
+pub fn end<T, E>(ending: E) -> Result<T, Box<E>> {
     Err(Box::new(ending))
 }
 
 /// Far more than any round in a world that searches should need.
 const MAX_STEPS: u32 = 2_000_000;
 
-impl Simulation {
-    pub fn new(
-        Guest { machine, functions, conventions, role_threads }: Guest,
-        round: fn(&Explored) -> Round,
-        words: u32,
-    ) -> Self {
+/// How far a thread that runs on alone is followed.
+const SOLO_STEPS: u32 = 20_000;
+
+impl<S: Subject> Simulation<S> {
+    /// The machine must have its snapshot.
+    pub fn new(machine: Machine, subject: S) -> Self {
         let threads = 0..machine.threads.len();
-        let role_of = |thread| role_threads.iter().position(|role_thread| role_thread.thread == thread);
         Self {
-            threads: threads.clone().map(|thread| ThreadState::new(role_of(thread), Next::Idle)).collect(),
+            threads: threads.clone().map(|_| ThreadState::new(Next::Idle)).collect(),
             initial_states: threads
                 .map(|thread| if machine.is_parked(thread) { Next::Idle } else { Next::Guest })
                 .collect(),
-            coroutines: role_threads.iter().map(|_| RoleCoroutine::new()).collect(),
-            scenario: Scenario {
-                parameters: [0; MAX_PARAMETERS],
-                roles: 0,
-                mutex_size: 0,
-                custom_lock: Shape::default(),
-                rounds: 1,
-            },
-            words: vec![0; words as usize],
             machine,
-            functions,
-            conventions,
-            role_threads,
-            round,
+            subject,
             touched: 0,
-            objects: Objects::default(),
-            suspended: Vec::new(),
             current: 0,
             horizon: 0,
             is_granted: false,
-            rounds_left: 0,
             transaction: None,
             forced_aborts: Vec::new(),
             prefix: None,
-            late_read: None,
+            provisional: None,
             idleness: 0,
             steps_left: 0,
             fuel: 0,
@@ -239,20 +133,10 @@ impl Simulation {
         }
     }
 
-    /// A copy of the guest, with the code that has been translated so far.
-    pub fn guest(&mut self) -> Guest {
+    /// A copy of the machine at its snapshot, with the code that has been translated so far.
+    pub fn copy_machine(&mut self) -> Machine {
         self.machine.restore(std::mem::take(&mut self.touched));
-        Guest {
-            machine: self.machine.clone(),
-            functions: self.functions.clone(),
-            conventions: self.conventions,
-            role_threads: self.role_threads.clone(),
-        }
-    }
-
-    /// The role that a thread plays, unless the library started it.
-    pub fn role_of(&self, thread: ThreadId) -> Option<usize> {
-        self.threads[thread].role
+        self.machine.clone()
     }
 
     /// How many threads the schedule created before this one, unless it is older than the schedule.
@@ -260,32 +144,22 @@ impl Simulation {
         thread.checked_sub(self.initial_states.len())
     }
 
-    pub fn address_of(&self, function: Function) -> u64 {
-        self.functions[function as usize]
-    }
-
-    /// The round's words, as the last schedule left them.
-    pub fn words(&self) -> &[u64] {
-        &self.words
-    }
-
     /// Runs one schedule from the snapshot. The guest stays as it ended until the next.
-    pub fn run(&mut self, scenario: Scenario, control: &mut Control<'_>) -> ScheduleEnd {
-        self.scenario = scenario;
+    pub fn run(&mut self, input: S::Input, control: &mut Control<'_>) -> End<S> {
         self.deviations.clear();
         self.forced_aborts.clear();
         self.stats.instructions = 0;
         self.stats.preemptions = 0;
         loop {
-            self.reset();
+            self.reset(input);
             let Err(ending) = self.play(control);
             self.stats.instructions += self.instructions_used();
-            match (*ending, self.transaction, self.late_read.take()) {
-                (ending @ ScheduleEnd::Fault(Evidence::Damage(Damage { after: Some(_), .. })), ..) => {
-                    return ending;
+            match (*ending, self.transaction, self.provisional.take()) {
+                (ScheduleEnd::Fault(evidence), ..) if S::outranks_provisional(&evidence) => {
+                    return ScheduleEnd::Fault(evidence);
                 }
-                (.., Some(late_read)) => return ScheduleEnd::Fault(late_read),
-                // A coroutine cannot be rolled back, so the whole schedule is.
+                (.., Some(evidence)) => return ScheduleEnd::Fault(evidence),
+                // The subject cannot be rolled back, so the whole schedule is.
                 (ScheduleEnd::Aborted(cause), Some(began), _) => {
                     self.forced_aborts.push(ForcedAbort {
                         began,
@@ -298,27 +172,22 @@ impl Simulation {
         }
     }
 
-    fn reset(&mut self) {
+    fn reset(&mut self, input: S::Input) {
         self.machine.restore(std::mem::take(&mut self.touched));
         self.threads.truncate(self.initial_states.len());
         self.threads.iter_mut().zip(&self.initial_states).for_each(|(state, &initial)| state.clear(initial));
-        (self.is_granted, self.rounds_left) = (false, self.scenario.rounds);
-        self.words.fill(0);
-        self.objects.clear();
-        self.suspended.clear();
+        self.is_granted = false;
         self.trace.iter_mut().for_each(Vec::clear);
-        self.stats.observations.clear();
         (self.stats.reached, self.stats.began_transaction) = (false, false);
         self.transaction = None;
         self.prefix = (!self.forced_aborts.is_empty()).then(|| Script::new(&self.deviations));
         (self.idleness, self.steps_left, self.fuel, self.refills) = (0, MAX_STEPS, guest::FUEL, 0);
-        self.current = self.role_threads[0].thread;
-        self.touched = 1 << self.current;
-        self.threads[self.current].next = Next::Role(0);
-        self.coroutines[0].lead(self.scenario, self.round);
+        self.current = S::start(self, input);
+        let has_work = |state: &ThreadState<_, _>| u64::from(!matches!(state.next, Next::Idle));
+        self.touched = self.threads.iter().rfold(0, |set, state| set << 1 | has_work(state));
     }
 
-    fn play(&mut self, control: &mut Control<'_>) -> Flow<std::convert::Infallible> {
+    fn play(&mut self, control: &mut Control<'_>) -> Flow<S, std::convert::Infallible> {
         self.refresh_horizon(control);
         loop {
             let thread = self.current;
@@ -333,10 +202,10 @@ impl Simulation {
 
     /// Runs a thread up to its next step, or until it cannot go on.
     #[inline(always)]
-    fn advance(&mut self, thread: ThreadId, control: &mut Control<'_>) -> Flow {
+    fn advance(&mut self, thread: ThreadId, control: &mut Control<'_>) -> Flow<S> {
         loop {
             match self.threads[thread].next {
-                Next::Role(reply) => self.run_role(thread, reply, control)?,
+                Next::Resume(reply) => S::resume(self, thread, reply, control)?,
                 Next::Guest
                     if self.machine.threads[thread].task.wait.is_none()
                         && !self.threads[thread].spin.is_parked() =>
@@ -350,26 +219,51 @@ impl Simulation {
 
     /// Takes the step that a thread has come to, if it has come to one.
     #[inline(always)]
-    fn step(&mut self, thread: ThreadId, control: &mut Control<'_>) -> Flow {
+    fn step(&mut self, thread: ThreadId, control: &mut Control<'_>) -> Flow<S> {
         match self.threads[thread].next {
             Next::Access(access) => self.access(thread, access),
             Next::SystemCall => self.system_call(thread, control),
             Next::BeginTransaction => self.begin_transaction(thread, control),
-            Next::Return(result) => self.finish_call(thread, result),
-            Next::Act(action) => self.act(thread, action),
-            Next::Idle | Next::Role(_) | Next::Guest | Next::Suspended => Ok(()),
+            Next::Step(step) => S::take_step(self, thread, step),
+            Next::Idle | Next::Resume(_) | Next::Guest => Ok(()),
+        }
+    }
+
+    /// Has the running thread go on with no switch. The schedule then ends with this evidence, unless
+    /// with some that outranks it.
+    pub fn run_on_alone(&mut self, evidence: S::Evidence) {
+        self.provisional = Some(evidence);
+        self.steps_left = self.steps_left.min(SOLO_STEPS);
+    }
+
+    #[inline(always)]
+    pub fn is_running_alone(&self) -> bool {
+        self.provisional.is_some()
+    }
+
+    /// Something has been achieved, so threads that only yield or time out are not stuck yet.
+    #[inline(always)]
+    pub fn note_progress(&mut self) {
+        self.idleness = 0;
+    }
+
+    /// Adds to the trace, if one is being kept.
+    #[inline]
+    pub fn note(&mut self, thread: ThreadId, what: EventKind<S::Place, S::Event>) {
+        if let Some(trace) = &mut self.trace {
+            trace.push(Event { thread, what });
         }
     }
 
     /// Adds to what a thread has seen.
     #[inline(always)]
-    fn add_history(&mut self, thread: ThreadId, value: u64) {
+    pub fn add_history(&mut self, thread: ThreadId, value: u64) {
         self.threads[thread].add_history(value);
     }
 
     /// Ends the running transaction, if there is one, as anything that enters the kernel would.
     #[inline(always)]
-    fn forbid_transaction(&self) -> Flow {
+    pub fn forbid_transaction(&self) -> Flow<S> {
         if self.transaction.is_some() { end(ScheduleEnd::Aborted(Abort::Persistent)) } else { Ok(()) }
     }
 }

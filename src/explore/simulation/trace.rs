@@ -1,36 +1,32 @@
 //! What happened in a schedule, kept only for the one that is to be shown.
 
-use super::{Simulation, Spot};
 use crate::emulator::cpu::Abort;
 use crate::emulator::kernel::ThreadId;
-use crate::world::{Function, Primitive};
 
+/// `Place` and `Own` are the subject's `Place` and `Event`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Event {
+pub struct Event<Place, Own> {
     pub thread: ThreadId,
-    pub what: EventKind,
+    pub what: EventKind<Place, Own>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum EventKind {
-    Called(Function),
-    Returned(i32),
-    /// A read or write in or next to an object.
+pub enum EventKind<Place, Own> {
+    Subject(Own),
+    /// A read or write of memory that the subject watches.
     Accessed {
-        spot: Spot,
+        spot: Place,
         size: u8,
         before: u64,
         after: Option<u64>,
     },
-    Slept(Option<Spot>),
+    Slept(Option<Place>),
     /// A futex wake, and how many threads it woke.
-    Notified(Option<Spot>, u32),
+    Notified(Option<Place>, u32),
     TimedOut,
     WokeSpuriously,
     Spun,
     Preempted,
-    Suspended,
-    RanRoutine,
     /// The thread has been created.
     Started,
     Exited,
@@ -38,17 +34,7 @@ pub enum EventKind {
     Signalled(Option<ThreadId>),
     /// It removed so many bytes of mappings.
     Unmapped(u64),
-    Retired(Primitive),
     BeganTransaction,
     CommittedTransaction,
     AbortedTransaction(Abort),
-}
-
-impl Simulation {
-    #[inline]
-    pub(super) fn note(&mut self, thread: ThreadId, what: EventKind) {
-        if let Some(trace) = &mut self.trace {
-            trace.push(Event { thread, what });
-        }
-    }
 }

@@ -1,26 +1,14 @@
-//! How a schedule can end.
+//! What a schedule of a workload can show.
 
-use super::objects::Spot;
-use crate::emulator::cpu::Abort;
 use crate::emulator::kernel::{Fatal, SIGABRT, SIGILL, ThreadId};
-use crate::world::{Function, Kind, Unsupported, Violation};
+use crate::world::{Function, Kind, Primitive, Violation};
 
-#[derive(Clone, Debug)]
-pub enum ScheduleEnd {
-    Clean,
-    Fault(Evidence),
-    /// The library does not offer what these parameters ask for.
-    Declined(Unsupported),
-    /// The scheduler has seen all that could follow.
-    Pruned,
-    /// It went on for longer than any round should, yet was not provably stuck.
-    TooLong,
-    /// The cell's time ran out.
-    Stopped,
-    /// The emulator could not go on.
-    Error(String),
-    /// The running transaction cannot commit. `Simulation::run` deals with this itself.
-    Aborted(Abort),
+/// A place in or next to an object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Spot {
+    pub object: u64,
+    pub primitive: Primitive,
+    pub offset: i64,
 }
 
 /// A fault, before it is put into words.

@@ -70,20 +70,20 @@ impl<T> Coroutine<T> {
     /// # Safety
     /// Nothing more is needed here; the signature is that of the faster implementation.
     pub unsafe fn start(&mut self, body: impl FnOnce(Suspender<T>) -> T + 'static) {
+        self.abandon();
         self.next_body = Some(Order::Start(Box::new(body)));
     }
 
     /// Runs the body until it suspends or returns.
     pub fn resume(&mut self, reply: u64) -> T {
-        if self.next_body.is_some() {
-            self.abandon();
-            self.has_body = true;
-        }
+        self.has_body = true;
         self.inbox.set(Some(self.next_body.take().unwrap_or(Order::Reply(reply))));
         self.generator.resume().flatten().expect("the coroutine was started")
     }
 
-    fn abandon(&mut self) {
+    /// Ends any body for good. None of its frames is left when this returns.
+    pub fn abandon(&mut self) {
+        self.next_body = None;
         if std::mem::take(&mut self.has_body) {
             self.generator.resume();
         }

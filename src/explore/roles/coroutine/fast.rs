@@ -42,7 +42,8 @@ impl<T> Coroutine<T> {
         value
     }
 
-    fn abandon(&mut self) {
+    /// Ends any body for good. None of its frames is left when this returns.
+    pub fn abandon(&mut self) {
         if let Some(mut coroutine) = self.running.take() {
             // SAFETY: the caller of `start` promised that nothing on the stack needs dropping.
             unsafe { coroutine.force_reset() };

@@ -4,10 +4,11 @@
 //! after that call began. For as long as the workload owns the memory, it is also a fault for anything
 //! at all to write to a retired object, next to any object, or to a block that holds none.
 
-use super::{Damage, EventKind, Evidence, Flow, ScheduleEnd, Simulation, end};
+use super::{Damage, Evidence, Flow, RoleEvent, RoleSimulation, Spot};
 use crate::emulator::cpu::Access;
 use crate::emulator::kernel::ThreadId;
 use crate::emulator::memory::{Fault, PAGE};
+use crate::explore::simulation::{EventKind, ScheduleEnd, end};
 use crate::world::{Function, Kind, Primitive, Violation};
 
 /// How many bytes on each side of an object are watched with it.
@@ -16,7 +17,7 @@ pub const MARGIN: u64 = 32;
 /// Each object in a role's page has a multiple of this for its room.
 const SLOT: u64 = 128;
 
-/// What a retired object is filled with. It is positive in every combination, so that `if (count > 0) count--`
+/// What a retired object is filled with. It is positive at every width, so that `if (count > 0) count--`
 /// goes on to write.
 const SENTINEL: u64 = 0x1111_1111_1111_1111;
 
@@ -73,25 +74,17 @@ impl Objects {
             .is_none_or(|object| object.contains(address, size) && object.is_for_the_library())
     }
 
+    pub fn spot(&self, address: u64) -> Option<Spot> {
+        self.near(address, 1).map(|object| object.spot(address))
+    }
+
     #[inline(always)]
     fn near(&self, address: u64, size: u64) -> Option<&Watched> {
         self.0.iter().find(|object| object.is_near(address, size))
     }
 }
 
-/// A place in or next to an object.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Spot {
-    pub object: u64,
-    pub primitive: Primitive,
-    pub offset: i64,
-}
-
-impl Simulation {
-    pub(super) fn spot(&self, address: u64) -> Option<Spot> {
-        self.objects.near(address, 1).map(|object| object.spot(address))
-    }
-
+impl RoleSimulation {
     /// Starts watching an object in a block and its padding, or else in the role's page.
     pub(super) fn track(
         &mut self,
@@ -99,10 +92,11 @@ impl Simulation {
         primitive: Primitive,
         block: Option<(u64, u32)>,
     ) -> Flow<u64> {
-        let footprint = self.scenario.custom_lock.footprint(primitive, self.scenario.mutex_size);
+        let footprint =
+            self.subject.scenario.custom_lock.footprint(primitive, self.subject.scenario.mutex_size);
         let (primitive, size) = (footprint.primitive, u64::from(footprint.size));
-        let page = self.role_threads[role].objects;
-        let nested = self.objects.0.iter().filter(|object| object.address.wrapping_sub(page) < PAGE);
+        let page = self.subject.role_threads[role].objects;
+        let nested = self.subject.objects.0.iter().filter(|object| object.address.wrapping_sub(page) < PAGE);
         let used = nested.map(|object| object.address + object.size + MARGIN).max().unwrap_or(page);
         let (start, padding) = block.unwrap_or((used.next_multiple_of(SLOT), 0));
         let mask = u64::from(footprint.alignment) - 1;
@@ -111,7 +105,7 @@ impl Simulation {
             return end(ScheduleEnd::Error("the workload nests too many objects".into()));
         }
         let extent = 2 * MARGIN + size + u64::from(padding);
-        if block.is_some() && self.objects.near(address.wrapping_sub(MARGIN), extent).is_some() {
+        if block.is_some() && self.subject.objects.near(address.wrapping_sub(MARGIN), extent).is_some() {
             let complaint = "returned a block that overlaps one in use";
             let violation = Violation {
                 kind: Kind::HeapCorruption,
@@ -126,7 +120,14 @@ impl Simulation {
         if primitive == Primitive::CustomLock {
             let _ = self.fill(address, size, 0);
         }
-        self.objects.0.push(Watched { block: start, address, size, extent, primitive, is_retired: false });
+        self.subject.objects.0.push(Watched {
+            block: start,
+            address,
+            size,
+            extent,
+            primitive,
+            is_retired: false,
+        });
         Ok(address)
     }
 
@@ -140,14 +141,14 @@ impl Simulation {
     }
 
     pub(super) fn retire(&mut self, thread: ThreadId, address: u64) -> Result<(), Fault> {
-        let Some(object) = self.objects.0.iter_mut().find(|object| object.address == address) else {
+        let Some(object) = self.subject.objects.0.iter_mut().find(|object| object.address == address) else {
             return Ok(());
         };
         object.is_retired = true;
         let Watched { size, primitive, .. } = *object;
         self.fill(address, size, SENTINEL)?;
         for other in 0..self.threads.len() {
-            if let Some(call) = &mut self.threads[other].call
+            if let Some(call) = &mut self.threads[other].own.call
                 && let Some(index) = call.objects.iter().position(|&object| object == address)
             {
                 call.is_stale[index] = true;
@@ -155,26 +156,28 @@ impl Simulation {
                 self.add_history(other, address);
             }
         }
-        self.note(thread, EventKind::Retired(primitive));
+        self.note(thread, EventKind::Subject(RoleEvent::Retired(primitive)));
         Ok(())
     }
 
     pub(super) fn is_being_released(&self, address: u64) -> bool {
         self.threads
             .iter()
-            .any(|state| state.call.is_some_and(|call| call.is_releasing && call.objects[0] == address))
+            .any(|state| state.own.call.is_some_and(|call| call.is_releasing && call.objects[0] == address))
     }
 
     /// Returns the object's block.
     pub(super) fn release(&mut self, address: u64) -> u64 {
-        let position = self.objects.0.iter().position(|object| object.address == address);
-        position.map_or(0, |position| self.objects.0.remove(position).block)
+        let position = self.subject.objects.0.iter().position(|object| object.address == address);
+        position.map_or(0, |position| self.subject.objects.0.remove(position).block)
     }
 
     /// Judges an access that has just been made.
     #[inline]
     pub(super) fn inspect(&mut self, thread: ThreadId, access: Access, before: u64, pc: u64) -> Flow {
-        let Some(object) = self.objects.near(access.address, access.size.into()) else { return Ok(()) };
+        let Some(object) = self.subject.objects.near(access.address, access.size.into()) else {
+            return Ok(());
+        };
         let is_inside = object.contains(access.address, access.size.into());
         if is_inside && object.is_for_the_library() && self.trace.is_none() {
             return Ok(());
@@ -194,13 +197,13 @@ impl Simulation {
     ) -> Flow {
         let (spot, size, after) = (object.spot(access.address), access.size, access.stored);
         self.note(thread, EventKind::Accessed { spot, size, before, after });
-        let call = self.threads[thread].call;
+        let call = self.threads[thread].own.call;
         let is_late = call.is_some_and(|call| {
             (0..2).any(|index| call.is_stale[index] && call.objects[index] == object.address)
         });
         let overlaps = spot.offset > -i64::from(size) && spot.offset < object.size as i64;
         let kind = match after {
-            None if is_late && overlaps && self.late_read.is_none() => Kind::ReadAfterDestroy,
+            None if is_late && overlaps && !self.is_running_alone() => Kind::ReadAfterDestroy,
             None => return Ok(()),
             Some(_) if is_late || (object.is_retired && overlaps) => Kind::WriteAfterDestroy,
             Some(_) if !is_inside || object.primitive == Primitive::Plain => Kind::HeapCorruption,
@@ -211,8 +214,7 @@ impl Simulation {
         if after.is_some() {
             return end(ScheduleEnd::Fault(evidence));
         }
-        self.late_read = Some(evidence);
-        self.steps_left = self.steps_left.min(super::decide::SOLO_STEPS);
+        self.run_on_alone(evidence);
         Ok(())
     }
 }

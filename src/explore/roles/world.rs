@@ -85,7 +85,7 @@ pub enum Request {
 }
 
 /// What is the same for every role of a round.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Scenario {
     pub parameters: [u64; MAX_PARAMETERS],
     pub roles: u32,
@@ -120,9 +120,11 @@ impl RoleCoroutine {
     }
 
     pub fn follow(&mut self, scenario: Scenario, body: Body) {
+        // The old run may be suspended inside the old body, and on POWER it ends by unwinding through it.
+        self.coroutine.abandon();
         let borrowed: *const dyn Fn(&Explored) = &raw const **self.body.insert(body);
-        // SAFETY: the `World` contract forbids roles to hold values with `Drop`. The body stays in
-        // its box until this coroutine is started again, and after that the old run never resumes.
+        // SAFETY: the `World` contract forbids roles to hold values with `Drop`. The body stays in its
+        // box until this run has been abandoned: by the next `follow`, or by the coroutine's drop.
         unsafe {
             self.coroutine.start(move |suspender| {
                 (*borrowed)(&Explored { suspender, scenario });

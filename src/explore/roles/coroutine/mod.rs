@@ -34,4 +34,20 @@ mod tests {
     #[cfg(not(target_arch = "powerpc64"))]
     can_be_abandoned_at_any_point!(fast);
     can_be_abandoned_at_any_point!(portable);
+
+    /// Whatever a body borrows may be freed once it has been abandoned, so it must not unwind later.
+    #[test]
+    fn a_portable_body_has_unwound_once_it_is_abandoned() {
+        let mut coroutine = super::portable::Coroutine::new();
+        let held = std::rc::Rc::new(());
+        for resumes in 0..2 {
+            let copy = std::rc::Rc::clone(&held);
+            // SAFETY: this implementation drops what the body holds.
+            unsafe { coroutine.start(move |body| (body.suspend(0), copy).0) };
+            (0..resumes).for_each(|_| assert_eq!(coroutine.resume(0), 0));
+            assert_eq!(std::rc::Rc::strong_count(&held), 2);
+            coroutine.abandon();
+            assert_eq!(std::rc::Rc::strong_count(&held), 1);
+        }
+    }
 }

@@ -1,0 +1,192 @@
+//! A role's calls of the library, from their arguments to their results.
+
+use super::world::{MAX_ARGUMENTS, RUN_ROUTINE};
+use super::{Call, Evidence, Flow, RoleEvent, RoleSimulation, RoleStep};
+use crate::emulator::kernel::{self, Host, ThreadId};
+use crate::emulator::memory::Fault;
+use crate::explore::simulation::{Control, EventKind, Next, ScheduleEnd, end};
+use crate::world::{Arg, Deadline, Errno, Function, Kind, Violation};
+
+const MILLISECOND: u64 = 1_000_000;
+const DAY: u64 = 86_400_000 * MILLISECOND;
+
+/// The room at the top of a role's stack for a `timespec`.
+const DEADLINE_SIZE: u64 = 16;
+
+impl RoleSimulation {
+    #[inline]
+    pub(super) fn begin_call(
+        &mut self,
+        thread: ThreadId,
+        role: usize,
+        function: Function,
+        args: &[Arg],
+        is_releasing: bool,
+        control: &mut Control<'_>,
+    ) -> Flow {
+        let address = self.address_of(function);
+        if address == 0 {
+            self.threads[thread].next = Next::Resume(
+                self.subject.conventions.translate(function, 0).unwrap_or(Errno::NO_SUCH_FUNCTION).0 as u64,
+            );
+            return Ok(());
+        }
+        let stack = self.subject.role_threads[role].stack - DEADLINE_SIZE;
+        let (threads_before, first_step) = (self.machine.threads.len() as u8, self.threads[thread].steps);
+        let mut call = Call {
+            function,
+            is_releasing,
+            objects: [0; 2],
+            is_stale: [false; 2],
+            threads_before,
+            first_step,
+            refusal: None,
+        };
+        match function {
+            Function::Fork => self.machine.threads[thread].task.may_fork = true,
+            Function::ThreadKill => self.add_history(thread, threads_before.into()),
+            _ => {}
+        }
+        let mut arguments = [0; MAX_ARGUMENTS];
+        for (argument, arg) in arguments.iter_mut().zip(args) {
+            *argument = match *arg {
+                Arg::Int(value) => value as u64,
+                Arg::Object(object) => {
+                    call.objects
+                        .iter_mut()
+                        .filter(|slot| **slot == 0)
+                        .take(1)
+                        .for_each(|slot| *slot = object.0);
+                    object.0
+                }
+                Arg::Function(function) => self.address_of(function),
+                Arg::Routine => Host::Callback.address(),
+                Arg::Deadline(deadline) => {
+                    self.put_deadline(thread, stack, deadline, control)
+                        .or_else(|fault| self.fatal(thread, fault.into()))?;
+                    stack
+                }
+            };
+        }
+        let mut count = args.len();
+        if let Some(further) = self.subject.conventions.further_arguments(function) {
+            count = 1 + further.len();
+            arguments[1..count].copy_from_slice(&further.map(|number| number as u64));
+        }
+        let state = &mut self.threads[thread];
+        (state.own.call, state.own.last_called, state.next) = (Some(call), Some(function), Next::Guest);
+        state.spin.reset();
+        self.note(thread, EventKind::Subject(RoleEvent::Called(function)));
+        let machine = &mut self.machine;
+        let call = kernel::Call {
+            function: address,
+            arguments: &arguments[..count],
+            stack,
+            return_to: Host::Return,
+        };
+        let prepared = machine.abi.call(&mut machine.threads[thread].cpu, &mut machine.memory, call);
+        prepared.or_else(|fault| self.fatal(thread, fault.into()))
+    }
+
+    fn put_deadline(
+        &mut self,
+        thread: ThreadId,
+        address: u64,
+        deadline: Deadline,
+        control: &mut Control<'_>,
+    ) -> Result<(), Fault> {
+        let delay = match deadline {
+            Deadline::Distant => DAY,
+            // It may also have passed by the time the call looks at the clock.
+            Deadline::Imminent => [MILLISECOND, 0][self.ask(2, true, control) as usize],
+        };
+        self.add_history(thread, self.machine.now);
+        let [seconds, nanoseconds] = self.machine.real_time_in(delay);
+        self.machine.memory.store(address, 8, seconds)?;
+        self.machine.memory.store(address + 8, 8, nanoseconds).map(drop)
+    }
+
+    /// The thread's guest code has handed control back.
+    #[inline]
+    pub(super) fn returned(&mut self, thread: ThreadId) -> Flow {
+        let state = &mut self.threads[thread];
+        let (Some(call), Some(role)) = (state.own.call, state.own.role) else {
+            state.next = Next::Idle;
+            return Ok(());
+        };
+        let mut result = self.machine.threads[thread].cpu.get(self.machine.abi.result);
+        if let Some(translated) = self.subject.conventions.translate(call.function, result) {
+            result = translated.0 as u64;
+        } else if call.function.sets_errno() {
+            let errno = || self.machine.memory.peek(self.subject.role_threads[role].errno, 4) as i32;
+            result = call.function.error(result as i32, errno).0 as u64;
+        }
+        // Until it has returned, another role can destroy the object and so reach the race.
+        if call.is_releasing {
+            state.next = Next::Step(RoleStep::Return(result));
+            return Ok(());
+        }
+        self.finish_call(thread, result)
+    }
+
+    #[inline]
+    pub(super) fn finish_call(&mut self, thread: ThreadId, result: u64) -> Flow {
+        if self.is_running_alone() {
+            return end(ScheduleEnd::Clean);
+        }
+        let state = &mut self.threads[thread];
+        let function = state.own.call.take().map(|call| call.function);
+        // Whatever else is in the register must not make states differ.
+        let result = match function {
+            Some(function) if function.returns_value() => result,
+            Some(Function::Free) => 0,
+            _ => u64::from(result as u32),
+        };
+        state.next = Next::Resume(result);
+        if result == 0 {
+            self.note_progress();
+        }
+        if let Some(role) = self.role_of(thread) {
+            self.machine
+                .memory
+                .reclaim(self.machine.threads[thread].cpu.owner, self.subject.role_threads[role].stack);
+        }
+        let is_error_number =
+            function.is_some_and(|function| !function.returns_value() && function != Function::Fork);
+        self.note(
+            thread,
+            EventKind::Subject(RoleEvent::Returned(if is_error_number { result as i32 } else { 0 })),
+        );
+        Ok(())
+    }
+
+    pub(super) fn enter_routine(&mut self, thread: ThreadId) -> Flow {
+        if self.threads[thread].own.call.is_none_or(|call| call.function != Function::Once) {
+            return end(ScheduleEnd::Error(
+                "the library ran a once routine outside the call that it was given to".into(),
+            ));
+        }
+        self.threads[thread].next = Next::Resume(RUN_ROUTINE);
+        self.note(thread, EventKind::Subject(RoleEvent::RanRoutine));
+        Ok(())
+    }
+
+    /// The thread that `pthread_kill` is asked to signal exists before the call begins.
+    #[cold]
+    pub(super) fn review_signal(&mut self, thread: ThreadId, target: Option<ThreadId>) -> Flow {
+        match (self.threads[thread].own.call, target) {
+            (Some(call), Some(target))
+                if call.function == Function::ThreadKill && target >= call.threads_before.into() =>
+            {
+                end(ScheduleEnd::Fault(Evidence::Violation(Violation {
+                    kind: Kind::WrongResult,
+                    function: call.function,
+                    complaint: "signalled a newer thread, which had been given the ID of the one that it was meant for",
+                    expected: 0,
+                    observed: 1,
+                })))
+            }
+            _ => Ok(()),
+        }
+    }
+}

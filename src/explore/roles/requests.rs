@@ -1,0 +1,168 @@
+//! Answers the roles' requests.
+
+use super::world::{Request, RoleAction};
+use super::{Evidence, Flow, RoleEvent, RoleSimulation, RoleStep};
+use crate::emulator::kernel::ThreadId;
+use crate::explore::simulation::{Control, EventKind, Next, Readiness, ScheduleEnd, TIME_SLICE, end};
+use crate::world::Role;
+
+impl RoleSimulation {
+    /// Starts the first role, and returns its thread.
+    #[inline]
+    pub(super) fn start_round(&mut self) -> ThreadId {
+        self.subject.words.fill(0);
+        self.subject.coroutines[0].lead(self.subject.scenario, self.subject.round);
+        let thread = self.thread_of(Role(0));
+        self.threads[thread].next = Next::Resume(0);
+        thread
+    }
+
+    /// Resumes a thread's role, and deals with its next request as far as no other thread can tell.
+    #[inline]
+    pub(super) fn run_role(&mut self, thread: ThreadId, reply: u64, control: &mut Control<'_>) -> Flow {
+        let role = self.threads[thread].own.role.expect("only a role's thread is resumed");
+        self.add_history(thread, reply);
+        let reply = match self.subject.coroutines[role].resume(reply) {
+            Request::Act(action) => {
+                self.threads[thread].next = Next::Step(RoleStep::Act(action));
+                return Ok(());
+            }
+            Request::Call { function, arguments, is_releasing } => {
+                // SAFETY: the role has just suspended itself with this request.
+                return self.begin_call(
+                    thread,
+                    role,
+                    function,
+                    unsafe { arguments.get() },
+                    is_releasing,
+                    control,
+                );
+            }
+            Request::LeaveRoutine => {
+                let machine = &mut self.machine;
+                machine.abi.leave(&mut machine.threads[thread].cpu, &machine.memory);
+                self.threads[thread].next = Next::Guest;
+                return Ok(());
+            }
+            Request::Choose(choices) => self.ask(choices, false, control).into(),
+            Request::Spawn(spawned, body) => {
+                self.forbid_transaction()?;
+                let (role_thread, history) =
+                    (self.subject.role_threads[spawned.0 as usize], self.threads[thread].history);
+                self.subject.coroutines[spawned.0 as usize].follow(self.subject.scenario, body);
+                self.threads[role_thread.thread].next = Next::Resume(0);
+                self.add_history(role_thread.thread, history);
+                0
+            }
+            Request::Track { primitive, block } => self.track(role, primitive, block)?,
+            Request::AbortTransaction => self.forbid_transaction().map(|()| 0)?,
+            Request::Reached => {
+                self.stats.reached = true;
+                0
+            }
+            Request::Observe(index) => {
+                self.subject.observations.push(index);
+                0
+            }
+            Request::Report(violation) => return end(ScheduleEnd::Fault(Evidence::Violation(*violation))),
+            Request::Finish(round) => {
+                self.forbid_transaction()?;
+                if role == 0 && round.is_ok() && self.subject.rounds_left > 1 {
+                    self.subject.rounds_left -= 1;
+                    self.start_round();
+                    return Ok(());
+                } else if role == 0 {
+                    return end(round.map_or_else(ScheduleEnd::Declined, |()| ScheduleEnd::Clean));
+                }
+                self.threads[thread].next = Next::Idle;
+                self.note_progress();
+                return Ok(());
+            }
+        };
+        self.threads[thread].next = Next::Resume(reply);
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub(super) fn readiness_for(&self, action: RoleAction) -> Readiness {
+        let is_ready = match action {
+            // SAFETY: the role is suspended in this request until the step is taken.
+            RoleAction::WaitUntil(word, condition) => unsafe {
+                condition.holds(self.subject.words[word.0 as usize])
+            },
+            RoleAction::Join(role) => matches!(self.threads[self.thread_of(role)].next, Next::Idle),
+            RoleAction::Release(object) => !self.is_being_released(object.0),
+            RoleAction::WaitAsleep(role) => self.has_come_to_rest(self.thread_of(role)),
+            RoleAction::BackOff => return Readiness::Yielding,
+            _ => true,
+        };
+        if is_ready { Readiness::Ready } else { Readiness::Blocked }
+    }
+
+    #[inline(never)]
+    fn has_come_to_rest(&self, thread: ThreadId) -> bool {
+        let state = &self.threads[thread];
+        // A loop that counts its turns or reads a clock is not recognised as spinning.
+        let is_polling = state.own.call.is_some_and(|call| state.steps >= call.first_step + TIME_SLICE / 8);
+        matches!(state.next, Next::Step(RoleStep::Act(RoleAction::WaitAsleep(_))))
+            || is_polling
+            || self.readiness(thread) != Readiness::Ready
+    }
+
+    pub(super) fn act(&mut self, thread: ThreadId, action: RoleAction) -> Flow {
+        let memory = &mut self.machine.memory;
+        let reply = match action {
+            RoleAction::Load(word) | RoleAction::WaitUntil(word, _) => {
+                Ok(self.subject.words[word.0 as usize])
+            }
+            RoleAction::Store(word, value) => {
+                self.subject.words[word.0 as usize] = value;
+                self.note_progress();
+                Ok(0)
+            }
+            RoleAction::Add(word, amount) => {
+                let before = self.subject.words[word.0 as usize];
+                self.subject.words[word.0 as usize] = before.wrapping_add_signed(amount);
+                self.note_progress();
+                Ok(before)
+            }
+            RoleAction::Peek(address) => memory.load(address, 2),
+            RoleAction::Poke(address, value) => memory.store(address, 2, value.into()).map(|_| 0),
+            RoleAction::Retire(object) => self.retire(thread, object.0).map(|()| 0),
+            RoleAction::Release(object) => Ok(self.release(object.0)),
+            RoleAction::WaitAsleep(role) => {
+                let wait = self.machine.threads[self.thread_of(role)].task.wait;
+                Ok(wait.and_then(|wait| wait.futex_address()).is_some().into())
+            }
+            RoleAction::Suspend(role) => Ok(self.suspend(self.thread_of(role)).into()),
+            RoleAction::Resume(role) => {
+                self.resume(self.thread_of(role));
+                Ok(0)
+            }
+            RoleAction::Join(_) | RoleAction::BackOff => Ok(0),
+        };
+        self.threads[thread].next = Next::Resume(reply.or_else(|fault| self.fatal(thread, fault.into()))?);
+        Ok(())
+    }
+
+    /// Says whether the thread is inside a call.
+    fn suspend(&mut self, thread: ThreadId) -> bool {
+        if self.machine.threads[thread].blocks_signals() {
+            return false;
+        }
+        self.subject.suspended.push((
+            thread,
+            std::mem::replace(&mut self.threads[thread].next, Next::Step(RoleStep::Suspended)),
+        ));
+        self.add_history(thread, 0x6057);
+        self.note(thread, EventKind::Subject(RoleEvent::Suspended));
+        self.threads[thread].own.call.is_some()
+    }
+
+    fn resume(&mut self, thread: ThreadId) {
+        if let Some(index) = self.subject.suspended.iter().position(|&(suspended, _)| suspended == thread) {
+            self.threads[thread].next = self.subject.suspended.swap_remove(index).1;
+            self.add_history(thread, 0x7057);
+        }
+    }
+}

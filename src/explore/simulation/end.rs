@@ -1,0 +1,21 @@
+//! How a schedule can end.
+
+use crate::emulator::cpu::Abort;
+
+#[derive(Clone, Debug)]
+pub enum ScheduleEnd<Evidence, Refusal> {
+    Clean,
+    Fault(Evidence),
+    /// The library does not offer what the subject asks for.
+    Declined(Refusal),
+    /// The scheduler has seen all that could follow.
+    Pruned,
+    /// It went on for longer than any schedule should, yet was not provably stuck.
+    TooLong,
+    /// The cell's time ran out.
+    Stopped,
+    /// The emulator could not go on.
+    Error(String),
+    /// The running transaction cannot commit. `Simulation::run` deals with this itself.
+    Aborted(Abort),
+}

@@ -1,0 +1,66 @@
+//! What a simulation knows of one guest thread.
+
+use super::spin::SpinDetector;
+use crate::emulator::cpu::Access;
+use crate::emulator::hash::absorb;
+
+/// What a thread does when it next runs. `Own` is a step that the subject defines.
+#[derive(Clone, Copy)]
+pub enum Next<Own> {
+    /// Nothing: it is parked, and the subject has no work for it.
+    Idle,
+    /// The subject goes on for it, with this reply.
+    Resume(u64),
+    /// Its guest code goes on, once the kernel lets it.
+    Guest,
+    Access(Access),
+    SystemCall,
+    BeginTransaction,
+    Step(Own),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Readiness {
+    Ready,
+    /// It has yielded, is spinning, or is in a wait that can time out.
+    Yielding,
+    /// In a wait that can end spuriously.
+    Asleep,
+    Blocked,
+}
+
+pub struct ThreadState<Step, Own> {
+    pub next: Next<Step>,
+    /// What the subject knows of it.
+    pub own: Own,
+    /// A hash of all that it has seen, which determines its registers, its stack and `own`.
+    pub history: u64,
+    /// How many decisions have been named after it.
+    pub steps: u32,
+    pub spin: SpinDetector,
+}
+
+impl<Step, Own: Default> ThreadState<Step, Own> {
+    pub(super) fn new(next: Next<Step>) -> Self {
+        Self { next, own: Own::default(), history: 0, steps: 0, spin: SpinDetector::new() }
+    }
+
+    pub(super) fn clear(&mut self, next: Next<Step>) {
+        (self.next, self.history, self.steps) = (next, 0, 0);
+        self.spin.clear();
+    }
+
+    /// Adds to what it has seen.
+    #[inline(always)]
+    pub fn add_history(&mut self, value: u64) {
+        self.history = absorb(self.history, value);
+    }
+
+    #[inline(always)]
+    pub(super) fn stored(&mut self, is_change: bool) {
+        if is_change {
+            self.spin.reset();
+        }
+        self.add_history(is_change.into());
+    }
+}
