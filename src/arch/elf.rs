@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use object::read::elf::ElfFile64;
-use object::{LittleEndian, Object, ObjectKind, ObjectSegment, ObjectSymbol, SymbolKind};
+use object::{LittleEndian, Object, ObjectKind, ObjectSegment};
 
 use crate::arch::Arch;
 
@@ -88,68 +88,4 @@ pub fn debug_path(build_id: &[u8]) -> Option<PathBuf> {
 /// The GNU build ID of an ELF file, which its debug file shares.
 pub fn build_id(bytes: &[u8]) -> Option<&[u8]> {
     File::parse(bytes).ok()?.build_id().ok()?
-}
-
-#[derive(Clone, Debug)]
-struct Function {
-    start: u64,
-    size: u64,
-    name: String,
-}
-
-/// The functions of one ELF file. Addresses are the file's own: a run-time address less the load bias.
-#[derive(Clone, Debug, Default)]
-pub struct Symbols {
-    /// Sorted by start, with one name for each.
-    functions: Vec<Function>,
-}
-
-impl Symbols {
-    /// Reads the symbol tables of `path`, and of its debug file if a folder above it holds one.
-    pub fn load(path: &Path) -> Result<Self> {
-        let bytes = read(path)?;
-        let debug = build_id(&bytes).and_then(debug_path).and_then(|debug| {
-            fs::canonicalize(path).ok()?.ancestors().find_map(|root| fs::read(root.join(&debug)).ok())
-        });
-        Self::from_files(&bytes, debug.as_deref()).with_context(|| format!("cannot use {}", path.display()))
-    }
-
-    /// Reads the symbol tables of a file that is already in memory.
-    pub fn parse(bytes: &[u8]) -> Result<Self> {
-        Self::from_files(bytes, None)
-    }
-
-    fn from_files(bytes: &[u8], debug: Option<&[u8]>) -> Result<Self> {
-        header_arch(bytes)?;
-        let file = File::parse(bytes).context("it is truncated or damaged")?;
-        // A damaged debug file costs only its names.
-        let debug = debug.and_then(|bytes| File::parse(bytes).ok());
-        let exported = file.dynamic_symbols().map(|symbol| (symbol, false));
-        let internal = file.symbols().chain(debug.iter().flat_map(|debug| debug.symbols()));
-        let mut found: Vec<_> = exported
-            .chain(internal.map(|symbol| (symbol, true)))
-            .filter(|(symbol, _)| symbol.kind() == SymbolKind::Text && !symbol.is_undefined())
-            .filter(|(symbol, _)| symbol.size() > 0)
-            .filter_map(|(symbol, internal)| {
-                let name = symbol.name().ok()?.split('@').next()?;
-                let name = name.strip_prefix("__GI_").unwrap_or(name);
-                // Among aliases, the one that a programmer would write sorts first.
-                let underscores = name.len() - name.trim_start_matches('_').len();
-                Some((symbol.address(), internal, underscores, name.len(), name, symbol.size()))
-            })
-            .collect();
-        found.sort_unstable();
-        found.dedup_by_key(|function| function.0);
-        let function =
-            |(start, _, _, _, name, size): (_, _, _, _, &str, _)| Function { start, size, name: name.into() };
-        Ok(Self { functions: found.into_iter().map(function).collect() })
-    }
-
-    /// The function that holds `address`, and the offset into it. Never a mere neighbour.
-    pub fn locate(&self, address: u64) -> Option<(&str, u64)> {
-        let after = self.functions.partition_point(|function| function.start <= address);
-        let function = &self.functions[after.checked_sub(1)?];
-        let offset = address - function.start;
-        (offset < function.size).then_some((function.name.as_str(), offset))
-    }
 }

@@ -1,8 +1,8 @@
 //! Reads an uncaught C++ exception from memory, for a core file or a program whose messages went elsewhere.
 
-use super::frame::demangle;
 use super::module::Process;
 use super::unwind::RawFrame;
+use crate::symbols::demangle;
 
 /// The first word of the unwinder's header in an exception that libstdc++ or libc++abi threw.
 const CLASSES: [&[u8; 8]; 2] = [b"GNUCC++\0", b"CLNGC++\0"];

@@ -2,11 +2,10 @@
 
 use std::fmt;
 
-use cpp_demangle::{DemangleOptions, Symbol};
-
 use super::module::Process;
 use super::unwind::{Origin, RawFrame};
 use crate::record::{Finding, Stack};
+use crate::symbols::{Call, demangle, function_name};
 
 /// More than this of one stack is never shown.
 const MOST_SHOWN: usize = 48;
@@ -38,22 +37,6 @@ pub struct Frame {
     guessed: bool,
 }
 
-/// A C++ or Rust symbol as it is written in source. Anything else stays as it is.
-pub fn demangle(symbol: &str) -> String {
-    demangle_with(symbol, DemangleOptions::new())
-}
-
-fn demangle_with(symbol: &str, options: DemangleOptions) -> String {
-    // Rust's older scheme is a subset of C++'s, and ends in a hash.
-    let is_rust = symbol.starts_with("_R") || symbol.contains("17h");
-    let as_rust =
-        || rustc_demangle::try_demangle(symbol).ok().filter(|_| is_rust).map(|name| format!("{name:#}"));
-    let as_cpp = || {
-        Symbol::new(symbol.starts_with("_Z").then_some(symbol)?).ok()?.demangle_with_options(&options).ok()
-    };
-    as_rust().or_else(as_cpp).unwrap_or_else(|| symbol.into())
-}
-
 /// Names each step. A step in inlined code becomes several frames.
 pub fn name(process: Process, steps: &[RawFrame]) -> Vec<Frame> {
     steps.iter().flat_map(|step| name_one(process, step)).collect()
@@ -72,32 +55,15 @@ fn name_one(process: Process, step: &RawFrame) -> Vec<Frame> {
         plain.module = Some((file, pc.wrapping_sub(mapping.range.start).wrapping_add(mapping.offset)));
         return vec![plain];
     };
-    let place = step.place().wrapping_sub(bias);
     plain.module = Some((file, pc.wrapping_sub(bias)));
-    plain.symbol = module.functions.locate(place).map(|(name, _)| name.into());
-
-    let mut frames = Vec::new();
-    let mut found = module.lines.as_ref().and_then(|lines| lines.find_frames(place).skip_all_loads().ok());
-    while let Some(Ok(Some(frame))) = found.as_mut().map(addr2line::FrameIter::next) {
-        let symbol = frame.function.and_then(|function| Some(function.raw_name().ok()?.into_owned()));
-        let source =
-            frame.location.and_then(|at| Some(format!("{}:{}", at.file?.rsplit('/').next()?, at.line?)));
-        frames.push(Frame { symbol, source, ..plain.clone() });
-    }
-    // The outermost is the function in the symbol table, whose name there is the fuller one.
-    match frames.last_mut() {
-        Some(outermost) => outermost.symbol = plain.symbol.or(outermost.symbol.take()),
-        None => frames.push(plain),
-    }
-    frames
+    let calls = module.calls_at(step.place().wrapping_sub(bias));
+    calls.into_iter().map(|Call { symbol, source }| Frame { symbol, source, ..plain.clone() }).collect()
 }
 
 impl Frame {
     /// With no parameters, and no suffix such as `.cold`.
     pub fn function(&self) -> Option<String> {
-        let symbol = self.symbol.as_deref()?;
-        let whole = symbol.split('.').next().filter(|_| !symbol.contains("..")).unwrap_or(symbol);
-        Some(demangle_with(whole, DemangleOptions::new().no_params().no_return_type()))
+        self.symbol.as_deref().map(function_name)
     }
 
     pub fn module_name(&self) -> Option<&str> {
@@ -163,17 +129,4 @@ pub fn blame(finding: &mut Finding, frame: Option<&Frame>) {
     finding.function = frame.function();
     finding.module = frame.module_name().map(Into::into);
     finding.location = Some(frame.to_string());
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn demangles_cpp_and_rust_and_leaves_c_alone() {
-        assert_eq!(demangle("_ZN4pool4Task3runEi"), "pool::Task::run(int)");
-        assert_eq!(demangle("_ZN4pool3run17h0123456789abcdefE"), "pool::run");
-        // These are also the mangled forms of the types `int` and `float`.
-        assert_eq!([demangle("i"), demangle("f")], ["i", "f"]);
-    }
 }

@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::frame::demangle;
 use crate::record::Finding;
+use crate::symbols::demangle;
 use crate::world::Kind;
 
 /// A message longer than this is cut off in a finding.

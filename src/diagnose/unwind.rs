@@ -3,10 +3,11 @@
 use gimli::{CfaRule, EvaluationResult, Location, RegisterRule, UnwindContext, UnwindExpression, Value};
 
 use super::Signal;
-use super::module::{Module, Process};
+use super::module::Process;
 use super::registers::Registers;
 use super::snapshot::words_of;
 use crate::arch::{Fault, FrameChain};
+use crate::symbols::UnwindTables;
 
 /// Deep enough to get out of any runtime's crash handler.
 const MOST_FRAMES: usize = 128;
@@ -86,8 +87,8 @@ impl Unwinder<'_> {
         let module = self.process.module_at(step.place());
         let place = |bias: u64| step.place().wrapping_sub(bias);
         let mut caller = match &module {
-            Some((module, bias)) if module.description(place(*bias)).is_some() => RawFrame {
-                registers: self.by_table(module, place(*bias), registers)?,
+            Some((module, bias)) if module.unwind_tables().description(place(*bias)).is_some() => RawFrame {
+                registers: self.by_table(module.unwind_tables(), place(*bias), registers)?,
                 origin: Origin::Caller,
             },
             _ => self.by_guess(step, module.is_some())?,
@@ -97,13 +98,13 @@ impl Unwinder<'_> {
         (moved && self.is_code(caller.registers.pc)).then_some(caller)
     }
 
-    fn by_table(&self, module: &Module, place: u64, registers: &Registers) -> Option<Registers> {
-        let (description, mut context) = (module.description(place)?, UnwindContext::new());
+    fn by_table(&self, tables: &UnwindTables, place: u64, registers: &Registers) -> Option<Registers> {
+        let (description, mut context) = (tables.description(place)?, UnwindContext::new());
         let row =
-            description.unwind_info_for_address(&module.eh_frame, &module.bases, &mut context, place).ok()?;
+            description.unwind_info_for_address(&tables.eh_frame, &tables.bases, &mut context, place).ok()?;
         let evaluate = |expression: &UnwindExpression<usize>, initial: Option<u64>| {
             let mut evaluation =
-                expression.get(&module.eh_frame).ok()?.evaluation(description.cie().encoding());
+                expression.get(&tables.eh_frame).ok()?.evaluation(description.cie().encoding());
             evaluation.set_max_iterations(1000);
             initial.into_iter().for_each(|value| evaluation.set_initial_value(value));
             let mut state = evaluation.evaluate().ok()?;

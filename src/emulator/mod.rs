@@ -10,7 +10,6 @@ pub mod cpu;
 pub mod hash;
 pub mod kernel;
 pub mod memory;
-mod place;
 mod probe;
 
 pub use probe::Probe;

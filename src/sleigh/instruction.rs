@@ -52,6 +52,19 @@ impl Instruction {
         self.address + self.bytes.len() as u64
     }
 
+    /// How many bytes its p-code loads, or stores if that is more.
+    pub fn access_size(&self) -> Option<u32> {
+        let pcode = self.pcode.as_ref()?;
+        let total = |opcode| {
+            let data = pcode
+                .iter()
+                .filter(|op| op.opcode == opcode)
+                .filter_map(|op| op.output.or(op.inputs.get(1).copied()));
+            data.map(|varnode| u32::from(varnode.size)).sum::<u32>()
+        };
+        Some(total(OpCode::Load).max(total(OpCode::Store))).filter(|&size| size > 0)
+    }
+
     /// The text of one operand.
     pub fn operand(&self, index: usize) -> &str {
         self.operands.split(',').nth(index).unwrap_or("").trim()

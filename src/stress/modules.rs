@@ -1,19 +1,18 @@
 //! The files that a worker is meant to run on, and the check that it really does.
 
-use std::borrow::Cow;
 use std::ffi::OsString;
 use std::fs::{self, File, Metadata};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use object::{Object, ObjectSegment};
 
-use crate::arch::elf::{self, Symbols};
+use crate::arch::elf;
 use crate::libc::environment::suits_preload_list;
 use crate::libc::{Libc, Part};
 use crate::plan::{Cell, Model, Preload};
 use crate::process::{Mapping, Maps, descriptor_path, memory_file};
-use crate::symbols::instruction::{self, Instruction};
+use crate::symbols::instruction::Instruction;
+use crate::symbols::{self, Place};
 
 /// A file of the libc, or a preload.
 struct Module {
@@ -177,26 +176,13 @@ impl Modules {
         let (mapping, module) = (self.maps.holding(address)?, self.file_name_at(address)?);
         let known = self.find(mapping);
         let path = known.and_then(|module| module.path.as_deref()).unwrap_or(&mapping.path);
-        let (image, symbols) = match known.and_then(|module| module.model) {
-            Some(model) => (Cow::Borrowed(model.image), Symbols::parse(model.image)),
-            None => (Cow::Owned(fs::read(path).ok()?), Symbols::load(path)),
+        let image = match known.and_then(|module| module.model) {
+            Some(model) => symbols::Module::new(model.image.into(), None),
+            None => symbols::Module::load(path),
         };
-        let file_offset = mapping.file_offset(address);
-        let own_address = elf::File::parse(&*image).ok()?.segments().find_map(|segment| {
-            let (start, length) = segment.file_range();
-            (start..start + length).contains(&file_offset).then(|| file_offset - start + segment.address())
-        })?;
-        let symbol = symbols.as_ref().ok().and_then(|symbols| symbols.locate(own_address));
-        let symbol = symbol.map(|(name, offset)| format!(" ({name}+{offset:#x})")).unwrap_or_default();
-        Some(Site {
-            location: format!("{module}+{own_address:#x}{symbol}"),
-            instruction: instruction::decode(
-                elf::header_arch(&image).ok()?,
-                image.get(file_offset as usize..)?,
-                own_address,
-            ),
-            module,
-        })
+        let (image, offset) = (image.ok()?, mapping.file_offset(address));
+        let location = Place::in_module(module.clone(), &image, offset)?.to_string();
+        Some(Site { module, location, instruction: image.instruction_at(offset) })
     }
 }
 

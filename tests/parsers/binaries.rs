@@ -32,8 +32,11 @@ fn shared_objects() {
     check(2000, damage(elf_regions(&sample)), |damage| {
         let bytes = damaged(&sample, &damage);
         elf::build_id(&bytes).and_then(elf::debug_path);
-        if let Ok(symbols) = elf::Symbols::parse(&bytes) {
-            [0, 0x1100, u64::MAX].into_iter().for_each(|address| _ = symbols.locate(address));
+        if let Ok(module) = lockrattle::symbols::Module::new(bytes[..].into(), None) {
+            for at in [0, 0x1100, u64::MAX] {
+                _ = (module.span(), module.calls_at(at), module.variable_at(at), module.instruction_at(at));
+                module.unwind_tables().description(at);
+            }
         }
         elf::parse_shared_object(&bytes).is_ok()
     });

@@ -2,8 +2,9 @@
 
 use std::fs;
 
-use lockrattle::arch::elf::{self, Symbols};
+use lockrattle::arch::elf;
 use lockrattle::libc::{Arch, Libc};
+use lockrattle::symbols::Module;
 use object::{Object, ObjectSymbol};
 
 use crate::packages::{Member, lay_out, root};
@@ -118,9 +119,9 @@ fn an_address_is_named_by_the_function_that_holds_it() {
     let bytes = fs::read(host.main_library()).unwrap();
     let file = elf::File::parse(&*bytes).unwrap();
     let start = file.dynamic_symbols().find(|symbol| symbol.name() == Ok("getenv")).unwrap().address();
-    let symbols = Symbols::parse(&bytes).unwrap();
-    assert_eq!(symbols.locate(start + 4), Some(("getenv", 4)));
-    assert_eq!(symbols.locate(u64::MAX), None);
+    let module = Module::load(host.main_library()).unwrap();
+    assert_eq!(module.function_at(start + 4), Some(("getenv", 4)));
+    assert_eq!(module.function_at(u64::MAX), None);
 }
 
 mod real {

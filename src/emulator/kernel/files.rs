@@ -3,7 +3,7 @@
 //! Their paths are the same on every host, since even a path's length moves what the loader allocates.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::errno::{Answer, EBADF, EINVAL, EMFILE, ENOENT, EROFS, fail};
@@ -25,6 +25,14 @@ pub struct File {
 }
 
 impl File {
+    /// Its name without its folder. A library goes by the name that programs link against, whatever
+    /// file that leads to.
+    pub fn module_name(&self) -> Option<String> {
+        let is_linked = self.path.starts_with(FileSystem::LIBRARIES) && !self.path.ends_with("/ld.so");
+        let path = if is_linked { &self.path } else { &self.source };
+        Some(Path::new(&**path).file_name()?.to_string_lossy().into_owned())
+    }
+
     pub fn backing(&self, offset: u64) -> Backing {
         Backing::File { contents: self.contents.clone(), offset, name: self.path.clone() }
     }

@@ -1,6 +1,7 @@
 //! A guest process, and as much of Linux as thread functions need. Nothing here acts on the host.
 
 mod abi;
+mod describe;
 mod errno;
 mod files;
 mod futex;

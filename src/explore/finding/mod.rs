@@ -42,7 +42,7 @@ pub fn show(
     finding.function = evidence.function().map(|function| cell.function_name(function).into());
     finding.module = finding
         .module
-        .or_else(|| simulation.machine.place(simulation.address_of(evidence.function()?)).module());
+        .or_else(|| simulation.machine.file_at(simulation.address_of(evidence.function()?))?.module_name());
     finding.params = parameter_names(cell, case.scenario);
     let guilty = if let Evidence::Damage(damage) = &evidence { guilty_event(&events, damage) } else { None };
     finding.timeline = Some(timeline::build(cell, &events, guilty, |thread| describer.column(thread)));
@@ -111,7 +111,7 @@ impl Describer<'_> {
         let place = machine.place(pc);
         let instruction =
             machine.code.disassemble(&machine.memory, pc).map(|instruction| instruction.to_string());
-        Finding { module: place.module(), location: Some(place.to_string()), instruction, ..finding }
+        Finding { location: Some(place.to_string()), module: place.module, instruction, ..finding }
     }
 
     fn damage(&self, damage: &Damage) -> Finding {

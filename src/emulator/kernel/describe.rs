@@ -1,0 +1,51 @@
+//! Guest addresses and failures, in words.
+
+use super::{Fatal, File, Machine, ThreadId, signal_name};
+use crate::emulator::memory::Backing;
+use crate::symbols::{Module, Place};
+
+impl Machine {
+    /// The file that is mapped at an address.
+    pub fn file_at(&self, address: u64) -> Option<File> {
+        let Backing::File { name, .. } = &self.memory.region(address)?.backing else { return None };
+        self.files.get(name)
+    }
+
+    pub fn place(&self, address: u64) -> Place {
+        let in_file = || {
+            let region = self.memory.region(address)?;
+            let Backing::File { offset, name, .. } = &region.backing else { return None };
+            let (file, offset) = (self.files.get(name)?, offset + (address - region.range.start));
+            let name = file.module_name()?;
+            Place::in_module(name, &Module::new(file.contents, file.host_path.as_deref()).ok()?, offset)
+        };
+        in_file().unwrap_or(Place::outside_modules(address))
+    }
+
+    /// The instruction at an address, as a noun phrase.
+    pub fn describe_instruction(&self, address: u64) -> String {
+        if let Some(instruction) = self.code.disassemble(&self.memory, address) {
+            return format!("the instruction `{instruction}`");
+        }
+        let mut bytes = [0; 8];
+        let count = self.memory.fetch(address, &mut bytes);
+        bytes[..count].iter().fold("the instruction that starts with the bytes".into(), |text, byte| {
+            format!("{text} {byte:02x}")
+        })
+    }
+
+    /// What ended the process, as a clause.
+    pub fn describe_fatal(&self, thread: ThreadId, fatal: &Fatal) -> String {
+        let place = self.place(self.threads[thread].cpu.pc(&self.code));
+        let what = match fatal {
+            Fatal::Unsupported(what) => return format!("explore does not support {what}, at {place}"),
+            Fatal::Exit(status) => format!("it exited with status {status}"),
+            Fatal::Signal(signal) => format!("it raised {} at {place}", signal_name(*signal)),
+            Fatal::BadAccess(address) => format!("it crashed at {place}, on the address {address:#x}"),
+        };
+        match self.console().as_str() {
+            "" => what,
+            said => format!("{what}, saying: {said}"),
+        }
+    }
+}
