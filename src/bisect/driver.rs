@@ -245,8 +245,8 @@ impl State<'_, '_> {
         if cut_short || clock::interrupted() {
             return Ok(());
         }
-        let is_news = track.is_news(revision, &record);
-        self.follower.ran(revision, &mut record, is_news.then_some(&cell))?;
+        let shows_new_kind = track.shows_new_kind(revision, &record);
+        self.follower.ran(revision, &mut record, shows_new_kind.then_some(&cell))?;
         let track = &mut self.tracks[number];
         track.observe(revision, &record);
         if let Some(problem) = &track.problems[revision] {

@@ -79,13 +79,13 @@ impl Track {
     }
 
     /// Whether `record` shows a kind of failure that is new for its revision.
-    pub fn is_news(&self, revision: usize, record: &CellRecord) -> bool {
+    pub fn shows_new_kind(&self, revision: usize, record: &CellRecord) -> bool {
         !(kinds_in(record) & !self.search.evidence[revision].kinds()).is_empty()
     }
 
     pub fn observe(&mut self, revision: usize, record: &CellRecord) {
         self.runs += 1;
-        if self.is_news(revision, record) {
+        if self.shows_new_kind(revision, record) {
             self.examples[revision].push(record.clone());
         }
         let strikes = &mut self.strikes[revision];

@@ -186,9 +186,10 @@ impl<'a> Display<'a> {
         short_name(&self.revisions.name(revision)).into()
     }
 
-    fn tell(&mut self, revision: usize, news: &str) {
+    fn tell(&mut self, revision: usize, outcome: &str) {
         self.build = None;
-        let line = format!("[{}/{}] {} {news}", revision + 1, self.revisions.count(), self.label(revision));
+        let line =
+            format!("[{}/{}] {} {outcome}", revision + 1, self.revisions.count(), self.label(revision));
         self.live_line.suspend(|| warn(&line));
     }
 
@@ -235,13 +236,13 @@ impl Follower for Display<'_> {
         let verdict = record.outcome.verdict;
         self.summary.count(verdict);
         if matches!(verdict, Verdict::Pass | Verdict::Fail) && self.told.insert((revision, verdict)) {
-            let news = match record.outcome.findings.first() {
+            let outcome = match record.outcome.findings.first() {
                 Some(finding) => {
                     format!("failed: {} in {} ({})", finding.kind, record.workload, record.engine)
                 }
                 None => "passed a run".into(),
             };
-            self.tell(revision, &news);
+            self.tell(revision, &outcome);
         }
         self.live_line.set_message(printable(&format!("{}: {verdict}", self.label(revision))));
         self.live_line.inc(1);

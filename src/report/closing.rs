@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 
 use super::finding::replay_command;
-use super::news::{self, Item};
+use super::headline::{counts, headline};
+use super::items::{self, Item};
 use crate::record::{CellRecord, Engine, RunRecord, Smt, Summary, Verdict};
 use crate::results::{Review, Standing};
 use crate::support::shell::quoted;
@@ -32,14 +33,12 @@ pub fn describe_opening(run: &RunRecord) -> String {
 /// The last lines of `run`. Cells without a result were explained as they ended, and are not listed again.
 pub fn describe_closing(review: &Review, summary: &Summary) -> String {
     let ending = if summary.interrupted { "Interrupted" } else { "Done" };
-    let mut items = news::items(review);
+    let mut items = items::items(review);
     items.retain(|item| {
         ![Standing::Error, Standing::Missing, Standing::Inconclusive].contains(&item.standing)
     });
-    let mut lines = vec![
-        String::new(),
-        format!("{ending} after {:.1} s. Cells: {}.", summary.seconds, news::counts(summary)),
-    ];
+    let mut lines =
+        vec![String::new(), format!("{ending} after {:.1} s. Cells: {}.", summary.seconds, counts(summary))];
     lines.extend(last_lines(review, summary, &items));
     lines.push(format!("Next: {}", next_command(review).unwrap_or_else(|| next_when_clear(review))));
     lines.join("\n")
@@ -63,7 +62,7 @@ pub(super) fn last_lines(review: &Review, summary: &Summary, items: &[Item]) -> 
             lines.push(format!("{}: {more} more, which `lockrattle report --html` shows", next.label));
         }
     }
-    lines.push(news::headline(review, summary));
+    lines.push(headline(review, summary));
     lines
 }
 

@@ -2,8 +2,8 @@
 
 use std::io::{Result, Write};
 
-use super::describe_cell;
-use super::news::{self, group};
+use super::grouping::group;
+use super::{describe_cell, items};
 use crate::record::RunRecord;
 use crate::results::{Case, Review, Standing};
 use crate::support::text::{one_line, timestamp, without_markup};
@@ -28,7 +28,7 @@ pub fn write_junit(review: &Review, out: &mut dyn Write) -> Result<()> {
         let seconds = cases.iter().filter_map(|case| case.entry.record).map(|record| record.seconds).sum();
         write_suite(out, (id, &name), run, (&standings, seconds), cases.iter().map(|case| test_case(case)))?;
     }
-    let mut absent = news::items(review);
+    let mut absent = items::items(review);
     absent.retain(|item| item.case.is_none());
     if !absent.is_empty() {
         let cases = absent.iter().map(|item| TestCase {
@@ -43,7 +43,7 @@ pub fn write_junit(review: &Review, out: &mut dyn Write) -> Result<()> {
     writeln!(out, "</testsuites>")
 }
 
-/// The element for a standing. A failure that is excused counts as skipped, so that only news is red.
+/// The element for a standing. A failure that is excused counts as skipped, so that only what is new is red.
 fn element(standing: Standing) -> &'static str {
     match standing {
         Standing::New => "failure",
@@ -102,18 +102,18 @@ fn test_case(case: &Case) -> TestCase {
     let finding = case.worst_finding();
     let cause = finding.map(|finding| &finding.message).or(record.outcome.reason.as_ref());
     let cause = cause.and_then(|cause| cause.lines().next()).unwrap_or_default();
-    let expectation = finding.and_then(|finding| news::describe_expectation(case, finding));
+    let expectation = finding.and_then(|finding| items::describe_expectation(case, finding));
     let result = match element(case.standing) {
         "" => String::new(),
         "skipped" => {
             let message =
-                format!("{}: {cause} {}", news::label(case.standing, true), expectation.unwrap_or_default());
+                format!("{}: {cause} {}", items::label(case.standing, true), expectation.unwrap_or_default());
             format!("<skipped message=\"{}\"/>", attribute(message.trim_end()))
         }
         element => {
             let mut lines = vec![describe_cell(record, &case.entry.run.folder).trim().to_owned()];
             lines.extend(expectation);
-            lines.extend(case.since.as_deref().map(news::describe_since));
+            lines.extend(case.since.as_deref().map(items::describe_since));
             lines.extend(record.rerun.as_ref().map(|command| format!("Rerun: {command}")));
             let kind = finding.map_or(record.outcome.verdict.name(), |finding| finding.kind.name());
             problem(element, kind, cause, &lines.join("\n"))

@@ -5,7 +5,8 @@ use std::io::{Result, Write};
 use super::closing::not_tested;
 use super::describe_finding;
 use super::grid::{Grid, Heading};
-use super::news::{self, Item};
+use super::headline::{counts, headline};
+use super::items::{self, Item};
 use super::overview::sources;
 use crate::record::exit;
 use crate::results::{Review, Standing};
@@ -26,10 +27,10 @@ pub fn write_markdown(review: &Review, out: &mut dyn Write) -> Result<()> {
         exit::FINDING => Standing::New,
         _ => Standing::Inconclusive,
     };
-    writeln!(out, "## {} lockrattle: {}\n", symbol(mark), inline(&news::headline(review, &summary)))?;
-    writeln!(out, "Cells: {}.\n", news::counts(&summary))?;
+    writeln!(out, "## {} lockrattle: {}\n", symbol(mark), inline(&headline(review, &summary)))?;
+    writeln!(out, "Cells: {}.\n", counts(&summary))?;
     let mut written = 0;
-    for alike in news::items(review).chunk_by(|a, b| a.standing == b.standing) {
+    for alike in items::items(review).chunk_by(|a, b| a.standing == b.standing) {
         let mut shown = 0;
         while shown < alike.len().min(MOST_ITEMS) && written < MOST_ITEM_BYTES {
             let text = item(&alike[shown]);
@@ -87,7 +88,7 @@ fn write_grid(review: &Review, out: &mut dyn Write) -> Result<()> {
     for row in grid.by_row().take(MOST_ROWS) {
         let mut squares = vec![String::new(); columns.len()];
         for square in row.iter().filter(|square| square.column < columns.len()) {
-            let label = news::label(square.standing(), review.compared).to_lowercase();
+            let label = items::label(square.standing(), review.compared).to_lowercase();
             squares[square.column] = format!("{} {label} {}", symbol(square.standing()), square.share());
         }
         writeln!(out, "| {} | {} |", heading(&grid.rows[row[0].row]), squares.join(" | "))?;

@@ -6,13 +6,16 @@ mod closing;
 mod conclusion;
 mod finding;
 mod grid;
+mod grouping;
+mod headline;
 mod html;
+mod items;
 mod junit;
 mod markdown;
-mod news;
 mod overview;
 mod smt;
 mod throughput;
+mod throughput_ratios;
 
 pub use bisect::{describe_bisect, short_name};
 pub use cell::{describe_cell, describe_control};
@@ -27,5 +30,6 @@ use crate::results::Review;
 
 /// What the cells say when they are compared with each other.
 fn conclusions(review: &Review) -> Vec<String> {
-    [throughput::compare(review), smt::compare(review), conclusion::conclusion(review.records())].concat()
+    [throughput_ratios::compare(review), smt::compare(review), conclusion::conclusion(review.records())]
+        .concat()
 }

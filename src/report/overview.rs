@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use super::cell::{library, subject};
 use super::closing::{last_lines, next_command};
-use super::describe_cell;
-use super::news::{self, group};
+use super::grouping::group;
+use super::headline::counts;
+use super::{describe_cell, items};
 use crate::record::Verdict;
 use crate::results::{Review, Standing};
 use crate::support::text::{counted, date, listed, one_line};
@@ -16,7 +17,7 @@ const MOST_LINES: usize = 40;
 
 pub fn describe_review(review: &Review) -> String {
     let summary = review.summary();
-    let items = news::items(review);
+    let items = items::items(review);
     let mut lines = sources(review);
     lines.push(String::new());
     lines.extend(quiet_cells(review));
@@ -26,7 +27,7 @@ pub fn describe_review(review: &Review) -> String {
     for case in new.iter().take(MOST_EVIDENCE) {
         lines.extend(case.entry.record.map(|record| describe_cell(record, &case.entry.run.folder)));
     }
-    lines.extend([String::new(), format!("Cells: {}.", news::counts(&summary))]);
+    lines.extend([String::new(), format!("Cells: {}.", counts(&summary))]);
     lines.extend(last_lines(review, &summary, &items));
     lines.extend(next_command(review).map(|command| format!("Next: {}", one_line(&command))));
     lines.join("\n")

@@ -1,7 +1,7 @@
 //! Compares the cells that ran both on a host with SMT on and on one without.
 
 use super::cell::name;
-use super::news::group;
+use super::grouping::group;
 use crate::record::{CellRecord, Engine, Smt, Verdict};
 use crate::results::Review;
 use crate::support::text::{counted, grouped};

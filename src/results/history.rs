@@ -71,11 +71,11 @@ pub(super) fn previous(earlier: &[Entry], entry: &Entry) -> Option<usize> {
         if !matches!(old.verdict(), Some(Verdict::Pass | Verdict::Fail)) {
             continue;
         }
-        let likeness = (old.host.smt == entry.host.smt, old.host.name == entry.host.name);
+        let similarity = (old.host.smt == entry.host.smt, old.host.name == entry.host.name);
         if old.night == entry.night && !old.host.is_same_machine(entry.host) {
             neighbour = neighbour.or(Some(index));
-        } else if best.is_none_or(|(_, best)| likeness > best) {
-            best = Some((index, likeness));
+        } else if best.is_none_or(|(_, best)| similarity > best) {
+            best = Some((index, similarity));
         }
     }
     best.map(|(index, _)| index).or(neighbour)

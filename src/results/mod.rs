@@ -1,14 +1,14 @@
 //! Records taken together: read back from files, merged across shards, hosts and nights, and judged.
 
+mod batches;
 mod find;
 mod history;
-mod nights;
 mod read;
 mod review;
 
+pub use batches::Entry;
 pub use find::{Found, find_baseline, find_results};
 pub use history::{Change, Since};
-pub use nights::Entry;
 pub use read::read_file;
 pub use review::{Case, MissingShards, Review, Standing};
 

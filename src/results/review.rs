@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
+use super::batches::{self, Batch};
 use super::history::{self, Since};
-use super::nights::{self, Batch};
 use super::{Entry, Found, RunResults};
 use crate::record::{CellRecord, Expectation, Finding, Shard, Signature, Summary, Verdict};
 
@@ -149,9 +149,9 @@ impl<'a> Review<'a> {
     }
 
     fn new(runs: &'a [RunResults], baseline: Option<&'a [RunResults]>) -> Self {
-        let old = nights::batches(baseline.unwrap_or_default(), 0);
-        let batches = nights::batches(runs, old.last().map_or(0, |batch| batch.night + 1));
-        let replaced = nights::replaced(&batches);
+        let old = batches::batches(baseline.unwrap_or_default(), 0);
+        let batches = batches::batches(runs, old.last().map_or(0, |batch| batch.night + 1));
+        let replaced = batches::replaced(&batches);
         let current =
             || batches.iter().zip(&replaced).filter(|(_, replaced)| !**replaced).map(|(batch, _)| batch);
 
@@ -228,7 +228,7 @@ struct CellHistory<'a> {
 impl<'a> CellHistory<'a> {
     fn cases(&self) -> impl Iterator<Item = Case<'a>> {
         let in_baseline = self.roles.partition_point(|role| *role == Role::Baseline);
-        nights::standing(&self.entries)
+        batches::standing(&self.entries)
             .filter(|&index| self.roles[index] == Role::Current)
             .map(move |index| Case::judge(self.entries[index], &self.entries[..index], in_baseline))
     }

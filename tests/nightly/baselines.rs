@@ -23,13 +23,13 @@ fn a_finding_is_new_then_still_there_then_replaced_then_fixed() {
         ),
         (22, "", "--duration 60", 1, "What changed: ./late.so "),
     ];
-    for (night, (offset, flags, bound, status, news)) in nights.into_iter().enumerate() {
+    for (night, (offset, flags, bound, status, said)) in nights.into_iter().enumerate() {
         late_write(&scratch, "late.so", offset, flags);
         scratch
             .lockrattle(&format!("{RUN} {bound} --out nights/{night} --baseline nights"))
             .exits(status)
-            .says(news);
-        scratch.lockrattle(&format!("report nights/{night} --baseline nights")).exits(status).says(news);
+            .says(said);
+        scratch.lockrattle(&format!("report nights/{night} --baseline nights")).exits(status).says(said);
     }
 }
 

@@ -75,10 +75,10 @@ fn history_says_since_when_and_what_changed_then() {
         Written::on(3, [cell("a", "error")]),
         broken(4).host("cpu", "POWER10"),
     ];
-    let news = "Failing since 2026-01-02 03:00 UTC, 2 runs in a row; it passed 2026-01-01 03:00 UTC. \
+    let said = "Failing since 2026-01-02 03:00 UTC, 2 runs in a row; it passed 2026-01-01 03:00 UTC. \
         What changed: libc 2.36 (aaaa) -> 2.36 (bbbb); kernel 6.1 -> 6.2.";
-    report(&history).exits(1).says(news);
-    compare(&history[3..], &history[..3]).exits(0).says(news);
+    report(&history).exits(1).says(said);
+    compare(&history[3..], &history[..3]).exits(0).says(said);
 
     let moved = Written::on(2, [fail("a", LATE)]).host("cpu", "POWER10").host("smt", "off");
     compare(&[moved], &history[..1]).exits(1).says("CPU POWER9 -> POWER10; SMT on -> off");

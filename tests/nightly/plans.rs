@@ -185,7 +185,7 @@ fn an_expected_failure_excuses_itself_alone_and_is_missed_when_gone() {
     let expect =
         "[[expect]]\npreload = 'late*'\nkind = 'write-after-destroy'\noffset = 23\nreason = 'ticket 17'";
     write(&scratch, "plan.toml", format!("{PRELOADED}duration = 60\n{expect}"));
-    for (offset, flags, options, status, news) in [
+    for (offset, flags, options, status, said) in [
         (23, "", "", 0, "The plan expects this: ticket 17"),
         (22, "", "", 1, "The plan expects a different failure here: ticket 17"),
         (
@@ -197,8 +197,8 @@ fn an_expected_failure_excuses_itself_alone_and_is_missed_when_gone() {
         ),
     ] {
         late_write(&scratch, "late.so", offset, flags);
-        scratch.lockrattle(&format!("run --plan plan.toml --out out {options}")).exits(status).says(news);
-        scratch.lockrattle("report out").exits(status).says(news);
+        scratch.lockrattle(&format!("run --plan plan.toml --out out {options}")).exits(status).says(said);
+        scratch.lockrattle("report out").exits(status).says(said);
     }
 }
 

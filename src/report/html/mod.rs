@@ -10,7 +10,8 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::closing::not_tested;
 use super::grid::{Grid, Heading, Square};
-use super::news::{self, Item};
+use super::headline::{counts, headline};
+use super::items::{self, Item};
 use super::overview::sources;
 use crate::record::exit;
 use crate::results::{Review, Standing};
@@ -23,7 +24,7 @@ pub fn write_html(review: &Review, out: &mut dyn Write) -> Result<()> {
     // The page goes out in pieces, so that its size does not count towards memory.
     let mut put = |markup: Markup| writeln!(out, "{}", printable(&markup.0));
     let summary = review.summary();
-    let headline = news::headline(review, &summary);
+    let headline = headline(review, &summary);
     let grid = Grid::of(review);
     let tone = match summary.exit {
         exit::CLEAN => "pass",
@@ -44,17 +45,17 @@ pub fn write_html(review: &Review, out: &mut dyn Write) -> Result<()> {
         header class=(tone) {
             p.quiet { "lockrattle report" }
             h1 { (headline) }
-            p { "Cells: " (news::counts(&summary)) "." }
+            p { "Cells: " (counts(&summary)) "." }
         }
     })?;
-    for alike in news::items(review).chunk_by(|a, b| a.standing == b.standing) {
+    for alike in items::items(review).chunk_by(|a, b| a.standing == b.standing) {
         let (open, folded) = alike.split_at(alike.len().min(OPEN_ITEMS));
-        open.iter().try_for_each(|news| put(item(news)))?;
+        open.iter().try_for_each(|each| put(item(each)))?;
         if let Some(next) = folded.first() {
             put(
                 html! { (PreEscaped("<details class=\"more\">")) summary { (next.label) ": " (folded.len()) " more" } },
             )?;
-            folded.iter().try_for_each(|news| put(item(news)))?;
+            folded.iter().try_for_each(|each| put(item(each)))?;
             put(PreEscaped("</details>".into()))?;
         }
     }
@@ -118,7 +119,7 @@ fn legend(review: &Review) -> Markup {
         p.legend {
             @for standing in present {
                 @let (class, symbol) = look(standing);
-                span { span class={ "tag " (class) } { (symbol) } " " (news::label(standing, review.compared)) }
+                span { span class={ "tag " (class) } { (symbol) } " " (items::label(standing, review.compared)) }
             }
             span.quiet { "A square counts its worst cells, of those not skipped. Click it for the details." }
         }
@@ -142,7 +143,7 @@ fn table(grid: &Grid, compared: bool) -> Markup {
                     @let (class, symbol) = look(square.standing());
                     td {
                         a class=(class) href={ "#cell-" (square.cases[0].0.position) }
-                            title=(news::label(square.standing(), compared)) { (symbol) " " (square.share()) }
+                            title=(items::label(square.standing(), compared)) { (symbol) " " (square.share()) }
                     }
                 }
             } } }

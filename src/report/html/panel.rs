@@ -10,7 +10,7 @@ use crate::record::{CellRecord, Finding, Timeline};
 use crate::report::cell::{conditions, library, remarks, subject, work, workload};
 use crate::report::finding::{accusation, circumstances, replay_command};
 use crate::report::grid::Square;
-use crate::report::news;
+use crate::report::items;
 use crate::results::Case;
 
 pub(super) fn write(
@@ -35,17 +35,17 @@ fn cell(case: &Case, record: &CellRecord, compared: bool) -> Markup {
     let host = case.entry.host;
     html! {
         article id={ "cell-" (case.position) } class={ "item " (look(case.standing).0) } {
-            h3 { span.tag { (news::label(case.standing, compared)) } " " (subject(record)) " · " (conditions(record)) }
+            h3 { span.tag { (items::label(case.standing, compared)) } " " (subject(record)) " · " (conditions(record)) }
             p.quiet {
                 (work(record)) " · " (format!("{:.2} s", record.seconds))
                 @if !host.name.is_empty() { " · " (host.name) ", SMT " (host.smt) }
             }
             @for (found, _) in case.findings() {
                 (finding(found, &case.entry.run.folder))
-                @if let Some(text) = news::describe_expectation(case, found) { p { (text) } }
+                @if let Some(text) = items::describe_expectation(case, found) { p { (text) } }
             }
-            @if let Some(since) = &case.since { p { (news::describe_since(since)) } }
-            @if let Some(was) = &case.was { p { (news::describe_fix(&case.entry, was)) } }
+            @if let Some(since) = &case.since { p { (items::describe_since(since)) } }
+            @if let Some(was) = &case.was { p { (items::describe_fix(&case.entry, was)) } }
             @for gone in case.gone() { p { "The plan expects a failure here: " (gone.reason) } }
             @for remark in remarks(record) { p { (remark) } }
             @if let Some(command) = &record.rerun { code.command { (command) } }

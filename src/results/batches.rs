@@ -100,16 +100,16 @@ pub(super) fn batches(runs: &[RunResults], first_night: usize) -> Vec<Batch<'_>>
     let mut in_order: Vec<&RunResults> = runs.iter().collect();
     in_order.sort_by(|a, b| a.opening.started.total_cmp(&b.opening.started));
     let mut batches: Vec<Batch> = Vec::new();
-    let mut kin: HashMap<_, Vec<usize>> = HashMap::new();
+    let mut of_matrix: HashMap<_, Vec<usize>> = HashMap::new();
     for run in in_order {
         if let Some(shard) = &run.opening.shard {
-            let candidates = kin.entry((&shard.matrix, shard.of, &run.opening.night)).or_default();
-            let likeness = |&&index: &&usize| {
+            let candidates = of_matrix.entry((&shard.matrix, shard.of, &run.opening.night)).or_default();
+            let similarity = |&&index: &&usize| {
                 let batch: &Batch = &batches[index];
                 (batch.first().opening.seed == run.opening.seed, batch.shares_a_machine_with(run))
             };
             let open = candidates.iter().filter(|&&index| batches[index].admits(run, shard));
-            if let Some(&index) = open.max_by_key(likeness) {
+            if let Some(&index) = open.max_by_key(similarity) {
                 batches[index].runs.push(run);
                 continue;
             }
