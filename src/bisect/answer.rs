@@ -7,15 +7,15 @@ use super::track::{Track, kinds_in};
 use crate::record::{BisectRecord, Direction, RevisionRecord};
 
 /// Why a bisect stopped.
-pub enum Ending {
+pub enum StopReason {
     Concluded(Conclusion),
     OutOfBudget,
     Interrupted,
 }
 
-pub fn record(track: &Track, revisions: &Revisions, ending: &Ending) -> BisectRecord {
-    let boundary = match ending {
-        Ending::Concluded(Conclusion::Found(boundary)) => Some(boundary),
+pub fn record(track: &Track, revisions: &Revisions, stop: &StopReason) -> BisectRecord {
+    let boundary = match stop {
+        StopReason::Concluded(Conclusion::Found(boundary)) => Some(boundary),
         _ => None,
     };
     let counted = !boundary.map_or(Kinds::NONE, |boundary| boundary.ignored);
@@ -44,7 +44,7 @@ pub fn record(track: &Track, revisions: &Revisions, ending: &Ending) -> BisectRe
         last_old: boundary.map(|boundary| revisions.name(boundary.last_old)),
         first_new: boundary.map(|boundary| revisions.name(boundary.first_new)),
         confidence: boundary.map(|boundary| rounded_down(boundary.confidence)),
-        reason: reason(track, revisions, ending),
+        reason: reason(track, revisions, stop),
         untested: boundary
             .iter()
             .flat_map(|b| b.last_old + 1..b.first_new)
@@ -63,7 +63,7 @@ fn rounded_down(confidence: f64) -> f64 {
     (confidence * 1e6).floor().min(999_999.0) / 1e6
 }
 
-fn reason(track: &Track, revisions: &Revisions, ending: &Ending) -> Option<String> {
+fn reason(track: &Track, revisions: &Revisions, stop: &StopReason) -> Option<String> {
     let name = |revision: &usize| revisions.name(*revision);
     let so_far = || match track.search.range() {
         Some(Boundary { direction, last_old, first_new, .. }) => {
@@ -72,9 +72,9 @@ fn reason(track: &Track, revisions: &Revisions, ending: &Ending) -> Option<Strin
         }
         None => "The two ends have not differed so far".into(),
     };
-    Some(match ending {
-        Ending::Concluded(Conclusion::Found(_)) => return None,
-        Ending::Concluded(Conclusion::NoDifference) => match track.ends()[0].kinds().list() {
+    Some(match stop {
+        StopReason::Concluded(Conclusion::Found(_)) => return None,
+        StopReason::Concluded(Conclusion::NoDifference) => match track.ends()[0].kinds().list() {
             kinds if kinds.is_empty() => {
                 "Neither end failed. A rarer failure needs longer: pass --budget, or a larger --duration."
                     .into()
@@ -87,21 +87,21 @@ fn reason(track: &Track, revisions: &Revisions, ending: &Ending) -> Option<Strin
                 )
             }
         },
-        Ending::Concluded(Conclusion::NoSingleChange { failing, clean }) => format!(
+        StopReason::Concluded(Conclusion::NoSingleChange { failing, clean }) => format!(
             "The evidence fits no single change: {} fails but {} does not, so the failure comes and goes. \
              Bisect a shorter range.",
             name(failing),
             name(clean)
         ),
-        Ending::Concluded(Conclusion::UntestableEnd(end)) => format!(
+        StopReason::Concluded(Conclusion::UntestableEnd(end)) => format!(
             "The {} end, {}, cannot be tested: {}",
             if *end == 0 { "old" } else { "new" },
             name(end),
             track.problems[*end].as_deref().unwrap_or_default()
         ),
-        Ending::OutOfBudget => {
+        StopReason::OutOfBudget => {
             format!("The budget ran out. {}. The same command goes on from here.", so_far())
         }
-        Ending::Interrupted => format!("Interrupted. {}. The same command goes on from here.", so_far()),
+        StopReason::Interrupted => format!("Interrupted. {}. The same command goes on from here.", so_far()),
     })
 }

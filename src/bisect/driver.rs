@@ -8,11 +8,11 @@ use std::time::Duration;
 use anyhow::Result;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::answer::{self, Ending};
+use super::answer::{self, StopReason};
 use super::evidence::Kinds;
 use super::journal::{Entry, Journal};
 use super::revisions::{Prepared, Revisions, preload_fingerprint};
-use super::search::{Conclusion, Search, Step};
+use super::search::{Conclusion, NextRun, Search};
 use super::track::Track;
 use crate::engine::Job;
 use crate::host::Host;
@@ -32,8 +32,8 @@ const SURVEY_FAILURES: u32 = 25;
 /// What building a commit costs, in runs. An incremental build takes about as long as this many short ones.
 const BUILD_COST: f64 = 60.0;
 
-/// Whoever follows a bisect as it happens.
-pub trait Follower {
+/// Is told of a bisect as it happens.
+pub trait BisectObserver {
     fn resumed(&mut self, runs: usize);
     fn building(&mut self, revision: usize, progress: Progress);
     fn stepped_round(&mut self, revision: usize, problem: &str);
@@ -56,10 +56,10 @@ pub struct Bisect<'a> {
 }
 
 impl Bisect<'_> {
-    pub fn execute(&self, follower: &mut dyn Follower) -> Result<BisectRecord> {
+    pub fn execute(&self, observer: &mut dyn BisectObserver) -> Result<BisectRecord> {
         let mut state = State {
             bisect: self,
-            follower,
+            observer,
             stopwatch: Stopwatch::start(),
             prepared: HashMap::new(),
             tracks: Vec::new(),
@@ -69,17 +69,17 @@ impl Bisect<'_> {
         let folder = self.out.map_or_else(folders::cache, |out| Ok(out.into()))?;
         let (mut journal, earlier) = Journal::open(&folder, state.question(), self.fresh)?;
         state.resume(earlier)?;
-        let (track, ending) = state.search(&mut journal)?;
-        if let Ending::Concluded(_) = ending {
+        let (track, stop) = state.search(&mut journal)?;
+        if let StopReason::Concluded(_) = stop {
             journal.finish();
         }
-        Ok(answer::record(&state.tracks[track], self.revisions, &ending))
+        Ok(answer::record(&state.tracks[track], self.revisions, &stop))
     }
 }
 
 struct State<'a, 'f> {
     bisect: &'a Bisect<'a>,
-    follower: &'f mut dyn Follower,
+    observer: &'f mut dyn BisectObserver,
     stopwatch: Stopwatch,
     prepared: HashMap<usize, Prepared>,
     tracks: Vec<Track>,
@@ -89,8 +89,8 @@ struct State<'a, 'f> {
 impl State<'_, '_> {
     fn prepare(&mut self, revision: usize) -> Result<Prepared> {
         if !self.prepared.contains_key(&revision) {
-            let follower = std::cell::RefCell::new(&mut *self.follower);
-            let watcher = |progress| follower.borrow_mut().building(revision, progress);
+            let observer = std::cell::RefCell::new(&mut *self.observer);
+            let watcher = |progress| observer.borrow_mut().building(revision, progress);
             self.prepared.insert(revision, self.bisect.revisions.prepare(revision, &watcher)?);
         }
         Ok(self.prepared[&revision].clone())
@@ -144,7 +144,7 @@ impl State<'_, '_> {
 
     fn resume(&mut self, entries: Vec<Entry>) -> Result<()> {
         if !entries.is_empty() {
-            self.follower.resumed(entries.len());
+            self.observer.resumed(entries.len());
         }
         for Entry { track, revision, length, mut record, .. } in entries {
             if let Some(track) =
@@ -152,46 +152,46 @@ impl State<'_, '_> {
             {
                 track.set_length(length);
                 track.observe(revision, &record);
-                self.follower.ran(revision, &mut record, None)?;
+                self.observer.ran(revision, &mut record, None)?;
             }
         }
         Ok(())
     }
 
-    fn search(&mut self, journal: &mut Journal) -> Result<(usize, Ending)> {
+    fn search(&mut self, journal: &mut Journal) -> Result<(usize, StopReason)> {
         loop {
             let (track, step) = self.choose();
             let revision = match step {
-                Step::Done(conclusion) => return Ok((track, Ending::Concluded(conclusion))),
-                _ if clock::interrupted() => return Ok((track, Ending::Interrupted)),
-                _ if self.time_left() == Some(Duration::ZERO) => return Ok((track, Ending::OutOfBudget)),
-                Step::Survey(revision) | Step::Test(revision) => revision,
+                NextRun::Done(conclusion) => return Ok((track, StopReason::Concluded(conclusion))),
+                _ if clock::interrupted() => return Ok((track, StopReason::Interrupted)),
+                _ if self.time_left() == Some(Duration::ZERO) => return Ok((track, StopReason::OutOfBudget)),
+                NextRun::Survey(revision) | NextRun::Test(revision) => revision,
             };
             let started = self.stopwatch.elapsed();
             match self.run(track, revision, journal) {
                 Err(_) if clock::interrupted() => {}
                 outcome => outcome?,
             }
-            if let Step::Survey(_) = step {
+            if let NextRun::Survey(_) = step {
                 self.survey_time += self.stopwatch.elapsed() - started;
             }
         }
     }
 
     /// Follows the first track whose ends differ. Until there is one, the tracks take turns.
-    fn choose(&mut self) -> (usize, Step) {
+    fn choose(&mut self) -> (usize, NextRun) {
         let setup = if let Revisions::Commits(_) = self.bisect.revisions { BUILD_COST } else { 0.0 };
         let mut steps = Vec::new();
         for (number, track) in self.tracks.iter().enumerate() {
             match track.search.next(setup) {
-                step @ (Step::Survey(_) | Step::Done(Conclusion::UntestableEnd(_))) => {
+                step @ (NextRun::Survey(_) | NextRun::Done(Conclusion::UntestableEnd(_))) => {
                     steps.push((number, step))
                 }
                 step => return (number, step),
             }
         }
         let surveyed =
-            || steps.iter().filter(|(_, step)| matches!(step, Step::Survey(_))).map(|(number, _)| *number);
+            || steps.iter().filter(|(_, step)| matches!(step, NextRun::Survey(_))).map(|(number, _)| *number);
         let turn = surveyed().filter(|&number| !self.is_exhausted(&self.tracks[number]));
         // A turn is one run on each end.
         if let Some(number) = turn.min_by_key(|&number| self.tracks[number].runs / 2) {
@@ -223,7 +223,7 @@ impl State<'_, '_> {
         let libc = match self.prepare(revision)? {
             Ok(libc) => libc,
             Err(problem) => {
-                self.follower.stepped_round(revision, &problem);
+                self.observer.stepped_round(revision, &problem);
                 self.tracks[number].step_round(revision, problem);
                 return Ok(());
             }
@@ -246,11 +246,11 @@ impl State<'_, '_> {
             return Ok(());
         }
         let shows_new_kind = track.shows_new_kind(revision, &record);
-        self.follower.ran(revision, &mut record, shows_new_kind.then_some(&cell))?;
+        self.observer.ran(revision, &mut record, shows_new_kind.then_some(&cell))?;
         let track = &mut self.tracks[number];
         track.observe(revision, &record);
         if let Some(problem) = &track.problems[revision] {
-            self.follower.stepped_round(revision, problem);
+            self.observer.stepped_round(revision, problem);
         }
         journal.append(&Entry::new(number, revision, track.length, record))
     }

@@ -9,7 +9,7 @@ mod revisions;
 mod search;
 mod track;
 
-pub use driver::{Bisect, Follower};
+pub use driver::{Bisect, BisectObserver};
 pub use evidence::{Evidence, Kinds};
 pub use revisions::Revisions;
-pub use search::{Boundary, Conclusion, Search, Step};
+pub use search::{Boundary, Conclusion, NextRun, Search};

@@ -25,7 +25,7 @@ const SUSPECT_OVERDUE: f64 = 5.0;
 const CLEAN_OVERDUE: f64 = 27.0;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Step {
+pub enum NextRun {
     /// The ends have not differed yet. Run this one, or give up.
     Survey(usize),
     Test(usize),
@@ -71,36 +71,36 @@ impl Search {
     }
 
     /// `setup` is the cost, in runs, of a first run on a revision.
-    pub fn next(&self, setup: f64) -> Step {
+    pub fn next(&self, setup: f64) -> NextRun {
         let last = self.evidence.len() - 1;
         let (old, new) = (&self.evidence[0], &self.evidence[last]);
         if let Some(end) = [0, last].into_iter().find(|&end| self.evidence[end].untestable) {
-            return Step::Done(Conclusion::UntestableEnd(end));
+            return NextRun::Done(Conclusion::UntestableEnd(end));
         }
         let lagging = if old.runs() < new.runs() { 0 } else { last };
         let both_fail = !old.kinds().is_empty() && !new.kinds().is_empty();
         match self.view() {
-            None => Step::Survey(lagging),
+            None => NextRun::Survey(lagging),
             Some(_) if self.evidence[lagging].runs() < if both_fail { NOISY_END_RUNS } else { END_RUNS } => {
-                Step::Test(lagging)
+                NextRun::Test(lagging)
             }
             Some(view) => view.next(setup),
         }
     }
 
     /// The last steps for ends that do not differ: a short list may still have a failure in its middle.
-    pub fn give_up(&self, setup: f64) -> Step {
+    pub fn give_up(&self, setup: f64) -> NextRun {
         let last = self.evidence.len() - 1;
         let at_ends = self.evidence[0].kinds() | self.evidence[last].kinds();
         for (revision, evidence) in self.evidence.iter().enumerate().take(last).skip(1) {
             if evidence.failures(!at_ends) > 0 {
-                return Step::Done(Conclusion::NoSingleChange { failing: revision, clean: last });
+                return NextRun::Done(Conclusion::NoSingleChange { failing: revision, clean: last });
             }
             if self.is_short(setup) && !evidence.untestable && evidence.runs() == 0 {
-                return Step::Test(revision);
+                return NextRun::Test(revision);
             }
         }
-        Step::Done(Conclusion::NoDifference)
+        NextRun::Done(Conclusion::NoDifference)
     }
 
     /// The narrowest range that the evidence supports so far, if the ends differ.
@@ -181,7 +181,7 @@ impl View<'_> {
         Belief::new(counts, self.first, seen.list().len() > 1)
     }
 
-    fn next(&self, setup: f64) -> Step {
+    fn next(&self, setup: f64) -> NextRun {
         let counts = self.counts();
         let belief = self.belief(&counts);
         let failing = || counts.iter().filter(|count| count.failed > 0);
@@ -192,7 +192,7 @@ impl View<'_> {
 
         let neighbour = self.candidates().next_back().unwrap_or(0);
         if belief.guilt[neighbour] <= self.search.doubt() && self.at(neighbour).runs() > 0 {
-            let found = || Step::Done(Conclusion::Found(self.boundary(neighbour, &belief)));
+            let found = || NextRun::Done(Conclusion::Found(self.boundary(neighbour, &belief)));
             let rate = seen_rate.unwrap_or(belief.rate);
             return self.check(rate, self.search.is_short(setup)).unwrap_or_else(found);
         }
@@ -208,7 +208,7 @@ impl View<'_> {
             }
         };
         if rate_is_unsure && !self.at(self.first).untestable {
-            return Step::Test(self.revision(self.first));
+            return NextRun::Test(self.revision(self.first));
         }
         // Broken commits come in stretches, so the more of them have turned up, the wider a berth they get.
         let broken: Vec<_> = (0..self.first).filter(|&position| self.at(position).untestable).collect();
@@ -221,12 +221,12 @@ impl View<'_> {
         };
         let best =
             self.candidates().map(|position| (worth(position), position)).max_by(|a, b| a.0.total_cmp(&b.0));
-        Step::Test(self.revision(best.map_or(0, |(_, position)| position)))
+        NextRun::Test(self.revision(best.map_or(0, |(_, position)| position)))
     }
 
     /// Holds the answer against the other revisions, since the search has assumed that there is one change.
     /// Unless `thorough`, only those that already look suspect are run.
-    fn check(&self, rate: f64, thorough: bool) -> Option<Step> {
+    fn check(&self, rate: f64, thorough: bool) -> Option<NextRun> {
         (0..self.search.evidence.len()).find_map(|position| {
             let (evidence, revision) = (self.at(position), self.revision(position));
             let overdue = f64::from(evidence.runs()) * rate;
@@ -235,11 +235,11 @@ impl View<'_> {
                 true => thorough && overdue < CHECKED_FAILURES,
                 false if overdue >= CLEAN_OVERDUE => {
                     let failing = self.revision(self.first);
-                    return Some(Step::Done(Conclusion::NoSingleChange { failing, clean: revision }));
+                    return Some(NextRun::Done(Conclusion::NoSingleChange { failing, clean: revision }));
                 }
                 false => thorough || overdue >= SUSPECT_OVERDUE,
             };
-            wanted.then_some(Step::Test(revision))
+            wanted.then_some(NextRun::Test(revision))
         })
     }
 

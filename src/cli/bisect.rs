@@ -12,7 +12,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::building::{BuildArgs, BuildProgress};
 use super::common::{Common, command_line, fresh_seed};
 use super::warn;
-use crate::bisect::{Bisect, Follower, Revisions};
+use crate::bisect::{Bisect, BisectObserver, Revisions};
 use crate::host::Host;
 use crate::libc::build::{Builder, Progress};
 use crate::libc::git::Repository;
@@ -208,7 +208,7 @@ impl<'a> Display<'a> {
     }
 }
 
-impl Follower for Display<'_> {
+impl BisectObserver for Display<'_> {
     fn resumed(&mut self, runs: usize) {
         self.build = None;
         warn(&format!(

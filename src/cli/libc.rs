@@ -25,11 +25,11 @@ Example:
   lockrattle libc add conda:2.17 apt:sid/libc6:arm64 && lockrattle run --libc 'glibc-*'")]
 pub struct LibcCommand {
     #[command(subcommand)]
-    action: Action,
+    command: StoreCommand,
 }
 
 #[derive(Subcommand)]
-enum Action {
+enum StoreCommand {
     Add(Add),
     /// Lists the stored builds in version order
     #[command(after_help = "Example:\n  lockrattle libc list --json")]
@@ -106,13 +106,13 @@ impl LibcCommand {
     pub fn execute(self) -> Result<u8> {
         let store = Store::open()?;
         clock::handle_signals()?;
-        let outcome = match self.action {
-            Action::Add(add) => add.execute(&store),
-            Action::List { json } => list(&store, json),
-            Action::Remove { names } => {
+        let outcome = match self.command {
+            StoreCommand::Add(add) => add.execute(&store),
+            StoreCommand::List { json } => list(&store, json),
+            StoreCommand::Remove { names } => {
                 store.remove(&names).and_then(|()| print(&format!("removed {}", names.join(", "))))
             }
-            Action::Build(build) => build.execute(&store),
+            StoreCommand::Build(build) => build.execute(&store),
         };
         if outcome.is_err() && clock::interrupted() {
             warn("interrupted; the store is as it was");

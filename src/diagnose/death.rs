@@ -25,13 +25,13 @@ fn last_words(output: &str) -> &str {
 pub fn death(snapshot: &Snapshot, modules: &Modules, output: &str) -> Finding {
     let process = Process { snapshot, modules };
     let number = snapshot.signal.map_or(libc::SIGABRT, |signal| signal.number);
-    let Some((signal, (thread, steps))) = snapshot.signal.zip(first_thread(process)) else {
+    let Some((signal, (thread, raw_frames))) = snapshot.signal.zip(first_thread(process)) else {
         return death_unseen(number, output);
     };
-    if let Some(finding) = handled_fault(process, thread, &steps, &signal_name(number)) {
+    if let Some(finding) = handled_fault(process, thread, &raw_frames, &signal_name(number)) {
         return finding;
     }
-    let frames = frame::name(process, &steps);
+    let frames = frame::name(process, &raw_frames);
     if let Some(finding) =
         (number == libc::SIGABRT).then(|| misuse::describe(process, thread, &frames)).flatten()
     {
@@ -40,11 +40,11 @@ pub fn death(snapshot: &Snapshot, modules: &Modules, output: &str) -> Finding {
     // musl ends a smashed stack with a fault and no message.
     let smashed = frames.iter().take(8).any(|frame| frame.function().as_deref() == Some("__stack_chk_fail"));
     let mut finding = if signal.is_fault() && !smashed {
-        fault::describe(process, signal, &steps[0].registers, &frames)
+        fault::describe(process, signal, &raw_frames[0].registers, &frames)
     } else {
         let mut finding = match number {
             _ if smashed => messages::stack_smash(),
-            libc::SIGABRT => abort(process, &steps, &frames, output),
+            libc::SIGABRT => abort(process, &raw_frames, &frames, output),
             _ => killed(number),
         };
         finding.signature = finding.signature.map(|signature| signature + &frame::trail(&frames));
@@ -58,8 +58,8 @@ pub fn death(snapshot: &Snapshot, modules: &Modules, output: &str) -> Finding {
 /// The fault behind an exit, if the snapshot's first thread made it from inside a crash handler.
 pub fn exit_from_handler(snapshot: &Snapshot, modules: &Modules, status: i32) -> Option<Finding> {
     let process = Process { snapshot, modules };
-    let (thread, steps) = first_thread(process)?;
-    handled_fault(process, thread, &steps, &format!("exit status {status}"))
+    let (thread, raw_frames) = first_thread(process)?;
+    handled_fault(process, thread, &raw_frames, &format!("exit status {status}"))
 }
 
 /// What can be said of a death from the signal and the output alone.
@@ -82,23 +82,24 @@ fn title(snapshot: &Snapshot, thread: u32) -> String {
 }
 
 /// The first fault, if the thread is still inside a handler for one. The handler chose the `ending`.
-fn handled_fault(process: Process, thread: u32, steps: &[RawFrame], ending: &str) -> Option<Finding> {
-    let (depth, signal) = steps.iter().enumerate().rev().find_map(|(depth, step)| match step.origin {
+fn handled_fault(process: Process, thread: u32, raw_frames: &[RawFrame], ending: &str) -> Option<Finding> {
+    let (depth, signal) = raw_frames.iter().enumerate().rev().find_map(|(depth, raw)| match raw.origin {
         Origin::Interrupted(fault) => Some((depth, fault?)),
         _ => None,
     })?;
-    let (handler, frames) = (frame::name(process, &steps[..depth]), frame::name(process, &steps[depth..]));
-    let mut finding = fault::describe(process, signal, &steps[depth].registers, &frames);
+    let (handler, frames) =
+        (frame::name(process, &raw_frames[..depth]), frame::name(process, &raw_frames[depth..]));
+    let mut finding = fault::describe(process, signal, &raw_frames[depth].registers, &frames);
     let owner = frame::innermost_own(&handler).and_then(Frame::module_name).unwrap_or("the program");
     finding.hints.push(format!("A signal handler in {owner} caught this and turned it into {ending}."));
     finding.stacks.push(frame::stack(title(process.snapshot, thread), &frames));
     Some(finding)
 }
 
-fn abort(process: Process, steps: &[RawFrame], frames: &[Frame], output: &str) -> Finding {
+fn abort(process: Process, raw_frames: &[RawFrame], frames: &[Frame], output: &str) -> Finding {
     // glibc keeps its own last words. Since 2.15 their size comes first.
     let kept =
-        steps.iter().take(4).find_map(|step| process.word(process.variable(step.place(), "__abort_msg")?));
+        raw_frames.iter().take(4).find_map(|raw| process.word(process.variable(raw.place(), "__abort_msg")?));
     let kept = kept.and_then(|at| {
         process.text(if process.half_word(at)? % 4096 == 0 { at.wrapping_add(4) } else { at })
     });
@@ -107,7 +108,8 @@ fn abort(process: Process, steps: &[RawFrame], frames: &[Frame], output: &str) -
     }
     let is_terminating = frames.iter().any(|frame| frame.function().as_deref() == Some("std::terminate"));
     let thrown = || {
-        exception::in_flight(process, steps).map(|(name, text)| messages::uncaught(&name, text.as_deref()))
+        exception::in_flight(process, raw_frames)
+            .map(|(name, text)| messages::uncaught(&name, text.as_deref()))
     };
     (messages::abort_cause(last_words(output)))
         .or_else(|| is_terminating.then(thrown).flatten())

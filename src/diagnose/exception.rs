@@ -13,9 +13,9 @@ const OBJECT_AFTER: u64 = 32;
 const STACK_WORDS: usize = 256;
 
 /// The type of the exception that a terminating thread holds, and its text if it is a standard one.
-pub fn in_flight(process: Process, steps: &[RawFrame]) -> Option<(String, Option<String>)> {
-    let saved = steps.iter().take(12).flat_map(|step| step.registers.named().map(|(_, value)| value));
-    let stacked = process.words(steps.first()?.registers.sp()?, STACK_WORDS);
+pub fn in_flight(process: Process, raw_frames: &[RawFrame]) -> Option<(String, Option<String>)> {
+    let saved = raw_frames.iter().take(12).flat_map(|raw| raw.registers.named().map(|(_, value)| value));
+    let stacked = process.words(raw_frames.first()?.registers.sp()?, STACK_WORDS);
     let is_header = |&at: &u64| process.word(at).is_some_and(|class| CLASSES.contains(&&class.to_be_bytes()));
     let header = (saved.chain(stacked).filter(|&value| process.maps.holding(value).is_some()))
         .flat_map(|value| [value, value.wrapping_sub(OBJECT_AFTER), value.wrapping_add(TYPE_BEFORE)])

@@ -5,7 +5,7 @@ use iced_x86::{Decoder, DecoderOptions, InstructionInfoFactory, Mnemonic, OpAcce
 use super::frame::{self, Frame};
 use super::module::Process;
 use super::registers::Registers;
-use super::{Signal, illegal, lanes};
+use super::{Signal, damaged_pointer, illegal};
 use crate::arch::Encoding;
 use crate::process::signal_name;
 use crate::record::Finding;
@@ -148,7 +148,7 @@ fn x86_access(process: Process, known: Option<u64>, registers: &Registers, code:
 
 fn hints(process: Process, access: &Access, registers: &Registers, frames: &[Frame]) -> Vec<String> {
     let damaged = access.sources.iter().find_map(|(holder, value)| {
-        lanes::damage(*value, &process.maps).map(|damage| damage.describe(holder, *value))
+        damaged_pointer::damage(*value, &process.maps).map(|damage| damage.describe(holder, *value))
     });
     let is_on_stack = |address: u64| registers.sp().is_some_and(|sp| sp.abs_diff(address) < 4096);
     let plain = match access.address {

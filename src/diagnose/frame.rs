@@ -37,26 +37,26 @@ pub struct Frame {
     guessed: bool,
 }
 
-/// Names each step. A step in inlined code becomes several frames.
-pub fn name(process: Process, steps: &[RawFrame]) -> Vec<Frame> {
-    steps.iter().flat_map(|step| name_one(process, step)).collect()
+/// Names each raw frame. One in inlined code becomes several frames.
+pub fn name(process: Process, raw_frames: &[RawFrame]) -> Vec<Frame> {
+    raw_frames.iter().flat_map(|raw| name_one(process, raw)).collect()
 }
 
-fn name_one(process: Process, step: &RawFrame) -> Vec<Frame> {
-    let pc = step.registers.pc;
+fn name_one(process: Process, raw: &RawFrame) -> Vec<Frame> {
+    let pc = raw.registers.pc;
     let mut plain =
-        Frame { pc, symbol: None, source: None, module: None, guessed: step.origin == Origin::Guessed };
-    let Some(mapping) = process.maps.holding(step.place()) else { return vec![plain] };
+        Frame { pc, symbol: None, source: None, module: None, guessed: raw.origin == Origin::Guessed };
+    let Some(mapping) = process.maps.holding(raw.place()) else { return vec![plain] };
     let Some(file) = mapping.path.file_name().map(|name| name.to_string_lossy().replace(" (deleted)", ""))
     else {
         return vec![plain];
     };
-    let Some((module, bias)) = process.module_at(step.place()) else {
+    let Some((module, bias)) = process.module_at(raw.place()) else {
         plain.module = Some((file, pc.wrapping_sub(mapping.range.start).wrapping_add(mapping.offset)));
         return vec![plain];
     };
     plain.module = Some((file, pc.wrapping_sub(bias)));
-    let calls = module.calls_at(step.place().wrapping_sub(bias));
+    let calls = module.calls_at(raw.place().wrapping_sub(bias));
     calls.into_iter().map(|Call { symbol, source }| Frame { symbol, source, ..plain.clone() }).collect()
 }
 

@@ -28,7 +28,7 @@ pub fn hang(snapshots: &[Snapshot], modules: &Modules, symptom: &str) -> Finding
     let threads = examine(snapshots, modules);
     let cycle = cycle(&threads);
     let (kind, verdict) = match cycle.is_empty() {
-        true => (Kind::Hang, census(&threads)),
+        true => (Kind::Hang, describe_threads(&threads)),
         false => (Kind::Deadlock, describe_cycle(&threads, &cycle)),
     };
     let mut finding = Finding::new(kind, format!("{symptom} {verdict}"));
@@ -161,7 +161,7 @@ fn describe_cycle(threads: &[Examined], cycle: &[usize]) -> String {
     format!("Deadlock, in a cycle: thread {} {}.", threads[cycle[0]].thread.id, links.join(", which "))
 }
 
-fn census(threads: &[Examined]) -> String {
+fn describe_threads(threads: &[Examined]) -> String {
     let count =
         |wanted: &dyn Fn(&Examined) -> bool| threads.iter().filter(|examined| wanted(examined)).count();
     let spinning = count(&|examined| examined.is_spinning());

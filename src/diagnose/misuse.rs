@@ -26,17 +26,17 @@ pub fn describe(process: Process, thread: u32, frames: &[Frame]) -> Option<Findi
     if earlier.pc != 0 {
         let mut registers = Registers::new(process.arch, earlier.pc, earlier.sp);
         registers.set(registers.layout().fp, Some(earlier.fp));
-        let steps = unwind_copy(process, registers, earlier.stack.get(..earlier.length as usize)?);
+        let raw_frames = unwind_copy(process, registers, earlier.stack.get(..earlier.length as usize)?);
         let title = format!("thread {} had {} it here", earlier.thread, misuse.earlier_verb());
-        finding.stacks.push(frame::stack(title, &frame::name(process, &steps)));
+        finding.stacks.push(frame::stack(title, &frame::name(process, &raw_frames)));
     }
     Some(finding)
 }
 
-/// The same from the guard's printed complaint, where the process itself cannot be seen.
+/// The same from the guard's printed report, where the process itself cannot be seen.
 pub fn from_output(output: &str) -> Option<Finding> {
-    let (_, complaint) = output.rsplit_once(evidence::PREFIX)?;
-    Some(finding(*Misuse::ALL.iter().find(|misuse| complaint.starts_with(misuse.name()))?, None))
+    let (_, report) = output.rsplit_once(evidence::PREFIX)?;
+    Some(finding(*Misuse::ALL.iter().find(|misuse| report.starts_with(misuse.name()))?, None))
 }
 
 fn finding(misuse: Misuse, mutex: Option<&str>) -> Finding {

@@ -3,13 +3,13 @@
 //! A traced run, a live process and a core file all become a `Snapshot`, so they get the same diagnosis.
 
 pub mod core_file;
+mod damaged_pointer;
 mod death;
 mod exception;
 mod fault;
 mod frame;
 mod hang;
 mod illegal;
-mod lanes;
 pub mod live;
 pub mod messages;
 mod misuse;

@@ -62,7 +62,7 @@ struct Unwinder<'a> {
 
 impl Unwinder<'_> {
     fn walk(&self, first: RawFrame) -> Vec<RawFrame> {
-        std::iter::successors(Some(first), |step| self.caller_of(step)).take(MOST_FRAMES).collect()
+        std::iter::successors(Some(first), |raw| self.caller_of(raw)).take(MOST_FRAMES).collect()
     }
 
     fn word(&self, address: u64) -> Option<u64> {
@@ -78,20 +78,20 @@ impl Unwinder<'_> {
         self.process.maps.holding(address).is_some_and(|mapping| mapping.executable)
     }
 
-    fn caller_of(&self, step: &RawFrame) -> Option<RawFrame> {
-        let registers = &step.registers;
+    fn caller_of(&self, raw: &RawFrame) -> Option<RawFrame> {
+        let registers = &raw.registers;
         let stack = &registers.arch.facts().stack;
         if self.copy.is_none() && self.is_signal_return(registers.pc) {
             return self.out_of_signal_frame(registers);
         }
-        let module = self.process.module_at(step.place());
-        let place = |bias: u64| step.place().wrapping_sub(bias);
+        let module = self.process.module_at(raw.place());
+        let place = |bias: u64| raw.place().wrapping_sub(bias);
         let mut caller = match &module {
             Some((module, bias)) if module.unwind_tables().description(place(*bias)).is_some() => RawFrame {
                 registers: self.by_table(module.unwind_tables(), place(*bias), registers)?,
                 origin: Origin::Caller,
             },
-            _ => self.by_guess(step, module.is_some())?,
+            _ => self.by_guess(raw, module.is_some())?,
         };
         caller.registers.pc &= stack.address_mask;
         let moved = (caller.registers.pc, caller.registers.sp()) != (registers.pc, registers.sp());
@@ -153,8 +153,8 @@ impl Unwinder<'_> {
     }
 
     /// For generated code, a jump to nowhere, and libraries that are missing or built with no tables.
-    fn by_guess(&self, step: &RawFrame, in_module: bool) -> Option<RawFrame> {
-        let registers = &step.registers;
+    fn by_guess(&self, raw: &RawFrame, in_module: bool) -> Option<RawFrame> {
+        let registers = &raw.registers;
         let (layout, sp) = (registers.layout(), registers.sp()?);
         let found = |pc, sp, fp, origin| {
             let mut registers = Registers::new(registers.arch, pc, sp);

@@ -6,9 +6,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use xxhash_rust::xxh3::Xxh3;
 
-use super::locate::{Candidate, LIBRARY_FOLDERS, names};
+use super::folders::names;
 use super::{Arch, Flavour, Libc, identify, rooted};
 use crate::arch::elf;
+
+/// Where a root keeps libraries, with or without a multiarch folder below.
+pub(super) const LIBRARY_FOLDERS: [&str; 4] = ["lib64", "lib", "usr/lib64", "usr/lib"];
 
 pub(super) const LIBC: &str = "libc.so.6";
 pub(super) const LIBPTHREAD: &str = "libpthread.so.0";
@@ -30,6 +33,12 @@ const COMPANIONS: [(&str, &str); 13] = [
     ("libnss_compat.so.2", "nss"),
     ("libthread_db.so.1", "nptl_db"),
 ];
+
+/// A file that is named like a main library, and the root that its links refer to.
+pub(super) struct Candidate {
+    pub root: PathBuf,
+    pub path: PathBuf,
+}
 
 /// The build of a candidate, still without its search path.
 pub(super) fn build(candidate: &Candidate, name: String) -> Result<Libc> {

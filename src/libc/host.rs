@@ -10,7 +10,7 @@ use object::read::elf::{FileHeader, ProgramHeader};
 use object::{LittleEndian, elf::FileHeader64};
 
 use super::assemble::{self, LIBC};
-use super::locate::{Candidate, LIBRARY_FOLDERS};
+use super::assemble::{Candidate, LIBRARY_FOLDERS};
 use super::{Arch, Libc, Part, search_path};
 
 const SHELL: &str = "/bin/sh";

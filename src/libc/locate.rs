@@ -6,22 +6,16 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::assemble::{Candidate, LIBRARY_FOLDERS};
+use super::folders::names;
 use super::{Arch, Libc, assemble, rooted};
 use crate::arch::elf;
 
-/// Where a root keeps libraries, with or without a multiarch folder below.
-pub(super) const LIBRARY_FOLDERS: [&str; 4] = ["lib64", "lib", "usr/lib64", "usr/lib"];
 /// Deep enough for `opt/toolchain/VERSION/TRIPLET/sysroot`.
 const MAX_DEPTH: usize = 6;
 /// Keeps a mistaken `--libc ~` from taking minutes.
 const MAX_FOLDERS: usize = 5_000;
 const NEVER_SEARCHED: [&str; 8] = ["proc", "sys", "dev", "share", "include", "debug", ".git", "linkobj"];
-
-/// A file that is named like a main library, and the root that its links refer to.
-pub(super) struct Candidate {
-    pub root: PathBuf,
-    pub path: PathBuf,
-}
 
 /// The error for a folder with nothing in it that is named like a C library.
 #[derive(Debug)]
@@ -134,14 +128,6 @@ fn is_elf(root: &Path, path: &Path) -> bool {
     let mut magic = [0; 4];
     let Some(path) = rooted::resolve(root, path).ok().filter(|path| path.is_file()) else { return false };
     fs::File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok() && magic == *elf::MAGIC
-}
-
-/// The sorted names in `folder`; none if it cannot be read.
-pub(super) fn names(folder: &Path) -> Vec<String> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut names: Vec<_> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
-    names.sort();
-    names
 }
 
 fn nothing_found(dir: &Path) -> anyhow::Error {

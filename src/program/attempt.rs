@@ -10,14 +10,14 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
+use super::injection::Injection;
 use super::judge::Judge;
-use super::keeper::{Ending, Keeper};
 use super::output::Output;
-use super::reach::Reach;
 use super::recipe;
-use super::stage::{Particulars, Stage};
+use super::setup::{Placeholders, Setup};
+use super::supervisor::{Supervisor, Termination};
 use super::trace::{self, Caches, Tracer};
-use super::watch::{Reason, Terms, Watch};
+use super::watch::{Reason, RunLimits, Watch};
 use crate::diagnose::{messages, ptrace};
 use crate::record::{Attachment, Finding};
 
@@ -32,7 +32,7 @@ const START_UP: Duration = Duration::from_secs(1);
 /// Why ptrace cannot be used, once that is known.
 pub static PTRACE_REFUSAL: OnceLock<String> = OnceLock::new();
 
-pub enum Fate {
+pub enum RunResult {
     Clean,
     Failed(Box<Finding>),
     Ignored,
@@ -42,59 +42,59 @@ pub enum Fate {
 }
 
 pub struct Attempt {
-    pub fate: Fate,
+    pub result: RunResult,
     pub lifetime: Duration,
     pub notes: Vec<String>,
 }
 
 /// The error says why the cell cannot be run.
-pub fn run(stage: &Stage, number: u64, terms: &Terms, caches: &mut Caches) -> Result<Attempt> {
-    let seed = stage.seed_of(number);
-    let folder = stage.wants_folder().then(fresh_folder).transpose()?;
-    let particulars = Particulars { seed, folder: folder.as_ref().map(TempDir::path) };
-    let (mut keeper, output, is_traced) = start(stage, &particulars)?;
-    let watch = Watch::new(stage.program, output);
-    let judge = Judge::new(stage, &watch);
-    let mut tracer = Tracer::new(Reach::new(stage, seed), judge, &watch, caches);
+pub fn run(setup: &Setup, number: u64, limits: &RunLimits, caches: &mut Caches) -> Result<Attempt> {
+    let seed = setup.seed_of(number);
+    let folder = setup.wants_folder().then(fresh_folder).transpose()?;
+    let placeholders = Placeholders { seed, folder: folder.as_ref().map(TempDir::path) };
+    let (mut supervisor, output, is_traced) = start(setup, &placeholders)?;
+    let watch = Watch::new(setup.program, output);
+    let judge = Judge::new(setup, &watch);
+    let mut tracer = Tracer::new(Injection::new(setup, seed), judge, &watch, caches);
     if !is_traced {
-        tracer.reach.assume_first_only();
+        tracer.injection.assume_first_only();
     }
 
-    let pid = keeper.pid;
+    let pid = supervisor.pid;
     std::thread::scope(|scope| {
-        scope.spawn(|| watch.keep(pid, terms));
-        keeper.release();
-        tracer.follow(&keeper, is_traced);
+        scope.spawn(|| watch.run(pid, limits));
+        supervisor.release();
+        tracer.follow(&supervisor, is_traced);
         watch.is_over.store(true, Ordering::Relaxed);
     });
     let alarm = watch.alarm.get().filter(|_| tracer.was_stopped);
     let lifetime = alarm.map_or_else(|| watch.stopwatch.elapsed(), |alarm| alarm.age);
-    let (Tracer { reach, mut judge, was_stopped, .. }, ending) = (tracer, keeper.ending());
+    let (Tracer { injection, mut judge, was_stopped, .. }, termination) = (tracer, supervisor.termination());
     ensure!(
-        was_stopped || ending != Ending::Dismissed,
+        was_stopped || termination != Termination::Stopped,
         "its parent process was killed, so its end was not seen"
     );
-    judge.close(ending, is_traced);
+    judge.close(termination, is_traced);
 
     let reason = alarm.map(|alarm| alarm.reason);
     let cut_short = reason == Some(Reason::Abandoned)
         || reason == Some(Reason::Survived) && lifetime < START_UP && number > 0;
-    let mut notes = reach.close(cut_short).map_err(anyhow::Error::msg)?;
+    let mut notes = injection.close(cut_short).map_err(anyhow::Error::msg)?;
     judge.error.map_or(Ok(()), |error| Err(anyhow::Error::msg(error)))?;
     notes.extend(judge.left_behind.then(|| "It left processes behind, which were killed.".into()));
-    let fate = match (judge.failure, reason) {
+    let result = match (judge.failure, reason) {
         (Some(mut finding), _) => {
-            add_evidence(&mut finding, &mut watch.output(), particulars.folder);
+            add_evidence(&mut finding, &mut watch.output(), placeholders.folder);
             finding.found = Some(format!("First in run {}, with seed {seed}.", number + 1));
-            finding.recipe = recipe::of(stage.program, seed);
-            Fate::Failed(Box::new(finding))
+            finding.recipe = recipe::of(setup.program, seed);
+            RunResult::Failed(Box::new(finding))
         }
-        (None, Some(Reason::Abandoned)) => Fate::Abandoned,
-        (None, _) if judge.has_ignored => Fate::Ignored,
-        (None, Some(_)) => Fate::Survived,
-        (None, None) => Fate::Clean,
+        (None, Some(Reason::Abandoned)) => RunResult::Abandoned,
+        (None, _) if judge.has_ignored => RunResult::Ignored,
+        (None, Some(_)) => RunResult::Survived,
+        (None, None) => RunResult::Clean,
     };
-    Ok(Attempt { fate, lifetime, notes })
+    Ok(Attempt { result, lifetime, notes })
 }
 
 /// Its name varies only in digits, which signatures leave out.
@@ -105,20 +105,20 @@ fn fresh_folder() -> Result<TempDir> {
 }
 
 /// The first process is traced, if that is allowed, before it runs anything of the program's.
-fn start<'a>(stage: &'a Stage, particulars: &Particulars) -> Result<(Keeper, Output<'a>, bool)> {
+fn start<'a>(setup: &'a Setup, placeholders: &Placeholders) -> Result<(Supervisor, Output<'a>, bool)> {
     let is_traced = PTRACE_REFUSAL.get().is_none();
-    let (output, writer) = Output::new(stage.program)?;
-    let keeper =
-        Keeper::start(&stage.launch(particulars, is_traced)?, writer).context("cannot start a process")?;
-    match is_traced.then(|| ptrace::seize(keeper.first, trace::OPTIONS)) {
-        // A process that could not even get ready has left its report with the keeper.
+    let (output, writer) = Output::new(setup.program)?;
+    let supervisor = Supervisor::start(&setup.launch(placeholders, is_traced)?, writer)
+        .context("cannot start a process")?;
+    match is_traced.then(|| ptrace::seize(supervisor.first, trace::OPTIONS)) {
+        // A process that could not even get ready has left its report with the supervisor.
         Some(Err(error)) if error.raw_os_error() != Some(libc::ESRCH) => {
-            keeper.dismiss();
-            let _ = ptrace::wait(Some(keeper.pid), 0);
+            supervisor.stop();
+            let _ = ptrace::wait(Some(supervisor.pid), 0);
             PTRACE_REFUSAL.get_or_init(|| error.to_string());
-            start(stage, particulars)
+            start(setup, placeholders)
         }
-        _ => Ok((keeper, output, is_traced)),
+        _ => Ok((supervisor, output, is_traced)),
     }
 }
 

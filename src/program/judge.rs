@@ -3,8 +3,8 @@
 
 use std::sync::atomic::Ordering;
 
-use super::keeper::Ending;
-use super::stage::Stage;
+use super::setup::Setup;
+use super::supervisor::Termination;
 use super::watch::Watch;
 use crate::diagnose::messages::{self, LoaderFailure};
 use crate::diagnose::{self, is_fault_signal};
@@ -18,7 +18,7 @@ const LOADER_STATUSES: [i32; 2] = [127, 1];
 const SHELL_SIGNALS: i32 = 128;
 
 pub struct Judge<'a> {
-    stage: &'a Stage<'a>,
+    setup: &'a Setup<'a>,
     watch: &'a Watch<'a>,
     pub failure: Option<Finding>,
     /// Whether `--ignore` matched a failure.
@@ -30,8 +30,8 @@ pub struct Judge<'a> {
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(stage: &'a Stage<'a>, watch: &'a Watch<'a>) -> Self {
-        Self { stage, watch, failure: None, has_ignored: false, error: None, left_behind: false }
+    pub fn new(setup: &'a Setup<'a>, watch: &'a Watch<'a>) -> Self {
+        Self { setup, watch, failure: None, has_ignored: false, error: None, left_behind: false }
     }
 
     /// Whether another failure could still be the run's.
@@ -44,12 +44,12 @@ impl<'a> Judge<'a> {
         // A library that is too new may be loaded late, and the program then gives up in its own way.
         let said = || [finding.message.clone(), self.watch.output().recent()].join("\n");
         if let Some(LoaderFailure::Unfit(why)) =
-            self.stage.foreign.as_ref().and_then(|_| messages::loader_failure(&said()))
+            self.setup.foreign.as_ref().and_then(|_| messages::loader_failure(&said()))
         {
             self.unfit(&why);
             return false;
         }
-        let ignore = &self.stage.program.ignore;
+        let ignore = &self.setup.program.ignore;
         if !ignore.is_empty() && finding.kind != Kind::WrongResult {
             let frames = finding.stacks.iter().flat_map(|stack| &stack.frames);
             let description = [&finding.message].into_iter().chain(&finding.signature).chain(frames);
@@ -71,7 +71,7 @@ impl<'a> Judge<'a> {
         if !LOADER_STATUSES.contains(&status) {
             return;
         }
-        let is_foreign = self.stage.foreign.is_some();
+        let is_foreign = self.setup.foreign.is_some();
         let complaint = messages::loader_failure(&self.watch.output().recent());
         match complaint {
             Some(LoaderFailure::Finding(finding)) if status == 127 => _ = self.consider(*finding),
@@ -85,33 +85,33 @@ impl<'a> Judge<'a> {
 
     fn unfit(&mut self, why: &str) {
         self.error
-            .get_or_insert(format!("the program cannot run on {}: {why}", self.stage.cell.libc.describe()));
+            .get_or_insert(format!("the program cannot run on {}: {why}", self.setup.cell.libc.describe()));
         self.watch.has_failed.store(true, Ordering::Relaxed);
     }
 
     /// Weighs how the first process ended, and what the run printed.
-    pub fn close(&mut self, ending: Ending, is_traced: bool) {
+    pub fn close(&mut self, termination: Termination, is_traced: bool) {
         let recent = self.watch.output().recent();
         if let Some(line) =
             recent.lines().find(|line| !is_traced && line.contains("LD_PRELOAD cannot be preloaded"))
         {
             self.error = Some(messages::excerpt(line));
         }
-        let finding = match ending {
+        let finding = match termination {
             _ if !self.is_open() => None,
-            Ending::NotStarted(errno) => {
+            Termination::NotStarted(errno) => {
                 let (file, error) =
-                    (self.stage.executable.display(), std::io::Error::from_raw_os_error(errno));
+                    (self.setup.executable.display(), std::io::Error::from_raw_os_error(errno));
                 let advice =
                     if errno == libc::ENOENT { "; its loader or interpreter is missing" } else { "" };
                 self.error = Some(format!("cannot run {file}: {error}{advice}"));
                 None
             }
-            Ending::Dismissed | Ending::Status(0) => None,
-            Ending::Status(status) if libc::WIFSIGNALED(status) => {
+            Termination::Stopped | Termination::Status(0) => None,
+            Termination::Status(status) if libc::WIFSIGNALED(status) => {
                 self.signalled(libc::WTERMSIG(status), &recent)
             }
-            Ending::Status(status) => self.exited(libc::WEXITSTATUS(status), &recent, is_traced),
+            Termination::Status(status) => self.exited(libc::WEXITSTATUS(status), &recent, is_traced),
         };
         // A crash says more than a line that matches, and that says more than an exit status.
         let (plain, telling): (Vec<_>, Vec<_>) =

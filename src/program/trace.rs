@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet};
 use std::io::ErrorKind;
 use std::time::{Duration, Instant};
 
+use super::injection::{Executables, Injection};
 use super::judge::Judge;
-use super::keeper::Keeper;
-use super::reach::{Executables, Reach};
+use super::supervisor::Supervisor;
 use super::watch::{Alarm, Reason, Watch};
 use crate::diagnose::ptrace::{self, Stop};
 use crate::diagnose::{self, Modules, Signal, Snapshot, Thread, live};
@@ -34,7 +34,7 @@ pub struct Caches {
 }
 
 pub struct Tracer<'a> {
-    pub reach: Reach<'a>,
+    pub injection: Injection<'a>,
     pub judge: Judge<'a>,
     watch: &'a Watch<'a>,
     caches: &'a mut Caches,
@@ -43,66 +43,71 @@ pub struct Tracer<'a> {
     /// nothing more is done until the thread ends.
     signals: HashMap<u32, Signal>,
     /// Since when the run has been ending.
-    dismissed: Option<Instant>,
+    ending_since: Option<Instant>,
     /// Whether the alarm was acted on before the run ended by itself.
     pub was_stopped: bool,
 }
 
 impl<'a> Tracer<'a> {
-    pub fn new(reach: Reach<'a>, judge: Judge<'a>, watch: &'a Watch<'a>, caches: &'a mut Caches) -> Self {
+    pub fn new(
+        injection: Injection<'a>,
+        judge: Judge<'a>,
+        watch: &'a Watch<'a>,
+        caches: &'a mut Caches,
+    ) -> Self {
         let (threads, signals) = Default::default();
-        Self { reach, judge, watch, caches, threads, signals, dismissed: None, was_stopped: false }
+        Self { injection, judge, watch, caches, threads, signals, ending_since: None, was_stopped: false }
     }
 
-    /// Returns when the keeper and every tracee have gone. Without ptrace there is only the keeper.
-    pub fn follow(&mut self, keeper: &Keeper, is_traced: bool) {
-        self.threads.extend(is_traced.then_some(keeper.first));
-        while self.dismissed.is_none_or(|since| since.elapsed() < PATIENCE) {
+    /// Returns when the supervisor and every tracee have gone. Without ptrace there is only the supervisor.
+    pub fn follow(&mut self, supervisor: &Supervisor, is_traced: bool) {
+        self.threads.extend(is_traced.then_some(supervisor.first));
+        while self.ending_since.is_none_or(|since| since.elapsed() < PATIENCE) {
             match ptrace::wait(None, 0) {
-                Ok(Some((thread, stop))) => self.serve(keeper, thread, stop),
+                Ok(Some((thread, stop))) => self.serve(supervisor, thread, stop),
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 _ => return,
             }
-            if self.dismissed.is_some() {
+            if self.ending_since.is_some() {
                 continue;
             }
             let alarm = self.watch.alarm.get();
-            if alarm.is_some() || self.reach.error.is_some() {
+            if alarm.is_some() || self.injection.error.is_some() {
                 self.was_stopped = true;
                 let stops = alarm.map(|alarm| self.examine(alarm)).unwrap_or_default();
-                self.reach.verify_all();
-                if !stops.iter().any(|(thread, _)| *thread == keeper.pid) {
-                    keeper.dismiss();
+                self.injection.verify_all();
+                if !stops.iter().any(|(thread, _)| *thread == supervisor.pid) {
+                    supervisor.stop();
                 }
-                self.dismissed = Some(Instant::now());
-                stops.into_iter().for_each(|(thread, stop)| self.serve(keeper, thread, stop));
+                self.ending_since = Some(Instant::now());
+                stops.into_iter().for_each(|(thread, stop)| self.serve(supervisor, thread, stop));
             }
         }
     }
 
-    fn serve(&mut self, keeper: &Keeper, thread: u32, stop: Stop) {
+    fn serve(&mut self, supervisor: &Supervisor, thread: u32, stop: Stop) {
         match stop {
-            Stop::Ended(_) if thread == keeper.pid => {
-                self.dismissed.get_or_insert_with(Instant::now);
+            Stop::Ended(_) if thread == supervisor.pid => {
+                self.ending_since.get_or_insert_with(Instant::now);
                 self.threads.iter().for_each(|&left| ptrace::send(left, libc::SIGKILL));
             }
             Stop::Ended(_) => {
                 self.threads.remove(&thread);
                 self.signals.remove(&thread);
-                if thread == keeper.first && self.dismissed.is_none() {
-                    self.dismissed = Some(Instant::now());
+                if thread == supervisor.first && self.ending_since.is_none() {
+                    self.ending_since = Some(Instant::now());
                     self.judge.left_behind = !self.threads.is_empty();
                 }
             }
             Stop::Event(libc::PTRACE_EVENT_EXIT) => self.exiting(thread),
-            _ if self.dismissed.is_some() => ptrace::send(thread, libc::SIGKILL),
+            _ if self.ending_since.is_some() => ptrace::send(thread, libc::SIGKILL),
             Stop::Event(libc::PTRACE_EVENT_EXEC) => {
                 // A thread that calls exec takes over the ID of its process.
                 ptrace::event_message(thread).into_iter().for_each(|former| _ = self.threads.remove(&former));
                 self.signals.remove(&thread);
-                self.reach.executed(thread, &mut self.caches.executables);
+                self.injection.executed(thread, &mut self.caches.executables);
             }
-            Stop::Event(libc::PTRACE_EVENT_CLONE) => self.reach.started_thread(thread),
+            Stop::Event(libc::PTRACE_EVENT_CLONE) => self.injection.started_thread(thread),
             Stop::Signal(number) if diagnose::is_fault_signal(number) => {
                 self.signals.extend(ptrace::signal(thread).map(|signal| (thread, signal)));
             }
@@ -117,7 +122,7 @@ impl<'a> Tracer<'a> {
     /// The thread's memory and registers are still there.
     fn exiting(&mut self, thread: u32) {
         let Ok(status) = ptrace::event_message(thread).map(|status| status as i32) else { return };
-        self.reach.verify(thread, libc::WIFSIGNALED(status));
+        self.injection.verify(thread, libc::WIFSIGNALED(status));
         if status == 0 || !self.judge.is_open() {
             return;
         }
@@ -133,7 +138,7 @@ impl<'a> Tracer<'a> {
         if let Some(finding) = finding
             && self.judge.consider(finding)
         {
-            self.reach.failed(thread);
+            self.injection.failed(thread);
         }
     }
 

@@ -11,7 +11,7 @@ use crate::plan::Program;
 use crate::support::clock::{self, Stopwatch};
 
 /// Interrupts the tracer's `waitpid`. Its default action is to do nothing.
-const NUDGE: i32 = libc::SIGURG;
+const WAKE_SIGNAL: i32 = libc::SIGURG;
 const TICK: Duration = Duration::from_millis(20);
 /// How long a run that has already failed may take to clean up after itself.
 const GRACE: Duration = Duration::from_secs(2);
@@ -40,8 +40,8 @@ pub struct Alarm {
     pub activities: HashMap<u32, Activity>,
 }
 
-/// The terms of one run.
-pub struct Terms<'a> {
+/// What ends one run.
+pub struct RunLimits<'a> {
     /// What is left of the cell's time.
     pub allowance: Option<Duration>,
     /// Called now and then. It returns whether the run is still wanted.
@@ -60,14 +60,14 @@ pub struct Watch<'a> {
 }
 
 impl<'a> Watch<'a> {
-    /// To be made on the tracer's thread, which must outlive `keep`.
+    /// To be made on the tracer's thread, which must outlive `run`.
     pub fn new(program: &'a Program, output: Output<'a>) -> Self {
         static HANDLER: Once = Once::new();
         extern "C" fn wake(_: i32) {}
         // SAFETY: the handler does nothing. It is installed without SA_RESTART, so that it ends a wait.
         HANDLER.call_once(|| unsafe {
             let action = libc::sigaction { sa_sigaction: wake as *const () as usize, ..std::mem::zeroed() };
-            libc::sigaction(NUDGE, &action, std::ptr::null_mut());
+            libc::sigaction(WAKE_SIGNAL, &action, std::ptr::null_mut());
         });
         Self {
             output: Mutex::new(output),
@@ -85,8 +85,8 @@ impl<'a> Watch<'a> {
         self.output.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Runs until the keeper, which holds the output open, has gone.
-    pub fn keep(&self, keeper: u32, terms: &Terms) {
+    /// Runs until the supervisor, which holds the output open, has gone.
+    pub fn run(&self, supervisor: u32, limits: &RunLimits) {
         let mut pipe = libc::pollfd { fd: self.output().descriptor(), events: libc::POLLIN, revents: 0 };
         let (mut length, mut last_heard, mut last_tick, mut failed_at) =
             (0, Duration::ZERO, Duration::ZERO, None);
@@ -112,31 +112,31 @@ impl<'a> Watch<'a> {
 
             let passed =
                 |limit: Option<Duration>, since| limit.filter(|&limit| now.saturating_sub(since) >= limit);
-            let reason = (clock::interrupted() || !(terms.tick)())
+            let reason = (clock::interrupted() || !(limits.tick)())
                 .then_some(Reason::Abandoned)
                 .or(failed_at.and_then(|since| passed(Some(GRACE), since)).map(|_| Reason::Failed))
                 .or(passed(self.program.timeout, Duration::ZERO).map(Reason::Timeout))
                 .or(passed(self.program.stall, last_heard).map(Reason::Stall))
-                .or(passed(terms.allowance, Duration::ZERO).map(|_| Reason::Survived));
+                .or(passed(limits.allowance, Duration::ZERO).map(|_| Reason::Survived));
             if let Some(reason) = reason {
-                self.alarm.get_or_init(|| alarm(reason, now, keeper));
+                self.alarm.get_or_init(|| alarm(reason, now, supervisor));
             }
-            // A nudge that comes just before the tracer sleeps is lost, so there is one at every tick.
+            // A signal that comes just before the tracer sleeps is lost, so there is one at every tick.
             if self.alarm.get().is_some() {
                 // SAFETY: the tracer's thread is alive.
-                unsafe { libc::pthread_kill(self.tracer, NUDGE) };
+                unsafe { libc::pthread_kill(self.tracer, WAKE_SIGNAL) };
             }
         }
     }
 }
 
-fn alarm(reason: Reason, age: Duration, keeper: u32) -> Alarm {
+fn alarm(reason: Reason, age: Duration, supervisor: u32) -> Alarm {
     let may_hang = match reason {
         Reason::Timeout(_) | Reason::Stall(_) => true,
         Reason::Survived => age >= WORTH_A_LOOK,
         Reason::Failed | Reason::Abandoned => false,
     };
-    let processes = if may_hang { descendants(keeper) } else { Vec::new() };
+    let processes = if may_hang { descendants(supervisor) } else { Vec::new() };
     let activities = if may_hang { live::watch(&processes) } else { HashMap::new() };
     Alarm { reason, age, processes, activities }
 }

@@ -16,20 +16,20 @@ mod system;
 #[macro_use]
 #[path = "../numbered.rs"]
 mod numbered;
-mod complaint;
 mod evidence;
-mod ledger;
+mod report;
+mod thread_log;
 
 use core::ffi::c_int;
 use core::sync::atomic::AtomicI32;
 use core::sync::atomic::Ordering::Relaxed;
 
 use caller::{Arguments, Caller};
-use complaint::complain;
 use evidence::Misuse;
 use interpose::{Next, is_glibc};
-use ledger::Ledger;
+use report::report_misuse;
 use system::Once;
+use thread_log::ThreadLog;
 
 const EBUSY: c_int = 16;
 const EOWNERDEAD: c_int = 130;
@@ -55,7 +55,7 @@ fn start() {
     }
     is_glibc();
     FIRST_PROCESS.store(system::process_id(), Relaxed);
-    ledger::start();
+    thread_log::start();
 }
 
 /// The first words of a `pthread_mutex_t`.
@@ -108,7 +108,7 @@ impl Mutex {
     #[inline(always)]
     fn require_alive(&self) {
         if self.word(4) == Self::DESTROYED {
-            complain(Misuse::UseAfterDestroy, self.address(), ledger::last_destroy(self.address()));
+            report_misuse(Misuse::UseAfterDestroy, self.address(), thread_log::last_destroy(self.address()));
         }
     }
 }
@@ -121,9 +121,9 @@ fn lock(next: &Next, arguments: Arguments, caller: Caller) -> c_int {
     Mutex::of(arguments).require_alive();
     let result = arguments.pass_to(next);
     if matches!(result, 0 | EOWNERDEAD)
-        && let Some(ledger) = Ledger::mine()
+        && let Some(log) = ThreadLog::mine()
     {
-        ledger.locked(arguments.0 as usize, caller);
+        log.locked(arguments.0 as usize, caller);
     }
     result
 }
@@ -135,11 +135,11 @@ fn unlock(next: &Next, arguments: Arguments, caller: Caller) -> c_int {
     }
     let mutex = Mutex::of(arguments);
     mutex.require_alive();
-    if let Some(ledger) = Ledger::mine() {
-        if !ledger.strike_out(mutex.address()) {
+    if let Some(log) = ThreadLog::mine() {
+        if !log.remove(mutex.address()) {
             judge_unlisted_unlock(mutex);
         }
-        ledger.unlocked(mutex.address(), caller);
+        log.unlocked(mutex.address(), caller);
     }
     arguments.pass_to(next)
 }
@@ -151,19 +151,19 @@ fn judge_unlisted_unlock(mutex: &Mutex) {
         return;
     }
     if !mutex.is_locked() {
-        complain(Misuse::DoubleUnlock, address, ledger::last_unlock(address));
+        report_misuse(Misuse::DoubleUnlock, address, thread_log::last_unlock(address));
     }
     // It may have been locked by a route that the guard does not see.
     if mutex.owner() == system::thread_id() {
         return;
     }
     let process = system::process_id();
-    match ledger::holder(address, mutex.owner()) {
+    match thread_log::holder(address, mutex.owner()) {
         Some((holders_process, call)) if holders_process == process => {
-            complain(Misuse::ForeignUnlock, address, Some(call))
+            report_misuse(Misuse::ForeignUnlock, address, Some(call))
         }
         None if mutex.owner() != 0 && process == FIRST_PROCESS.load(Relaxed) => {
-            complain(Misuse::ForeignUnlock, address, None)
+            report_misuse(Misuse::ForeignUnlock, address, None)
         }
         // A fork child may release what a thread of its parent held.
         _ => {}
@@ -174,28 +174,28 @@ fn destroy(next: &Next, arguments: Arguments, caller: Caller) -> c_int {
     if !STARTED.ready(start) {
         return 0;
     }
-    let (mutex, ledger) = (Mutex::of(arguments), Ledger::mine());
+    let (mutex, log) = (Mutex::of(arguments), ThreadLog::mine());
     let address = mutex.address();
     mutex.require_alive();
-    let listed = ledger.is_some_and(|ledger| ledger.holds(address));
+    let listed = log.is_some_and(|log| log.holds(address));
     // A robust mutex stays marked as locked when its owner dies.
     if !mutex.is_robust()
         && (mutex.is_locked() || listed && is_elided(arguments))
-        && let Some((holders_process, call)) = ledger::holder(address, mutex.owner())
+        && let Some((holders_process, call)) = thread_log::holder(address, mutex.owner())
         && holders_process == system::process_id()
     {
-        complain(Misuse::DestroyLocked, address, Some(call));
+        report_misuse(Misuse::DestroyLocked, address, Some(call));
     }
     let result = arguments.pass_to(next);
     if result == 0 {
         if !is_glibc() {
             mutex.0[4].store(Mutex::DESTROYED, Relaxed);
         }
-        if let Some(ledger) = ledger {
+        if let Some(log) = log {
             if listed {
-                ledger.strike_out(address);
+                log.remove(address);
             }
-            ledger.destroyed(address, caller);
+            log.destroyed(address, caller);
         }
     }
     result

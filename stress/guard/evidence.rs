@@ -5,7 +5,7 @@
 #[allow(dead_code)]
 pub const SYMBOL: &str = "lockrattle_misuse_v1";
 
-/// Starts every complaint that the guard prints.
+/// Starts every report that the guard prints.
 pub const PREFIX: &str = "lockrattle guard: ";
 
 /// The most of a caller's stack that is kept.

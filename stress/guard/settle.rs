@@ -10,13 +10,13 @@ mod interpose;
 mod caller;
 #[macro_use]
 mod system;
-mod turnstile;
+mod lock_table;
 
 intercept! {
     pthread_mutex_unlock: UNLOCK => unlock;
 }
 
 fn unlock(next: &interpose::Next, arguments: caller::Arguments, _: caller::Caller) -> core::ffi::c_int {
-    let Some(_inside) = turnstile::enter(arguments.0 as usize) else { return 0 };
+    let Some(_held) = lock_table::acquire(arguments.0 as usize) else { return 0 };
     arguments.pass_to(next)
 }

@@ -1,6 +1,6 @@
 //! The search against made-up histories whose answer is known.
 
-use lockrattle::bisect::{Conclusion, Kinds, Search, Step};
+use lockrattle::bisect::{Conclusion, Kinds, NextRun, Search};
 use lockrattle::record::Direction;
 use lockrattle::world::Kind;
 use proptest::prelude::{ProptestConfig, any, prop_assert, prop_assert_eq, proptest};
@@ -23,15 +23,15 @@ fn bisect(revisions: usize, setup: f64, mut run: impl FnMut(usize) -> Option<Kin
     let mut search = Search::new(revisions, CONFIDENCE);
     for runs in 0..100_000 {
         let step = match search.next(setup) {
-            Step::Survey(end) if search.evidence[end].runs() >= PATIENCE => search.give_up(setup),
+            NextRun::Survey(end) if search.evidence[end].runs() >= PATIENCE => search.give_up(setup),
             step => step,
         };
         match step {
-            Step::Survey(revision) | Step::Test(revision) => match run(revision) {
+            NextRun::Survey(revision) | NextRun::Test(revision) => match run(revision) {
                 Some(kinds) => search.evidence[revision].add(kinds),
                 None => search.evidence[revision].untestable = true,
             },
-            Step::Done(conclusion) => {
+            NextRun::Done(conclusion) => {
                 let revisions_run = search.evidence.iter().filter(|evidence| evidence.runs() > 0).count();
                 return Finished { conclusion, runs, revisions_run };
             }

@@ -52,7 +52,7 @@ fn a_deadlock_is_still_diagnosed() {
     assert_eq!(ran.finding()["kind"], "deadlock");
 }
 
-/// Without ptrace, the keeper alone has to find the daemon.
+/// Without ptrace, the supervisor alone has to find the daemon.
 #[test]
 fn a_program_inherits_no_descriptor_and_leaves_no_daemon() {
     let scratch = old_machine();

@@ -28,7 +28,7 @@ fn a_segfault_has_its_address_instruction_module_and_stack() {
 
 #[test]
 #[cfg(target_arch = "x86_64")]
-fn a_changed_lane_is_recognised_and_a_wild_pointer_is_not() {
+fn a_changed_halfword_is_recognised_and_a_wild_pointer_is_not() {
     let scratch = with(&["failures.c"]);
     mentions(
         &finding(&scratch, "damaged_null", "crash")["hints"],

@@ -14,7 +14,7 @@ use crate::libc::archive::{self, Keep, SizeLimit};
 use crate::libc::fetch::{Fetcher, Source, public_name};
 use crate::libc::folders::{self, Scratch};
 use crate::libc::git::{Commit, Repository};
-use crate::libc::{locate, tool};
+use crate::libc::tool;
 
 /// Where glibc's source is.
 pub enum Origin<'a> {
@@ -74,7 +74,7 @@ fn find_top(path: &Path, scratch: &Scratch, depth: usize) -> Result<PathBuf> {
     if ["configure", "version.h", "Makeconfig"].iter().all(|name| path.join(name).is_file()) {
         return Ok(path.into());
     }
-    let names = locate::names(path);
+    let names = folders::names(path);
     let tarball = names
         .iter()
         .find(|name| name.starts_with("glibc-2") && name.rsplit('.').take(2).any(|part| part == "tar"));

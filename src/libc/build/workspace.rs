@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 
 use super::source::{self, Listing};
 use super::{Progress, Watcher};
-use crate::libc::{folders, locate, tool};
+use crate::libc::{folders, tool};
 
 pub struct Workspace {
     pub folder: PathBuf,
@@ -90,7 +90,7 @@ impl Workspace {
             }
         }
         for folder in subfolders.iter().map(|folder| self.objects.join(folder)) {
-            let objects = locate::names(&folder).into_iter().filter(|name| object_of(name).is_some());
+            let objects = folders::names(&folder).into_iter().filter(|name| object_of(name).is_some());
             objects.map(|name| folder.join(name)).try_for_each(|record| discard(&record))?;
         }
 

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 pub use self::import::{AddOptions, Report};
 pub use self::write::{Added, Change, Incoming, Replace, copy_libraries};
 use super::folders::{self, Scratch};
-use super::{Arch, Flavour, Libc, locate, version};
+use super::{Arch, Flavour, Libc, version};
 use crate::support::suggest::Unknown;
 
 const FORMAT: u32 = 1;
@@ -82,12 +82,12 @@ impl Store {
         Self { home: home.into() }
     }
 
-    fn shelf(&self) -> PathBuf {
+    fn libcs_folder(&self) -> PathBuf {
         self.home.join("libcs")
     }
 
     pub fn names(&self) -> Vec<String> {
-        locate::names(&self.shelf())
+        folders::names(&self.libcs_folder())
     }
 
     pub fn get(&self, name: &str) -> Result<Entry> {
@@ -105,7 +105,7 @@ impl Store {
     fn folder_of(&self, name: &str) -> Result<PathBuf, Unknown> {
         let names = self.names();
         match names.iter().any(|known| known == name) {
-            true => Ok(self.shelf().join(name)),
+            true => Ok(self.libcs_folder().join(name)),
             false => Err(Unknown::new("stored libc", name, names)),
         }
     }
@@ -137,12 +137,12 @@ impl Store {
 
     /// Removes all of `names`, or none if one is unknown. A damaged build can be removed too.
     pub fn remove(&self, names: &[String]) -> Result<()> {
-        let mut doomed = names.iter().map(|name| self.folder_of(name)).collect::<Result<Vec<_>, _>>()?;
-        doomed.sort();
-        doomed.dedup();
+        let mut removed = names.iter().map(|name| self.folder_of(name)).collect::<Result<Vec<_>, _>>()?;
+        removed.sort();
+        removed.dedup();
         let bin = Scratch::inside(&self.home)?;
         let _lock = folders::lock(&self.home)?;
-        doomed.iter().enumerate().try_for_each(|(number, folder)| {
+        removed.iter().enumerate().try_for_each(|(number, folder)| {
             let moved = fs::rename(folder, bin.path().join(number.to_string()));
             moved.with_context(|| format!("cannot remove {}", folder.display()))
         })

@@ -65,7 +65,7 @@ impl Store {
             known.push(added.entry.clone());
             plan.push(added);
         }
-        folders::create(&self.shelf())?;
+        folders::create(&self.libcs_folder())?;
         for (Added { entry, change }, staged) in plan.iter().zip(staged) {
             let moved = match change {
                 Change::New => fs::rename(staged, &entry.path),
@@ -74,7 +74,7 @@ impl Store {
             };
             moved.with_context(|| format!("cannot write {}", entry.path.display()))?;
         }
-        File::open(self.shelf())?.sync_all()?;
+        File::open(self.libcs_folder())?.sync_all()?;
         Ok(plan)
     }
 
@@ -96,7 +96,7 @@ impl Store {
             });
         }
         let holder = |name: &str| known.iter().find(|entry| entry.name == name);
-        let taken = |name: &str| holder(name).is_some() || self.shelf().join(name).exists();
+        let taken = |name: &str| holder(name).is_some() || self.libcs_folder().join(name).exists();
         let (name, change) = match build.name.clone() {
             Some(name) if !taken(&name) => (name, Change::New),
             Some(name) => {
@@ -113,7 +113,7 @@ impl Store {
                 name => (name, Change::New),
             },
         };
-        Ok(Added { entry: Entry { path: self.shelf().join(&name), name, manifest }, change })
+        Ok(Added { entry: Entry { path: self.libcs_folder().join(&name), name, manifest }, change })
     }
 
     /// Adds to a stored build those of `files` that it lacks, each whole or not at all. Says if there were any.

@@ -3,16 +3,16 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::attempt::{Attempt, Fate, PTRACE_REFUSAL};
-use super::stage::Stage;
-use crate::record::{Exposure, Finding, Outcome, Verdict};
+use super::attempt::{Attempt, PTRACE_REFUSAL, RunResult};
+use super::setup::Setup;
+use crate::record::{Exposure, Finding, Outcome, Signature, Verdict};
 
 /// Evidence is kept for this many different failures, and this many different notes.
 const MOST_FINDINGS: usize = 20;
 const MOST_NOTES: usize = 20;
 
 #[derive(Default)]
-pub struct Tally {
+pub struct RunTotals {
     pub started: u64,
     pub runs: u64,
     pub failures: u64,
@@ -24,14 +24,14 @@ pub struct Tally {
     notes: BTreeSet<String>,
 }
 
-impl Tally {
+impl RunTotals {
     pub fn add(&mut self, attempt: Attempt) {
-        match attempt.fate {
-            Fate::Abandoned => return,
-            Fate::Clean => {}
-            Fate::Ignored => self.exposure.ignored += 1,
-            Fate::Survived => self.exposure.survived += 1,
-            Fate::Failed(finding) => self.add_failure(*finding),
+        match attempt.result {
+            RunResult::Abandoned => return,
+            RunResult::Clean => {}
+            RunResult::Ignored => self.exposure.ignored += 1,
+            RunResult::Survived => self.exposure.survived += 1,
+            RunResult::Failed(finding) => self.add_failure(*finding),
         }
         self.runs += 1;
         self.exposure.seconds += attempt.lifetime.as_secs_f64();
@@ -41,7 +41,8 @@ impl Tally {
     fn add_failure(&mut self, finding: Finding) {
         self.failures += 1;
         let has_room = self.findings.len() < MOST_FINDINGS;
-        match self.findings.iter_mut().find(|known| known.signature == finding.signature) {
+        let is_same = |known: &&mut Finding| Signature::of(known).matches(&Signature::of(&finding));
+        match self.findings.iter_mut().find(is_same) {
             Some(known) => {
                 known.count = known.count.map(|count| count + 1);
                 // Damage to a pointer is not equally plain in every crash that it causes.
@@ -54,9 +55,9 @@ impl Tally {
         }
     }
 
-    pub fn conclude(mut self, stage: &Stage) -> (Outcome, Duration) {
+    pub fn conclude(mut self, setup: &Setup) -> (Outcome, Duration) {
         self.findings.sort_by_key(|finding| std::cmp::Reverse(finding.count));
-        let mut notes = stage.notes.clone();
+        let mut notes = setup.notes.clone();
         notes.extend(self.notes);
         let unlisted = self.failures - self.findings.iter().filter_map(|finding| finding.count).sum::<u64>();
         notes.extend(
@@ -70,7 +71,7 @@ impl Tally {
                  another libc reaches only the first process."
             )
         }));
-        let is_first_alone = stage.first.as_ref().is_some_and(|first| !first.may_start_others);
+        let is_first_alone = setup.first.as_ref().is_some_and(|first| !first.may_start_others);
         let (verdict, reason) = match self.error {
             error if self.failures > 0 => {
                 notes.extend(error.map(|error| format!("The cell ended early: {error}.")));
@@ -78,7 +79,7 @@ impl Tally {
             }
             Some(error) => (Verdict::Error, Some(error)),
             None if self.runs == 0 => (Verdict::Inconclusive, Some("no run was completed".into())),
-            None if refusal.is_some() && stage.foreign.is_some() && !is_first_alone => {
+            None if refusal.is_some() && setup.foreign.is_some() && !is_first_alone => {
                 let reason = "without ptrace, any program that this one starts runs on the host's libc";
                 (Verdict::Inconclusive, Some(reason.into()))
             }
@@ -90,7 +91,7 @@ impl Tally {
             hits: self.failures,
             findings: self.findings,
             notes,
-            cpus: stage.cpus.clone(),
+            cpus: setup.cpus.clone(),
             exposure: Some(self.exposure),
             ..Outcome::new(verdict, reason)
         };

@@ -10,14 +10,14 @@ use crate::system::{self, Once};
 const BITS: u32 = 10;
 const SPINS: u32 = 200;
 const YIELDS: u32 = 20;
-/// Two seconds or more. A thread that a collector has suspended inside must not stop the collector.
+/// Two seconds or more. A thread that a collector has suspended with a lock must not stop the collector.
 const NAPS: u32 = 20_000;
 
-/// 0, or the ID of the process whose thread is inside. So a fork child knows an entry that it inherited.
+/// 0, or the ID of the process whose thread holds it. So a fork child knows an entry that it inherited.
 #[repr(align(128))]
-struct Turnstile(AtomicI32);
+struct Lock(AtomicI32);
 
-static TABLE: [Turnstile; 1 << BITS] = [const { Turnstile(AtomicI32::new(0)) }; 1 << BITS];
+static TABLE: [Lock; 1 << BITS] = [const { Lock(AtomicI32::new(0)) }; 1 << BITS];
 static PROCESS: AtomicI32 = AtomicI32::new(0);
 static STARTED: Once = Once::new();
 
@@ -40,10 +40,10 @@ fn start() {
     }
 }
 
-/// Keeps other threads out of a turnstile until it is dropped.
-pub struct Inside(&'static AtomicI32);
+/// Holds a lock of the table until it is dropped.
+pub struct Held(&'static AtomicI32);
 
-impl Drop for Inside {
+impl Drop for Held {
     fn drop(&mut self) {
         self.0.store(0, Release);
     }
@@ -51,7 +51,7 @@ impl Drop for Inside {
 
 /// `None` if the guard is still starting, and the unlock is to be left out as its lock cannot matter.
 #[inline(always)]
-pub fn enter(mutex: usize) -> Option<Inside> {
+pub fn acquire(mutex: usize) -> Option<Held> {
     if !STARTED.ready(start) {
         return None;
     }
@@ -59,7 +59,7 @@ pub fn enter(mutex: usize) -> Option<Inside> {
     if word.compare_exchange(0, PROCESS.load(Relaxed), Acquire, Relaxed).is_err() {
         wait(word);
     }
-    Some(Inside(word))
+    Some(Held(word))
 }
 
 #[cold]

@@ -15,8 +15,8 @@ unsafe extern "C" {
 #[unsafe(export_name = "lockrattle_misuse_v1")]
 static mut EVIDENCE: MaybeUninit<Evidence> = MaybeUninit::zeroed();
 
-/// The thread that is complaining.
-static SPEAKER: AtomicI32 = AtomicI32::new(0);
+/// The thread that is reporting.
+static REPORTER: AtomicI32 = AtomicI32::new(0);
 
 struct StandardError;
 
@@ -28,18 +28,18 @@ impl Write for StandardError {
 }
 
 #[cold]
-pub fn complain(misuse: Misuse, mutex: usize, earlier: Option<Call>) -> ! {
+pub fn report_misuse(misuse: Misuse, mutex: usize, earlier: Option<Call>) -> ! {
     let me = system::thread_id();
-    match SPEAKER.compare_exchange(0, me, Ordering::AcqRel, Ordering::Acquire) {
+    match REPORTER.compare_exchange(0, me, Ordering::AcqRel, Ordering::Acquire) {
         Ok(_) => {
-            // SAFETY: only the speaker gets here, and all zeroes is valid evidence.
+            // SAFETY: only the reporter gets here, and all zeroes is valid evidence.
             let evidence = unsafe { &mut *(&raw mut EVIDENCE).cast::<Evidence>() };
             (evidence.misuse, evidence.mutex) = (misuse as u64 + 1, mutex as u64);
             evidence.earlier = earlier.unwrap_or(evidence.earlier);
             let _ = describe(misuse, evidence, me);
         }
-        Err(speaker) if speaker == me => {}
-        // The speaker's abort ends this sleep, unless it needs a lock that this thread holds.
+        Err(reporter) if reporter == me => {}
+        // The reporter's abort ends this sleep, unless it needs a lock that this thread holds.
         Err(_) => system::sleep(2_000_000),
     }
     system::make_abort_fatal();
@@ -112,7 +112,7 @@ fn print_frame(address: usize, doubt: &str) -> fmt::Result {
             return Ok(());
         };
         let (mut info, mut own): (DlInfo, DlInfo) = core::mem::zeroed();
-        dladdr(&raw const SPEAKER as usize, &mut own);
+        dladdr(&raw const REPORTER as usize, &mut own);
         if dladdr(address, &mut info) == 0 || info.base == own.base {
             return Ok(());
         }

@@ -13,7 +13,7 @@ use std::rc::Rc;
 use super::executable::Executable;
 use super::guard::SEED_VARIABLE;
 use super::loader::Tracee;
-use super::stage::Stage;
+use super::setup::Setup;
 use crate::diagnose::live;
 use crate::libc::{Arch, Flavour, Part};
 use crate::process::Mapping;
@@ -62,8 +62,8 @@ impl Escape {
 }
 
 /// The account of one run.
-pub struct Reach<'a> {
-    stage: &'a Stage<'a>,
+pub struct Injection<'a> {
+    setup: &'a Setup<'a>,
     seed: u64,
     /// The live processes that were steered and have yet to be verified.
     steered: HashMap<u32, PathBuf>,
@@ -74,14 +74,14 @@ pub struct Reach<'a> {
     pub error: Option<String>,
 }
 
-impl<'a> Reach<'a> {
-    pub fn new(stage: &'a Stage<'a>, seed: u64) -> Self {
-        Self { stage, seed, steered: HashMap::new(), any_steered: false, escapes: Vec::new(), error: None }
+impl<'a> Injection<'a> {
+    pub fn new(setup: &'a Setup<'a>, seed: u64) -> Self {
+        Self { setup, seed, steered: HashMap::new(), any_steered: false, escapes: Vec::new(), error: None }
     }
 
     /// For a tracee that is stopped at the end of `execve`.
     pub fn executed(&mut self, pid: u32, known: &mut Executables) {
-        if !self.stage.steers() {
+        if !self.setup.steers() {
             return;
         }
         let link = PathBuf::from(format!("/proc/{pid}/exe"));
@@ -120,9 +120,9 @@ impl<'a> Reach<'a> {
     ) -> std::io::Result<Option<Cause>> {
         let Some(executable) = executable else { return Ok(Some(Cause::OtherArchitecture)) };
         let (mut tracee, mut startup) = Tracee::open(pid)?;
-        let loader = self.stage.foreign.as_ref().map(|(loader, _)| loader);
+        let loader = self.setup.foreign.as_ref().map(|(loader, _)| loader);
         // A loader that is run by name looks static.
-        let is_chosen_loader = path == loader.map_or(&self.stage.cell.libc.loader, |loader| &loader.path);
+        let is_chosen_loader = path == loader.map_or(&self.setup.cell.libc.loader, |loader| &loader.path);
         let mut cause = match startup.auxiliary(libc::AT_SECURE) {
             Some(1..) => Some(Cause::Privileged),
             _ if is_chosen_loader => None,
@@ -134,7 +134,7 @@ impl<'a> Reach<'a> {
                 result => cause = result.err().map(|error| Cause::Refused(error.to_string())),
             }
         }
-        for (name, ours) in self.stage.steering().iter().filter(|(_, ours)| !ours.is_empty()) {
+        for (name, ours) in self.setup.steering().iter().filter(|(_, ours)| !ours.is_empty()) {
             startup.steer(name, ours, cause.is_none());
         }
         startup.set_unless_present(SEED_VARIABLE, &self.seed.to_string());
@@ -144,9 +144,9 @@ impl<'a> Reach<'a> {
     fn obstacle(&self, executable: &Executable) -> Option<Cause> {
         match executable.flavour() {
             None => Some(Cause::Static),
-            Some(flavour) if flavour != self.stage.cell.libc.flavour => Some(Cause::OtherFlavour(flavour)),
+            Some(flavour) if flavour != self.setup.cell.libc.flavour => Some(Cause::OtherFlavour(flavour)),
             Some(_) => {
-                let missing = executable.missing_versions(&self.stage.foreign.as_ref()?.1);
+                let missing = executable.missing_versions(&self.setup.foreign.as_ref()?.1);
                 (!missing.is_empty()).then_some(Cause::TooNew(missing))
             }
         }
@@ -176,7 +176,7 @@ impl<'a> Reach<'a> {
     /// Checks what a process really had mapped, at its end. One that was killed may not have got far.
     pub fn verify(&mut self, pid: u32, was_killed: bool) {
         let Some(path) = self.steered.remove(&pid) else { return };
-        let (maps, libc) = (live::maps_of(pid), &self.stage.cell.libc);
+        let (maps, libc) = (live::maps_of(pid), &self.setup.cell.libc);
         let is_file = |mapping: &Mapping, file: &Path| {
             fs::metadata(file)
                 .is_ok_and(|metadata| mapping.is_of(&metadata, file.canonicalize().ok().as_deref()))
@@ -186,12 +186,12 @@ impl<'a> Reach<'a> {
             |mapping: &&Mapping| matches!(Part::named(&mapping.path), Some(Part::Libc | Part::Libpthread));
         let is_chosen = |mapping: &&Mapping| libc.libraries.iter().any(|(_, file)| is_file(mapping, file));
         let stranger =
-            maps.code().filter(is_a_libc).find(|mapping| self.stage.foreign.is_some() && !is_chosen(mapping));
+            maps.code().filter(is_a_libc).find(|mapping| self.setup.foreign.is_some() && !is_chosen(mapping));
         // A library with no code at all has no executable mapping.
         let is_absent =
             |file: &&PathBuf| !maps.0.iter().any(|mapping| mapping.inode != 0 && is_file(mapping, file));
         let has_loaded = has(libc.main_library()) && !(was_killed && libc.flavour == Flavour::Musl);
-        let problem = match (stranger, self.stage.preloads.iter().find(|file| has_loaded && is_absent(file)))
+        let problem = match (stranger, self.setup.preloads.iter().find(|file| has_loaded && is_absent(file)))
         {
             (Some(stranger), _) => format!("loaded {} instead of the chosen libc", stranger.path.display()),
             (None, Some(preload)) => format!("did not load the preload {}", preload.display()),
@@ -208,9 +208,9 @@ impl<'a> Reach<'a> {
     /// Without ptrace, only the first process is known.
     pub fn assume_first_only(&mut self) {
         if let Some(cause) =
-            self.stage.first.as_ref().filter(|_| self.stage.steers()).and_then(|first| self.obstacle(first))
+            self.setup.first.as_ref().filter(|_| self.setup.steers()).and_then(|first| self.obstacle(first))
         {
-            self.escaped(0, self.stage.executable.clone(), cause);
+            self.escaped(0, self.setup.executable.clone(), cause);
         }
     }
 

@@ -1,6 +1,6 @@
 //! Each thread's list of the mutexes that it holds, and of its recent calls.
 //!
-//! Only its own thread writes a ledger. Others read it just before they abort, when a torn `Call` can
+//! Only its own thread writes a log. Others read it just before they abort, when a torn `Call` can
 //! at worst spoil a backtrace.
 
 use core::cell::UnsafeCell;
@@ -13,7 +13,7 @@ use crate::caller::{Caller, slot_of};
 use crate::evidence::{Call, STACK_BYTES};
 use crate::system;
 
-/// One for each bit of `Ledger::listed`.
+/// One for each bit of `ThreadLog::listed`.
 const MOST_HELD: usize = 64;
 const RECENT_BITS: u32 = 12;
 const UNLOCK_BITS: u32 = 4;
@@ -30,9 +30,9 @@ const PAGE: usize = 4096;
 
 struct Entry(UnsafeCell<Call>);
 
-/// All zeroes is an empty ledger. Ledgers are reused, never freed.
+/// All zeroes is an empty log. Logs are reused, never freed.
 #[repr(C)]
-pub struct Ledger {
+pub struct ThreadLog {
     /// Which entries of `held` and `locks` are in use.
     listed: AtomicU64,
     /// How many locks found the list full.
@@ -45,29 +45,29 @@ pub struct Ledger {
     /// The thread pointer of the thread that is using it, or 0.
     user: AtomicUsize,
     taken: AtomicBool,
-    next: AtomicPtr<Ledger>,
+    next: AtomicPtr<ThreadLog>,
     held: [AtomicUsize; MOST_HELD],
     unlocks: [Entry; 1 << UNLOCK_BITS],
     locks: [Entry; MOST_HELD],
     destroys: [Entry; 1 << DESTROY_BITS],
 }
 
-/// Stable Rust has no thread-local storage without `std`, so a pthread key leads to the ledger.
+/// Stable Rust has no thread-local storage without `std`, so a pthread key leads to the log.
 struct Key {
     key: c_uint,
-    get: extern "C" fn(c_uint) -> *const Ledger,
-    set: extern "C" fn(c_uint, *const Ledger) -> c_int,
+    get: extern "C" fn(c_uint) -> *const ThreadLog,
+    set: extern "C" fn(c_uint, *const ThreadLog) -> c_int,
 }
 
 static mut KEY: Option<Key> = None;
-static ALL: AtomicPtr<Ledger> = AtomicPtr::new(null_mut());
+static ALL: AtomicPtr<ThreadLog> = AtomicPtr::new(null_mut());
 /// A short cut past the key, by thread pointer. Threads that collide here just take the long way.
-static RECENT: [AtomicPtr<Ledger>; 1 << RECENT_BITS] =
+static RECENT: [AtomicPtr<ThreadLog>; 1 << RECENT_BITS] =
     [const { AtomicPtr::new(null_mut()) }; 1 << RECENT_BITS];
 
 /// Must be called once, before anything else here.
 pub fn start() {
-    type Create = extern "C" fn(&mut c_uint, extern "C" fn(&Ledger)) -> c_int;
+    type Create = extern "C" fn(&mut c_uint, extern "C" fn(&ThreadLog)) -> c_int;
     // SAFETY: these are the functions' signatures, and nobody reads `KEY` yet.
     unsafe {
         let mut key = 0;
@@ -86,66 +86,66 @@ fn key() -> Option<&'static Key> {
     unsafe { (&raw const KEY).as_ref()?.as_ref() }
 }
 
-/// A ledger that lists something is kept: a later destructor may yet unlock it, and if none does, it
+/// A log that lists something is kept: a later destructor may yet unlock it, and if none does, it
 /// shows where the mutex was locked.
-extern "C" fn at_thread_exit(ledger: &Ledger) {
+extern "C" fn at_thread_exit(log: &ThreadLog) {
     // The next thread may get the same thread pointer.
-    ledger.user.store(0, Relaxed);
+    log.user.store(0, Relaxed);
     match key() {
-        Some(key) if ledger.listed.load(Relaxed) != 0 => _ = (key.set)(key.key, ledger),
-        _ => ledger.taken.store(false, Release),
+        Some(key) if log.listed.load(Relaxed) != 0 => _ = (key.set)(key.key, log),
+        _ => log.taken.store(false, Release),
     }
 }
 
-fn all() -> impl Iterator<Item = &'static Ledger> {
-    // SAFETY: the list holds only ledgers, which are never freed.
-    let follow = |link: &AtomicPtr<Ledger>| unsafe { link.load(Acquire).as_ref() };
-    core::iter::successors(follow(&ALL), move |ledger| follow(&ledger.next))
+fn all() -> impl Iterator<Item = &'static ThreadLog> {
+    // SAFETY: the list holds only logs, which are never freed.
+    let follow = |link: &AtomicPtr<ThreadLog>| unsafe { link.load(Acquire).as_ref() };
+    core::iter::successors(follow(&ALL), move |log| follow(&log.next))
 }
 
-impl Ledger {
+impl ThreadLog {
     /// `None` if there is no memory for one. Such a thread goes unchecked.
     #[inline(always)]
     pub fn mine() -> Option<&'static Self> {
         let me = system::thread_pointer();
-        // SAFETY: each entry is null or a ledger.
+        // SAFETY: each entry is null or a log.
         let recent = unsafe { RECENT[slot_of(me, RECENT_BITS)].load(Acquire).as_ref() };
-        recent.filter(|ledger| ledger.user.load(Relaxed) == me).or_else(|| Self::look_up(me))
+        recent.filter(|log| log.user.load(Relaxed) == me).or_else(|| Self::look_up(me))
     }
 
     #[cold]
     fn look_up(me: usize) -> Option<&'static Self> {
         let key = key()?;
-        // SAFETY: the key's value is null or a ledger.
-        let ledger = unsafe { (key.get)(key.key).as_ref() }
-            // A thread that locked after its destructors left its ledger to the next with its thread pointer.
-            .or_else(|| all().find(|ledger| ledger.user.load(Relaxed) == me))
+        // SAFETY: the key's value is null or a log.
+        let log = unsafe { (key.get)(key.key).as_ref() }
+            // A thread that locked after its destructors left its log to the next with its thread pointer.
+            .or_else(|| all().find(|log| log.user.load(Relaxed) == me))
             .or_else(|| Self::open(key))?;
-        ledger.user.store(me, Relaxed);
-        RECENT[slot_of(me, RECENT_BITS)].store(ptr::from_ref(ledger).cast_mut(), Release);
-        Some(ledger)
+        log.user.store(me, Relaxed);
+        RECENT[slot_of(me, RECENT_BITS)].store(ptr::from_ref(log).cast_mut(), Release);
+        Some(log)
     }
 
     fn open(key: &Key) -> Option<&'static Self> {
-        let spare = all().find(|ledger| !ledger.taken.load(Relaxed) && !ledger.taken.swap(true, Acquire));
-        let ledger = spare.or_else(|| {
+        let spare = all().find(|log| !log.taken.load(Relaxed) && !log.taken.swap(true, Acquire));
+        let log = spare.or_else(|| {
             let fresh = system::allocate::<Self>()?;
             // SAFETY: the memory is zeroed, and stays for ever.
-            let ledger = unsafe { &*fresh };
-            ledger.taken.store(true, Relaxed);
+            let log = unsafe { &*fresh };
+            log.taken.store(true, Relaxed);
             let _ = ALL.fetch_update(Release, Relaxed, |first| {
-                ledger.next.store(first, Relaxed);
+                log.next.store(first, Relaxed);
                 Some(fresh)
             });
-            Some(ledger)
+            Some(log)
         })?;
-        ledger.thread.store(system::thread_id(), Relaxed);
-        ledger.process.store(system::process_id(), Relaxed);
-        ledger.readable_page.store(0, Relaxed);
-        ledger.unlisted.store(0, Relaxed);
-        ledger.debt.store(0, Relaxed);
-        (key.set)(key.key, ledger);
-        Some(ledger)
+        log.thread.store(system::thread_id(), Relaxed);
+        log.process.store(system::process_id(), Relaxed);
+        log.readable_page.store(0, Relaxed);
+        log.unlisted.store(0, Relaxed);
+        log.debt.store(0, Relaxed);
+        (key.set)(key.key, log);
+        Some(log)
     }
 
     #[inline(always)]
@@ -175,7 +175,7 @@ impl Ledger {
 
     /// Takes a mutex off the list. False if this thread certainly did not lock it.
     #[inline(always)]
-    pub fn strike_out(&self, mutex: usize) -> bool {
+    pub fn remove(&self, mutex: usize) -> bool {
         match (self.position(mutex), self.unlisted.load(Relaxed)) {
             (Some(position), _) => self.listed.store(self.listed.load(Relaxed) & !(1 << position), Relaxed),
             (None, 0) => return false,
@@ -199,7 +199,7 @@ impl Ledger {
 
     #[inline(always)]
     fn note(&self, entry: &Entry, mutex: usize, Caller { sp, fp, pc }: Caller) {
-        // SAFETY: only this thread writes its ledger.
+        // SAFETY: only this thread writes its log.
         let call = unsafe { &mut *entry.0.get() };
         let debt = self.debt.load(Relaxed);
         let deep = debt < CREDIT / 2 || call.pc != pc as u64 && debt < CREDIT;
@@ -248,21 +248,21 @@ impl Entry {
 /// list the mutex as well, so the `owner` that the library recorded, if not 0, picks among them.
 pub fn holder(mutex: usize, owner: i32) -> Option<(i32, Call)> {
     all()
-        .filter_map(|ledger| Some((ledger, ledger.locks[ledger.position(mutex)?].about(mutex)?)))
-        .min_by_key(|(ledger, _)| ledger.thread.load(Relaxed) != owner)
-        .map(|(ledger, call)| (ledger.process.load(Relaxed), call))
+        .filter_map(|log| Some((log, log.locks[log.position(mutex)?].about(mutex)?)))
+        .min_by_key(|(log, _)| log.thread.load(Relaxed) != owner)
+        .map(|(log, call)| (log.process.load(Relaxed), call))
 }
 
-fn recent(find: impl Fn(&Ledger) -> Option<Call>) -> Option<Call> {
-    Ledger::mine().into_iter().chain(all()).find_map(find)
+fn recent(find: impl Fn(&ThreadLog) -> Option<Call>) -> Option<Call> {
+    ThreadLog::mine().into_iter().chain(all()).find_map(find)
 }
 
 #[cold]
 pub fn last_unlock(mutex: usize) -> Option<Call> {
-    recent(|ledger| ledger.unlocks[slot_of(mutex, UNLOCK_BITS)].about(mutex))
+    recent(|log| log.unlocks[slot_of(mutex, UNLOCK_BITS)].about(mutex))
 }
 
 #[cold]
 pub fn last_destroy(mutex: usize) -> Option<Call> {
-    recent(|ledger| ledger.destroys[slot_of(mutex, DESTROY_BITS)].about(mutex))
+    recent(|log| log.destroys[slot_of(mutex, DESTROY_BITS)].about(mutex))
 }

@@ -12,8 +12,8 @@ use tempfile::TempDir;
 
 use super::executable::{Executable, provided_versions};
 use super::guard;
-use super::keeper::Launch;
 use super::loader::Loader;
+use super::supervisor::Launch;
 use crate::arch::elf;
 use crate::host::Host;
 use crate::libc::Arch;
@@ -25,7 +25,7 @@ use crate::record::{Elision, Outcome, Placement, Smt};
 /// A run's seed fits a C `int`, which is how most programs will read it.
 const SEED_MASK: u64 = i32::MAX as u64;
 
-pub struct Stage<'a> {
+pub struct Setup<'a> {
     pub cell: &'a Cell,
     pub program: &'a Program,
     seed: u64,
@@ -46,12 +46,12 @@ pub struct Stage<'a> {
 }
 
 /// One run's own values for the placeholders.
-pub struct Particulars<'a> {
+pub struct Placeholders<'a> {
     pub seed: u64,
     pub folder: Option<&'a Path>,
 }
 
-impl<'a> Stage<'a> {
+impl<'a> Setup<'a> {
     /// The error is the outcome of a cell that cannot run.
     pub fn new(cell: &'a Cell, seed: u64, host: &Host) -> Result<Self, Box<Outcome>> {
         let cpus = usable_cpus(cell, host).map_err(Outcome::skip)?;
@@ -118,7 +118,7 @@ impl<'a> Stage<'a> {
     }
 
     /// How to start one run. A traced one is steered when it starts; any other must be from the outset.
-    pub fn launch(&self, run: &Particulars, is_traced: bool) -> Result<Launch> {
+    pub fn launch(&self, run: &Placeholders, is_traced: bool) -> Result<Launch> {
         let mut variables: BTreeMap<OsString, OsString> = std::env::vars_os().collect();
         variables.remove(OsStr::new("LD_PRELOAD"));
         // Old glibc writes its last words to the terminal, and LeakSanitizer fails a traced program.
@@ -172,7 +172,7 @@ impl<'a> Stage<'a> {
         interpreter.is_some_and(|interpreter| !is_traced || !interpreter.exists())
     }
 
-    fn fill(&self, text: &OsStr, run: &Particulars) -> OsString {
+    fn fill(&self, text: &OsStr, run: &Placeholders) -> OsString {
         let (threads, seed) = (self.cell.threads.to_string(), run.seed.to_string());
         let folder = run.folder.map_or(&[][..], |folder| folder.as_os_str().as_bytes());
         let values = [("{threads}", threads.as_bytes()), ("{seed}", seed.as_bytes()), ("{dir}", folder)];

@@ -1,4 +1,4 @@
-//! The keeper: a process between the harness and the program that outlives all of the program's.
+//! The supervisor: a process between the harness and the program that outlives all of the program's.
 //!
 //! Orphans are handed to it, so it can end daemons too, and it does so even if the harness is killed.
 //! It is a fork of a threaded process, so from there on only system calls are made.
@@ -25,13 +25,13 @@ pub struct Launch {
 
 /// How the program's first process ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
+pub enum Termination {
     /// With this wait status.
     Status(c_int),
     /// It never started, because of this `errno`.
     NotStarted(c_int),
-    /// It was still alive when the keeper was told to end it.
-    Dismissed,
+    /// It was still alive when the supervisor was told to end it.
+    Stopped,
 }
 
 /// A report is one of these and a number.
@@ -39,12 +39,12 @@ const STARTED: c_int = 1;
 const FAILED: c_int = 2;
 const ENDED: c_int = 3;
 
-/// The descriptors that the keeper has after standard input, output and error.
+/// The descriptors that the supervisor has after standard input, output and error.
 const REPORTS: c_int = 3;
 const GO: c_int = 4;
 
 /// The harness's end. Its process is a child of the calling thread, which must reap it.
-pub struct Keeper {
+pub struct Supervisor {
     pub pid: u32,
     /// The program's first process.
     pub first: u32,
@@ -53,7 +53,7 @@ pub struct Keeper {
 }
 
 /// What the forked processes need, made beforehand since they cannot allocate.
-struct Orders<'a> {
+struct ExecPlan<'a> {
     launch: &'a Launch,
     arguments: Vec<*const c_char>,
     variables: Vec<*const c_char>,
@@ -62,8 +62,8 @@ struct Orders<'a> {
     harness: libc::pid_t,
 }
 
-impl Keeper {
-    /// Forks the keeper and the first process, which waits for `release`. All output goes to `output`.
+impl Supervisor {
+    /// Forks the supervisor and the first process, which waits for `release`. All output goes to `output`.
     pub fn start(launch: &Launch, output: PipeWriter) -> io::Result<Self> {
         let (input, (mut reports, reporter), (waiter, go)) =
             (File::open("/dev/null")?, io::pipe()?, io::pipe()?);
@@ -72,7 +72,7 @@ impl Keeper {
         let mut cpu_mask = vec![0; launch.cpus.iter().max().map_or(0, |last| last / 64 + 1)];
         launch.cpus.iter().for_each(|cpu| cpu_mask[cpu / 64] |= 1 << (cpu % 64));
         let out = output.as_raw_fd();
-        let orders = Orders {
+        let plan = ExecPlan {
             launch,
             arguments: pointers(&launch.arguments),
             variables: pointers(&launch.variables),
@@ -80,14 +80,14 @@ impl Keeper {
             descriptors: [input.as_raw_fd(), out, out, reporter.as_raw_fd(), waiter.as_raw_fd()],
             harness: std::process::id() as libc::pid_t,
         };
-        // SAFETY: the child runs only `keep`, and starts with every signal blocked, so no handler of ours runs.
+        // SAFETY: the child runs only `supervise`, and starts with every signal blocked, so no handler of ours runs.
         let pid = unsafe {
             let (mut all, mut former) = (mem::zeroed(), mem::zeroed());
             libc::sigfillset(&mut all);
             libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut former);
             let pid = libc::fork();
             if pid == 0 {
-                keep(&orders);
+                supervise(&plan);
             }
             let error = io::Error::last_os_error();
             libc::pthread_sigmask(libc::SIG_SETMASK, &former, ptr::null_mut());
@@ -97,7 +97,7 @@ impl Keeper {
         match next_report(&mut reports) {
             Some((STARTED, first)) => Ok(Self { pid, first: first as u32, reports, go }),
             report => {
-                // SAFETY: the keeper is this thread's child, and exits after such a report.
+                // SAFETY: the supervisor is this thread's child, and exits after such a report.
                 unsafe { libc::waitpid(pid as i32, ptr::null_mut(), 0) };
                 Err(io::Error::from_raw_os_error(report.map_or(libc::ECHILD, |(_, errno)| errno)))
             }
@@ -105,22 +105,22 @@ impl Keeper {
     }
 
     pub fn release(&mut self) {
-        // If the process is already gone, the keeper will say so.
+        // If the process is already gone, the supervisor will say so.
         let _ = self.go.write_all(&[1]);
     }
 
-    /// Has the keeper end every process. Only for a keeper that has not been reaped.
-    pub fn dismiss(&self) {
+    /// Has the supervisor end every process. Only for a supervisor that has not been reaped.
+    pub fn stop(&self) {
         // SAFETY: it takes only numbers.
         unsafe { libc::kill(self.pid as i32, libc::SIGTERM) };
     }
 
-    /// Waits for the keeper's last report.
-    pub fn ending(mut self) -> Ending {
+    /// Waits for the supervisor's last report.
+    pub fn termination(mut self) -> Termination {
         match next_report(&mut self.reports) {
-            Some((FAILED, errno)) => Ending::NotStarted(errno),
-            Some((ENDED, status)) => Ending::Status(status),
-            _ => Ending::Dismissed,
+            Some((FAILED, errno)) => Termination::NotStarted(errno),
+            Some((ENDED, status)) => Termination::Status(status),
+            _ => Termination::Stopped,
         }
     }
 }
@@ -144,28 +144,28 @@ fn give_up() -> ! {
 
 /// # Safety
 /// Only for a newly forked process that blocks all signals.
-unsafe fn keep(orders: &Orders) -> ! {
+unsafe fn supervise(plan: &ExecPlan) -> ! {
     // SAFETY: these calls take numbers, or pointers to locals.
     unsafe {
-        arrange_descriptors(orders.descriptors);
+        arrange_descriptors(plan.descriptors);
         leave_terminal();
         libc::signal(libc::SIGCHLD, libc::SIG_DFL);
         libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1);
         libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGTERM);
-        let first = if libc::getppid() == orders.harness { libc::fork() } else { -1 };
+        let first = if libc::getppid() == plan.harness { libc::fork() } else { -1 };
         match first {
             -1 => give_up(),
-            0 => become_program(orders),
+            0 => become_program(plan),
             _ => report(STARTED, first),
         }
         let (mut wanted, mut status) = (mem::zeroed(), 0);
         libc::sigaddset(&mut wanted, libc::SIGCHLD);
         libc::sigaddset(&mut wanted, libc::SIGTERM);
-        'keeping: while libc::sigwaitinfo(&wanted, ptr::null_mut()) != libc::SIGTERM {
+        'supervising: while libc::sigwaitinfo(&wanted, ptr::null_mut()) != libc::SIGTERM {
             while let child @ 1.. = libc::waitpid(-1, &mut status, libc::WNOHANG | libc::__WALL) {
                 if child == first {
                     report(ENDED, status);
-                    break 'keeping;
+                    break 'supervising;
                 }
             }
         }
@@ -241,9 +241,9 @@ fn for_each_number(folder: &CStr, mut visit: impl FnMut(c_int, c_int)) {
 }
 
 /// # Safety
-/// Only for a newly forked child of the keeper.
-unsafe fn become_program(orders: &Orders) -> ! {
-    // SAFETY: every pointer is to a local, or into `orders`, whose lists end in null.
+/// Only for a newly forked child of the supervisor.
+unsafe fn become_program(plan: &ExecPlan) -> ! {
+    // SAFETY: every pointer is to a local, or into `plan`, whose lists end in null.
     unsafe {
         // Its `kill 0` must stay among its own.
         libc::setpgid(0, 0);
@@ -253,15 +253,15 @@ unsafe fn become_program(orders: &Orders) -> ! {
         libc::getrlimit(libc::RLIMIT_CORE, &mut cores);
         cores.rlim_cur = cores.rlim_max.min(1);
         libc::setrlimit(libc::RLIMIT_CORE, &cores);
-        let mask = &orders.cpu_mask;
+        let mask = &plan.cpu_mask;
         if (mask.is_empty()
             || libc::syscall(libc::SYS_sched_setaffinity, 0, mask.len() * 8, mask.as_ptr()) == 0)
-            && orders.launch.directory.as_ref().is_none_or(|directory| libc::chdir(directory.as_ptr()) == 0)
+            && plan.launch.directory.as_ref().is_none_or(|directory| libc::chdir(directory.as_ptr()) == 0)
             && libc::read(GO, [0u8].as_mut_ptr().cast(), 1) == 1
         {
             libc::signal(libc::SIGPIPE, libc::SIG_DFL);
             libc::sigprocmask(libc::SIG_SETMASK, &mem::zeroed(), ptr::null_mut());
-            libc::execve(orders.launch.file.as_ptr(), orders.arguments.as_ptr(), orders.variables.as_ptr());
+            libc::execve(plan.launch.file.as_ptr(), plan.arguments.as_ptr(), plan.variables.as_ptr());
         }
         give_up()
     }
