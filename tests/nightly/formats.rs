@@ -25,7 +25,7 @@ fn outputs(results: impl AsRef<[u8]>, baseline: &Written) -> Outputs {
 }
 
 #[test]
-fn junit_is_red_only_for_news_and_gaps() {
+fn junit_is_red_only_for_new_findings_and_gaps() {
     let cells = [
         fail("new", "crash"),
         fail("old", "crash"),
@@ -58,6 +58,8 @@ fn junit_is_red_only_for_news_and_gaps() {
         ("lockrattle.other", Some("skipped")),
     ];
     assert_eq!(results, expected);
+    let allowed_on_the_root = ["name", "time", "tests", "failures", "errors"];
+    assert!(document.root_element().attributes().all(|found| allowed_on_the_root.contains(&found.name())));
     let suite = named("testsuite").next().unwrap();
     assert_eq!(
         ["tests", "failures", "errors", "skipped"].map(|name| suite.attribute(name).unwrap()),
