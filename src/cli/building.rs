@@ -75,10 +75,10 @@ impl BuildProgress {
             Progress::Compiling(0) => "compiling".into(),
             Progress::Compiling(files) => format!("compiling, {} so far", counted(files as u64, "file")),
         };
-        let is_news = self.last_printed.get().is_none_or(|(last, when)| {
+        let is_due = self.last_printed.get().is_none_or(|(last, when)| {
             discriminant(&last) != discriminant(&step) || when.elapsed() >= Duration::from_secs(30)
         });
-        if self.line.is_hidden() && is_news {
+        if self.line.is_hidden() && is_due {
             warn(&format!("{}: {text}", self.line.prefix()));
             self.last_printed.set(Some((step, Instant::now())));
         }

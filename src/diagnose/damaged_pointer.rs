@@ -62,7 +62,7 @@ impl Damage {
         let (low, found) = (16 * self.halfword, self.found);
         vec![
             format!(
-                "{holder} = {value:#018x} looks like {original} with bits {low}-{} changed \
+                "{holder} = {value:#018x} looks like {original} with one 16-bit part (bits {low}-{}) changed \
                  to {found:#06x}{sentinel}.",
                 low + 15
             ),
