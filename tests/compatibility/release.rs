@@ -40,8 +40,9 @@ impl Release {
         all
     }
 
-    pub fn session(&self, name: &str) -> Vec<Answer> {
-        read_session(&self.0.join(format!("sessions/{name}.jsonl")))
+    /// A session as it would have gone in `folder`.
+    pub fn session(&self, name: &str, folder: &Folder) -> Vec<Answer> {
+        parse_session(&folder.read_as_own(&self.0.join(format!("sessions/{name}.jsonl"))))
     }
 
     /// Each stored file with this extension, as JSON values: one for a line, or one for a `.json` file.
@@ -58,31 +59,37 @@ impl Release {
 
     /// Every record that it wrote or printed.
     pub fn records(&self) -> Vec<Value> {
-        let answers = files_below(&self.0.join("sessions")).into_iter().flat_map(|path| read_session(&path));
+        let answers = files_below(&self.0.join("sessions"))
+            .into_iter()
+            .flat_map(|path| parse_session(&fs::read_to_string(path).unwrap()));
         answers.filter_map(|answer| answer.records).flatten().chain(self.stored("jsonl")).collect()
     }
 
     /// A fresh copy of the user's folder. Its store has the manifests only.
     pub fn folder(&self) -> Folder {
-        let (scratch, files) = (Scratch::new(), self.0.join("files"));
-        let here = scratch.path("").to_str().unwrap().trim_end_matches('/').to_owned();
+        let (folder, files) = (Folder(Scratch::new()), self.0.join("files"));
         for path in files_below(&files) {
-            let copy = scratch.path(path.strip_prefix(&files).unwrap());
+            let copy = folder.0.path(path.strip_prefix(&files).unwrap());
             fs::create_dir_all(copy.parent().unwrap()).unwrap();
-            fs::write(copy, fs::read_to_string(path).unwrap().replace(FOLDER, &here)).unwrap();
+            fs::write(copy, folder.read_as_own(&path)).unwrap();
         }
-        Folder(scratch)
+        folder
     }
 }
 
-fn read_session(path: &Path) -> Vec<Answer> {
-    let lines = json_lines(&fs::read_to_string(path).unwrap());
-    lines.into_iter().map(|line| serde_json::from_value(line).unwrap()).collect()
+fn parse_session(text: &str) -> Vec<Answer> {
+    json_lines(text).into_iter().map(|line| serde_json::from_value(line).unwrap()).collect()
 }
 
 pub struct Folder(pub Scratch);
 
 impl Folder {
+    fn read_as_own(&self, path: &Path) -> String {
+        fs::read_to_string(path)
+            .unwrap()
+            .replace(FOLDER, self.0.path("").to_str().unwrap().trim_end_matches('/'))
+    }
+
     /// Puts the real libraries back beside the store's manifests.
     pub fn with_libraries(self) -> Self {
         for build in entries(&self.0.path("home/libcs")) {

@@ -12,7 +12,7 @@ fn repeat(session: &str) {
         let known = Fields::of(&release.records());
         let folder =
             if session.starts_with("real/") { release.folder().with_libraries() } else { release.folder() };
-        for Answer { command, exit, records, junit } in release.session(session) {
+        for Answer { command, exit, records, junit } in release.session(session, &folder) {
             let ran = folder.run(&command);
             assert_eq!(ran.status, Some(exit), "{command}\n{}\n{}", ran.stdout, ran.stderr);
             if let Some(junit) = junit {
