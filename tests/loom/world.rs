@@ -1,87 +1,97 @@
-//! The loom world. It offers what `mutex-destroy` uses on a default mutex, and refuses the rest.
+//! The loom world. It offers words and the synchronisation primitives, and refuses the rest.
 
-use std::cell::RefCell;
-use std::sync::atomic::{AtomicU64 as PlainCount, Ordering::SeqCst};
-use std::sync::{Arc, Mutex as PlainMutex};
+use std::cell::{Cell, RefCell};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
-use lockrattle::workloads;
 use lockrattle::world::{Arg, Errno, Function, Object, ObjectSpec, Primitive, Role, Violation, Word, World};
-use loom::sync::atomic::AtomicU64;
-use loom::thread::{self, JoinHandle};
 
-use crate::elided_mutex::{CountUpdate, Memory, Sleepers, Transactions};
+use crate::posix::{Call, Library, Life, State};
+use crate::scheduler::{Finding, Scheduler, Shared};
 
-/// Counts of schedules.
-#[derive(Clone, Debug, Default)]
-pub struct Search {
-    pub schedules: u64,
-    pub reached: u64,
-    pub late_reads: u64,
-    pub late_writes: u64,
+/// Where glibc keeps the adapt count.
+const COUNT_OFFSET: u32 = 22;
+
+/// What a search keeps the same in all of its schedules.
+#[derive(Clone)]
+pub struct Setup {
+    pub library: Library,
+    pub parameters: Vec<u64>,
+    pub words: u32,
+    /// For each role, a number whose digits are its choices.
+    pub choices: Vec<u32>,
 }
 
-/// Runs a workload with two roles in every schedule that loom can tell apart.
-pub fn search(
-    workload: &str,
-    parameters: Vec<u64>,
-    update: CountUpdate,
-    transactions: Transactions,
-) -> Search {
-    let position = workloads::position(workload).unwrap();
-    let totals = Arc::new(PlainMutex::new(Search::default()));
-    let counted = Arc::clone(&totals);
-    let mut model = loom::model::Builder::new();
-    (model.preemption_bound, model.max_permutations, model.max_duration) = (None, None, None);
-    model.check(move || {
-        let round = Arc::new(Round {
-            parameters: parameters.clone(),
-            update,
-            transactions,
-            words: (0..(workloads::ALL[position].words)(2)).map(|_| Default::default()).collect(),
-            objects: PlainMutex::default(),
-            releasing_calls: PlainCount::new(0),
-            reached: PlainCount::new(0),
-        });
-        workloads::round::<LoomWorld>(position)(&LoomWorld::new(&round)).unwrap();
-        let (objects, mut totals) = (round.objects.lock().unwrap(), counted.lock().unwrap());
-        totals.schedules += 1;
-        totals.reached += round.reached.load(SeqCst);
-        totals.late_reads += u64::from(objects.iter().any(|object| object.late.read.load(SeqCst)));
-        totals.late_writes += u64::from(objects.iter().any(|object| object.late.write.load(SeqCst)));
-    });
-    totals.lock().unwrap().clone()
+struct Memory {
+    primitive: Primitive,
+    state: Shared<State>,
+    releasing_calls: Shared<u32>,
 }
 
-struct Round {
-    parameters: Vec<u64>,
-    update: CountUpdate,
-    transactions: Transactions,
-    words: Vec<(AtomicU64, Sleepers)>,
-    objects: PlainMutex<Vec<Arc<Memory>>>,
-    releasing_calls: PlainCount,
-    reached: PlainCount,
+/// One schedule of one round.
+pub struct Round {
+    setup: Setup,
+    pub scheduler: Scheduler,
+    pub has_reached: AtomicBool,
+    /// For each role, how many different sequences of choices it was offered.
+    pub alternatives: Vec<AtomicU32>,
+    words: Vec<Shared<u64>>,
+    has_ended: Vec<Shared<bool>>,
+    objects: Mutex<Vec<Arc<Memory>>>,
 }
 
-struct LoomWorld {
+impl Round {
+    pub fn new(setup: Setup) -> Self {
+        let scheduler = Scheduler::default();
+        Self {
+            has_reached: AtomicBool::new(false),
+            alternatives: setup.choices.iter().map(|_| AtomicU32::new(1)).collect(),
+            words: (0..setup.words).map(|_| Shared::new(&scheduler, 0)).collect(),
+            has_ended: setup.choices.iter().map(|_| Shared::new(&scheduler, false)).collect(),
+            objects: Mutex::default(),
+            scheduler,
+            setup,
+        }
+    }
+}
+
+pub struct LoomWorld {
     round: Arc<Round>,
-    spawned: RefCell<Option<JoinHandle<()>>>,
+    role: usize,
+    has_woken_spuriously: Cell<bool>,
+    last_called: RefCell<Option<Arc<Memory>>>,
 }
 
 impl LoomWorld {
-    fn new(round: &Arc<Round>) -> Self {
-        Self { round: Arc::clone(round), spawned: RefCell::default() }
+    pub fn new(round: Arc<Round>, role: usize) -> Self {
+        Self { round, role, has_woken_spuriously: Cell::new(false), last_called: RefCell::default() }
     }
 
-    fn memory(&self, arg: Arg) -> Arc<Memory> {
-        let Arg::Object(Object(number)) = arg else { panic!("{arg:?} is not an object") };
-        Arc::clone(&self.round.objects.lock().unwrap()[number as usize - 1])
+    fn memory(&self, arg: &Arg) -> Option<Arc<Memory>> {
+        let Arg::Object(Object(number)) = arg else { return None };
+        Some(Arc::clone(&self.round.objects.lock().unwrap()[*number as usize - 1]))
     }
 
-    fn change(&self, word: Word, operation: impl FnOnce(&AtomicU64) -> u64) -> u64 {
-        let (value, sleepers) = &self.round.words[word.0 as usize];
-        let before = operation(value);
-        sleepers.wake();
-        before
+    fn step<R>(&self, object: Object, change: impl FnOnce(&mut State) -> R) -> R {
+        self.memory(&object.into()).unwrap().state.step(change)
+    }
+
+    fn word(&self, word: Word) -> &Shared<u64> {
+        &self.round.words[word.0 as usize]
+    }
+
+    fn require(&self, is_legal: bool, misuse: &'static str) {
+        if !is_legal {
+            self.round.scheduler.fail(Finding::Misuse(misuse));
+        }
+    }
+
+    fn adapt_count<R>(&self, object: Object, offset: u32, access: impl FnOnce(&mut i16) -> R) -> R {
+        assert_eq!(offset, COUNT_OFFSET, "the loom world models no other field");
+        self.step(object, |state| {
+            self.require(state.life == Life::Live, "looking into an object that is not initialised");
+            access(&mut state.adapt_count)
+        })
     }
 }
 
@@ -93,108 +103,135 @@ impl World for LoomWorld {
     const SEARCHES: bool = true;
 
     fn parameter(&self, index: usize) -> u64 {
-        self.round.parameters[index]
+        self.round.setup.parameters[index]
     }
 
     fn roles(&self) -> u32 {
-        2
+        self.round.setup.choices.len() as u32
     }
 
-    fn spawn(&self, _: Role, body: impl FnOnce(&Self) + Copy + Send + 'static) {
+    fn choose(&self, choices: u32) -> u32 {
+        let alternatives = &self.round.alternatives[self.role];
+        let place = alternatives.swap(alternatives.load(Relaxed) * choices, Relaxed);
+        self.round.setup.choices[self.role] / place % choices
+    }
+
+    fn spawn(&self, Role(role): Role, body: impl FnOnce(&Self) + Copy + Send + 'static) {
         let round = Arc::clone(&self.round);
-        self.spawned.replace(Some(thread::spawn(move || body(&Self::new(&round)))));
+        loom::thread::spawn(self.round.scheduler.role(move || {
+            let world = Self::new(round, role as usize);
+            body(&world);
+            world.round.has_ended[world.role].change_unordered(|has_ended| *has_ended = true);
+        }));
     }
 
-    fn join(&self, _: Role) {
-        self.spawned.take().unwrap().join().unwrap();
+    fn join(&self, Role(role): Role) {
+        let has_ended = &self.round.has_ended[role as usize];
+        while !has_ended.change_unordered(std::mem::take) {
+            has_ended.sleep_until_changed();
+        }
     }
 
+    /// It gives up at once. The schedules in which the role is asleep by now are searched anyway.
+    fn wait_asleep(&self, _: Role) -> bool {
+        false
+    }
+
+    /// The attempt would fail again until its object changes, and leaving those out keeps a search finite.
     fn back_off(&self) {
-        thread::yield_now();
+        self.last_called.take().expect("an attempt has failed").state.sleep_until_changed();
     }
 
     fn load(&self, word: Word) -> u64 {
-        // Loom lets even a SeqCst load be stale, but never a read-modify-write.
-        self.round.words[word.0 as usize].0.fetch_add(0, SeqCst)
+        self.word(word).step(|value| *value)
     }
 
     fn store(&self, word: Word, value: u64) {
-        self.change(word, |word| word.swap(value, SeqCst));
+        self.word(word).step(|old| *old = value);
     }
 
     fn add(&self, word: Word, amount: i64) -> u64 {
-        self.change(word, |word| word.fetch_add(amount as u64, SeqCst))
+        self.word(word).step(|value| std::mem::replace(value, value.wrapping_add_signed(amount)))
     }
 
     fn wait_until(&self, word: Word, ready: impl Fn(u64) -> bool) -> u64 {
-        loop {
-            match self.load(word) {
-                value if ready(value) => return value,
-                _ => self.round.words[word.0 as usize].1.sleep(),
-            }
-        }
+        self.word(word).wait(|value| Some(*value).filter(|&value| ready(value)))
     }
 
     fn call(&self, function: Function, args: &[Arg]) -> Errno {
-        let (memory, Round { update, transactions, .. }) = (self.memory(args[0]), &*self.round);
-        match function {
-            Function::MutexInit | Function::CondInit | Function::CondDestroy => {}
-            Function::MutexLock | Function::MutexTimedlock => memory.lock(*transactions),
-            Function::MutexTrylock if memory.try_lock(*transactions) => {}
-            Function::MutexTrylock => return Errno::BUSY,
-            Function::MutexUnlock => memory.unlock(*update, *transactions),
-            Function::MutexDestroy => memory.destroy_mutex(),
-            Function::CondSignal => memory.signal(),
-            Function::CondWait => {
-                let mutex = self.memory(args[1]);
-                memory.wait(|| mutex.unlock(*update, *transactions));
-                mutex.lock(*transactions);
-            }
-            _ => refuse(function.name()),
-        }
-        Errno::OK
+        let (memory, other) = (self.memory(&args[0]).unwrap(), args.get(1).and_then(|arg| self.memory(arg)));
+        self.last_called.replace(Some(Arc::clone(&memory)));
+        let call = Call {
+            library: self.round.setup.library,
+            scheduler: &self.round.scheduler,
+            me: 1 << self.role,
+            has_woken_spuriously: &self.has_woken_spuriously,
+            primitive: memory.primitive,
+            object: &memory.state,
+        };
+        call.make(function, args, other.as_ref().map(|other| &other.state))
     }
 
     fn releasing_call(&self, function: Function, args: &[Arg]) -> Errno {
-        self.round.releasing_calls.fetch_add(1, SeqCst);
+        let memory = self.memory(&args[0]).unwrap();
+        memory.releasing_calls.change_unordered(|calls| *calls += 1);
         let result = self.call(function, args);
         // The return is a step of its own, which the destroy can come before.
-        self.load(Word(0));
-        self.round.releasing_calls.fetch_sub(1, SeqCst);
+        memory.releasing_calls.step(|calls| *calls -= 1);
         result
     }
 
-    fn with_object<R>(&self, _: ObjectSpec, body: impl FnOnce(Object) -> R) -> R {
-        let memory = Arc::default();
+    fn with_object<R>(&self, spec: ObjectSpec, body: impl FnOnce(Object) -> R) -> R {
+        let object = self.allocate(spec.primitive, 0);
+        let result = body(object);
+        self.discard(object);
+        result
+    }
+
+    fn allocate(&self, primitive: Primitive, _: u32) -> Object {
+        let state = Shared::new(&self.round.scheduler, State::default());
         let mut objects = self.round.objects.lock().unwrap();
-        objects.push(memory);
-        let object = Object(objects.len() as u64);
-        drop(objects);
-        body(object)
+        objects.push(Arc::new(Memory {
+            primitive,
+            state,
+            releasing_calls: Shared::new(&self.round.scheduler, 0),
+        }));
+        Object(objects.len() as u64)
+    }
+
+    fn discard(&self, object: Object) {
+        let life = self.memory(&object.into()).unwrap().state.current().life;
+        self.require(life != Life::Live, "freeing an object that is not destroyed");
     }
 
     fn retire(&self, object: Object) {
-        self.memory(object.into()).retire();
-        self.load(Word(0));
-        if self.round.releasing_calls.load(SeqCst) > 0 {
+        let memory = self.memory(&object.into()).unwrap();
+        let life = memory.state.step(|state| std::mem::replace(&mut state.life, Life::Retired));
+        self.require(life == Life::Destroyed, "freeing an object that is not destroyed");
+        if memory.releasing_calls.step(|calls| *calls > 0) {
             self.reached();
         }
     }
 
-    fn reached(&self) {
-        self.round.reached.store(1, SeqCst);
+    fn peek(&self, object: Object, offset: u32) -> u16 {
+        self.adapt_count(object, offset, |count| *count as u16)
     }
+
+    fn poke(&self, object: Object, offset: u32, value: u16) {
+        self.adapt_count(object, offset, |count| *count = value as i16);
+    }
+
+    /// The library says what becomes of every transaction.
+    fn abort_transaction(&self) {}
+
+    fn reached(&self) {
+        self.round.has_reached.store(true, Relaxed);
+    }
+
+    fn observe(&self, _: usize) {}
 
     fn report(&self, violation: Violation) -> ! {
-        panic!("the workload accused a correct lock: {violation:?}")
-    }
-
-    fn choose(&self, _: u32) -> u32 {
-        refuse("choices")
-    }
-
-    fn wait_asleep(&self, _: Role) -> bool {
-        refuse("sleep")
+        self.round.scheduler.fail(Finding::reported(violation.kind))
     }
 
     fn suspend(&self, _: Role) -> bool {
@@ -215,29 +252,5 @@ impl World for LoomWorld {
 
     fn fork(&self) -> bool {
         refuse("fork")
-    }
-
-    fn allocate(&self, _: Primitive, _: u32) -> Object {
-        refuse("malloc")
-    }
-
-    fn discard(&self, _: Object) {
-        refuse("free")
-    }
-
-    fn peek(&self, _: Object, _: u32) -> u16 {
-        refuse("object layouts")
-    }
-
-    fn poke(&self, _: Object, _: u32, _: u16) {
-        refuse("object layouts")
-    }
-
-    fn abort_transaction(&self) {
-        refuse("forced aborts")
-    }
-
-    fn observe(&self, _: usize) {
-        refuse("observations")
     }
 }
