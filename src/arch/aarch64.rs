@@ -21,7 +21,18 @@ pub static FACTS: Facts = Facts {
         (0x7fe0_e000, 0x1ac0_4000, Some("crc32")),
         (0x9fe0_fc00, 0x0e80_9400, Some("asimddp")),
     ],
-    sleigh: SleighFacts { specification: SLA_AARCH64, processor: PSPEC_AARCH64, substitute: |_| None },
+    sleigh: SleighFacts {
+        specification: SLA_AARCH64,
+        processor: PSPEC_AARCH64,
+        substitute: |_| None,
+        // `stlrb`, `stlrh`, `ldar` of a word, and `ldapr` of a doubleword.
+        access_sizes: &[
+            (0xffe0_8000, 0x0880_8000, 1),
+            (0xffe0_8000, 0x4880_8000, 2),
+            (0xffe0_8000, 0x88c0_8000, 4),
+            (0xffff_fc00, 0xf8bf_c000, 8),
+        ],
+    },
     registers: RegisterLayout {
         positions: &IN_ORDER,
         name: |number| if number == 31 { "sp".into() } else { format!("x{number}") },

@@ -56,6 +56,8 @@ pub struct SleighFacts {
     pub processor: &'static str,
     /// For an instruction that SLEIGH crashes on: its mnemonic, and another with the same operands.
     pub substitute: fn(Window) -> Option<(&'static str, Window)>,
+    /// Instruction words whose p-code accesses the wrong number of bytes: mask, value, and the true size.
+    pub access_sizes: &'static [(u32, u32, u32)],
 }
 
 /// The general registers that ptrace and core files give. A *position* is an index into that set.

@@ -21,7 +21,13 @@ pub static FACTS: Facts = Facts {
         (0xfc00_07ff, 0x7c00_051d, Some("HTM")),
         (0xfc00_0000, 0x0400_0000, Some("POWER10")),
     ],
-    sleigh: SleighFacts { specification: SLA_PPC_64_ISA_ALTIVEC_LE, processor: PSPEC_PPC_64, substitute },
+    sleigh: SleighFacts {
+        specification: SLA_PPC_64_ISA_ALTIVEC_LE,
+        processor: PSPEC_PPC_64,
+        substitute,
+        // `lbarx` and `lharx`.
+        access_sizes: &[(0xfc00_07fe, 0x7c00_0068, 1), (0xfc00_07fe, 0x7c00_00e8, 2)],
+    },
     registers: RegisterLayout {
         positions: &IN_ORDER,
         name: |number| format!("r{number}"),

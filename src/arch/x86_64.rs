@@ -24,7 +24,12 @@ pub static FACTS: Facts = Facts {
     transactions: Some(Transactions { signs_of_beginning: &[XBEGIN, XABORT_LOCK_BUSY], commit: XEND }),
     // iced-x86 knows them all.
     optional_instructions: &[],
-    sleigh: SleighFacts { specification: SLA_X86_64, processor: PSPEC_X86_64, substitute: |_| None },
+    sleigh: SleighFacts {
+        specification: SLA_X86_64,
+        processor: PSPEC_X86_64,
+        substitute: |_| None,
+        access_sizes: &[],
+    },
     registers: RegisterLayout {
         positions: &[10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0],
         name: |number| NAMES[number].into(),

@@ -26,7 +26,9 @@ fn decode_word(arch: Arch, word: [u8; 4], address: u64) -> Option<Instruction> {
     let mut window = [0; WINDOW];
     window[..4].copy_from_slice(&word);
     let instruction = sleigh::instruction(arch, address, &window)?;
-    Some(Instruction { text: instruction.to_string(), access_size: instruction.access_size() })
+    let is_it = |(mask, value, _): &&(u32, u32, u32)| u32::from_le_bytes(word) & mask == *value;
+    let corrected = arch.facts().sleigh.access_sizes.iter().find(is_it).map(|&(.., size)| size);
+    Some(Instruction { text: instruction.to_string(), access_size: corrected.or(instruction.access_size()) })
 }
 
 fn decode_x86(code: &[u8], address: u64) -> Option<Instruction> {
@@ -64,6 +66,8 @@ mod tests {
             (Arch::Ppc64le, 0xb13f_0016_u32, "sth", Some(2)),
             (Arch::Ppc64le, 0xe864_fffe, "lwa", Some(4)),
             (Arch::Ppc64le, 0x7d40_192d, "stwcx.", Some(4)),
+            (Arch::Ppc64le, 0x7d40_1868, "lbarx", Some(1)),
+            (Arch::Ppc64le, 0x7d40_18e9, "lharx", Some(2)),
             (Arch::Ppc64le, 0xf801_0010, "std", Some(8)),
             (Arch::Ppc64le, 0x3863_0001, "addi", None),
             (Arch::Aarch64, 0x7900_2e68, "strh", Some(2)),
@@ -71,6 +75,14 @@ mod tests {
             (Arch::Aarch64, 0xb980_1001, "ldrsw", Some(4)),
             (Arch::Aarch64, 0x889f_fc1f, "stlr", Some(4)),
             (Arch::Aarch64, 0x48df_fc02, "ldarh", Some(2)),
+            (Arch::Aarch64, 0x88df_fc02, "ldar", Some(4)),
+            (Arch::Aarch64, 0xc8df_fc02, "ldar", Some(8)),
+            (Arch::Aarch64, 0xb8bf_c002, "ldapr", Some(4)),
+            (Arch::Aarch64, 0xf8bf_c002, "ldapr", Some(8)),
+            (Arch::Aarch64, 0x089f_fc02, "stlrb", Some(1)),
+            (Arch::Aarch64, 0x489f_fc02, "stlrh", Some(2)),
+            (Arch::Aarch64, 0xa900_0861, "stp", Some(16)),
+            (Arch::Aarch64, 0xb820_0020, "ldadd", Some(4)),
             (Arch::Aarch64, 0xf980_0000, "prfm", None),
         ] {
             let Instruction { text, access_size } = decode(arch, &word.to_le_bytes(), 0).unwrap();
