@@ -3,7 +3,7 @@
 //! A `simulation` runs one `schedule` of a subject, from a snapshot in the emulator, and `roles` makes a
 //! workload such a subject. `search` runs many schedules, and `finding` shrinks and explains one that fails.
 
-mod finding;
+pub mod finding;
 mod instructions;
 mod lock_check;
 mod recipe;

@@ -1,5 +1,14 @@
 //! Known bugs in real builds, and their absence from fixed ones.
 
+use std::sync::Arc;
+
+use lockrattle::explore::finding::{Case, minimise};
+use lockrattle::explore::schedule::Random;
+use lockrattle::explore::simulation::{Control, ScheduleEnd};
+use lockrattle::libc::Libc;
+use lockrattle::plan::Cell;
+use lockrattle::record::Engine;
+use lockrattle::{explore, workloads};
 use serde_json::{Value, json};
 
 use crate::common::{Ran, Scratch, test_library};
@@ -105,15 +114,24 @@ fn the_hang_after_a_readers_delayed_unlock_is_recognised() {
     assert!(finding["hints"][0].as_str().unwrap().contains("a reader's delayed unlock"), "{finding:#}");
 }
 
-/// With this seed, the spinning threads take 84,673 turns before they count as stuck.
+/// Threads that spin take thousands of turns before they count as stuck, and the fault needs none of those.
 #[test]
 #[ignore = "needs the real libraries"]
 fn a_schedule_that_ends_in_a_long_spin_is_cut_short() {
-    let command = "run rwlock-contend --engine explore --elision on --seed 105 --rounds 2000 --json";
-    let finding = on(&Scratch::new(), "glibc-2.36-ppc64le", command).finding();
-    let found = finding["found"].as_str().unwrap();
-    let preemptions: u32 = found.split("; ").nth(1).unwrap().split(' ').next().unwrap().parse().unwrap();
-    assert!(found.contains("schedule 315 ") && preemptions <= 256, "{found}");
+    let libc = Arc::new(Libc::locate(test_library("glibc-2.36-ppc64le")).unwrap());
+    let cell = Cell::new(workloads::position("rwlock-contend").unwrap(), Engine::Explore, libc);
+    let (mut simulation, combinations) = explore::prepare(&cell).unwrap();
+    let mut schedules = (0..200_000).zip(combinations.iter().cycle());
+    let long = schedules.find_map(|(seed, &scenario)| {
+        let control = &mut Control { scheduler: &mut Random::new(seed), must_stop: &|| false };
+        let ScheduleEnd::Fault(evidence) = simulation.run(scenario, control) else { return None };
+        (simulation.deviations.len() > 10_000)
+            .then(|| (Case { scenario, deviations: simulation.deviations.clone() }, evidence))
+    });
+    let (case, evidence) = long.expect("some schedule ends in a long spin");
+    let short = minimise(&mut simulation, case, &evidence, combinations[0]);
+    assert!(short.deviations.len() <= 256, "{} deviations", short.deviations.len());
+    assert!(matches!(short.run(&mut simulation), ScheduleEnd::Fault(found) if found.is_like(&evidence)));
 }
 
 #[test]

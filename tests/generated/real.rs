@@ -59,15 +59,25 @@ fn a_current_rwlock_is_written_to_after_its_destroy() {
     assert!(finding["hints"][0].as_str().unwrap().contains("a reader's delayed unlock"), "{finding:#}");
 }
 
-/// So few schedules are unlikely to meet that late write, and with this seed they do not.
+/// Drawn programs now and then meet that late write in glibc's rwlock. Whatever the seed, they meet nothing else.
 #[test]
 #[ignore = "needs the real libraries"]
 fn clean_builds_pass() {
+    let is_that_write = |finding: &Value| finding["hints"].to_string().contains("a reader's delayed unlock");
     for arch in ["x86_64", "aarch64", "ppc64le"] {
         for library in [format!("glibc-2.43-{arch}"), format!("musl-1.2.6-{arch}")] {
-            on(&library, &format!("{EXPLORE} --rounds 5000")).exits(0);
-            if arch == std::env::consts::ARCH {
-                on(&library, &format!("{STRESS} --rounds 300")).exits(0);
+            let stress = (arch == std::env::consts::ARCH).then_some((STRESS, 300));
+            for (command, rounds) in [(EXPLORE, 5000)].into_iter().chain(stress) {
+                for seed in 1..=3 {
+                    let command = command.replace("--seed 1", &format!("--seed {seed}"));
+                    for cell in on(&library, &format!("{command} --rounds {rounds} --keep-going")).cells() {
+                        let findings = cell["findings"].as_array().unwrap();
+                        let is_excused = library.starts_with("glibc")
+                            && !findings.is_empty()
+                            && findings.iter().all(is_that_write);
+                        assert!(cell["verdict"] == "pass" || is_excused, "{cell:#}");
+                    }
+                }
             }
         }
     }
