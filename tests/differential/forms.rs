@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use iced_x86::{Decoder, DecoderOptions};
+use lockrattle::arch::Encoding;
 use lockrattle::emulator::Probe;
 use lockrattle::libc::Arch;
 use lockrattle::sleigh::Instruction;
@@ -28,10 +29,15 @@ static REGISTER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\b([xwbhsdqvrf]
 /// The operation, with the kind and size of each operand and the addressing mode, but without the
 /// numbers of registers or the values of constants.
 pub fn form(arch: Arch, instruction: &Instruction) -> String {
-    if arch != Arch::X86_64 {
-        let text = instruction.to_string();
-        return NUMBER.replace_all(&REGISTER.replace_all(&text, "$1"), "N").into_owned();
+    match arch.facts().encoding {
+        Encoding::X86 => x86_form(instruction),
+        Encoding::Words => {
+            NUMBER.replace_all(&REGISTER.replace_all(&instruction.to_string(), "$1"), "N").into_owned()
+        }
     }
+}
+
+fn x86_form(instruction: &Instruction) -> String {
     use iced_x86::{OpKind, Register};
     let decoded = decode_x86(&instruction.bytes);
     let mut form = format!("{} {:?}", instruction.mnemonic, decoded.code());
@@ -63,7 +69,7 @@ pub fn mutate(emulator: &mut Emulator, name: &str, bytes: &[u8], random: &mut Ra
             _ => trial[position] ^= 1 << random.random_range(0..8),
         }
         // This spares SLEIGH most of the misses.
-        if arch == Arch::X86_64 && !is_same_x86(bytes, &trial) {
+        if arch.facts().encoding == Encoding::X86 && !is_same_x86(bytes, &trial) {
             continue;
         }
         let is_alike = |found: &Instruction| {

@@ -2,6 +2,7 @@
 
 use iced_x86::{InstructionInfoFactory, Mnemonic, OpAccess, RflagsBits};
 use libsla::OpCode;
+use lockrattle::arch::Encoding;
 use lockrattle::emulator::Probe;
 use lockrattle::emulator::cpu::{AccessKind, Trap};
 use lockrattle::libc::Arch;
@@ -96,26 +97,36 @@ pub fn differences(
 
 /// The bits that the architecture's manual leaves undefined after the instruction.
 fn undefined_bits(emulator: &Emulator, instruction: &Instruction, case: &Case, word: &Word) -> u64 {
-    let (arch, mnemonic) = (emulator.arch, &instruction.mnemonic);
+    match emulator.arch {
+        Arch::X86_64 => undefined_on_x86(instruction, word),
+        Arch::Aarch64 => 0,
+        Arch::Ppc64le => undefined_on_power(emulator, instruction, case, word),
+    }
+}
+
+fn undefined_on_power(emulator: &Emulator, instruction: &Instruction, case: &Case, word: &Word) -> u64 {
+    let mnemonic = &instruction.mnemonic;
     if mnemonic == "lxsdx" && word.register == instruction.operand(0) && word.limb == 0 {
         return u64::MAX;
-    } else if arch == Arch::Ppc64le {
-        let is_division = mnemonic.starts_with("div") || mnemonic.starts_with("mod");
-        let is_result = if word.role == Role::Vector {
-            word.limb == 1 && word.register == instruction.operand(0).replace('f', "vs")
-        } else {
-            word.register == instruction.operand(0)
-        };
-        let (upper_half, unused) = (u64::MAX << 32, if mnemonic.contains('w') { 32 } else { 0 });
-        let operand = |index| case.state.registers[emulator.index(instruction.operand(index))] << unused;
-        return match (is_result, is_division) {
-            (true, true) if operand(2) == 0 || (operand(1), operand(2)) == (1 << 63, u64::MAX << unused) => {
-                u64::MAX
-            }
-            (true, _) if unused != 0 && (is_division || mnemonic.starts_with("fcti")) => upper_half,
-            _ => 0,
-        };
     }
+    let is_division = mnemonic.starts_with("div") || mnemonic.starts_with("mod");
+    let is_result = if word.role == Role::Vector {
+        word.limb == 1 && word.register == instruction.operand(0).replace('f', "vs")
+    } else {
+        word.register == instruction.operand(0)
+    };
+    let (upper_half, unused) = (u64::MAX << 32, if mnemonic.contains('w') { 32 } else { 0 });
+    let operand = |index| case.state.registers[emulator.index(instruction.operand(index))] << unused;
+    match (is_result, is_division) {
+        (true, true) if operand(2) == 0 || (operand(1), operand(2)) == (1 << 63, u64::MAX << unused) => {
+            u64::MAX
+        }
+        (true, _) if unused != 0 && (is_division || mnemonic.starts_with("fcti")) => upper_half,
+        _ => 0,
+    }
+}
+
+fn undefined_on_x86(instruction: &Instruction, word: &Word) -> u64 {
     let flag = match word.register.as_str() {
         "CF" => RflagsBits::CF,
         "PF" => RflagsBits::PF,
@@ -124,7 +135,7 @@ fn undefined_bits(emulator: &Emulator, instruction: &Instruction, case: &Case, w
         "OF" => RflagsBits::OF,
         _ => 0,
     };
-    u64::from(arch == Arch::X86_64 && decode_x86(&instruction.bytes).rflags_undefined() & flag != 0)
+    u64::from(decode_x86(&instruction.bytes).rflags_undefined() & flag != 0)
 }
 
 /// Which NaN floating-point arithmetic yields is not modelled.
@@ -142,17 +153,20 @@ fn are_both_nan(instruction: &Instruction, a: u64, b: u64) -> bool {
 fn check_accesses(arch: Arch, instruction: &Instruction, ours: &Outcome) -> Result<(), &'static str> {
     let accesses = &ours.accesses;
     let (loads, stores): (Vec<_>, Vec<_>) = accesses.iter().partition(|access| access.stored.is_none());
-    let (may_load, is_atomic, operands) = if arch == Arch::X86_64 {
-        let decoded = decode_x86(&instruction.bytes);
-        let mut factory = InstructionInfoFactory::new();
-        let memory = factory.info(&decoded).used_memory();
-        let may_load =
-            memory.iter().any(|used| !matches!(used.access(), OpAccess::Write | OpAccess::CondWrite));
-        (may_load, decoded.has_lock_prefix() || decoded.mnemonic() == Mnemonic::Xchg, memory.len())
-    } else {
-        // Only an atomic instruction both loads and stores there.
-        let is_swap = instruction.mnemonic.starts_with("cas");
-        (true, is_swap || (!loads.is_empty() && !stores.is_empty()), 1)
+    let (may_load, is_atomic, operands) = match arch.facts().encoding {
+        Encoding::X86 => {
+            let decoded = decode_x86(&instruction.bytes);
+            let mut factory = InstructionInfoFactory::new();
+            let memory = factory.info(&decoded).used_memory();
+            let may_load =
+                memory.iter().any(|used| !matches!(used.access(), OpAccess::Write | OpAccess::CondWrite));
+            (may_load, decoded.has_lock_prefix() || decoded.mnemonic() == Mnemonic::Xchg, memory.len())
+        }
+        Encoding::Words => {
+            // Only an atomic instruction both loads and stores there.
+            let is_swap = instruction.mnemonic.starts_with("cas");
+            (true, is_swap || (!loads.is_empty() && !stores.is_empty()), 1)
+        }
     };
     for group in [&loads, &stores] {
         let mut bytes: Vec<u64> = group.iter().copied().flat_map(span).collect();

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use lockrattle::arch::Encoding;
 use lockrattle::emulator::cpu::Tier;
 use lockrattle::libc::{Arch, Libc};
 use lockrattle::plan::{Cell, Model, Preload};
@@ -104,7 +105,10 @@ fn list_file(emulator: &mut Emulator, path: &Path) -> Listing {
     let mut text = file.section_by_name(".text").unwrap().data().unwrap();
     let (mut listing, mut seen) = (Listing::new(), BTreeSet::new());
     while !text.is_empty() {
-        let length = if emulator.arch == Arch::X86_64 { crate::forms::decode_x86(text).len() } else { 4 };
+        let length = match emulator.arch.facts().encoding {
+            Encoding::X86 => crate::forms::decode_x86(text).len(),
+            Encoding::Words => 4,
+        };
         // What does not decode is an error that shows its bytes.
         if seen.insert(&text[..length]) {
             listing.extend(emulator.load(&text[..length]));

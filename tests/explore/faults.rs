@@ -79,13 +79,13 @@ fn core_passes_on_the_host() {
 
 #[test]
 fn late_accesses_that_no_model_resembles_are_caught_and_their_twins_pass() {
-    for (workload, function, offset, size, deed, kind) in [
+    for (workload, function, offset, size, access, kind) in [
         ("sem-destroy", "sem_post", 9, 1, "-DWRITE=0x42", "write-after-destroy"),
         ("rwlock-destroy", "pthread_rwlock_unlock", 40, 8, "-DSAME_VALUE", "write-after-destroy"),
         ("spin-destroy", "pthread_spin_unlock", 0, 4, "", "read-after-destroy"),
         ("sem-destroy", "sem_post", 20, 4, "-DWRITE=1 -DEVERY=50", "write-after-destroy"),
     ] {
-        let flags = format!("-DFUNCTION={function} -DOFFSET={offset} -DTYPE=uint{}_t {deed}", 8 * size);
+        let flags = format!("-DFUNCTION={function} -DOFFSET={offset} -DTYPE=uint{}_t {access}", 8 * size);
         let cell = on_fixture(workload, "late_access.c", &flags, 50_000);
         assert_eq!(place(&cell["findings"][0]), json!([kind, function, offset, size]), "{flags}");
         assert_eq!(cell["findings"][0]["module"], "odd.so");

@@ -136,7 +136,7 @@ mod real {
         for path in builds {
             let libc = Libc::locate(&path).unwrap();
             assert!(path.ends_with(libc.describe().replace(' ', "-")), "{path:?} is {}", libc.describe());
-            let elides = libc.arch != Arch::Aarch64 && ("2.17".."2.43").contains(&libc.version.as_str());
+            let elides = libc.arch.has_transactions() && ("2.17".."2.43").contains(&libc.version.as_str());
             assert_eq!(libc.has_elision, elides, "{path:?}");
         }
     }

@@ -11,7 +11,7 @@ use crate::explore::simulation::{Control, Readiness, ScheduleEnd, Subject};
 use crate::world::Unsupported;
 
 impl Subject for Roles {
-    type Input = Scenario;
+    type Scenario = Scenario;
     type Thread = Caller;
     type Step = RoleStep;
     type Evidence = Evidence;

@@ -81,7 +81,7 @@ pub struct Question {
 
 pub trait Scheduler {
     /// The thread to run, or `None` if nothing new can come of going on. `state` hashes the state of
-    /// the guest and the roles.
+    /// the guest and the subject.
     fn turn(&mut self, turn: &Turn, state: &dyn Fn() -> u64) -> Option<ThreadId>;
 
     fn answer(&mut self, question: Question) -> u32;

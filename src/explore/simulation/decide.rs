@@ -224,7 +224,8 @@ impl<S: Subject> Simulation<S> {
     }
 }
 
-/// Puts questions to the scheduler or to the prefix that is being repeated. A thread that runs on alone gets first options.
+/// Puts questions to the scheduler, or to the prefix that is being repeated. A thread that runs on alone
+/// gets first options.
 pub struct Asker<'a> {
     thread: ThreadId,
     steps: &'a mut u32,

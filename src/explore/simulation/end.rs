@@ -12,7 +12,7 @@ pub enum ScheduleEnd<Evidence, Refusal> {
     Pruned,
     /// It went on for longer than any schedule should, yet was not provably stuck.
     TooLong,
-    /// The cell's time ran out.
+    /// `Control::must_stop` said so.
     Stopped,
     /// The emulator could not go on.
     Error(String),

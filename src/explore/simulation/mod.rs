@@ -98,7 +98,7 @@ pub fn end<T, E>(ending: E) -> Result<T, Box<E>> {
     Err(Box::new(ending))
 }
 
-/// Far more than any round in a world that searches should need.
+/// Far more than any schedule should need.
 const MAX_STEPS: u32 = 2_000_000;
 
 /// How far a thread that runs on alone is followed.
@@ -145,13 +145,13 @@ impl<S: Subject> Simulation<S> {
     }
 
     /// Runs one schedule from the snapshot. The guest stays as it ended until the next.
-    pub fn run(&mut self, input: S::Input, control: &mut Control<'_>) -> End<S> {
+    pub fn run(&mut self, scenario: S::Scenario, control: &mut Control<'_>) -> End<S> {
         self.deviations.clear();
         self.forced_aborts.clear();
         self.stats.instructions = 0;
         self.stats.preemptions = 0;
         loop {
-            self.reset(input);
+            self.reset(scenario);
             let Err(ending) = self.play(control);
             self.stats.instructions += self.instructions_used();
             match (*ending, self.transaction, self.provisional.take()) {
@@ -172,7 +172,7 @@ impl<S: Subject> Simulation<S> {
         }
     }
 
-    fn reset(&mut self, input: S::Input) {
+    fn reset(&mut self, scenario: S::Scenario) {
         self.machine.restore(std::mem::take(&mut self.touched));
         self.threads.truncate(self.initial_states.len());
         self.threads.iter_mut().zip(&self.initial_states).for_each(|(state, &initial)| state.clear(initial));
@@ -182,7 +182,7 @@ impl<S: Subject> Simulation<S> {
         self.transaction = None;
         self.prefix = (!self.forced_aborts.is_empty()).then(|| Script::new(&self.deviations));
         (self.idleness, self.steps_left, self.fuel, self.refills) = (0, MAX_STEPS, guest::FUEL, 0);
-        self.current = S::start(self, input);
+        self.current = S::start(self, scenario);
         let has_work = |state: &ThreadState<_, _>| u64::from(!matches!(state.next, Next::Idle));
         self.touched = self.threads.iter().rfold(0, |set, state| set << 1 | has_work(state));
     }

@@ -8,14 +8,14 @@ use crate::emulator::kernel::{Fatal, Syscall, SyscallEffect, ThreadId};
 /// guest code and has the scheduler decide.
 pub trait Subject: Sized {
     /// What a schedule is run with.
-    type Input: Copy;
+    type Scenario: Copy;
     /// What it keeps for each thread. A thread that the guest creates starts with the default.
     type Thread: Default;
     /// A step that is no guest code.
     type Step: Copy;
     /// A fault, before it is put into words.
     type Evidence;
-    /// Why the library cannot run an input.
+    /// Why the library cannot run a scenario.
     type Refusal;
     /// A place in the memory that it watches.
     type Place: Copy;
@@ -23,7 +23,7 @@ pub trait Subject: Sized {
     type Event;
 
     /// Forgets the last schedule, the guest being back at its snapshot. Returns the thread that runs first.
-    fn start(simulation: &mut Simulation<Self>, input: Self::Input) -> ThreadId;
+    fn start(simulation: &mut Simulation<Self>, scenario: Self::Scenario) -> ThreadId;
 
     /// Goes on for a thread at `Next::Resume`, as far as no other thread can tell.
     fn resume(

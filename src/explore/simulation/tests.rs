@@ -19,7 +19,7 @@ struct Lockers {
 }
 
 impl Subject for Lockers {
-    type Input = ();
+    type Scenario = ();
     type Thread = ();
     type Step = Infallible;
     /// The threads that are asleep on the mutex.

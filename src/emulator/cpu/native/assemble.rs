@@ -88,11 +88,11 @@ pub fn assemble(ops: &[Op], starts: &FxHashMap<u32, u64>) -> (Vec<u8>, Vec<Entry
                 side_exits.push(index);
                 continue;
             };
-            let dry = code.label();
-            traces.push((address, code.bytes.len(), index, dry));
+            let out_of_fuel = code.label();
+            traces.push((address, code.bytes.len(), index, out_of_fuel));
             code.bind(assembler.labels[index]);
             code.test(FUEL);
-            code.jump_if(Condition::Sign, dry);
+            code.jump_if(Condition::Sign, out_of_fuel);
         } else if index >= 2 && ops[index - 2].opcode == Opcode::SkipUnless {
             code.bind(assembler.labels[index]);
             assembler.accumulated = None;
@@ -103,8 +103,8 @@ pub fn assemble(ops: &[Op], starts: &FxHashMap<u32, u64>) -> (Vec<u8>, Vec<Entry
         assembler.code.bind(assembler.labels[index]);
         assembler.op(index, &ops[index]);
     }
-    for &(.., index, dry) in &traces {
-        assembler.code.bind(dry);
+    for &(.., index, out_of_fuel) in &traces {
+        assembler.code.bind(out_of_fuel);
         assembler.leave(Reason::OutOfFuel, index);
     }
     assembler.table(traces.iter().map(|&(address, offset, ..)| (address, offset)));
