@@ -60,14 +60,18 @@ pub static FACTS: Facts = Facts {
     },
 };
 
+/// SLEIGH's parser has room for 20 operands, and writes past that for the lanes of these.
 fn substitute(mut bytes: Window) -> Option<(&'static str, Window)> {
-    let mnemonic = match u32::from_le_bytes(*bytes.first_chunk()?) & 0xfc00_07ff {
+    const OPCODE: u32 = 0xfc00_07ff;
+    const VSUBUBM: u32 = 0x1000_0400;
+    let word = u32::from_le_bytes(*bytes.first_chunk()?);
+    let mnemonic = match word & OPCODE {
+        0x1000_0000 => "vaddubm",
         0x1000_0040 => "vadduhm",
         0x1000_0440 => "vsubuhm",
         _ => return None,
     };
-    // The same operation on bytes.
-    bytes[0] = 0;
+    bytes[..4].copy_from_slice(&(word & !OPCODE | VSUBUBM).to_le_bytes());
     Some((mnemonic, bytes))
 }
 

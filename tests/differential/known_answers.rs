@@ -116,6 +116,7 @@ fn ppc64le() {
         ["mfxer r0", "a602017c", "xer_so=1 xer_ca=1", "r0=a0000000", ""],
         ["mtxer r0", "a603017c", "r0=40000000 xer_so=1", "xer_so=0 xer_ov=1", ""],
         // SLEIGH crashes on these two.
+        ["vaddubm v1,v2,v3", "00182210", "vs34=ffff00ff vs35=10001", "vs33=ff000000", ""],
         ["vadduhm v1,v2,v3", "40182210", "vs34=ffff00ff vs35=10001", "vs33=100", ""],
         ["vsubuhm v1,v2,v3", "401c2210", "vs34=100 vs35=10001", "vs33=ffff00ff", ""],
     ]);
