@@ -121,7 +121,11 @@ impl Module {
             dwarf.and_then(addr2line::Context::from_dwarf).ok()
         });
         let mut calls = Vec::new();
-        let mut found = lines.as_ref().and_then(|lines| lines.find_frames(address).skip_all_loads().ok());
+        // addr2line adds one to the address.
+        let mut found = lines
+            .as_ref()
+            .filter(|_| address < u64::MAX)
+            .and_then(|lines| lines.find_frames(address).skip_all_loads().ok());
         while let Some(Ok(Some(frame))) = found.as_mut().map(addr2line::FrameIter::next) {
             let symbol = frame.function.and_then(|function| Some(function.raw_name().ok()?.into_owned()));
             let source =
