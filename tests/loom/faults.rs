@@ -14,7 +14,6 @@ const TWO: Scope = Scope::bounded(2, 2);
 fn assert_finds(workload: &str, settings: &str, library: Library, scope: Scope, finding: Finding) {
     for (parameters, counts) in search_workload(workload, settings, library, scope) {
         let case = format!("{workload} {parameters:?} on {library:?}: {counts:?}");
-        eprintln!("{case}");
         let hits = *counts.findings.get(&finding).expect(&case);
         assert!(finding != Finding::LateWrite || hits < counts.schedules, "only some hit the window: {case}");
     }

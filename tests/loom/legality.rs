@@ -16,7 +16,6 @@ fn assert_legal(workload: &str, settings: &str, libraries: &[Library], scope: Sc
     for &library in libraries {
         for (parameters, counts) in search_workload(workload, settings, library, scope) {
             let case = format!("{workload} {parameters:?} on {library:?}, {scope:?}: {counts:?}");
-            eprintln!("{case}");
             assert!(counts.findings.is_empty(), "{case}");
             assert!(counts.reached > 0, "no schedule reached the race in {case}");
         }
@@ -56,7 +55,8 @@ fn sem_destroy() {
 
 #[test]
 fn cond_destroy() {
-    assert_legal("cond-destroy", "wake wait", &[Plain, Liberal], TWO);
+    assert_legal("cond-destroy", "wake wait", &[Plain], TWO);
+    assert_legal("cond-destroy", "wake wait", &[Liberal], Scope::bounded(2, 3));
     assert_legal("cond-destroy", "wake wait", &[Plain, Liberal], Scope::bounded(3, 1));
 }
 
