@@ -29,10 +29,29 @@ pub fn write_junit(review: &Review, out: &mut dyn Write) -> Result<()> {
         });
         add_suite(&mut report, "missing runs", &RunRecord::default(), cases);
     }
-    // The schema refuses a count of skipped cases on the root, where quick-junit always writes one.
-    let text = report.to_string().map_err(Error::other)?;
-    let (head, rest) = text.split_once(&format!(" skipped=\"{}\"", report.skipped)).unwrap_or((&text, ""));
-    write!(out, "{head}{rest}")
+    writeln!(out, "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>")?;
+    report.serialize(SkipLines { lines: 2, out }).map_err(Error::other)
+}
+
+/// Drops quick-junit's own declaration and root tag, whose count of skipped cases the schema refuses.
+struct SkipLines<'a> {
+    lines: usize,
+    out: &'a mut dyn Write,
+}
+
+impl Write for SkipLines<'_> {
+    fn write(&mut self, bytes: &[u8]) -> Result<usize> {
+        if self.lines == 0 {
+            return self.out.write(bytes);
+        }
+        let line_end = bytes.iter().position(|&byte| byte == b'\n');
+        self.lines -= usize::from(line_end.is_some());
+        Ok(line_end.map_or(bytes.len(), |end| end + 1))
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.out.flush()
+    }
 }
 
 fn add_suite(report: &mut Report, name: &str, run: &RunRecord, cases: impl Iterator<Item = TestCase>) {
