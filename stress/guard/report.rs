@@ -87,7 +87,8 @@ fn follows_call(address: usize) -> bool {
     // SAFETY: the bytes are readable.
     let code = unsafe { ((address - 8) as *const [u8; 8]).read_volatile() };
     #[cfg(target_arch = "x86_64")]
-    let is_call = code[3] == 0xe8 || [2, 5, 6].iter().any(|&at| code[at] == 0xff && code[at + 1] & 0x38 == 0x10);
+    let is_call =
+        code[3] == 0xe8 || [2, 5, 6].iter().any(|&at| code[at] == 0xff && code[at + 1] & 0x38 == 0x10);
     #[cfg(target_arch = "aarch64")]
     let is_call = code[7] & 0xfc == 0x94 || code[6..] == [0x3f, 0xd6];
     // `bl` or `bctrl`.
