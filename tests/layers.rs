@@ -33,7 +33,7 @@ const ABOUT_WORKLOADS: [&str; 7] =
     ["engine", "plan", "record", "shared_page", "tuning", "workloads", "world"];
 
 /// In these, files that lie side by side may still use each other. Folders may not.
-const WITH_CIRCLES_OF_FILES: [&str; 5] = ["libc", "plan", "record", "report", "stress"];
+const WITH_CIRCLES_OF_FILES: [&str; 3] = ["plan", "record", "stress"];
 
 fn source_of(path: &Path) -> String {
     match fs::read_dir(path) {
