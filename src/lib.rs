@@ -39,6 +39,8 @@ pub mod emulator;
 #[doc(hidden)]
 pub mod engine;
 #[doc(hidden)]
+pub mod evidence;
+#[doc(hidden)]
 pub mod explore;
 #[doc(hidden)]
 pub mod generated;
@@ -67,3 +69,5 @@ pub mod stress;
 mod support;
 #[doc(hidden)]
 pub mod symbols;
+#[doc(hidden)]
+pub mod verdict;

@@ -15,6 +15,7 @@ pub const MAX_THREADS: usize = 4096;
 pub const MAX_PARAMETERS: usize = 8;
 pub const MAX_VALUES: usize = 16;
 pub const MAX_OBSERVATIONS: usize = 16;
+pub const MAX_REPORTS: usize = 32;
 pub const MAX_MAPS: usize = 1 << 18;
 pub const LONGEST_SYMBOL: usize = 511;
 /// The most damaged bytes that a report shows.
@@ -33,13 +34,13 @@ pub struct SharedPage {
     /// Where each function was found, or zero.
     pub functions: [AtomicU64; Function::ALL.len()],
     /// By parameter and by position in its rotation.
-    pub tallies: [[Tally; MAX_VALUES]; MAX_PARAMETERS],
+    pub tallies: [[ValueCounts; MAX_VALUES]; MAX_PARAMETERS],
     pub observations: [AtomicU64; MAX_OBSERVATIONS],
     /// The turns a second of one thread and of all, under `Orders::times_lock`.
     pub turns_alone: AtomicU64,
     pub turns_contended: AtomicU64,
-    /// The first report of each kind.
-    pub reports: [Posted; Kind::ALL.len()],
+    /// The first report of each fault, in order.
+    pub reports: [Posted; MAX_REPORTS],
     /// The first trapped late access, posted at once in case its call never returns.
     pub suspect: Posted,
     pub threads: [ThreadStatus; MAX_THREADS],
@@ -50,6 +51,20 @@ pub struct SharedPage {
 
 // SAFETY: `maps` is written before `phase` leaves `Starting` and read after; `Posted` guards its own cell.
 unsafe impl Sync for SharedPage {}
+
+impl SharedPage {
+    /// Keeps a report, unless there is one of the same access or call already. The last place is kept for
+    /// the report that ends the worker.
+    pub fn post(&self, report: &Report, is_last: bool) {
+        let fault = |report: &Report| (report.kind, report.function, report.offset);
+        for place in &self.reports[..MAX_REPORTS - usize::from(!is_last)] {
+            place.post(report);
+            if place.get().is_some_and(|posted| fault(&posted) == fault(report)) {
+                return;
+            }
+        }
+    }
+}
 
 /// What the worker is to do. Nobody changes it once the worker runs.
 #[repr(C)]
@@ -74,6 +89,8 @@ pub struct Orders {
     /// Put every object on a guard page and heed only traps, to find the instruction behind damage.
     pub traps_only: bool,
     pub may_straddle: bool,
+    /// Whether the workload's `left_out` values do not rotate together.
+    pub leaves_out: bool,
     pub parameter_count: u32,
     pub value_counts: [u32; MAX_PARAMETERS],
     pub values: [[u64; MAX_VALUES]; MAX_PARAMETERS],
@@ -103,7 +120,7 @@ numbered! {
 }
 
 #[repr(C)]
-pub struct Tally {
+pub struct ValueCounts {
     pub rounds: AtomicU64,
     pub reached: AtomicU64,
     /// The `Function` that declined this value, plus one.
@@ -224,6 +241,15 @@ impl Report {
         let blank: Self = unsafe { core::mem::zeroed() };
         let function = function.map_or(0, |function| function as u32 + 1);
         Self { kind: kind as u32, detector: detector as u32, function, ..blank }
+    }
+
+    /// A fatal signal outside any tested call is no evidence against the library.
+    pub fn is_unattributed_crash(&self) -> bool {
+        self.detector == Detector::Signal as u32 && self.function().is_none()
+    }
+
+    pub fn is_late_access(&self) -> bool {
+        [Kind::WriteAfterDestroy as u32, Kind::ReadAfterDestroy as u32].contains(&self.kind)
     }
 
     pub fn function(&self) -> Option<Function> {

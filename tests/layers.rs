@@ -10,14 +10,14 @@ use regex::Regex;
 /// A module may use only those of earlier rows.
 const LAYERS: &[&[&str]] = &[
     &["support"],
-    &["arch", "engine", "process"],
+    &["arch", "engine", "evidence", "process"],
     &["libc"],
     &["sleigh"],
     &["symbols"],
     &["emulator", "record"],
     &["diagnose", "host", "results"],
     &["plan", "report"],
-    &["generated"],
+    &["generated", "verdict"],
     &["catalogue", "explore", "program", "stress"],
     &["run"],
     &["bisect"],

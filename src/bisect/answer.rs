@@ -51,7 +51,7 @@ pub fn record(track: &Track, revisions: &Revisions, stop: &StopReason) -> Bisect
             .map(|r| revisions.name(r))
             .collect(),
         ignored_kinds: (!counted).list(),
-        workload: track.template.workload().name.into(),
+        workload: track.template.name().into(),
         total_revisions: revisions.count(),
         revisions: (0..revisions.count()).filter(was_tried).map(row).collect(),
         example: example.map(Box::new),

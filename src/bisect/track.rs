@@ -54,6 +54,7 @@ impl Track {
         Limits {
             duration,
             overtime: self.length.unwrap_or_default() * 3,
+            is_sample: true,
             // A program runs once.
             rounds: bounds.rounds.or(duration.is_none().then_some(1)),
             // A failure that both ends have must not end a run before the one that matters can show.

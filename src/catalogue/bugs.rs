@@ -1,27 +1,43 @@
 //! The catalogue's entries.
 
-use super::sign::Sign;
+use super::symptom::Symptom;
+use crate::evidence::{Futex, Loop, State, Word};
 use crate::libc::Flavour;
-use crate::world::{Function, Kind};
+use crate::workloads::*;
+use crate::world::{Function, Kind, Primitive};
 
 pub struct Bug {
     pub flavour: Flavour,
     /// As it is cited, such as `glibc bug 20822`.
     pub name: &'static str,
-    pub link: &'static str,
-    pub fixed_in: &'static str,
-    pub sign: Sign,
+    pub source: Source,
+    pub symptom: Symptom,
     pub remark: Option<&'static str>,
 }
 
+/// Who knows of a bug.
+pub enum Source {
+    Upstream {
+        link: &'static str,
+        fixed_in: &'static str,
+    },
+    /// Only this project does. Its names, from `LR-1` on, are never changed or reused.
+    Ours {
+        what: &'static str,
+        seen_in: &'static str,
+    },
+}
+
 macro_rules! glibc {
-    ($number:literal, $fixed_in:literal, $sign:expr, $remark:expr) => {
+    ($number:literal, $fixed_in:literal, $symptom:expr, $remark:expr) => {
         Bug {
             flavour: Flavour::Glibc,
             name: concat!("glibc bug ", $number),
-            link: concat!("https://sourceware.org/bugzilla/show_bug.cgi?id=", $number),
-            fixed_in: $fixed_in,
-            sign: $sign,
+            source: Source::Upstream {
+                link: concat!("https://sourceware.org/bugzilla/show_bug.cgi?id=", $number),
+                fixed_in: $fixed_in,
+            },
+            symptom: $symptom,
             remark: $remark,
         }
     };
@@ -33,15 +49,16 @@ const DESTROY_LATER: Option<&str> =
 const NO_ELISION: Option<&str> =
     Some("To avoid it, switch elision off, or give the mutex the type PTHREAD_MUTEX_NORMAL.");
 
-const OVERTAKEN_WRITER: Sign = Sign::Stuck("rwlock-overtaken-writer", Function::RwlockRdlock);
+const OVERTAKEN_WRITER: Symptom = Symptom::Stuck(&rwlock_overtaken_writer::WORKLOAD, Function::RwlockRdlock);
 
-const NO_SUCH_THREAD: Sign = Sign::Fails("thread-kill-exited", &[Kind::WrongResult], &[Function::ThreadKill]);
+const NO_SUCH_THREAD: Symptom =
+    Symptom::Fails(&thread_kill_exited::WORKLOAD, &[Kind::WrongResult], &[Function::ThreadKill]);
 
-/// What POSIX has to say for any library that shows the sign.
-pub const EXCUSES: &[(Sign, &str)] = &[
+/// What POSIX has to say for any library that shows the symptom.
+pub const EXCUSES: &[(Symptom, &str)] = &[
     (OVERTAKEN_WRITER, "POSIX permits this: a reader may queue behind a waiting writer."),
     (
-        Sign::Fails("mutex-elided-trylock", &[Kind::Exclusion], &[Function::MutexTrylock]),
+        Symptom::Fails(&mutex_elided_trylock::WORKLOAD, &[Kind::Exclusion], &[Function::MutexTrylock]),
         "POSIX permits this if the library's default mutex is meant to be recursive.",
     ),
     (
@@ -50,51 +67,66 @@ pub const EXCUSES: &[(Sign, &str)] = &[
     ),
 ];
 
+/// The first that fits is named. A bug with several symptoms has an entry for each.
 pub const BUGS: &[Bug] = &[
-    glibc!(20822, "2.25", Sign::Late(Function::MutexUnlock, &[22]), NO_ELISION),
-    glibc!(13690, "2.23", Sign::Late(Function::MutexUnlock, &[16]), DESTROY_LATER),
-    glibc!(12674, "2.21", Sign::Late(Function::SemPost, &[4, 8]), DESTROY_LATER),
-    glibc!(13065, "2.23", Sign::Late(Function::BarrierWait, &[16]), DESTROY_LATER),
+    glibc!(20822, "2.25", Symptom::Late(Function::MutexUnlock, &[22]), NO_ELISION),
+    glibc!(13690, "2.23", Symptom::Late(Function::MutexUnlock, &[16]), DESTROY_LATER),
+    glibc!(12674, "2.21", Symptom::Late(Function::SemPost, &[4, 8]), DESTROY_LATER),
+    glibc!(13065, "2.23", Symptom::Late(Function::BarrierWait, &[16]), DESTROY_LATER),
     Bug {
         flavour: Flavour::Glibc,
         name: "glibc's old rwlock unlock bug",
-        link: "https://sourceware.org/git/?p=glibc.git;a=commit;h=a2f0363f81",
-        fixed_in: "2.22 (2.23 outside x86)",
-        sign: Sign::Late(Function::RwlockUnlock, &[28]),
+        source: Source::Upstream {
+            link: "https://sourceware.org/git/?p=glibc.git;a=commit;h=a2f0363f81",
+            fixed_in: "2.22 (2.23 outside x86)",
+        },
+        symptom: Symptom::Late(Function::RwlockUnlock, &[28]),
         remark: Some("POSIX allows such an early destroy in so many words only for mutexes."),
+    },
+    // Whoever else is stuck is waiting for the spinner, so this comes before the other hangs.
+    Bug {
+        flavour: Flavour::Glibc,
+        name: "LR-3",
+        source: Source::Ours { what: "the spin after a time-out", seen_in: "Debian 12's glibc for ppc64le" },
+        symptom: Symptom::Threads(&[spins_blindly_in_a_timed_rwlock_call]),
+        remark: Some("To avoid it, use no timed function on an rwlock."),
     },
     glibc!(
         25847,
         "2.41",
-        Sign::Stuck("cond-lost-wakeup", Function::CondWait),
+        Symptom::Stuck(&cond_lost_wakeup::WORKLOAD, Function::CondWait),
         Some("Broadcasts and timed waits mask it.")
     ),
-    glibc!(13165, "2.25", Sign::Stuck("cond-stolen-signal", Function::CondWait), None),
+    glibc!(13165, "2.25", Symptom::Stuck(&cond_stolen_signal::WORKLOAD, Function::CondWait), None),
     glibc!(14958, "2.22", OVERTAKEN_WRITER, None),
-    glibc!(18324, "2.22", Sign::Stuck("rwlock-expired-writer", Function::RwlockRdlock), None),
+    glibc!(18324, "2.22", Symptom::Stuck(&rwlock_expired_writer::WORKLOAD, Function::RwlockRdlock), None),
     glibc!(
         23844,
         "2.30",
-        Sign::Stuck("rwlock-trylock-stall", Function::RwlockRdlock),
+        Symptom::Stuck(&rwlock_trylock_stall::WORKLOAD, Function::RwlockRdlock),
         Some("To avoid it, use no try function on an rwlock that others wait for.")
     ),
     glibc!(
         23861,
         "2.29",
-        Sign::Stuck("rwlock-prefer-writer", Function::RwlockRdlock),
+        Symptom::Stuck(&rwlock_prefer_writer::WORKLOAD, Function::RwlockRdlock),
         Some("To avoid it, use the default kind of rwlock.")
     ),
     glibc!(
         20973,
         "2.25",
-        Sign::Fails("robust-dead-owner", Kind::STUCK, &[Function::MutexLock, Function::MutexTimedlock]),
+        Symptom::Fails(
+            &robust_dead_owner::WORKLOAD,
+            Kind::STUCK,
+            &[Function::MutexLock, Function::MutexTimedlock]
+        ),
         None
     ),
     glibc!(
         23275,
         "2.29",
-        Sign::Elided(&Sign::Fails(
-            "mutex-first-lock",
+        Symptom::Elided(&Symptom::Fails(
+            &mutex_first_lock::WORKLOAD,
             &[Kind::WrongResult, Kind::Abort],
             &[Function::MutexDestroy, Function::MutexLock]
         )),
@@ -103,83 +135,113 @@ pub const BUGS: &[Bug] = &[
     glibc!(
         16657,
         "2.21",
-        Sign::Elided(&Sign::Fails("mutex-elided-trylock", &[Kind::WrongResult], &[Function::MutexDestroy])),
+        Symptom::Elided(&Symptom::Fails(
+            &mutex_elided_trylock::WORKLOAD,
+            &[Kind::WrongResult],
+            &[Function::MutexDestroy]
+        )),
         NO_ELISION
     ),
     glibc!(19193, "2.35", NO_SUCH_THREAD, None),
     glibc!(
         12889,
         "2.35",
-        Sign::Fails("thread-kill-recycled", &[Kind::WrongResult], &[Function::ThreadKill]),
+        Symptom::Fails(&thread_kill_recycled::WORKLOAD, &[Kind::WrongResult], &[Function::ThreadKill]),
         Some("To avoid it, keep a thread from exiting while another signals it.")
     ),
     glibc!(
         19951,
         "2.43",
-        Sign::Fails("thread-detach-exiting", &[Kind::Crash], &[Function::ThreadDetach]),
+        Symptom::Fails(&thread_detach_exiting::WORKLOAD, &[Kind::Crash], &[Function::ThreadDetach]),
         Some("To avoid it, create the thread detached, or have it detach itself.")
     ),
     glibc!(
         19431,
         "2.24",
-        Sign::Stuck("fork-stdio-deadlock", Function::Fork),
+        Symptom::Stuck(&fork_stdio_deadlock::WORKLOAD, Function::Fork),
         Some("To avoid it, flush streams by name instead of with fflush(NULL).")
     ),
     Bug {
         flavour: Flavour::Musl,
         name: "musl's skipped semaphore wake-up",
-        link: "https://git.musl-libc.org/cgit/musl/commit/?id=882aedf6a1",
-        fixed_in: "the first release after 1.2.5",
-        sign: Sign::Stuck("sem-held-post", Function::SemWait),
+        source: Source::Upstream {
+            link: "https://git.musl-libc.org/cgit/musl/commit/?id=882aedf6a1",
+            fixed_in: "the first release after 1.2.5",
+        },
+        symptom: Symptom::Stuck(&sem_held_post::WORKLOAD, Function::SemWait),
         remark: Some("The waiter does wake once the held post goes on."),
     },
     Bug {
         flavour: Flavour::Musl,
         name: "musl's lost semaphore wake-up",
-        link: "https://git.musl-libc.org/cgit/musl/commit/?id=159d1f6c02",
-        fixed_in: "1.2.4",
-        sign: Sign::Stuck("sem-stale-post", Function::SemWait),
+        source: Source::Upstream {
+            link: "https://git.musl-libc.org/cgit/musl/commit/?id=159d1f6c02",
+            fixed_in: "1.2.4",
+        },
+        symptom: Symptom::Stuck(&sem_stale_post::WORKLOAD, Function::SemWait),
         remark: None,
     },
+    rwlock_delayed_store(Symptom::Late(Function::RwlockUnlock, &[8])),
+    rwlock_delayed_store(Symptom::Stuck(&rwlock_delayed_hang::WORKLOAD, Function::RwlockRdlock)),
+    rwlock_delayed_store(Symptom::LeftOut(
+        &rwlock_contend::WORKLOAD,
+        &Symptom::Fails(
+            &rwlock_contend::WORKLOAD,
+            Kind::STUCK,
+            &[Function::RwlockRdlock, Function::RwlockTimedrdlock],
+        ),
+    )),
+    cond_destroy_under_pi(Symptom::Stuck(&cond_destroy_pi::WORKLOAD, Function::CondDestroy)),
+    cond_destroy_under_pi(Symptom::Threads(&[
+        |state| matches!(state, State::Asleep(Function::CondDestroy, _)),
+        waits_for_a_pi_mutex,
+    ])),
 ];
 
-/// A fault of glibc that has no upstream report that we know of. docs/generated.md explains each.
-pub struct Discovery {
-    pub what: &'static str,
-    pub sign: Sign,
-    pub avoid_by: &'static str,
+const fn rwlock_delayed_store(symptom: Symptom) -> Bug {
+    Bug {
+        flavour: Flavour::Glibc,
+        name: "LR-1",
+        source: Source::Ours {
+            what: "the store by a reader's delayed unlock",
+            seen_in: "glibc 2.28 to 2.43",
+        },
+        symptom,
+        remark: Some("To avoid it, use the default kind of rwlock."),
+    }
 }
 
-pub const DISCOVERIES: &[Discovery] = &[
-    Discovery {
-        what: "the spin after a time-out, which Debian 12's ppc64le glibc has",
-        sign: Sign::Standing(&[&["is spinning in pthread_rwlock_timed", "reads nothing that could end it"]]),
-        avoid_by: "use no timed function on an rwlock",
-    },
-    Discovery {
-        what: "the write by a reader's delayed unlock, which glibc 2.28 to 2.43 have",
-        sign: Sign::Late(Function::RwlockUnlock, &[8]),
-        avoid_by: "use the default kind of rwlock, or destroy it only once every unlock has returned",
-    },
-    Discovery {
-        what: "the hang after a reader's delayed unlock, which glibc 2.28 to 2.43 have",
-        sign: Sign::With(
-            &[("type", &["prefer-writer"]), ("acquire", &["expiring", "mixed"])],
-            &Sign::Fails(
-                "rwlock-contend",
-                Kind::STUCK,
-                &[Function::RwlockRdlock, Function::RwlockTimedrdlock],
-            ),
-        ),
-        avoid_by: "use the default kind of rwlock",
-    },
-    Discovery {
-        what: "the destroy that waits for a priority-inheriting mutex, which x86-64 glibc 2.12 and 2.17 have",
-        sign: Sign::Standing(&[
-            &["is asleep in pthread_cond_destroy"],
-            // Only the kernel's protocol for priority inheritance sets the top bit.
-            &["is asleep in pthread_cond_", "on __lock of the mutex, which holds 0x8"],
-        ]),
-        avoid_by: "unlock the mutex before destroying the condition variable",
-    },
-];
+const fn cond_destroy_under_pi(symptom: Symptom) -> Bug {
+    Bug {
+        flavour: Flavour::Glibc,
+        name: "LR-2",
+        source: Source::Ours {
+            what: "the destroy that waits for a priority-inheriting mutex",
+            seen_in: "glibc 2.12 and 2.17 for x86-64",
+        },
+        symptom,
+        remark: Some("To avoid it, unlock the mutex before destroying the condition variable."),
+    }
+}
+
+fn waits_for_a_pi_mutex(state: &State) -> bool {
+    // Only the kernel's protocol for priority inheritance sets the top bit.
+    const FUTEX_WAITERS: u64 = 1 << 31;
+    matches!(
+        state,
+        State::Asleep(
+            Function::CondWait | Function::CondTimedwait,
+            Some(Futex { word: Word::InObject(Primitive::Mutex, 0), holds }),
+        ) if holds & FUTEX_WAITERS != 0
+    )
+}
+
+fn spins_blindly_in_a_timed_rwlock_call(state: &State) -> bool {
+    matches!(
+        state,
+        State::Spinning(
+            Function::RwlockTimedrdlock | Function::RwlockTimedwrlock,
+            Some(Loop { is_watching: false, .. }),
+        )
+    )
+}

@@ -2,20 +2,26 @@
 
 use std::io::Write;
 use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::engine::{Limits, Progress};
 use crate::plan::Cell;
-use crate::record::{Record, Summary};
-use crate::report::{describe_cell, describe_closing, describe_control, describe_opening};
+use crate::record::{CellRecord, Record, Summary};
+use crate::report::{
+    describe_cell, describe_cell_after, describe_closing, describe_control, describe_opening, is_brief,
+};
 use crate::results::Review;
 use crate::run::Observer;
 use crate::support::text::{grouped, printable};
 
 pub struct Console {
     json: bool,
+    verbose: bool,
+    /// The failing cells that have been shown.
+    failures: Mutex<Vec<CellRecord>>,
     /// What replay paths are relative to.
     folder: PathBuf,
     /// Draws nothing unless standard error is a terminal.
@@ -23,10 +29,16 @@ pub struct Console {
 }
 
 impl Console {
-    pub fn new(json: bool, folder: PathBuf) -> Self {
+    pub fn new(json: bool, verbose: bool, folder: PathBuf) -> Self {
         let style = ProgressStyle::with_template("{spinner} {prefix} · {elapsed} {wide_msg}")
             .expect("a valid template");
-        Self { json, folder, live_line: ProgressBar::no_length().with_style(style) }
+        Self {
+            json,
+            verbose,
+            failures: Mutex::default(),
+            folder,
+            live_line: ProgressBar::no_length().with_style(style),
+        }
     }
 
     /// With `--json`, text goes to standard error.
@@ -36,6 +48,16 @@ impl Console {
             return Ok(());
         }
         self.write(&printable(text))
+    }
+
+    /// Gives the evidence only for the findings that no earlier cell had.
+    fn show_once(&self, cell: &CellRecord) -> Result<()> {
+        let mut failures = self.failures.lock().unwrap_or_else(PoisonError::into_inner);
+        self.show(&describe_cell_after(cell, &failures, &self.folder))?;
+        if cell.outcome.findings.iter().any(|finding| !failures.iter().any(|it| it.has_told(cell, finding))) {
+            failures.push(cell.clone());
+        }
+        Ok(())
     }
 
     fn write(&self, line: &str) -> Result<()> {
@@ -51,11 +73,7 @@ impl Observer for Console {
             limits.duration.map(|time| format!(", up to {:.1}s", time.as_secs_f64())).unwrap_or_default();
         self.live_line.reset_elapsed();
         self.live_line.set_message("");
-        self.live_line.set_prefix(format!(
-            "[{number}/{total}] {} ({}{allowed})",
-            cell.workload().name,
-            cell.engine
-        ));
+        self.live_line.set_prefix(format!("[{number}/{total}] {} ({}{allowed})", cell.name(), cell.engine));
     }
 
     fn progress(&self, Progress { rounds, reached, hits }: Progress) {
@@ -68,7 +86,9 @@ impl Observer for Console {
         match record {
             Record::Run(opening) => self.show(&describe_opening(opening))?,
             Record::Control(control) => self.show(&describe_control(control))?,
-            Record::Cell(cell) => self.show(&describe_cell(cell, &self.folder))?,
+            Record::Cell(cell) if self.verbose => self.show(&describe_cell(cell, &self.folder))?,
+            Record::Cell(cell) if is_brief(cell) => {}
+            Record::Cell(cell) => self.show_once(cell)?,
             Record::Bisect(_) => {}
             Record::Summary(_) => self.live_line.finish_and_clear(),
         }
@@ -80,6 +100,6 @@ impl Observer for Console {
     }
 
     fn finished(&self, review: &Review, summary: &Summary) -> Result<()> {
-        self.show(&describe_closing(review, summary))
+        self.show(&describe_closing(review, summary, self.verbose))
     }
 }

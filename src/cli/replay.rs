@@ -57,7 +57,13 @@ impl ReplayCommand {
             exact => exact.with_context(cannot)?,
         };
 
-        let console = Console::new(self.json, PathBuf::new());
+        if exact.is_none() && self.libc.is_none() && replay.cell.engine == Engine::Explore {
+            warn(
+                "The schedule was found with another build of the model, and no longer fits. Searching instead.",
+            );
+        }
+
+        let console = Console::new(self.json, true, PathBuf::new());
         let words = command_line();
         let opening = RunRecord::starting_now(host.info.clone(), words, replay.seed, vec![replay.cell.key()]);
         console.recall(&Record::Run(opening.clone()))?;
@@ -104,7 +110,7 @@ fn one_libc(spec: &str) -> Result<libc::Libc> {
 fn conclusion(replay: &Replay, record: &CellRecord, is_exact: bool, file: &Path) -> String {
     let (kind, outcome, library) = (replay.kind, &record.outcome, replay.cell.libc.describe());
     let is_there = outcome.findings.iter().any(|finding| finding.kind == kind);
-    let work = counted(outcome.rounds, if record.engine == Engine::Explore { "schedule" } else { "round" });
+    let work = counted(outcome.rounds, record.engine.unit());
     match outcome.verdict {
         Verdict::Fail if is_exact && is_there => {
             format!(

@@ -14,7 +14,7 @@ use crate::host::Host;
 use crate::plan::{Bounds, Matrix, Options, Part, Plan};
 use crate::record::{Engine, RunRecord, exit};
 use crate::results::RunResults;
-use crate::run::{Folder, Run, Turn, resume};
+use crate::run::{Folder, Run, Turn, drop_idle_twins, resume};
 use crate::support::clock::{self, Stopwatch};
 use crate::support::shell;
 use crate::support::text::counted;
@@ -34,6 +34,9 @@ Examples:
 pub struct RunCommand {
     #[command(flatten)]
     common: Common,
+    /// Shows each cell as it ends, with all its notes, instead of a table of the passes
+    #[arg(long, short)]
+    verbose: bool,
     /// Exits as `git bisect run` expects: 0 good, 1 bad, 125 cannot tell, 128 bad usage
     #[arg(long)]
     git_bisect: bool,
@@ -87,7 +90,7 @@ impl RunCommand {
         }
         clock::handle_signals()?;
         let _turn = command.wait_for_cpus(&mut run);
-        let console = Console::new(command.common.json, folder.base().into());
+        let console = Console::new(command.common.json, command.verbose, folder.base().into());
         match run.execute(&mut folder, &console) {
             Ok(summary) => Ok(summary.exit),
             Err(error) => {
@@ -113,10 +116,14 @@ impl RunCommand {
             Some(path) => Plan::read(path, options, &host.info)?,
             None => Plan::of(options, &host.info)?,
         };
-        let shard = self.shard.map(|part| plan.keep_shard(part));
         let baseline = read_baseline(&self.baseline, self.common.out.as_slice())?;
         let folder = Folder::open(self.common.out.as_deref().filter(|_| !self.dry_run))?;
         let earlier = self.earlier(&mut plan.warnings)?;
+        // A run that began with all its twins, under an earlier release, is completed with them.
+        if earlier.as_ref().is_none_or(|earlier| earlier.opening.total_cells() != plan.tasks.len()) {
+            drop_idle_twins(&mut plan, options.jobs.unwrap_or(host.topology.parallelism()));
+        }
+        let shard = self.shard.map(|part| plan.keep_shard(part));
         plan.warnings.iter().for_each(|warning| warn(&format!("warning: {warning}")));
 
         let seed = self.common.seed.or(plan.seed).or(earlier.as_ref().map(|earlier| earlier.opening.seed));
@@ -148,7 +155,8 @@ impl RunCommand {
     /// `--resume --out DIR` with nothing else stands for the command that began the run.
     fn with_recorded_options(self, words: &[String]) -> Result<Self> {
         let says_nothing = |word: &String| {
-            ["--resume", "--json", "--dry-run", "--out"].contains(&word.split('=').next().unwrap_or_default())
+            ["--resume", "--json", "--verbose", "-v", "--dry-run", "--out"]
+                .contains(&word.split('=').next().unwrap_or_default())
         };
         let mut pairs = words.iter().zip(words.iter().skip(1)).skip(1);
         if !pairs.all(|(before, word)| says_nothing(word) || before == "--out") {
@@ -161,7 +169,7 @@ impl RunCommand {
         };
         warn(&format!("The run began as: {recorded}"));
         let common = Common { out: self.common.out, json: self.common.json, ..then.common };
-        Ok(Self { common, resume: true, dry_run: self.dry_run, ..*then })
+        Ok(Self { common, resume: true, verbose: self.verbose, dry_run: self.dry_run, ..*then })
     }
 
     /// Explore alone does not mind company. After a wait, the budget starts afresh.

@@ -1,7 +1,7 @@
 //! Tries a custom lock with one thread. What goes wrong with nobody to race against is no race, and
 //! most likely a mistake in the lock's description.
 
-use super::roles::{Driver, Evidence, Explored, Scenario, boot};
+use super::roles::{Driver, Explored, RoleFault, Scenario, boot};
 use super::schedule::Script;
 use super::search::plan;
 use super::setup;
@@ -20,20 +20,20 @@ pub fn check_lock(cell: &Cell, lock: &Lock) -> Option<String> {
     lock.ways_in().find_map(|way_in| {
         let scenario = Scenario { roles: 1, ..plan::scenario(cell, &[way_in as u64]) };
         let control = &mut Control { scheduler: &mut Script::default(), must_stop: &crate::support::clock::interrupted };
-        let ScheduleEnd::Fault(evidence) = simulation.run(scenario, control) else { return None };
-        let name = cell.function_name(evidence.function().unwrap_or(way_in));
-        Some(match evidence {
-            Evidence::Damage(damage) => format!(
+        let ScheduleEnd::Fault(fault) = simulation.run(scenario, control) else { return None };
+        let name = cell.function_name(fault.function().unwrap_or(way_in));
+        Some(match fault {
+            RoleFault::Damage(damage) => format!(
                 "{name} wrote at offset {}, outside the lock's {} bytes; check `size`",
                 damage.spot.offset, lock.shape.size
             ),
-            Evidence::Violation(_) => format!(
+            RoleFault::Violation(_) => format!(
                 "{name} failed on a lock that nobody else wanted; check its `success`, and `init` with its `args`"
             ),
-            Evidence::Stuck { .. } => {
+            RoleFault::Stuck { .. } => {
                 format!("{name} hung on a lock that nobody else wanted; check `size`, `init` and `unlock`")
             }
-            Evidence::Fatal { .. } => format!(
+            RoleFault::Fatal { .. } => format!(
                 "{name} crashed on a lock that nobody else wanted; check `size`, `align`, `init`, and that each \
                  function takes the lock's address"
             ),

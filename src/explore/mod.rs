@@ -3,6 +3,7 @@
 //! A `simulation` runs one `schedule` of a subject, from a snapshot in the emulator, and `roles` makes a
 //! workload such a subject. `search` runs many schedules, and `finding` shrinks and explains one that fails.
 
+mod elision;
 pub mod finding;
 mod instructions;
 mod lock_check;
@@ -12,20 +13,21 @@ pub mod schedule;
 mod search;
 mod shrink;
 pub mod simulation;
-mod verdict;
+mod tally;
 
+pub use elision::without_transactions;
 pub use instructions::instructions_run;
 pub use lock_check::check_lock;
 
 use anyhow::{Result, bail};
 
-use crate::engine::{Job, Limits};
+use crate::engine::{Job, Limits, Progress};
 use crate::generated;
 use crate::plan::Cell;
-use crate::record::{Elision, Finding, Outcome, Verdict};
+use crate::record::{Elision, Finding, Signature};
 use crate::sleigh::DecodingCache;
 use crate::support::text::grouped;
-use crate::workloads;
+use crate::verdict::{Observed, Obstacle};
 use crate::world::Unsupported;
 use finding::Case;
 use recipe::Recipe;
@@ -60,46 +62,51 @@ pub fn prepare(cell: &Cell) -> Result<(RoleSimulation, Vec<Scenario>)> {
 }
 
 /// Runs one cell.
-pub fn run(cell: &Cell, job: &Job) -> Outcome {
+pub fn run(cell: &Cell, job: &Job) -> Observed {
     if let Some(reason) = obstacle(cell) {
-        return Outcome::skip(reason);
+        return Obstacle::Inapplicable(reason).into();
     }
     let _cache = DecodingCache::open(&cell.libc);
     let (mut simulation, combinations) = match prepare(cell) {
         Ok(prepared) => prepared,
-        Err(error) => return Outcome::error(format!("{error:#}")),
+        Err(error) => return Obstacle::Broken(format!("{error:#}")).into(),
     };
     if let Some(absent) = cell.tested().into_iter().find(|function| simulation.address_of(*function) == 0) {
-        return Outcome::skip(format!("this libc has no {}", cell.function_name(absent)));
+        return Obstacle::Inapplicable(format!("this libc has no {}", cell.function_name(absent))).into();
     }
-    let mut outcome = Outcome::new(Verdict::Pass, None);
-    verdict::add_provenance(&mut outcome, cell, &simulation);
-    outcome.elision_active = cell.elision == Elision::On && elides_mutexes(cell, &mut simulation, job);
+    let mut observed = Observed::default();
+    tally::add_provenance(&mut observed, cell, &simulation);
+    observed.elision_active =
+        cell.elision == Elision::On && elision::elides_mutexes(cell, &mut simulation, job);
     let (combinations, declined) = sort_out_declined(&mut simulation, combinations, job);
     if let ([], [(_, Unsupported { function, error }), ..]) = (&combinations[..], &declined[..]) {
         let function = cell.function_name(*function);
-        outcome
-            .conclude(Verdict::Skip, format!("{function} declines these parameters, with error {}", error.0));
-        return outcome;
+        observed.hinder(Obstacle::Inapplicable(format!(
+            "{function} declines these parameters, with error {}",
+            error.0
+        )));
+        return observed;
     }
 
-    // Starting up can take all of a short cell's time. Until it has reached its race, it gets that back.
+    // Starting up can take all of a short cell's time. Until it has reached the floor, it gets that back.
     let overtime = job.limits.overtime.max(job.stopwatch.elapsed());
-    let job = &Job { limits: Limits { overtime, ..job.limits }, ..*job };
+    let job = &Job { limits: Limits { overtime, ..job.limits }, ..job.clone() };
     let summary = search::search(cell, &mut simulation, &combinations, job);
-    verdict::add_counts(&mut outcome, cell, &combinations, &declined, &summary);
-    let place = |finding: &Finding| (finding.kind, finding.function.clone(), finding.offset);
+    tally::add_counts(&mut observed, cell, &combinations, &declined, &summary);
     for hit in &summary.counts.first_hits {
         match present(cell, &mut simulation, &combinations, hit) {
             // Two generated programs may have shrunk to the same fault.
-            Ok(finding) if outcome.findings.iter().any(|known| place(known) == place(&finding)) => {}
-            Ok(finding) => outcome.findings.push(finding),
-            Err(error) if crate::support::clock::interrupted() => outcome.notes.push(format!("{error:#}.")),
-            Err(error) => return Outcome::error(format!("{error:#}")),
+            Ok(finding)
+                if observed
+                    .findings
+                    .iter()
+                    .any(|known| Signature::in_call(known) == Signature::in_call(&finding)) => {}
+            Ok(finding) => observed.findings.push(finding),
+            Err(error) if crate::support::clock::interrupted() => observed.notes.push(format!("{error:#}.")),
+            Err(error) => return Obstacle::Broken(format!("{error:#}")).into(),
         }
     }
-    verdict::conclude(&mut outcome, cell, &summary);
-    outcome
+    observed
 }
 
 /// Why the cell cannot apply, if it cannot.
@@ -119,14 +126,6 @@ fn obstacle(cell: &Cell) -> Option<String> {
 fn run_undisturbed(simulation: &mut RoleSimulation, scenario: Scenario, job: &Job) -> RoundEnd {
     simulation
         .run(scenario, &mut Control { scheduler: &mut Script::default(), must_stop: &|| job.is_over(false) })
-}
-
-/// Whether a default mutex begins a transaction, which the cell's own workload may never show.
-fn elides_mutexes(cell: &Cell, simulation: &mut RoleSimulation, job: &Job) -> bool {
-    let Some(probe) = workloads::position("mutex-destroy") else { return false };
-    let mut simulation = Driver::of(probe, cell.threads).simulate(simulation.guest());
-    run_undisturbed(&mut simulation, plan::scenario(cell, &[]), job);
-    simulation.stats.began_transaction
 }
 
 /// Finds the parameter values that the library does not offer. This also translates most of the code
@@ -159,14 +158,14 @@ fn present(
 ) -> Result<Finding> {
     let case = Case { scenario: hit.scenario, deviations: hit.deviations.clone() };
     let (case, wanted, shrinkage) = match generated::is(cell.workload()) {
-        true => shrink::shrink(simulation, case, hit.evidence.clone()),
-        false => (case, hit.evidence.clone(), String::new()),
+        true => shrink::shrink(simulation, case, hit.fault.clone()),
+        false => (case, hit.fault.clone(), String::new()),
     };
     // Other parameters would name another program.
     let plainest = if generated::is(cell.workload()) { case.scenario } else { combinations[0] };
     let recipe = Recipe::write(cell, &finding::minimise(simulation, case, &wanted, plainest))?;
     match finding::show(cell, simulation, &Recipe::read(&recipe)?.case(cell)?) {
-        Ok((finding, evidence)) if evidence.is_like(&wanted) => {
+        Ok((finding, fault)) if fault.signature() == wanted.signature() => {
             let how = if hit.is_systematic { "systematic" } else { "random" };
             let found = format!(
                 "Found at schedule {} by {how} search; {} {shrinkage}",
@@ -175,7 +174,7 @@ fn present(
             );
             Ok(Finding { found: Some(found.trim_end().into()), recipe: Some(recipe), ..finding })
         }
-        _ => bail!("schedule {} showed a {}, but could not be repeated", hit.number + 1, hit.evidence.kind()),
+        _ => bail!("schedule {} showed a {}, but could not be repeated", hit.number + 1, hit.fault.kind()),
     }
 }
 
@@ -185,8 +184,8 @@ fn needs(simulation: &RoleSimulation) -> String {
 }
 
 /// Runs the one schedule in a finding's recipe. It fails if the recipe is damaged, or is for other
-/// preloads.
-pub fn replay(cell: &Cell, recipe: &serde_json::Value) -> Result<Outcome> {
+/// preloads. `None` if it no longer fits because a model has changed.
+pub fn replay(cell: &Cell, recipe: &serde_json::Value) -> Result<Option<Observed>> {
     let parsed = Recipe::read(recipe)?;
     let case = parsed.case(cell)?;
     if let Some(file) = parsed.changed_file(cell) {
@@ -196,14 +195,15 @@ pub fn replay(cell: &Cell, recipe: &serde_json::Value) -> Result<Outcome> {
     }
     let _cache = DecodingCache::open(&cell.libc);
     let (mut simulation, _) = prepare(cell)?;
-    let mut outcome = Outcome::new(Verdict::Fail, None);
-    verdict::add_provenance(&mut outcome, cell, &simulation);
+    let mut observed = Observed::default();
+    tally::add_provenance(&mut observed, cell, &simulation);
     let finding = match finding::show(cell, &mut simulation, &case) {
         Ok((finding, _)) => finding,
-        Err(ScheduleEnd::Error(reason)) => return Ok(Outcome::error(reason)),
+        Err(ScheduleEnd::Error(reason)) => return Ok(Some(Obstacle::Broken(reason).into())),
         Err(ScheduleEnd::Stopped) => {
-            return Ok(Outcome::new(Verdict::Inconclusive, Some("interrupted".into())));
+            return Ok(Some(Obstacle::Doubt("interrupted".into()).into()));
         }
+        Err(_) if parsed.has_changed_model(cell) => return Ok(None),
         Err(_) => match simulation.machine.files.borrowed().join(", ").as_str() {
             "" => {
                 bail!("its schedule shows no fault on the very library that it names, so it has been altered")
@@ -214,9 +214,9 @@ pub fn replay(cell: &Cell, recipe: &serde_json::Value) -> Result<Outcome> {
             ),
         },
     };
-    (outcome.rounds, outcome.reached, outcome.hits) = (1, 1, 1);
-    outcome.elision_active = simulation.stats.began_transaction;
+    observed.counts = Progress { rounds: 1, reached: 1, hits: 1 };
+    observed.elision_active = simulation.stats.began_transaction;
     let found = Some(format!("Replayed exactly; {}", needs(&simulation)));
-    outcome.findings.push(Finding { found, recipe: Some(recipe.clone()), ..finding });
-    Ok(outcome)
+    observed.findings.push(Finding { found, recipe: Some(recipe.clone()), ..finding });
+    Ok(Some(observed))
 }

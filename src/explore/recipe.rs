@@ -75,12 +75,25 @@ impl Recipe {
         })
     }
 
-    /// Names a file that is not the one that the schedule was found with.
+    /// The preloads and the lock's library that are not what the schedule was found with, by position.
+    fn changed_libraries(&self, cell: &Cell) -> impl Iterator<Item = (usize, Preload)> {
+        cell.libraries().into_iter().enumerate().filter(|(index, library)| {
+            !digest(library).is_ok_and(|digest| self.preloads.get(*index) == Some(&digest))
+        })
+    }
+
+    /// A model is part of lockrattle, and differs with each release and compiler.
+    pub fn has_changed_model(&self, cell: &Cell) -> bool {
+        self.changed_libraries(cell).any(|(_, library)| matches!(library, Preload::Model(_)))
+    }
+
+    /// Names a file of the user's that is not the one that the schedule was found with.
     pub fn changed_file(&self, cell: &Cell) -> Option<String> {
-        let library = cell.libraries().iter().enumerate().find_map(|(index, library)| {
-            let is_same = digest(library).is_ok_and(|digest| self.preloads.get(index) == Some(&digest));
+        let mut files =
+            self.changed_libraries(cell).filter(|(_, library)| matches!(library, Preload::File(_)));
+        let library = files.next().map(|(index, library)| {
             let what = if index < cell.preload.len() { "preload" } else { "lock's library" };
-            (!is_same).then(|| format!("the {what} {}", library.name()))
+            format!("the {what} {}", library.name())
         });
         let lock = cell.lock.as_ref().filter(|lock| self.lock != Some(lock.id()));
         library.or(lock.map(|lock| format!("the description {}", lock.path.display())))

@@ -1,7 +1,7 @@
 //! Shrinks a generated program. A smaller one needs a schedule of its own, so each gets a short search.
 
 use super::finding::Case;
-use super::roles::{Evidence, RoleSimulation};
+use super::roles::{RoleFault, RoleSimulation};
 use super::schedule::{Random, Scheduler, Script};
 use super::simulation::{Control, ScheduleEnd};
 use crate::emulator::hash::mix;
@@ -22,15 +22,15 @@ const EFFORTS: [u64; 5] = [0, 64, 256, 1024, 4096];
 struct Shrinker<'a> {
     simulation: &'a mut RoleSimulation,
     best: Case,
-    evidence: Evidence,
+    fault: RoleFault,
     schedules: u64,
     spent: u64,
 }
 
 /// The case of a smaller program, its evidence, and a sentence on how much smaller it is.
-pub fn shrink(simulation: &mut RoleSimulation, case: Case, evidence: Evidence) -> (Case, Evidence, String) {
+pub fn shrink(simulation: &mut RoleSimulation, case: Case, fault: RoleFault) -> (Case, RoleFault, String) {
     let original = Genome::read(|index| case.scenario.parameters[index]);
-    let mut shrinker = Shrinker { simulation, best: case, evidence, schedules: 0, spent: 0 };
+    let mut shrinker = Shrinker { simulation, best: case, fault, schedules: 0, spent: 0 };
     let mut shrunk = original;
     for effort in EFFORTS {
         shrunk = generated::shrink(shrunk, |candidate| shrinker.attempt(candidate, effort));
@@ -39,7 +39,7 @@ pub fn shrink(simulation: &mut RoleSimulation, case: Case, evidence: Evidence) -
             break;
         }
     }
-    (shrinker.best, shrinker.evidence, generated::summary(original, shrunk))
+    (shrinker.best, shrinker.fault, generated::summary(original, shrunk))
 }
 
 impl Shrinker<'_> {
@@ -64,8 +64,8 @@ impl Shrinker<'_> {
         self.schedules += 1;
         self.spent += self.simulation.stats.instructions + SCHEDULE_COST;
         match ending {
-            ScheduleEnd::Fault(found) if is_same_fault(&found, &self.evidence) => {
-                (self.best, self.evidence) =
+            ScheduleEnd::Fault(found) if is_same_fault(&found, &self.fault) => {
+                (self.best, self.fault) =
                     (Case { scenario, deviations: self.simulation.deviations.clone() }, found);
                 true
             }
@@ -76,10 +76,10 @@ impl Shrinker<'_> {
 
 /// The call that gets the blame for a hang may be a bystander, and a plainer program calls the plain
 /// sibling of a timed function.
-fn is_same_fault(one: &Evidence, other: &Evidence) -> bool {
+fn is_same_fault(one: &RoleFault, other: &RoleFault) -> bool {
     match (one, other) {
-        (Evidence::Stuck { .. }, Evidence::Stuck { .. }) => true,
-        (Evidence::Violation(one), Evidence::Violation(other)) => one.complaint == other.complaint,
-        _ => one.is_like(other),
+        (RoleFault::Stuck { .. }, RoleFault::Stuck { .. }) => true,
+        (RoleFault::Violation(one), RoleFault::Violation(other)) => one.complaint == other.complaint,
+        _ => one.signature() == other.signature(),
     }
 }

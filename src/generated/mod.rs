@@ -1,14 +1,14 @@
 //! The harness's side of the workload `generated`: showing a program, shrinking it, and recognising it.
 
-mod likeness;
 mod listing;
+mod scenario;
 mod shrink;
 
-pub use likeness::scenario_of;
 pub use listing::listing;
+pub use scenario::scenario_of;
 pub use shrink::{shrink, summary};
 
-use crate::plan::parse_value;
+use crate::plan::values_of;
 use crate::record::{CellRecord, Finding};
 use crate::workloads::Workload;
 use crate::workloads::generated::{Genome, WORKLOAD};
@@ -19,9 +19,7 @@ pub fn is(workload: &Workload) -> bool {
 
 /// The program that a finding was made with, if it was a generated one.
 fn genome_of(record: &CellRecord, finding: &Finding) -> Option<Genome> {
-    let parameters = (record.workload == WORKLOAD.name).then_some(WORKLOAD.parameters)?;
-    let values = parameters.iter().map(|it| parse_value(it, finding.params.get(it.name)?).ok());
-    let values: Vec<u64> = values.collect::<Option<_>>()?;
+    let values = values_of(&WORKLOAD, &finding.params).filter(|_| record.workload == WORKLOAD.name)?;
     Some(Genome::read(|index| values[index]))
 }
 

@@ -27,14 +27,34 @@ pub fn mutex_size(libc: &Libc) -> u32 {
 
 /// The field that holds the byte at `offset`.
 pub fn field(libc: &Libc, primitive: Primitive, offset: i64) -> Option<Field> {
+    field_in(libc.flavour, &libc.version, libc.arch, primitive, offset)
+}
+
+/// As `field`, for a build that is known only from a record.
+pub fn field_in(
+    flavour: Flavour,
+    version: &str,
+    arch: Arch,
+    primitive: Primitive,
+    offset: i64,
+) -> Option<Field> {
     let offset = u32::try_from(offset).ok()?;
-    let fields = match libc.flavour {
-        Flavour::Glibc => glibc(primitive, minor_version(&libc.version), libc.arch),
+    let fields = match flavour {
+        Flavour::Glibc => glibc(primitive, minor_version(version), arch),
         Flavour::Musl => musl(primitive),
     };
     let &(offset, size, name) =
         fields.iter().find(|(start, size, _)| (*start..start + size).contains(&offset))?;
     Some(Field { offset, size, name })
+}
+
+/// Such as `__kind`, `__wseq+4` or `offset 52`.
+pub fn label(libc: &Libc, primitive: Primitive, offset: i64) -> String {
+    match field(libc, primitive, offset).map(|field| (field.name, offset - i64::from(field.offset))) {
+        Some((name, 0)) => name.into(),
+        Some((name, within)) => format!("{name}+{within}"),
+        None => format!("offset {offset}"),
+    }
 }
 
 fn minor_version(version: &str) -> u32 {

@@ -47,6 +47,6 @@ impl Bounds {
         let share = budget_left.map(|left| left / cells.max(1) as u32);
         let duration = self.duration.into_iter().chain(share).min();
         let rounds = self.rounds.or(duration.is_none().then_some(DEFAULT_REPEAT));
-        Limits { duration, overtime: Duration::ZERO, rounds, keep_going: true }
+        Limits { duration, rounds, keep_going: true, ..Limits::default() }
     }
 }

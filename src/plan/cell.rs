@@ -8,11 +8,11 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
 
-use super::{Lock, Preload, Program, Rotation, parameters_of, program, value_name};
+use super::{Lock, Preload, Program, Rotation, parameters_of, value_name};
 use crate::libc::Libc;
 use crate::record::{Elision, Engine, Guard, HostInfo, Placement};
 use crate::support::text::last_component;
-use crate::workloads::{self, Parameter, Workload};
+use crate::workloads::{self, Group, LeftOut, Parameter, Workload};
 use crate::world::{Function, Shape};
 
 /// What a cell runs.
@@ -39,6 +39,8 @@ pub struct Cell {
     /// 0 for a program that has no `{threads}` to replace.
     pub threads: u32,
     pub elision: Elision,
+    /// Whether it has elision on only because no option said otherwise.
+    pub is_twin: bool,
     pub guard: Guard,
     pub env: BTreeMap<String, String>,
     /// The folder of the plan that it comes from. Its key names files relative to that, and so stays the
@@ -70,22 +72,56 @@ impl Cell {
             placement: Placement::Any,
             threads,
             elision: Elision::Off,
+            is_twin: false,
             guard: Guard::None,
             env: BTreeMap::new(),
             folder: None,
         }
     }
 
-    pub fn workload(&self) -> &'static Workload {
+    /// Its workload's name, or `program`.
+    pub fn name(&self) -> &'static str {
+        self.as_workload().map_or("program", |workload| workload.name)
+    }
+
+    pub fn as_workload(&self) -> Option<&'static Workload> {
         match self.subject {
-            Subject::Workload(position) => workloads::ALL[position],
-            Subject::Program(_) => &program::DESCRIPTOR,
+            Subject::Workload(position) => Some(workloads::ALL[position]),
+            Subject::Program(_) => None,
         }
     }
 
-    /// The workload's position in `workloads::ALL`, for the engines that run nothing else.
+    /// For the code that runs nothing but workloads.
+    pub fn workload(&self) -> &'static Workload {
+        workloads::ALL[self.workload_position()]
+    }
+
+    /// The workload's position in `workloads::ALL`.
     pub fn workload_position(&self) -> usize {
-        workloads::position(self.workload().name).expect("only the program engine is given programs")
+        workloads::position(self.name()).expect("only the program engine is given programs")
+    }
+
+    /// The workload's parameters, and then the engine's. A program has none.
+    pub fn parameters(&self) -> impl Iterator<Item = &'static Parameter> + use<> {
+        let engine = self.engine;
+        self.as_workload().into_iter().flat_map(move |workload| parameters_of(workload, engine))
+    }
+
+    /// The values that do not rotate together here, although each of them rotates.
+    pub fn left_out(&self) -> Option<LeftOut> {
+        let workload = self.as_workload().filter(|_| self.lock.is_none())?;
+        let rotates =
+            |(parameter, _): &(usize, _)| !self.fixed.contains_key(workload.parameters[*parameter].name);
+        workload.left_out.filter(|left_out| left_out.values.iter().all(rotates))
+    }
+
+    /// Its workload's least number of threads, if it has fewer.
+    pub fn threads_lacking(&self) -> Option<u32> {
+        self.as_workload().map(|workload| workload.threads.least).filter(|least| self.threads < *least)
+    }
+
+    pub fn is_in(&self, group: Group) -> bool {
+        self.as_workload().is_some_and(|workload| workload.is_in(group))
     }
 
     pub fn program(&self) -> Option<&Program> {
@@ -117,7 +153,7 @@ impl Cell {
             self.lock.iter().for_each(|lock| lock.narrow(self.workload(), &mut rotation));
             rotation
         };
-        parameters_of(self.workload(), self.engine).map(rotation).collect()
+        self.parameters().map(rotation).collect()
     }
 
     /// All that is loaded ahead of the libc, in order.
@@ -146,7 +182,7 @@ impl Cell {
 
     /// The fixed parameters as users write them.
     pub fn params(&self) -> BTreeMap<String, String> {
-        parameters_of(self.workload(), self.engine)
+        self.parameters()
             .filter_map(|parameter| {
                 Some((parameter.name.into(), value_name(parameter, *self.fixed.get(parameter.name)?)))
             })
@@ -178,7 +214,7 @@ impl Cell {
     }
 
     fn key_with(&self, shown: fn(&str) -> &str) -> String {
-        let mut key = self.workload().name.to_owned();
+        let mut key = self.name().to_owned();
         let mut add = |name: &str, value: &dyn std::fmt::Display| {
             let _ = write!(key, " {name}={value}");
         };

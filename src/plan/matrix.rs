@@ -47,7 +47,7 @@ pub struct Matrix {
     /// Fixes a parameter, as in storage=stack,heap; the others rotate inside each cell
     #[arg(long, value_name = "NAME=VALUES", help_heading = AXES)]
     pub set: Vec<String>,
-    /// on or off [default: both, where the library and the CPU have it]
+    /// on or off [default: both, where the CPU has it and the library elides the workload's locks]
     #[arg(long, value_delimiter = ',', help_heading = AXES)]
     pub elision: Vec<Elision>,
     /// An environment variable; giving one name twice makes an axis
@@ -114,12 +114,11 @@ impl Matrix {
         // Of a group, only those that apply. A workload that was named gets a cell, which says why it is skipped.
         cells.retain(|cell| {
             cell.lock.as_ref().is_none_or(|lock| lock.objection_to(cell.workload()).is_none())
-                || self.workloads.iter().any(|name| name == cell.workload().name)
+                || self.workloads.iter().any(|name| name == cell.name())
         });
         for (name, texts) in &settings {
             let values = |cell: &Cell| {
-                let parameters =
-                    parameters_of(cell.workload(), cell.engine).filter(|parameter| parameter.name == *name);
+                let parameters = cell.parameters().filter(|parameter| parameter.name == *name);
                 parameters.flat_map(|parameter| understood_values(parameter, texts)).collect()
             };
             cells = multiply(cells, values, |cell, (name, value)| _ = cell.fixed.insert(name, value))?;
@@ -129,7 +128,13 @@ impl Matrix {
         cells = multiply(cells, placements, |cell, placement| cell.placement = placement)?;
         cells = multiply(cells, |cell| self.thread_counts(cell), |cell, threads| cell.threads = threads)?;
         cells = multiply(cells, |_| self.guard.clone(), |cell, guard| cell.guard = guard)?;
-        cells = multiply(cells, |cell| self.elisions(cell, host), |cell, elision| cell.elision = elision)?;
+        cells = multiply(
+            cells,
+            |cell| self.elisions(cell, host),
+            |cell, elision| {
+                (cell.elision, cell.is_twin) = (elision, elision == Elision::On && self.elision.is_empty());
+            },
+        )?;
         for (&name, values) in &environment {
             cells = multiply(
                 cells,

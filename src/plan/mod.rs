@@ -20,7 +20,7 @@ pub use cell::{Cell, Subject};
 pub use duration::parse_duration;
 pub use lock::Lock;
 pub use matrix::Matrix;
-pub use parameters::{Rotation, parameters_of, parse_value, value_name};
+pub use parameters::{Rotation, parameters_of, parse_value, value_name, values_of};
 pub use preload::{Model, Preload};
 pub use program::Program;
 pub use schedule::{Schedule, turns, will_be_skipped};

@@ -1,5 +1,7 @@
 //! Parameters as users write them and as rounds see them.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Result, bail};
 
 use crate::record::Engine;
@@ -47,6 +49,11 @@ pub fn parse_value(parameter: &Parameter, text: &str) -> Result<u64> {
         Values::Number { least, most, .. } => parse_number(parameter, text, least, most),
         Values::Drawn => parse_number(parameter, text, 1, u32::MAX.into()),
     }
+}
+
+/// The values of a workload's own parameters, from their names as a finding has them.
+pub fn values_of(workload: &Workload, names: &BTreeMap<String, String>) -> Option<Vec<u64>> {
+    workload.parameters.iter().map(|it| parse_value(it, names.get(it.name)?).ok()).collect()
 }
 
 fn parse_number(parameter: &Parameter, text: &str, least: u64, most: u64) -> Result<u64> {

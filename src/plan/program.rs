@@ -11,23 +11,6 @@ use clap::Args;
 use regex::bytes::{Regex, RegexBuilder};
 
 use super::parse_duration;
-use crate::workloads::{Teams, Threads, Workload};
-
-/// What stands for a program wherever a cell's workload is asked for.
-pub(super) const DESCRIPTOR: Workload = Workload {
-    name: "program",
-    groups: &[],
-    summary: "the user's own program",
-    race: "the program ran",
-    parameters: &[],
-    observations: &[],
-    tests: &[],
-    races_destroy: false,
-    needs: &[],
-    threads: Threads { least: 0, stressed: 0, searched: 0, teams: Teams::One },
-    words: |_| 0,
-    role_name: |_, _| "thread",
-};
 
 /// A command, and what counts as its failure.
 #[derive(Args, Clone, Debug, Default)]

@@ -15,7 +15,7 @@ impl Task {
     pub fn rerun_command(&self, seed: u64, limits: &Limits, time: Duration) -> String {
         let cell = &self.cell;
         let mut words = vec!["lockrattle".to_owned(), "run".into()];
-        words.extend(cell.program().is_none().then(|| cell.workload().name.into()));
+        words.extend(cell.program().is_none().then(|| cell.name().into()));
         let mut add = |option: &str, value: Option<String>| match value {
             Some(value) if value.starts_with('-') => words.push(format!("{option}={value}")),
             Some(value) => words.extend([option.into(), value]),

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::{Cell, Preload, Task};
+use super::{Cell, Task};
 use crate::engine::Limits;
 use crate::host::Host;
 use crate::libc::Arch;
@@ -18,8 +18,14 @@ const LEAST_CELL: Duration = Duration::from_millis(250);
 const DEFAULT_CORE: Duration = Duration::from_secs(24);
 /// The most that the other workloads get, so that `all` stays under two minutes.
 const DEFAULT_OTHERS: Duration = Duration::from_secs(90);
-/// Their bugs lie deeper, so each gets this many times the share of a cell in `core`.
-const OTHERS_WEIGHT: u32 = 3;
+/// Their bugs lie deeper, so each gets this many times the share of an explore cell in `core`.
+const OTHERS_WEIGHT: u32 = 6;
+/// Only stress sees the machine, so it gets most of `core`'s time. A destroy race is far harder to hit than
+/// contention is.
+const CONTENTION_WEIGHT: u32 = 2;
+const DESTROY_RACE_WEIGHT: u32 = 5;
+/// How much longer the cells of one library may go on, in all, to reach the floor on a busy host.
+const DEFAULT_OVERTIME: Duration = Duration::from_secs(34);
 
 /// Lets an engine say why it skips a cell, even when the budget has gone.
 const TIME_TO_SKIP: Duration = Duration::from_millis(100);
@@ -43,6 +49,8 @@ pub struct Schedule<'a> {
     budget: Option<Duration>,
     /// Whether a task with no bound of its own gets the default.
     uses_defaults: bool,
+    /// What is left of the overtime that such tasks have. It is no part of the budget.
+    overtime: Duration,
     /// Those that fill up first come first.
     classes: Vec<Class>,
     /// When the cell under way is due to end.
@@ -57,10 +65,13 @@ impl<'a> Schedule<'a> {
             host,
             budget,
             uses_defaults: budget.is_none(),
+            overtime: Duration::ZERO,
             classes: Vec::new(),
             due: None,
             delays: (Duration::ZERO, 0),
         };
+        let unbounded = tasks.iter().filter(|task| schedule.takes_default(task)).map(|task| &task.cell);
+        schedule.overtime = DEFAULT_OVERTIME * count_libraries(unbounded);
         if budget.is_none() && tasks.iter().all(|task| schedule.takes_default(task)) {
             schedule.budget = Some(default_budget(tasks));
         }
@@ -86,17 +97,18 @@ impl<'a> Schedule<'a> {
     }
 
     /// The limits for each of `tasks`, whose turn has come once `spent` has gone. They are one workload's
-    /// cell, or the program cells of one matrix. A workload that has not reached its race may borrow a
-    /// quarter of what the later cells have.
+    /// cell, or the program cells of one matrix. A workload that is below the floor may take a third
+    /// of the default overtime, or else borrow a quarter of what the later cells have.
     pub fn take(&mut self, tasks: &[Task], spent: Duration) -> Limits {
         let task = &tasks[0];
         let (most, bounds) = (self.most(task), &task.bounds);
         let mut limits = Limits {
             duration: most,
-            overtime: Duration::ZERO,
             rounds: bounds.rounds,
             keep_going: bounds.keep_going,
+            ..Limits::default()
         };
+        self.charge_overtime(spent);
         if let Some(left) = self.budget.map(|budget| budget.saturating_sub(spent)) {
             let most = most.unwrap_or(Duration::MAX);
             let usable = left - self.reserve(spent).min(left / 2);
@@ -109,11 +121,35 @@ impl<'a> Schedule<'a> {
                 self.due = Some(spent + share);
             }
         }
+        if self.takes_default(task) {
+            limits.overtime = self.overtime / 3;
+            self.due = self.due.or(self.budget.is_none().then(|| spent + DEFAULT_CELL));
+        }
         tasks.iter().for_each(|task| self.forget(task));
         match task.cell.engine {
             Engine::Program => bounds.for_programs(limits.duration, 1),
             _ => limits,
         }
+    }
+
+    /// Keeps the overtime of the cell that has just ended from costing the later ones their share.
+    fn charge_overtime(&mut self, now: Duration) {
+        let late =
+            self.due.map_or(Duration::ZERO, |due| now.saturating_sub(due + MOST_DELAY)).min(self.overtime);
+        self.overtime -= late;
+        self.budget = self.budget.map(|budget| budget + late);
+        self.due = self.due.filter(|_| self.budget.is_some());
+    }
+
+    /// The budget under which each of these tasks would get the time that goes with it.
+    pub fn budget_for<'t>(&self, needs: impl Iterator<Item = (&'t Task, Duration)>) -> Option<Duration> {
+        let helped = needs.filter(|(task, need)| self.most(task).is_none_or(|most| most >= *need));
+        let per_weight = helped.map(|(task, need)| need / self.weight(task)).max()?;
+        let claim = |class: &Class| {
+            let share = per_weight.saturating_mul(class.weight);
+            class.most.map_or(share, |most| most.min(share)).saturating_mul(class.waiting)
+        };
+        self.classes.iter().map(claim).reduce(Duration::saturating_add)
     }
 
     /// The time that the later cells will take to wind down, to judge by the earlier ones. On a busy host,
@@ -157,8 +193,13 @@ impl<'a> Schedule<'a> {
     }
 
     fn weight(&self, task: &Task) -> u32 {
-        let is_deep = self.takes_default(task) && !task.cell.workload().is_in(Group::Core);
-        task.weight.saturating_mul(if is_deep { OTHERS_WEIGHT } else { 1 })
+        task.weight.saturating_mul(match task.cell.engine {
+            _ if !self.takes_default(task) => 1,
+            _ if !task.cell.is_in(Group::Core) => OTHERS_WEIGHT,
+            Engine::Stress if task.cell.workload().races_destroy => DESTROY_RACE_WEIGHT,
+            Engine::Stress => CONTENTION_WEIGHT,
+            Engine::Explore | Engine::Program => 1,
+        })
     }
 
     fn class_of(&mut self, task: &Task) -> Option<&mut Class> {
@@ -178,11 +219,11 @@ pub fn turns(tasks: &[Task]) -> impl Iterator<Item = &[Task]> {
 pub fn will_be_skipped(cell: &Cell, host: &Host) -> bool {
     let lacks_hardware = || {
         cell.libc.arch != Arch::HOST
-            || !cell.workload().needs.is_empty()
+            || cell.as_workload().is_some_and(|workload| !workload.needs.is_empty())
             || (cell.elision == Elision::On && !host.info.htm)
             || host.topology.place(cell.placement, cell.threads as usize).is_err()
     };
-    cell.threads < cell.workload().threads.least
+    cell.threads_lacking().is_some()
         || (cell.elision == Elision::On && !cell.libc.has_elision)
         || cell.misfit().is_some()
         || (cell.engine != Engine::Explore && lacks_hardware())
@@ -190,17 +231,16 @@ pub fn will_be_skipped(cell: &Cell, host: &Host) -> bool {
 
 fn default_budget(tasks: &[Task]) -> Duration {
     let (core, others): (Vec<&Cell>, Vec<&Cell>) =
-        tasks.iter().map(|task| &task.cell).partition(|cell| cell.workload().is_in(Group::Core));
+        tasks.iter().map(|task| &task.cell).partition(|cell| cell.is_in(Group::Core));
     let time_for = |cells: &[&Cell], per_library: Duration| {
-        let libraries: BTreeSet<(&str, Vec<String>, _)> = cells
-            .iter()
-            .map(|cell| {
-                (cell.libc.name.as_str(), cell.preload.iter().map(Preload::name).collect(), cell.lock_name())
-            })
-            .collect();
-        (per_library * libraries.len() as u32).max(LEAST_CELL * cells.len() as u32)
+        (per_library * count_libraries(cells.iter().copied())).max(LEAST_CELL * cells.len() as u32)
     };
     time_for(&core, DEFAULT_CORE) + time_for(&others, DEFAULT_OTHERS).min(DEFAULT_CELL * others.len() as u32)
+}
+
+fn count_libraries<'c>(cells: impl Iterator<Item = &'c Cell>) -> u32 {
+    let library = |cell: &'c Cell| (&cell.libc.name, cell.preload_names(), cell.lock_name());
+    cells.map(library).collect::<BTreeSet<_>>().len() as u32
 }
 
 #[cfg(test)]
@@ -275,6 +315,44 @@ mod tests {
         let times = times(&vec![task(None, 1); 100], 10, |limits| share(limits) + LATE);
         assert!(times.iter().all(|time| time - LATE.as_secs_f64() > 0.04), "{times:?}");
         assert!((times.iter().sum::<f64>() - 10.05).abs() < 1e-3);
+    }
+
+    fn default_run() -> Vec<Task> {
+        let core =
+            (0..crate::workloads::ALL.len()).filter(|index| crate::workloads::ALL[*index].is_in(Group::Core));
+        let cells = [Engine::Explore, Engine::Stress].into_iter().flat_map(|engine| {
+            core.clone().map(move |workload| Cell::new(workload, engine, Arc::clone(&LIBC)))
+        });
+        cells.map(|cell| Task::new(cell, Bounds::default(), None)).collect()
+    }
+
+    #[test]
+    fn a_default_run_is_mostly_stress_and_its_overtime_takes_no_share_from_later_cells() {
+        let tasks = default_run();
+        let run = |overtime_used: u32| {
+            let (mut schedule, mut spent) = (Schedule::new(&tasks, None, &HOST), Duration::ZERO);
+            let mut on_real_threads = Duration::ZERO;
+            for turn in turns(&tasks) {
+                let limits = schedule.take(turn, spent);
+                spent += share(limits) + limits.overtime * overtime_used;
+                on_real_threads += share(limits) * (turn[0].cell.engine == Engine::Stress).into();
+            }
+            (spent.as_secs_f64().round(), on_real_threads.as_secs())
+        };
+        assert!(matches!(run(0), (24.0, 15..)), "{:?}", run(0));
+        assert!(matches!(run(1), (55.0..60.0, 13..)), "{:?}", run(1));
+    }
+
+    #[test]
+    fn the_budget_that_would_do_gives_the_neediest_task_its_time() {
+        let tasks = [task(None, 3), task(None, 1), task(Some(2), 1)];
+        let schedule = Schedule::new(&tasks, Some(Duration::from_secs(1)), &HOST);
+        let budget = |index: usize, seconds| {
+            schedule
+                .budget_for([(&tasks[index], Duration::from_secs(seconds))].into_iter())
+                .map(|it| it.as_secs())
+        };
+        assert_eq!([budget(0, 30), budget(1, 1), budget(2, 3)], [Some(42), Some(5), None]);
     }
 
     #[test]

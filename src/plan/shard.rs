@@ -47,7 +47,7 @@ impl Plan {
         let mut order: Vec<usize> = (0..self.tasks.len()).collect();
         order.sort_by_cached_key(|&index| {
             let task @ Task { cell, .. } = &self.tasks[index];
-            let sort = (cell.engine, task.bounds.rounds, cell.workload().name, cell.threads);
+            let sort = (cell.engine, task.bounds.rounds, cell.name(), cell.threads);
             (is_extra(task), Reverse(self.cost(task)), sort, hash(task))
         });
         let mut loads: BinaryHeap<_> =

@@ -26,18 +26,18 @@ use std::time::Duration;
 use crate::engine::Job;
 use crate::host::Host;
 use crate::plan::Cell;
-use crate::record::Outcome;
+use crate::verdict::{Observed, Obstacle};
 use setup::Setup;
 
 /// Runs program cells in turns, so that drift in the host touches all alike. Each comes with its seed,
-/// and `job.limits` holds for each. Returns each cell's outcome and the time that it took.
-pub fn run(cells: &[(&Cell, u64)], job: &Job, host: &Host) -> Vec<(Outcome, Duration)> {
+/// and `job.limits` holds for each. Returns what each cell showed, and the time that it took.
+pub fn run(cells: &[(&Cell, u64)], job: &Job, host: &Host) -> Vec<(Observed, Duration)> {
     let setups: Vec<_> = cells.iter().map(|&(cell, seed)| Setup::new(cell, seed, host)).collect();
     let ready: Vec<&Setup> = setups.iter().flatten().collect();
     let mut all_totals = turns::take(&ready, job).into_iter();
-    let conclude = |setup: &Result<Setup, Box<Outcome>>| match setup {
+    let conclude = |setup: &Result<Setup, Obstacle>| match setup {
         Ok(setup) => all_totals.next().expect("each setup has its totals").conclude(setup),
-        Err(obstacle) => ((**obstacle).clone(), Duration::ZERO),
+        Err(obstacle) => (obstacle.clone().into(), Duration::ZERO),
     };
     setups.iter().map(conclude).collect()
 }

@@ -20,7 +20,8 @@ use crate::libc::Arch;
 use crate::libc::environment::{TUNABLES, elision_switch, suits_preload_list};
 use crate::plan::{Cell, Preload, Program};
 use crate::process::{NO_CODE_FOLDER, code_folders};
-use crate::record::{Elision, Outcome, Placement, Smt};
+use crate::record::{Elision, Placement, Smt};
+use crate::verdict::Obstacle;
 
 /// A run's seed fits a C `int`, which is how most programs will read it.
 const SEED_MASK: u64 = i32::MAX as u64;
@@ -53,9 +54,9 @@ pub struct Placeholders<'a> {
 
 impl<'a> Setup<'a> {
     /// The error is the outcome of a cell that cannot run.
-    pub fn new(cell: &'a Cell, seed: u64, host: &Host) -> Result<Self, Box<Outcome>> {
-        let cpus = usable_cpus(cell, host).map_err(Outcome::skip)?;
-        Ok(Self::prepare(cell, seed, host, cpus).map_err(|error| Outcome::error(format!("{error:#}")))?)
+    pub fn new(cell: &'a Cell, seed: u64, host: &Host) -> Result<Self, Obstacle> {
+        let cpus = usable_cpus(cell, host).map_err(Obstacle::Inapplicable)?;
+        Self::prepare(cell, seed, host, cpus).map_err(|error| Obstacle::Broken(format!("{error:#}")))
     }
 
     fn prepare(cell: &'a Cell, seed: u64, host: &Host, cpus: Vec<usize>) -> Result<Self> {

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use super::attempt::{Attempt, PTRACE_REFUSAL, RunResult};
 use super::setup::Setup;
-use crate::record::{Exposure, Finding, Outcome, Signature, Verdict};
+use crate::engine::Progress;
+use crate::record::{Exposure, Finding, Signature};
+use crate::verdict::{Observed, Obstacle};
 
 /// Evidence is kept for this many different failures, and this many different notes.
 const MOST_FINDINGS: usize = 20;
@@ -55,7 +57,7 @@ impl RunTotals {
         }
     }
 
-    pub fn conclude(mut self, setup: &Setup) -> (Outcome, Duration) {
+    pub fn conclude(mut self, setup: &Setup) -> (Observed, Duration) {
         self.findings.sort_by_key(|finding| std::cmp::Reverse(finding.count));
         let mut notes = setup.notes.clone();
         notes.extend(self.notes);
@@ -72,29 +74,18 @@ impl RunTotals {
             )
         }));
         let is_first_alone = setup.first.as_ref().is_some_and(|first| !first.may_start_others);
-        let (verdict, reason) = match self.error {
-            error if self.failures > 0 => {
-                notes.extend(error.map(|error| format!("The cell ended early: {error}.")));
-                (Verdict::Fail, None)
-            }
-            Some(error) => (Verdict::Error, Some(error)),
-            None if self.runs == 0 => (Verdict::Inconclusive, Some("no run was completed".into())),
-            None if refusal.is_some() && setup.foreign.is_some() && !is_first_alone => {
-                let reason = "without ptrace, any program that this one starts runs on the host's libc";
-                (Verdict::Inconclusive, Some(reason.into()))
-            }
-            None => (Verdict::Pass, None),
-        };
-        let outcome = Outcome {
-            rounds: self.runs,
-            reached: self.runs,
-            hits: self.failures,
+        let doubt = (refusal.is_some() && setup.foreign.is_some() && !is_first_alone).then(|| {
+            Obstacle::Doubt("without ptrace, any program that this one starts runs on the host's libc".into())
+        });
+        let observed = Observed {
+            counts: Progress { rounds: self.runs, reached: self.runs, hits: self.failures },
             findings: self.findings,
+            obstacle: self.error.map(Obstacle::Broken).or(doubt),
             notes,
             cpus: setup.cpus.clone(),
             exposure: Some(self.exposure),
-            ..Outcome::new(verdict, reason)
+            ..Observed::default()
         };
-        (outcome, self.time)
+        (observed, self.time)
     }
 }

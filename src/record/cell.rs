@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Elision, Engine, Expectation, Finding, Guard, Placement, Smt};
+use super::{Elision, Engine, Expectation, Finding, Guard, Placement, Signature, Smt};
 use crate::libc::{Arch, Flavour, Libc};
 
 numbered! {
@@ -14,7 +14,7 @@ numbered! {
         Pass = "pass",
         /// At least one finding.
         Fail = "fail",
-        /// It ran, but did not reach the race, or the control was not caught.
+        /// It ran, but did not reach the floor, or the control was not caught.
         Inconclusive = "inconclusive",
         /// It cannot apply here.
         Skip = "skip",
@@ -49,6 +49,9 @@ pub struct CellRecord {
     #[serde(default)]
     pub smt: Smt,
     pub seconds: f64,
+    /// The part of `seconds` beyond its share, which it took to reach the floor.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub overtime: Option<f64>,
     /// Hashes of the preloaded files, of a custom lock's files and of the program, by name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub file_ids: BTreeMap<String, String>,
@@ -71,6 +74,19 @@ impl CellRecord {
     /// The expected failure that excuses `finding`.
     pub fn expectation_for(&self, finding: &Finding) -> Option<&Expectation> {
         self.expected.iter().find(|expectation| expectation.covers(finding))
+    }
+
+    /// Whether this cell has already shown the fault that `finding` is in `other`. Without an offset, too
+    /// little ties together the findings of two workloads.
+    pub fn has_told(&self, other: &Self, finding: &Finding) -> bool {
+        let is_same = |own: &Finding| {
+            Signature::of(own).matches(&Signature::of(finding))
+                && own.known_bug == finding.known_bug
+                && (self.workload == other.workload || finding.offset.is_some())
+        };
+        (&self.libc, &self.preload, &self.lock, &self.program)
+            == (&other.libc, &other.preload, &other.lock, &other.program)
+            && self.outcome.findings.iter().any(is_same)
     }
 
     /// Whether the same code was tested both times.
@@ -112,7 +128,7 @@ impl From<&Libc> for LibcInfo {
     }
 }
 
-/// The part of a cell's record that its engine supplies.
+/// The verdict on a cell, and the work behind it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Outcome {
     pub verdict: Verdict,
@@ -131,6 +147,14 @@ pub struct Outcome {
     /// What a pass covered, as a sentence.
     #[serde(default)]
     pub coverage: Option<String>,
+    /// For a pass of explore: it ran every schedule with up to this many preemptions, or every one at all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preemption_bound: Option<u32>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub exhaustive: bool,
+    /// If it had too little time to reach the floor, about how much would do.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seconds_needed: Option<f64>,
     /// For each parameter that rotated, the rounds that each of its values got.
     #[serde(default)]
     pub rotation: BTreeMap<String, BTreeMap<String, Tally>>,
@@ -166,40 +190,4 @@ pub struct Exposure {
 pub struct Tally {
     pub rounds: u64,
     pub reached: u64,
-}
-
-impl Outcome {
-    /// An outcome with no work to show.
-    pub fn new(verdict: Verdict, reason: Option<String>) -> Self {
-        Self {
-            verdict,
-            reason,
-            rounds: 0,
-            reached: 0,
-            hits: 0,
-            elision_active: false,
-            findings: Vec::new(),
-            coverage: None,
-            rotation: BTreeMap::new(),
-            served_by: BTreeMap::new(),
-            observations: BTreeMap::new(),
-            notes: Vec::new(),
-            cpus: Vec::new(),
-            exposure: None,
-        }
-    }
-
-    pub fn skip(reason: impl Into<String>) -> Self {
-        Self::new(Verdict::Skip, Some(reason.into()))
-    }
-
-    pub fn error(reason: impl Into<String>) -> Self {
-        Self::new(Verdict::Error, Some(reason.into()))
-    }
-
-    /// Changes the verdict to one that needs a reason.
-    pub fn conclude(&mut self, verdict: Verdict, reason: impl Into<String>) {
-        self.verdict = verdict;
-        self.reason = Some(reason.into());
-    }
 }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::world::{Kind, Primitive, Violation};
+use crate::evidence::Evidence;
+use crate::world::Kind;
 
 /// One fault. What the engine could not know is `None`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -58,7 +59,7 @@ pub struct Finding {
     /// The address that a program could not access, in hexadecimal.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub address: Option<String>,
-    /// The upstream bug that it looks like, as that is cited.
+    /// The known bug that it looks like, as that is cited.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub known_bug: Option<String>,
     /// What the evidence suggests, one sentence each.
@@ -72,6 +73,9 @@ pub struct Finding {
     /// The saved attachments, relative to the results folder.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<String>,
+    /// The facts behind a workload's finding, while the run that made it lasts.
+    #[serde(skip)]
+    pub evidence: Option<Evidence>,
     /// The run moves these into `files`.
     #[serde(skip)]
     pub attachments: Vec<Attachment>,
@@ -168,49 +172,9 @@ impl Finding {
             stacks: Vec::new(),
             output: None,
             files: Vec::new(),
+            evidence: None,
             attachments: Vec::new(),
             recipe: None,
         }
-    }
-
-    /// What a workload's own oracle reported about the function of this name.
-    pub fn violation(violation: &Violation, function: &str) -> Self {
-        let Violation { kind, complaint, expected, observed, .. } = *violation;
-        Self::broken_promise(kind, function, complaint, expected, observed)
-    }
-
-    /// As `violation`, for one whose text has crossed a process boundary.
-    pub fn broken_promise(kind: Kind, function: &str, complaint: &str, expected: i64, observed: i64) -> Self {
-        let message = match expected == observed {
-            true => format!("{function} {complaint}."),
-            false => format!("{function} {complaint}: expected {expected}, saw {observed}."),
-        };
-        Self { function: Some(function.into()), ..Self::new(kind, message) }
-    }
-
-    /// A read or write by `function` of an object that was already destroyed.
-    pub fn late_access(
-        function: &str,
-        primitive: Primitive,
-        wrote: bool,
-        offset: i64,
-        size: Option<u32>,
-    ) -> Self {
-        let amount = match size {
-            Some(1) => "1 byte ".into(),
-            Some(size) => format!("{size} bytes "),
-            None => String::new(),
-        };
-        let (kind, deed) = match wrote {
-            true => (Kind::WriteAfterDestroy, format!("wrote {amount}into")),
-            false => (Kind::ReadAfterDestroy, format!("read {amount}from")),
-        };
-        let message = format!("{function} {deed} a {primitive} that another thread had already destroyed.");
-        Self { offset: Some(offset), size, function: Some(function.into()), ..Self::new(kind, message) }
-    }
-
-    /// Bytes in memory order, as `before` and `after` show them.
-    pub fn hex(bytes: &[u8]) -> String {
-        bytes.iter().rev().fold("0x".into(), |text, byte| format!("{text}{byte:02x}"))
     }
 }

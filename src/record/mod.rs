@@ -4,7 +4,6 @@ mod bisect;
 mod cell;
 mod finding;
 mod names;
-mod remarks;
 mod run;
 mod signature;
 

@@ -16,6 +16,17 @@ numbered! {
     }
 }
 
+impl Engine {
+    /// What its `rounds` count.
+    pub fn unit(self) -> &'static str {
+        match self {
+            Self::Explore => "schedule",
+            Self::Stress => "round",
+            Self::Program => "run",
+        }
+    }
+}
+
 numbered! {
     /// Which CPUs a cell's threads run on.
     pub enum Placement {

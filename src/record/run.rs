@@ -66,6 +66,11 @@ pub struct RunRecord {
 }
 
 impl RunRecord {
+    /// How many cells it has together with any other shards.
+    pub fn total_cells(&self) -> usize {
+        self.shard.as_ref().map_or(self.cells.len(), |shard| shard.total)
+    }
+
     pub fn starting_now(host: HostInfo, command: Vec<String>, seed: u64, cells: Vec<String>) -> Self {
         let started = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as f64 / 1e3;
         Self {
@@ -125,6 +130,9 @@ pub struct Summary {
     pub missing_runs: usize,
     pub interrupted: bool,
     pub seconds: f64,
+    /// If the budget was too short for some cell to reach the floor, the seconds that would do.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub budget_needed: Option<f64>,
     pub exit: u8,
 }
 

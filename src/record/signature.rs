@@ -19,18 +19,31 @@ pub struct Signature<'a> {
 
 impl<'a> Signature<'a> {
     pub fn of(finding: &'a Finding) -> Self {
-        let late = matches!(finding.kind, Kind::WriteAfterDestroy | Kind::ReadAfterDestroy);
-        // These are noticed by whichever call comes next, which varies from run to run.
+        Self::in_call(finding).in_any_call()
+    }
+
+    /// As `of`, with the call even where that may be a bystander. Within one program, and between the
+    /// programs of `generated`, the call is all that tells two hangs apart.
+    pub fn in_call(finding: &'a Finding) -> Self {
+        // A program's failure says all, and the frame that gets the blame can vary.
+        let failure = finding.signature.as_deref();
+        let function = finding.function.as_deref().filter(|_| failure.is_none());
+        Self { failure, ..Self::new(finding.kind, function, finding.offset) }
+    }
+
+    /// For a fault that is no finding yet. The call counts, as in `in_call`.
+    pub fn new(kind: Kind, function: Option<&'a str>, offset: Option<i64>) -> Self {
+        let late = matches!(kind, Kind::WriteAfterDestroy | Kind::ReadAfterDestroy);
+        Self { kind, function, offset: offset.filter(|_| late), failure: None }
+    }
+
+    /// Some kinds are noticed by whichever call comes next, which varies from run to run.
+    pub fn in_any_call(self) -> Self {
         let blames_a_bystander = matches!(
-            finding.kind,
+            self.kind,
             Kind::LostWakeup | Kind::Exclusion | Kind::Deadlock | Kind::SlowProgress | Kind::HeapCorruption
         );
-        Self {
-            kind: finding.kind,
-            function: finding.function.as_deref().filter(|_| !blames_a_bystander),
-            offset: finding.offset.filter(|_| late),
-            failure: finding.signature.as_deref(),
-        }
+        Self { function: self.function.filter(|_| !blames_a_bystander), ..self }
     }
 
     /// What one of the two sightings could not tell does not set them apart.
@@ -80,10 +93,10 @@ impl Expectation {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::world::Primitive;
 
     fn late_write(function: &str, offset: i64) -> Finding {
-        Finding::late_access(function, Primitive::Mutex, true, offset, Some(2))
+        let finding = Finding::new(Kind::WriteAfterDestroy, "");
+        Finding { function: Some(function.into()), offset: Some(offset), size: Some(2), ..finding }
     }
 
     fn same(a: &Finding, b: &Finding) -> bool {
@@ -111,7 +124,9 @@ mod tests {
 
     #[test]
     fn the_call_that_noticed_a_broken_exclusion_does_not_count() {
-        let noticed_by = |function| Finding::broken_promise(Kind::Exclusion, function, "let two in", 1, 2);
+        let noticed_by =
+            |function: &str| Finding { function: Some(function.into()), ..Finding::new(Kind::Exclusion, "") };
         assert!(same(&noticed_by("lock"), &noticed_by("trylock")));
+        assert_ne!(Signature::in_call(&noticed_by("lock")), Signature::in_call(&noticed_by("trylock")));
     }
 }

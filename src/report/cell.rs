@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::describe_finding;
-use crate::record::{CellRecord, Elision, Engine, Guard, Placement, Verdict};
+use crate::record::{CellRecord, Elision, Engine, Guard, Placement, Signature, Verdict};
 use crate::support::shell;
 use crate::support::text::{counted, grouped, last_component, one_line, shortened};
 
@@ -60,12 +60,8 @@ pub(super) fn conditions(record: &CellRecord) -> String {
 /// How much it did, and to what effect.
 pub(super) fn work(record: &CellRecord) -> String {
     let outcome = &record.outcome;
-    let (unit, hit) = match record.engine {
-        Engine::Explore => ("schedule", "hit"),
-        Engine::Stress => ("round", "hit"),
-        Engine::Program => ("run", "failure"),
-    };
-    let rounds = counted(outcome.rounds, unit);
+    let hit = if record.engine == Engine::Program { "failure" } else { "hit" };
+    let rounds = counted(outcome.rounds, record.engine.unit());
     match outcome.verdict {
         Verdict::Fail => format!("{} in {rounds}", counted(outcome.hits, hit)),
         _ if record.engine == Engine::Program => rounds,
@@ -75,6 +71,11 @@ pub(super) fn work(record: &CellRecord) -> String {
 
 /// `folder` is what the record's replay paths are relative to.
 pub fn describe_cell(record: &CellRecord, folder: &Path) -> String {
+    describe_cell_after(record, &[], folder)
+}
+
+/// As `describe_cell`, with one line for each finding that one of the `earlier` cells has told.
+pub fn describe_cell_after(record: &CellRecord, earlier: &[CellRecord], folder: &Path) -> String {
     let outcome = &record.outcome;
     let findings = &outcome.findings;
     let is_expected =
@@ -88,7 +89,16 @@ pub fn describe_cell(record: &CellRecord, folder: &Path) -> String {
     if matches!(outcome.verdict, Verdict::Pass | Verdict::Fail) {
         text += &format!(" · {}", work(record));
     }
-    findings.iter().for_each(|finding| text += &format!("\n{}", describe_finding(finding, folder)));
+    let teller = |finding| earlier.iter().find(|cell| cell.has_told(record, finding));
+    if !findings.is_empty() && findings.iter().all(|finding| teller(finding).is_some()) {
+        return format!("{text} · as above");
+    }
+    for finding in findings {
+        text += &match teller(finding) {
+            Some(_) => format!("\n  The {}, as above.", one_line(&Signature::of(finding).to_string())),
+            None => format!("\n{}", describe_finding(finding, folder)),
+        };
+    }
     remarks(record)
         .iter()
         .flat_map(|remark| remark.lines())
@@ -112,6 +122,8 @@ pub(super) fn remarks(record: &CellRecord) -> Vec<String> {
             .push(format!("Elision was {}.", if outcome.elision_active { "active" } else { "not active" }));
     }
     remarks.extend(record.throughput.as_ref().map(super::throughput::describe));
+    remarks
+        .extend(record.overtime.map(|seconds| format!("It went on for {seconds:.1} s more, for the floor.")));
     remarks.extend(outcome.notes.iter().cloned());
     remarks
 }

@@ -5,9 +5,10 @@ use std::collections::HashSet;
 use super::finding::replay_command;
 use super::headline::{counts, headline};
 use super::items::{self, Item};
+use super::passes;
 use crate::record::{CellRecord, Engine, RunRecord, Smt, Summary, Verdict};
 use crate::results::{Review, Standing};
-use crate::support::shell::quoted;
+use crate::support::shell::{self, quoted};
 use crate::support::text::{counted, grouped, one_line};
 use crate::workloads;
 
@@ -31,17 +32,91 @@ pub fn describe_opening(run: &RunRecord) -> String {
 }
 
 /// The last lines of `run`. Cells without a result were explained as they ended, and are not listed again.
-pub fn describe_closing(review: &Review, summary: &Summary) -> String {
+/// So were the findings, and with `verbose` the passes.
+pub fn describe_closing(review: &Review, summary: &Summary, verbose: bool) -> String {
     let ending = if summary.interrupted { "Interrupted" } else { "Done" };
     let mut items = items::items(review);
     items.retain(|item| {
         ![Standing::Error, Standing::Missing, Standing::Inconclusive].contains(&item.standing)
     });
-    let mut lines =
-        vec![String::new(), format!("{ending} after {:.1} s. Cells: {}.", summary.seconds, counts(summary))];
+    let mut lines = vec![String::new()];
+    if !verbose {
+        // Of a nightly run's long log, often only the tail is read.
+        let is_nightly = review.compared || review.runs.iter().any(|run| run.opening.plan.is_some());
+        items = if is_nightly { items } else { told_once(items) };
+        lines.extend(passes::describe(review));
+        lines.extend((lines.len() > 1).then(String::new));
+    }
+    lines.push(format!("{ending} after {:.1} s. Cells: {}.", summary.seconds, counts(summary)));
+    lines.extend(effort(review));
+    let budget = summary.budget_needed.map(|seconds| format!("{seconds:.0}s"));
+    lines.extend(budget.as_ref().map(|budget| {
+        format!("The budget was too short for every cell to reach the floor: --budget {budget} would do.")
+    }));
     lines.extend(last_lines(review, summary, &items));
-    lines.push(format!("Next: {}", next_command(review).unwrap_or_else(|| next_when_clear(review))));
+    let with_budget = budget.filter(|_| summary.new == 0).and_then(|budget| with_budget(review, &budget));
+    let next = with_budget.or_else(|| next_command(review)).unwrap_or_else(|| next_when_clear(review));
+    lines.push(format!("Next: {}", one_line(&next)));
     lines.join("\n")
+}
+
+/// One item for each fault, however many workloads showed it, and without the sentence that its cell has told.
+fn told_once<'r>(items: Vec<Item<'r>>) -> Vec<Item<'r>> {
+    let mut kept: Vec<Item> = Vec::new();
+    for mut item in items {
+        let record = |item: &Item<'r>| item.case.and_then(|case| case.entry.record);
+        if let Some((cell, finding)) = record(&item).zip(item.finding) {
+            let is_same = |known: &Item<'r>| {
+                (known.standing, &known.title) == (item.standing, &item.title)
+                    && record(known).is_some_and(|known| known.has_told(cell, finding))
+            };
+            if kept.iter().any(is_same) {
+                continue;
+            }
+            item.lines.remove(0);
+        }
+        kept.push(item);
+    }
+    kept
+}
+
+/// How much each engine did, and any time that it took to reach the floor.
+fn effort(review: &Review) -> Vec<String> {
+    let of_engine = |engine: Engine, how: &str| {
+        let cells = || review.records().filter(move |record| record.engine == engine);
+        let rounds = cells().map(|record| record.outcome.rounds).fold(0, u64::saturating_add);
+        let seconds: f64 = cells().map(|record| record.seconds).sum();
+        (rounds > 0).then(|| format!("{} {how} in {seconds:.1} s", counted(rounds, engine.unit())))
+    };
+    let done = [
+        of_engine(Engine::Stress, "on real threads"),
+        of_engine(Engine::Explore, "of emulated code, sequentially consistent,"),
+    ];
+    let done: Vec<String> = done.into_iter().flatten().collect();
+    let overtimes: Vec<f64> = review.records().filter_map(|record| record.overtime).collect();
+
+    let overtime = (overtimes.iter().sum::<f64>() >= 0.05).then(|| {
+        let (cells, seconds) = (counted(overtimes.len() as u64, "cell"), overtimes.iter().sum::<f64>());
+        format!("To reach the floor, {cells} went on for {seconds:.1} s more in all. The host may be busy.")
+    });
+    (!done.is_empty()).then(|| format!("Ran {}.", done.join(", and "))).into_iter().chain(overtime).collect()
+}
+
+/// The run's own command with another budget.
+fn with_budget(review: &Review, budget: &str) -> Option<String> {
+    let words = review.runs.first()?.opening.command.iter().skip(2).map(String::as_str);
+    let (options, program): (Vec<&str>, Vec<&str>) = (
+        words.clone().take_while(|word| *word != "--").collect(),
+        words.skip_while(|word| *word != "--").collect(),
+    );
+    let before = std::iter::once(&"").chain(&options);
+    // A finished run has nothing to resume.
+    let kept = before.zip(&options).filter(|(before, word)| {
+        **before != "--budget"
+            && !["--budget", "--resume"].contains(&word.split('=').next().unwrap_or_default())
+    });
+    let words = ["lockrattle", "run"].into_iter().chain(kept.map(|(_, word)| *word));
+    Some(shell::joined(words.chain(["--budget", budget]).chain(program)))
 }
 
 /// The worst comes last, since that is what the tail of a log shows.
@@ -133,10 +208,7 @@ fn next_when_clear(review: &Review) -> String {
                 true => format!("--duration {}s", (cell.seconds * 10.0).ceil()),
                 false => format!("--repeat {runs}"),
             };
-            format!(
-                "lockrattle run{options} --guard check,shake {bound} -- {}",
-                crate::support::shell::joined(&cell.program)
-            )
+            format!("lockrattle run{options} --guard check,shake {bound} -- {}", shell::joined(&cell.program))
         }
         Some(cell) if run_was_all(review) || cell.lock.is_some() => {
             format!("lockrattle run all{} --budget 1h", library_options(cell))

@@ -13,18 +13,20 @@ mod items;
 mod junit;
 mod markdown;
 mod overview;
+mod passes;
 mod smt;
 mod throughput;
 mod throughput_ratios;
 
 pub use bisect::{describe_bisect, short_name};
-pub use cell::{describe_cell, describe_control};
+pub use cell::{describe_cell, describe_cell_after, describe_control};
 pub use closing::{describe_closing, describe_opening};
 pub use finding::describe_finding;
 pub use html::write_html;
 pub use junit::write_junit;
 pub use markdown::write_markdown;
 pub use overview::describe_review;
+pub use passes::is_brief;
 
 use crate::results::Review;
 

@@ -5,18 +5,20 @@ use std::path::Path;
 
 use crate::explore;
 use crate::plan::{Cell, Lock};
-use crate::record::{Finding, Outcome, Verdict};
+use crate::record::Finding;
+use crate::verdict::{Observed, Obstacle};
 use crate::world::{Kind, Success};
 
-/// The outcome, or an error if the cell's lock is not what its description says.
-pub fn vet(cell: &Cell, outcome: Outcome) -> Outcome {
-    let has_run = !matches!(outcome.verdict, Verdict::Skip | Verdict::Error) && outcome.rounds > 0;
-    let Some(lock) = cell.lock.as_deref().filter(|_| has_run) else { return outcome };
-    let problem = stranger(cell, lock, &outcome)
+/// What was observed, or only an error if the cell's lock is not what its description says.
+pub fn vet(cell: &Cell, observed: Observed) -> Observed {
+    let is_whole = !matches!(observed.obstacle, Some(Obstacle::Inapplicable(_) | Obstacle::Broken(_)));
+    let has_run = observed.counts.rounds > 0 && (is_whole || !observed.findings.is_empty());
+    let Some(lock) = cell.lock.as_deref().filter(|_| has_run) else { return observed };
+    let problem = stranger(cell, lock, &observed)
         .or_else(|| explore::check_lock(cell, lock))
-        .or_else(|| outcome.findings.iter().find_map(|finding| overrun(lock, finding)));
-    problem.map_or(outcome, |problem| {
-        Outcome::error(format!("{} does not fit its lock: {problem}", lock.path.display()))
+        .or_else(|| observed.findings.iter().find_map(|finding| overrun(lock, finding)));
+    problem.map_or(observed, |problem| {
+        Obstacle::Broken(format!("{} does not fit its lock: {problem}", lock.path.display())).into()
     })
 }
 
@@ -28,11 +30,11 @@ pub fn annotate(lock: &Lock, findings: &mut [Finding]) {
 }
 
 /// A preload may replace the lock's functions, as it may the libc's. Nothing else may.
-fn stranger(cell: &Cell, lock: &Lock, outcome: &Outcome) -> Option<String> {
+fn stranger(cell: &Cell, lock: &Lock, observed: &Observed) -> Option<String> {
     lock.library(cell.libc.arch)?;
     let real = |name: &str| canonicalize(name).unwrap_or_else(|_| Path::new(name).into());
     let loaded: Vec<_> = cell.libraries().iter().map(|library| real(&library.name())).collect();
-    let (symbol, file) = outcome.served_by.iter().find(|(_, file)| !loaded.contains(&real(file)))?;
+    let (symbol, file) = observed.served_by.iter().find(|(_, file)| !loaded.contains(&real(file)))?;
     Some(format!("{symbol} came from {file}, not from its `library`"))
 }
 

@@ -1,5 +1,6 @@
 //! Runs cells on their engines, one after another, and emits their records.
 
+mod cell;
 mod control;
 mod custom_lock;
 mod file_ids;
@@ -8,25 +9,29 @@ mod replay;
 pub mod resume;
 mod throughput;
 mod turn;
+mod twins;
 
+pub use cell::{run_cell, run_programs};
 pub use folder::{Folder, ReplayFile};
 pub use replay::Replay;
 pub use turn::Turn;
+pub use twins::drop_idle_twins;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use anyhow::Result;
 
+use self::cell::{observe, record_of};
+use self::control::Control;
 use self::file_ids::FileIds;
 use self::throughput::Sampler;
 use crate::engine::{Job, Limits, Progress};
 use crate::host::Host;
-use crate::plan::{Cell, Plan, Program, Schedule, Task, turns};
-use crate::record::{CellRecord, Engine, LibcInfo, Outcome, Record, RunRecord, Summary, Verdict};
+use crate::plan::{Cell, Plan, Schedule, Task, turns};
+use crate::record::{CellRecord, Engine, Record, RunRecord, Summary, Verdict};
 use crate::results::{Review, RunResults};
 use crate::support::clock::{self, Stopwatch};
-use crate::{explore, program, stress};
 
 /// Whoever follows a run as it happens.
 pub trait Observer: Sync {
@@ -60,13 +65,13 @@ impl Run<'_> {
             folder.append(&record).and_then(|()| observer.record(&record))
         };
 
-        let first_stress = tasks.iter().find(|task| task.cell.engine == Engine::Stress);
         let budget = self.plan.budget.map(|budget| budget.saturating_sub(spent_earlier));
-        let control =
-            first_stress.map(|first| control::run(self.host, &first.cell, self.opening.seed, budget));
-        if let Some(control) = control.clone().filter(|_| !clock::interrupted()) {
-            emit(folder, Record::Control(control))?;
-        }
+        let mut control = Control::start(&tasks, self.host, self.opening.seed, budget);
+        let emit_control = |folder: &mut Folder, control: &mut Control| {
+            let record = control.record.take().filter(|_| !clock::interrupted());
+            record.map_or(Ok(()), |record| emit(folder, Record::Control(record)))
+        };
+        emit_control(folder, &mut control)?;
 
         let (mut file_ids, mut sampler) = (FileIds::default(), Sampler::default());
         for turn in turns(&tasks).take_while(|_| !clock::interrupted()) {
@@ -75,16 +80,14 @@ impl Run<'_> {
             observer.starting(&turn[0].cell, results.cells.len() + 1, self.plan.tasks.len(), &limits);
             let (throughput, sampling) = sampler.take(&turn[0], &tasks, &limits, self.host);
             let left = budget.map(|budget| budget.saturating_sub(self.stopwatch.elapsed()));
-            let records =
-                self.run_turn(turn, throughput::remaining(limits, &turn[0], sampling, left), observer);
+            let remaining = throughput::remaining(limits, &turn[0], sampling, left);
+            let records = self.run_turn(turn, remaining, &mut control, observer);
+            emit_control(folder, &mut control)?;
             for ((task, mut record), ids) in turn.iter().zip(records).zip(ids) {
                 record.seconds += sampling.as_secs_f64();
                 // The speed of a lock that does not work means nothing.
                 if record.outcome.verdict == Verdict::Pass {
                     throughput::attach(&mut record, throughput.as_ref());
-                }
-                if let Some(control) = control.as_ref().filter(|_| record.engine == Engine::Stress) {
-                    control::qualify(&mut record, control);
                 }
                 let time = Duration::from_secs_f64(record.seconds);
                 record.rerun = Some(task.rerun_command(self.opening.seed, &limits, time));
@@ -100,8 +103,11 @@ impl Run<'_> {
             interrupted: clock::interrupted(),
             ..Review::of_run(&results, self.baseline.as_deref())
         };
-        let summary =
-            Summary { seconds: (spent_earlier + self.stopwatch.elapsed()).as_secs_f64(), ..review.summary() };
+        let summary = Summary {
+            seconds: (spent_earlier + self.stopwatch.elapsed()).as_secs_f64(),
+            budget_needed: self.budget_needed(&results.cells).map(|budget| budget.as_secs_f64().ceil()),
+            ..review.summary()
+        };
         emit(folder, Record::Summary(summary.clone()))?;
         observer.finished(&review, &summary)?;
         Ok(summary)
@@ -119,6 +125,19 @@ impl Run<'_> {
             forecast.extend(turn.iter().map(|task| (task.clone(), limits)));
         }
         forecast
+    }
+
+    /// The budget that would have let every cell reach the floor, if the run's own did not.
+    fn budget_needed(&self, records: &[CellRecord]) -> Option<Duration> {
+        let budget = self.plan.budget.filter(|_| !clock::interrupted())?;
+        let tasks: HashMap<&str, &Task> =
+            self.plan.tasks.iter().map(|task| (task.key.as_str(), task)).collect();
+        let needs = records.iter().filter_map(|record| {
+            let need = Duration::try_from_secs_f64(record.outcome.seconds_needed?).ok()?;
+            Some((*tasks.get(record.cell.as_str())?, need))
+        });
+        let needed = Schedule::new(&self.plan.tasks, Some(budget), self.host).budget_for(needs)?;
+        Some(needed.max(2 * budget))
     }
 
     /// Starts the results, or takes up the earlier ones.
@@ -154,7 +173,13 @@ impl Run<'_> {
         (schedule, tasks.into_iter().cloned().collect(), spent.unwrap_or_default())
     }
 
-    fn run_turn(&self, turn: &[Task], limits: Limits, observer: &dyn Observer) -> Vec<CellRecord> {
+    fn run_turn(
+        &self,
+        turn: &[Task],
+        limits: Limits,
+        control: &mut Control,
+        observer: &dyn Observer,
+    ) -> Vec<CellRecord> {
         let Task { cell, jobs, .. } = &turn[0];
         let progress = |progress| observer.progress(progress);
         let job = |seed, jobs| Job { jobs, progress: &progress, ..Job::new(seed, limits) };
@@ -163,71 +188,14 @@ impl Run<'_> {
             return run_programs(&cells, &job(self.opening.seed, jobs.unwrap_or(1)), self.host);
         }
         let jobs = jobs.unwrap_or(self.host.topology.parallelism());
-        vec![run_cell(cell, &job(cell.seed(self.opening.seed), jobs), self.host)]
+        let job = job(cell.seed(self.opening.seed), jobs);
+        let mut time = Duration::ZERO;
+        let mut work = || {
+            let observed = observe(cell, &job, self.host);
+            time = job.stopwatch.elapsed();
+            observed
+        };
+        let observed = if cell.engine == Engine::Stress { control.qualify(work) } else { work() };
+        vec![record_of(cell, &job, observed, time, self.host)]
     }
-}
-
-/// Runs program cells in turns, and returns their records in the same order. `job.seed` is the run's,
-/// and `job.limits` holds for each cell.
-pub fn run_programs(cells: &[Cell], job: &Job, host: &Host) -> Vec<CellRecord> {
-    let seeded: Vec<(&Cell, u64)> = cells.iter().map(|cell| (cell, cell.seed(job.seed))).collect();
-    (program::run(&seeded, job, host).into_iter().zip(&seeded))
-        .map(|((outcome, time), &(cell, seed))| record_of(cell, seed, outcome, time, host))
-        .collect()
-}
-
-/// Runs one cell on its engine.
-pub fn run_cell(cell: &Cell, job: &Job, host: &Host) -> CellRecord {
-    let least = cell.workload().threads.least;
-    if let Some(reason) = cell.misfit() {
-        return record_of(cell, job.seed, Outcome::skip(reason), job.stopwatch.elapsed(), host);
-    }
-    let outcome = match cell.engine {
-        _ if cell.threads < least => Outcome::skip(format!("this workload needs at least {least} threads")),
-        _ if job.limits.duration.is_some_and(|duration| duration.is_zero()) => {
-            Outcome::new(Verdict::Inconclusive, Some("the budget ran out before this cell began".into()))
-        }
-        Engine::Stress => stress::run(cell, job, host),
-        Engine::Explore => explore::run(cell, job),
-        Engine::Program => program::run(&[(cell, job.seed)], job, host).remove(0).0,
-    };
-    record_of(cell, job.seed, custom_lock::vet(cell, outcome), job.stopwatch.elapsed(), host)
-}
-
-fn record_of(cell: &Cell, seed: u64, mut outcome: Outcome, time: Duration, host: &Host) -> CellRecord {
-    let interrupted = clock::interrupted();
-    if interrupted && outcome.verdict == Verdict::Pass {
-        outcome.conclude(Verdict::Inconclusive, "interrupted before its end, with no finding so far");
-    }
-    let mut record = CellRecord {
-        cell: cell.key(),
-        workload: cell.workload().name.into(),
-        program: cell.program().map(Program::words).unwrap_or_default(),
-        params: cell.params(),
-        engine: cell.engine,
-        libc: LibcInfo { name: cell.libc_name(), ..cell.libc.as_ref().into() },
-        preload: cell.preload_names(),
-        lock: cell.lock_name(),
-        placement: cell.placement,
-        threads: cell.threads,
-        elision: cell.elision,
-        guard: cell.guard,
-        env: cell.env.clone(),
-        seed,
-        smt: host.info.smt,
-        seconds: time.as_secs_f64(),
-        file_ids: BTreeMap::new(),
-        expected: Vec::new(),
-        rerun: None,
-        interrupted: interrupted && outcome.verdict != Verdict::Fail,
-        throughput: None,
-        outcome,
-    };
-    if let Some(lock) = &cell.lock {
-        custom_lock::annotate(lock, &mut record.outcome.findings);
-    } else if cell.engine != Engine::Program {
-        crate::generated::annotate(&mut record);
-        crate::catalogue::annotate(&mut record);
-    }
-    record
 }

@@ -14,7 +14,7 @@ use crate::explore;
 use crate::host::Host;
 use crate::libc::Libc;
 use crate::libc::store::Store;
-use crate::plan::{Cell, Lock, Model, Preload, parameters_of, parse_value};
+use crate::plan::{Cell, Lock, Model, Preload, parse_value};
 use crate::program;
 use crate::record::{CellRecord, Engine};
 use crate::workloads;
@@ -52,15 +52,14 @@ impl Replay {
             (Cell::new(workload, record.engine, libc), record.seed)
         };
         for (name, value) in &record.params {
-            let parameter =
-                parameters_of(cell.workload(), cell.engine).find(|parameter| parameter.name == name);
+            let parameter = cell.parameters().find(|parameter| parameter.name == name);
             let parameter =
                 parameter.with_context(|| format!("{} has no parameter {name:?}", record.workload))?;
             cell.fixed.insert(parameter.name, parse_value(parameter, value)?);
         }
-        ensure!(record.threads >= cell.workload().threads.least, "it is damaged: it has too few threads");
         (cell.placement, cell.threads, cell.elision, cell.guard) =
             (record.placement, record.threads, record.elision, record.guard);
+        ensure!(cell.threads_lacking().is_none(), "it is damaged: it has too few threads");
         cell.env.clone_from(&record.env);
         cell.preload = file.preload.iter().map(|name| find_preload(name, path)).collect::<Result<_>>()?;
         if let Some(name) = &file.lock {
@@ -70,14 +69,14 @@ impl Replay {
         Ok(Self { cell, seed, kind, is_same_libc, file })
     }
 
-    /// Repeats the schedule, if the finding has one and it is for this library.
+    /// Repeats the schedule, if the finding has one and it is for this library and still fits.
     pub fn exactly(&self, host: &Host) -> Result<Option<CellRecord>> {
         if self.cell.engine != Engine::Explore || !self.is_same_libc {
             return Ok(None);
         }
         let job = Job::new(self.seed, Limits::default());
-        let outcome = explore::replay(&self.cell, recipe(&self.file)?)?;
-        Ok(Some(record_of(&self.cell, self.seed, outcome, job.stopwatch.elapsed(), host)))
+        let observed = explore::replay(&self.cell, recipe(&self.file)?)?;
+        Ok(observed.map(|observed| record_of(&self.cell, &job, observed, job.stopwatch.elapsed(), host)))
     }
 
     /// How long a search should go on before it says that the finding is gone.

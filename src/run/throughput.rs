@@ -47,7 +47,7 @@ impl Sampler {
     ) -> (Option<Sampled>, Duration) {
         let is_measured = |cell: &Cell| {
             cell.engine == Engine::Stress
-                && cell.workload().name.ends_with("-contend")
+                && cell.as_workload().is_some_and(|workload| workload.times_lock)
                 && !will_be_skipped(cell, host)
         };
         if is_measured(&task.cell) && !self.0.contains_key(&task.key) {
@@ -116,6 +116,5 @@ pub fn remaining(limits: Limits, task: &Task, sampling: Duration, left: Option<D
 
 /// Whether two cells do the same work, and differ at most in the code that does it.
 fn are_comparable(a: &Cell, b: &Cell) -> bool {
-    (a.workload().name, &a.fixed, a.threads, a.placement)
-        == (b.workload().name, &b.fixed, b.threads, b.placement)
+    (a.name(), &a.fixed, a.threads, a.placement) == (b.name(), &b.fixed, b.threads, b.placement)
 }

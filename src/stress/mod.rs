@@ -14,19 +14,19 @@ mod worker;
 
 pub use throughput::{SAMPLE_TIME, sample};
 
-use std::collections::HashSet;
 use std::time::Duration;
 
 use self::findings::Found;
 use self::orders::Assignment;
-use self::session::{Ending, Session};
+use self::session::{Session, WorkerEnd};
 use crate::engine::{Job, Limits, Progress};
 use crate::generated;
 use crate::host::Host;
 use crate::libc::Arch;
 use crate::plan::Cell;
-use crate::record::{Elision, Finding, Outcome, Verdict};
+use crate::record::Finding;
 use crate::tuning::{self, Aim};
+use crate::verdict::{Observed, Obstacle};
 use crate::world::Kind;
 
 /// How long to look for the instruction behind a damaged pattern. It usually takes a few rounds.
@@ -36,58 +36,62 @@ const PIN_DOWN_OVERTIME: Duration = Duration::from_secs(3);
 const PIN_DOWN_REACHED: u64 = 200;
 
 /// Runs one cell.
-pub fn run(cell: &Cell, job: &Job, host: &Host) -> Outcome {
+pub fn run(cell: &Cell, job: &Job, host: &Host) -> Observed {
     let mut assignment = match obstacle(cell, host).map_or_else(|| Assignment::new(cell, host), Err) {
         Ok(assignment) => assignment,
-        Err(reason) => return Outcome::skip(reason),
+        Err(reason) => return Obstacle::Inapplicable(reason).into(),
     };
-    let mut outcome = Outcome::new(Verdict::Pass, None);
-    outcome
+    let mut observed = Observed { cpus: assignment.cpus.clone(), ..Observed::default() };
+    observed
         .notes
         .extend(foreign::worker(&cell.libc).map(|_| "This ran under qemu-user, not on hardware.".into()));
-    outcome.cpus.clone_from(&assignment.cpus);
     // With `--keep-going`, a finding that ends a worker is followed by a fresh worker.
-    let (mut seed, mut symptoms) = (job.seed, HashSet::new());
+    let (mut seed, mut symptoms) = (job.seed, Observed::default());
     let mut excused_round = 0;
-    let mut ending = loop {
-        let so_far = Progress { rounds: outcome.rounds, reached: outcome.reached, hits: outcome.hits };
-        let session = match Session::run(&assignment, job, seed, so_far) {
+    let end = loop {
+        let session = match Session::run(&assignment, job, seed, observed.counts) {
             Ok(session) => session,
-            Err(error) => break Ending::Broken(format!("{error:#}")),
+            Err(error) => break WorkerEnd::Broken(format!("{error:#}")),
         };
         if assignment.may_straddle && session.died_straddling() {
             (assignment.may_straddle, excused_round) = (false, session.progress().rounds);
-            outcome.notes.push(
+            observed.notes.push(
                 "A round failed in a way that aim=straddle can cause, so the cell began again without it."
                     .into(),
             );
             continue;
         }
-        tally::add(&mut outcome, &assignment, &session);
-        for found in findings::collect(&assignment, &session) {
-            if symptoms.insert(found.finding.kind) {
-                let finding = explain(&assignment, seed, found);
-                if outcome.findings.iter().all(|known| known.kind != finding.kind) {
-                    outcome.findings.push(finding);
-                }
+        tally::add(&mut observed, &assignment, &session);
+        let mut found = findings::collect(&assignment, &session);
+        // What a trap has explained needs no further worker.
+        found.sort_by_key(|found| !found.trapped);
+        for found in found {
+            if symptoms.add_finding(found.finding.clone()) {
+                observed.add_finding(explain(&assignment, job, seed, found));
             }
         }
-        let work_left = job.limits.rounds.is_none_or(|rounds| outcome.rounds < rounds) && !job.is_over(true);
+        let rounds = observed.counts.rounds;
+        let work_left = job.limits.rounds.is_none_or(|most| rounds < most) && !job.is_over(true);
         if !(job.limits.keep_going && work_left && session.ended_in_finding()) {
             break session.ending;
         }
         seed = seed.wrapping_add(1);
     };
-    if matches!(ending, Ending::Finished | Ending::CutOff(None))
-        && !could_have_recurred(excused_round, outcome.rounds, job.limits.rounds)
-    {
-        ending = Ending::CutOff(Some(format!(
-            "round {excused_round} failed under aim=straddle, and only {} have run without it; give the cell more time",
-            outcome.rounds
-        )));
-    }
-    judge(&mut outcome, &assignment, ending);
-    outcome
+    let rounds = observed.counts.rounds;
+    observed.obstacle = match end {
+        WorkerEnd::Broken(reason) => Some(Obstacle::Broken(reason)),
+        WorkerEnd::Inapplicable(reason) => Some(Obstacle::Inapplicable(reason)),
+        WorkerEnd::CutOff(Some(reason)) => Some(Obstacle::Doubt(reason)),
+        WorkerEnd::Reported | WorkerEnd::Stuck(_) => {
+            Some(Obstacle::Doubt("the worker stopped at a fault that it could not describe".into()))
+        }
+        _ if could_have_recurred(excused_round, rounds, job.limits.rounds) => None,
+        WorkerEnd::Finished | WorkerEnd::CutOff(None) => Some(Obstacle::Doubt(format!(
+            "round {excused_round} failed under aim=straddle, and only {rounds} have run without it; give the cell more time"
+        ))),
+    };
+    tally::annotate(&mut observed, &assignment);
+    observed
 }
 
 /// A failure is the straddle's doing only if it has had ample chance to recur without one.
@@ -107,12 +111,12 @@ fn obstacle(cell: &Cell, host: &Host) -> Option<String> {
 }
 
 /// Makes a finding as small and as exact as further workers can.
-fn explain(assignment: &Assignment, seed: u64, found: Found) -> Finding {
+fn explain(assignment: &Assignment, job: &Job, seed: u64, found: Found) -> Finding {
     if !generated::is(assignment.cell.workload()) {
-        return pin_down(assignment, seed, found);
+        return pin_down(assignment, job, seed, found);
     }
     let (assignment, found, shrinkage) = shrink::shrink(assignment, seed, found);
-    let finding = pin_down(&assignment, seed, found);
+    let finding = pin_down(&assignment, job, seed, found);
     let sentences: Vec<String> = finding.found.iter().cloned().chain([shrinkage]).collect();
     Finding { found: Some(sentences.join(" ")), ..finding }
 }
@@ -120,7 +124,12 @@ fn explain(assignment: &Assignment, seed: u64, found: Found) -> Finding {
 /// A changed pattern shows neither the instruction nor the true width of a write, and a late read shows
 /// only through what the call does next. So this runs the same parameters again on guard pages, and
 /// prefers what a trap sees.
-fn pin_down(assignment: &Assignment, seed: u64, Found { finding, positions, trapped, .. }: Found) -> Finding {
+fn pin_down(
+    assignment: &Assignment,
+    job: &Job,
+    seed: u64,
+    Found { finding, positions, trapped, .. }: Found,
+) -> Finding {
     let workload = assignment.cell.workload();
     if trapped
         || !workload.races_destroy
@@ -135,11 +144,17 @@ fn pin_down(assignment: &Assignment, seed: u64, Found { finding, positions, trap
     again.least_reached = PIN_DOWN_REACHED;
     // A hang takes its time to show again, and then has no more to say.
     let overtime = if Kind::STUCK.contains(&finding.kind) { Duration::ZERO } else { PIN_DOWN_OVERTIME };
-    let job = Job::new(seed, Limits { duration: Some(PIN_DOWN), overtime, ..Limits::default() });
+    // A cell that goes on may have several faults, and this one must not be taken for another.
+    again.wanted_offset = finding.offset.filter(|_| job.limits.keep_going);
+    let keep_going = again.wanted_offset.is_some();
+    let job = Job::new(seed, Limits { duration: Some(PIN_DOWN), overtime, keep_going, ..Limits::default() });
     let session = Session::run(&again, &job, seed, Progress::default());
     let explains = |cause: &Found| {
         let same_call = cause.finding.function == finding.function;
+        let span =
+            cause.finding.offset.map(|start| start..start + i64::from(cause.finding.size.unwrap_or(1)));
         cause.trapped
+            && again.wanted_offset.is_none_or(|offset| span.is_some_and(|span| span.contains(&offset)))
             && (cause.finding.kind == Kind::WriteAfterDestroy || (same_call && finding.offset.is_none()))
     };
     let Some(cause) = session.iter().flat_map(|session| findings::collect(&again, session)).find(explains)
@@ -152,32 +167,6 @@ fn pin_down(assignment: &Assignment, seed: u64, Found { finding, positions, trap
     };
     let found = Some(format!("{symptom} A guard page then caught the instruction."));
     Finding { params: finding.params, found, ..cause.finding }
-}
-
-fn judge(outcome: &mut Outcome, assignment: &Assignment, ending: Ending) {
-    let workload = assignment.cell.workload();
-    tally::annotate(outcome, assignment);
-    if !outcome.findings.is_empty() {
-        outcome.verdict = Verdict::Fail;
-        outcome.hits = outcome.hits.max(1);
-        return;
-    }
-    let (verdict, reason) = match ending {
-        Ending::Broken(reason) => (Verdict::Error, reason),
-        Ending::Inapplicable(reason) => (Verdict::Skip, reason),
-        Ending::CutOff(Some(reason)) => (Verdict::Inconclusive, reason),
-        _ if outcome.elision_active != (assignment.cell.elision == Elision::On) && outcome.rounds > 0 => {
-            let state = if outcome.elision_active { "active" } else { "inactive" };
-            (Verdict::Skip, format!("elision stayed {state}: this build does not obey the switch"))
-        }
-        _ if outcome.reached == 0 => return outcome.conclude_unreached("round", workload.race),
-        _ => {
-            outcome.coverage =
-                Some(format!("In {} of {} rounds {}.", outcome.reached, outcome.rounds, workload.race));
-            return;
-        }
-    };
-    outcome.conclude(verdict, reason);
 }
 
 #[cfg(test)]

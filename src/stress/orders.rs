@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::engine::FLOOR;
 use crate::host::Host;
 use crate::libc::layout;
 use crate::plan::{Cell, Lock, Rotation, value_name};
@@ -18,8 +19,10 @@ pub struct Assignment<'a> {
     pub cpus: Vec<usize>,
     pub traps_only: bool,
     pub may_straddle: bool,
-    /// Until this many rounds have reached the race, the job's overtime applies.
+    /// Until this many rounds have reached the race, and every value has had one, the job's overtime applies.
     pub least_reached: u64,
+    /// An offset whose trap ends the work, although the worker keeps going.
+    pub wanted_offset: Option<i64>,
     parallel: bool,
     probe_elision: bool,
 }
@@ -37,7 +40,8 @@ impl<'a> Assignment<'a> {
             cpus,
             traps_only: false,
             may_straddle: true,
-            least_reached: 1,
+            least_reached: FLOOR,
+            wanted_offset: None,
             probe_elision: host.info.htm && cell.libc.has_elision && cell.lock.is_none(),
         })
     }
@@ -83,6 +87,7 @@ impl<'a> Assignment<'a> {
         orders.probe_elision = self.probe_elision;
         orders.traps_only = self.traps_only;
         orders.may_straddle = self.may_straddle;
+        orders.leaves_out = cell.left_out().is_some() && self.rotations.iter().any(|it| it.values.len() > 1);
         orders.parameter_count = self.rotations.len() as u32;
         for (index, rotation) in self.rotations.iter().enumerate() {
             orders.value_counts[index] = rotation.values.len() as u32;

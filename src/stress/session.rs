@@ -28,7 +28,7 @@ const WIND_DOWN: Duration = Duration::from_millis(200);
 const LAST_CHANCE: Duration = Duration::from_millis(1500);
 
 /// Why a worker is no longer running.
-pub enum Ending {
+pub enum WorkerEnd {
     /// It did its rounds, or stopped when asked.
     Finished,
     /// It posted a report and stopped.
@@ -46,7 +46,7 @@ pub enum Ending {
 pub struct Session {
     pub page: Mapping,
     pub modules: Modules,
-    pub ending: Ending,
+    pub ending: WorkerEnd,
     /// The end of what the worker, its loader and its libraries wrote.
     pub last_words: String,
 }
@@ -63,9 +63,9 @@ impl Session {
         let ending = match await_start(&page, &mut worker, job) {
             Some(ending) => ending,
             None => match modules.verify(page.maps()) {
-                Err(error) => Ending::Broken(error.to_string()),
+                Err(error) => WorkerEnd::Broken(error.to_string()),
                 Ok(()) => match absent_function(assignment.cell, &page) {
-                    Some(function) => Ending::Inapplicable(format!("this library has no {function}")),
+                    Some(function) => WorkerEnd::Inapplicable(format!("this library has no {function}")),
                     None => supervise(assignment, &page, &mut worker, job, earlier),
                 },
             },
@@ -77,32 +77,32 @@ impl Session {
     }
 
     pub fn ended_in_finding(&self) -> bool {
-        matches!(self.ending, Ending::Reported | Ending::Stuck(_))
+        matches!(self.ending, WorkerEnd::Reported | WorkerEnd::Stuck(_))
     }
 
     /// Whether the worker ended in a way that straddling can explain, which is any but by a late access.
     pub fn died_straddling(&self) -> bool {
         let reports = || self.reports().chain(self.page.suspect.get());
         let was_straddled = match &self.ending {
-            Ending::Reported => reports().any(|report| report.straddled != 0),
-            Ending::Stuck(stuck) => stuck.straddled,
-            Ending::Broken(_) => self.page.teams().any(|team| team[0].straddled.load(Relaxed)),
+            WorkerEnd::Reported => reports().any(|report| report.straddled != 0),
+            WorkerEnd::Stuck(stuck) => stuck.straddled,
+            WorkerEnd::Broken(_) => self.page.teams().any(|team| team[0].straddled.load(Relaxed)),
             _ => false,
         };
-        was_straddled && !reports().any(|report| super::findings::is_late_access(&report))
+        was_straddled && !reports().any(|report| report.is_late_access())
     }
 
     /// The parameters' positions in the round that ended the worker with a finding.
     pub fn failing_round(&self) -> Option<[u8; MAX_PARAMETERS]> {
         match &self.ending {
-            Ending::Reported => self.reports().last().map(|report| report.positions),
-            Ending::Stuck(stuck) => Some(stuck.positions),
+            WorkerEnd::Reported => self.reports().last().map(|report| report.positions),
+            WorkerEnd::Stuck(stuck) => Some(stuck.positions),
             _ => None,
         }
     }
 
     pub fn reports(&self) -> impl Iterator<Item = Report> {
-        self.page.reports.iter().filter_map(|posted| posted.get())
+        self.page.reports()
     }
 
     pub fn progress(&self) -> Progress {
@@ -111,12 +111,12 @@ impl Session {
 
     /// Uses the reports and the last words to say more about an ending that accuses nobody.
     fn explain_ending(&mut self) {
-        let crash = self.reports().find(super::findings::is_unattributed_crash);
+        let crash = self.reports().find(Report::is_unattributed_crash);
         if let Some(crash) = crash {
             let place =
                 self.modules.site(crash.instruction_address).map(|site| format!(" at {}", site.location));
             let signal = signal_name(crash.signal);
-            self.ending = Ending::Broken(format!(
+            self.ending = WorkerEnd::Broken(format!(
                 "the worker got {signal}{}, which no tested call caused",
                 place.unwrap_or_default()
             ));
@@ -125,14 +125,15 @@ impl Session {
         let all_declined = some_declined && self.progress().rounds == 0;
         let words = &self.last_words;
         match &mut self.ending {
-            Ending::Finished if all_declined => {
-                self.ending =
-                    Ending::Inapplicable("this library does not offer objects with these parameters".into());
+            WorkerEnd::Finished if all_declined => {
+                self.ending = WorkerEnd::Inapplicable(
+                    "this library does not offer objects with these parameters".into(),
+                );
             }
-            Ending::Broken(_) if words.contains("ISA level") || words.contains("CPU does not support") => {
-                self.ending = Ending::Inapplicable(format!("this CPU is too old for this build: {words}"));
+            WorkerEnd::Broken(_) if words.contains("ISA level") || words.contains("CPU does not support") => {
+                self.ending = WorkerEnd::Inapplicable(format!("this CPU is too old for this build: {words}"));
             }
-            Ending::Broken(reason) if !words.is_empty() => {
+            WorkerEnd::Broken(reason) if !words.is_empty() => {
                 let remedy = remedy(words).map(|remedy| format!("\n{remedy}")).unwrap_or_default();
                 *reason += &format!(". It said:\n{words}{remedy}");
             }
@@ -165,7 +166,7 @@ fn absent_function<'a>(cell: &'a Cell, page: &Mapping) -> Option<&'a str> {
 }
 
 /// `None` once the worker's own code is running.
-fn await_start(page: &Mapping, worker: &mut Worker, job: &Job) -> Option<Ending> {
+fn await_start(page: &Mapping, worker: &mut Worker, job: &Job) -> Option<WorkerEnd> {
     let waited = Stopwatch::start();
     loop {
         page.wait_while(Phase::Starting, TICK);
@@ -173,16 +174,16 @@ fn await_start(page: &Mapping, worker: &mut Worker, job: &Job) -> Option<Ending>
         if page.phase() != Phase::Starting {
             return None;
         } else if clock::interrupted() {
-            return Some(Ending::CutOff(Some("interrupted before it began".into())));
+            return Some(WorkerEnd::CutOff(Some("interrupted before it began".into())));
         } else if status.and_then(|status| status.signal()) == Some(libc::SIGILL) {
-            return Some(Ending::Inapplicable(
+            return Some(WorkerEnd::Inapplicable(
                 "this CPU is too old for this build: it got SIGILL while loading".into(),
             ));
         } else if let Some(status) = status {
-            return Some(Ending::Broken(format!("the worker {} while loading", describe_exit(status))));
+            return Some(WorkerEnd::Broken(format!("the worker {} while loading", describe_exit(status))));
         } else if waited.elapsed() > if job.is_over(false) { LAST_CHANCE } else { START_UP } {
             let seconds = waited.elapsed().as_secs_f64();
-            return Some(Ending::Broken(format!(
+            return Some(WorkerEnd::Broken(format!(
                 "the worker was still loading after {seconds:.1} s; a library's constructor may hang"
             )));
         }
@@ -195,24 +196,28 @@ fn supervise(
     worker: &mut Worker,
     job: &Job,
     earlier: Progress,
-) -> Ending {
+) -> WorkerEnd {
     let mut watchdog = Watchdog::new(page);
     let mut since_end = None::<Stopwatch>;
     loop {
         page.wait_while(Phase::Running, TICK);
         let status = worker.exit_status();
         match (page.phase(), status) {
-            (Phase::Finished, _) => return Ending::Finished,
-            (Phase::Reported, _) => return Ending::Reported,
-            (_, Some(status)) => return Ending::Broken(format!("the worker {}", describe_exit(status))),
+            (Phase::Finished, _) => return WorkerEnd::Finished,
+            (Phase::Reported, _) => return WorkerEnd::Reported,
+            (_, Some(status)) => return WorkerEnd::Broken(format!("the worker {}", describe_exit(status))),
             _ => {}
         }
         let progress = progress(page, earlier);
         (job.progress)(progress);
-        if let Some(ending) = watchdog.look(worker) {
-            return ending;
+        if let Some(stuck) = watchdog.look(worker) {
+            return WorkerEnd::Stuck(stuck);
         }
-        if since_end.is_none() && job.is_over(progress.reached >= assignment.least_reached) {
+        let has_met_floor =
+            progress.reached >= assignment.least_reached && page.has_tried(&assignment.rotations);
+        let is_found =
+            assignment.wanted_offset.is_some_and(|offset| page.reports().any(|it| covers(&it, offset)));
+        if since_end.is_none() && (is_found || job.is_over(has_met_floor)) {
             page.stop.store(true, Relaxed);
             since_end = Some(Stopwatch::start());
         }
@@ -221,10 +226,15 @@ fn supervise(
         {
             let doubt = watchdog.doubt(assignment.cell);
             if doubt.is_none() || overdue > LAST_CHANCE || clock::interrupted() {
-                return Ending::CutOff(doubt);
+                return WorkerEnd::CutOff(doubt);
             }
         }
     }
+}
+
+/// Whether a trapped access can have changed the byte at `offset`.
+fn covers(report: &Report, offset: i64) -> bool {
+    (report.offset..report.offset.saturating_add(report.changed.max(1).into())).contains(&offset)
 }
 
 fn progress(page: &Mapping, earlier: Progress) -> Progress {

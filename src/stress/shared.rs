@@ -8,8 +8,9 @@ use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::Acquire;
 use std::time::Duration;
 
+use crate::plan::Rotation;
 use crate::process::{Maps, memory_file};
-use crate::shared_page::{Orders, Phase, SharedPage, ThreadStatus};
+use crate::shared_page::{Orders, Phase, Report, SharedPage, ThreadStatus};
 
 pub struct Mapping {
     pub file: File,
@@ -63,6 +64,19 @@ impl Mapping {
     /// The threads of each team, its role 0 first.
     pub fn teams(&self) -> impl Iterator<Item = &[ThreadStatus]> {
         self.teams.iter().map(|members| &self.threads[members.clone()])
+    }
+
+    pub fn reports(&self) -> impl Iterator<Item = Report> {
+        self.reports.iter().filter_map(|posted| posted.get())
+    }
+
+    /// Whether each value of these rotations has had a round, or been declined.
+    pub fn has_tried(&self, rotations: &[Rotation]) -> bool {
+        let tallies =
+            rotations.iter().zip(&self.tallies).flat_map(|(it, tallies)| &tallies[..it.values.len()]);
+        tallies
+            .into_iter()
+            .all(|tally| tally.rounds.load(Acquire) > 0 || tally.declined_by.load(Acquire) != 0)
     }
 
     /// The worker's memory map, once it has left `Phase::Starting`.

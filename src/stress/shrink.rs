@@ -7,7 +7,7 @@ use super::orders::Assignment;
 use super::session::Session;
 use crate::engine::{Job, Limits, Progress};
 use crate::generated;
-use crate::record::Finding;
+use crate::record::{Finding, Signature};
 use crate::support::clock::{self, Stopwatch};
 use crate::workloads::generated::{Genome, WORKLOAD};
 use crate::world::Kind;
@@ -42,7 +42,8 @@ pub fn shrink<'a>(cell: &Assignment<'a>, seed: u64, mut found: Found) -> (Assign
     (best.0, best.1, generated::summary(original, shrunk))
 }
 
+/// Which kind of hang a smaller program shows can depend on its bystanders.
 fn is_same_fault(one: &Finding, other: &Finding) -> bool {
     let hangs = |finding: &Finding| Kind::STUCK.contains(&finding.kind);
-    (one.kind, one.offset) == (other.kind, other.offset) || (hangs(one) && hangs(other))
+    Signature::of(one).matches(&Signature::of(other)) || (hangs(one) && hangs(other))
 }

@@ -8,7 +8,6 @@ use std::collections::HashSet;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use super::session::Ending;
 use super::shared::Mapping;
 use super::worker::Worker;
 use crate::plan::Cell;
@@ -93,8 +92,8 @@ impl<'a> Watchdog<'a> {
         Self { teams: page.teams().map(team).collect(), next_team: 0 }
     }
 
-    /// To be called often. Gives the ending once a team is past hope.
-    pub fn look(&mut self, worker: &Worker) -> Option<Ending> {
+    /// To be called often. Gives a team once it is past hope.
+    pub fn look(&mut self, worker: &Worker) -> Option<Stuck> {
         // Hundreds of teams on a few CPUs are nearly all still at any time, and reading /proc is slow.
         const TEAMS_PER_CALL: usize = 8;
         self.teams.iter_mut().for_each(Team::note_progress);
@@ -105,9 +104,9 @@ impl<'a> Watchdog<'a> {
         for index in due {
             self.next_team = index + 1;
             if self.teams[index].examine(worker.pid())
-                && let Some(ending) = self.judge(&self.teams[index], worker)
+                && let Some(stuck) = self.judge(&self.teams[index], worker)
             {
-                return Some(ending);
+                return Some(stuck);
             }
         }
         None
@@ -125,7 +124,7 @@ impl<'a> Watchdog<'a> {
         })
     }
 
-    fn judge(&self, team: &Team, worker: &Worker) -> Option<Ending> {
+    fn judge(&self, team: &Team, worker: &Worker) -> Option<Stuck> {
         let waited = team.still_for.elapsed();
         let has = |standing| team.standings.contains(&standing);
         let is_slow = has(Standing::Busy);
@@ -147,16 +146,7 @@ impl<'a> Watchdog<'a> {
             false => Kind::Deadlock,
         };
         let straddled = team.threads[0].straddled.load(Relaxed);
-        Some(Ending::Stuck(Stuck {
-            kind,
-            function,
-            freed_by_nudge,
-            waited,
-            threads,
-            positions,
-            drawn,
-            straddled,
-        }))
+        Some(Stuck { kind, function, freed_by_nudge, waited, threads, positions, drawn, straddled })
     }
 
     /// Whether a thread that the worker did not start, such as a preload's helper, could still act.

@@ -22,8 +22,6 @@ use crate::{damage, library, shared_page, signals, storage};
 const PATIENCE: u64 = 4 * MILLISECOND;
 /// Enough for any lock; a call that takes more is doing something else, such as binding a symbol.
 const MOST_STEPS: u32 = 600;
-/// On average, no more roles of a team than this are stepped.
-const STEPPED_ROLES: u32 = 4;
 
 /// When the rival goes for the object. Libraries take different paths when there is a waiter.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -60,10 +58,6 @@ impl Plan {
         if aim == Aim::Off || spec.primitive.is_incidental() || spec.primitive == Primitive::Plain {
             return Self::NONE;
         }
-        // Stepping every object of a large team would make one round take seconds.
-        if aim == Aim::Step && thread.random(thread.team.roles) >= STEPPED_ROLES {
-            aim = Aim::Stall;
-        }
         if aim == Aim::Step && !arch::CAN_STEP {
             aim = Aim::Straddle;
         }
@@ -97,6 +91,8 @@ pub struct Aiming {
     changes: Cell<u32>,
     /// How many changes go by before the first hold. An early hold would let the rival in early.
     ignored_changes: Cell<u32>,
+    /// How many changes came before the one at which the last hold succeeded.
+    release: Cell<Option<u32>>,
     steps: Cell<u32>,
     has_released: Cell<bool>,
     /// Holds in a row that ran out of time. Each doubles the next, since the rival may be short of CPU time.
@@ -110,7 +106,7 @@ pub struct Aiming {
 
 impl Aiming {
     pub fn learn_from(&self, ended: &Slot) {
-        match ended.calls.entered.load(Relaxed) {
+        match ended.calls().entered.load(Relaxed) {
             0 => {}
             calls => self.releasing_calls.set(calls),
         }
@@ -118,12 +114,17 @@ impl Aiming {
 }
 
 /// Times the rival's arrival.
+#[inline(always)]
 pub fn approach(thread: &Thread, slot: &Slot) {
     let plan = slot.plan.get();
     match plan.aim {
-        Aim::Off => {}
+        Aim::Off => {
+            // A lock reads its object before it writes there, which would move the line twice.
+            arch::prefetch_for_writing(slot.address() as *const u8);
+            thread.team.fetch_words();
+        }
         Aim::Delay => (0..plan.delay).for_each(|_| spin_loop()),
-        _ => slot.rival.store(thread.role + 1, Relaxed),
+        _ => slot.rival.store(thread.role, Relaxed),
     }
     if plan.arrival == Arrival::Late
         && slot.gate.value.compare_exchange(0, GATE_AWAITED, SeqCst, SeqCst).is_ok()
@@ -148,19 +149,13 @@ fn open_gate(slot: &Slot) {
 #[inline(always)]
 pub fn releasing_call(thread: &Thread, slot: &'static Slot, function: Function, args: [usize; 4]) -> Errno {
     let (aiming, plan) = (&thread.aiming, slot.plan.get());
-    let is_target = slot.calls.entered.fetch_add(1, AcqRel) == plan.target.into();
-    slot.calls.function.set(Some(function));
+    let is_target = slot.calls().entered.fetch_add(1, AcqRel) == plan.target.into();
+    slot.calls().function.set(Some(function));
     aiming.inside.set(Some(slot));
     let aim = if plan.aim == Aim::Off { None } else { take_aim(thread, slot, function, is_target) };
     aiming.active.set(aim);
     compiler_fence(SeqCst);
-    if aim == Some(Aim::Step) {
-        arch::set_stepping(true);
-    }
-    let result = thread.invoke(function, args);
-    if aim == Some(Aim::Step) {
-        arch::set_stepping(false);
-    }
+    let result = thread.invoke_stepping(function, args, aim == Some(Aim::Step));
     aiming.active.set(None);
     aiming.inside.set(None);
     compiler_fence(SeqCst);
@@ -168,7 +163,7 @@ pub fn releasing_call(thread: &Thread, slot: &'static Slot, function: Function, 
     if is_target {
         open_gate(slot);
     }
-    slot.calls.left.add(1);
+    slot.calls().left.add(1);
     error
 }
 
@@ -183,7 +178,7 @@ fn take_aim(thread: &Thread, slot: &Slot, function: Function, is_target: bool) -
         return None;
     }
     // A first call may go through the loader to bind a symbol, and stepping that takes milliseconds.
-    if plan.aim == Aim::Step && !aiming.has_released.replace(true) {
+    if plan.aim == Aim::Step && !(aiming.has_released.replace(true) && may_step(thread, function)) {
         open_gate(slot);
         return None;
     }
@@ -192,7 +187,12 @@ fn take_aim(thread: &Thread, slot: &Slot, function: Function, is_target: bool) -
     }
     // A straddle stops counting at its hold, so the last call may have had more changes than it saw.
     let changes = aiming.changes.replace(0) + u32::from(plan.aim == Aim::Straddle);
-    aiming.ignored_changes.set(if plan.arrival == Arrival::Late { thread.random(changes) } else { 0 });
+    // A hold before the release is wasted, so most rounds go straight to the change that was the release last time.
+    aiming.ignored_changes.set(match aiming.release.take() {
+        Some(release) if thread.random(4) != 0 => release,
+        _ if plan.arrival == Arrival::Late => thread.random(changes),
+        _ => 0,
+    });
     aiming.steps.set(0);
     match plan.aim {
         Aim::Step => _ = has_changed(thread, slot),
@@ -204,12 +204,17 @@ fn take_aim(thread: &Thread, slot: &Slot, function: Function, is_target: bool) -
     Some(plan.aim)
 }
 
+/// A round with many objects would take tens of milliseconds, so mostly it steps each function once.
+fn may_step(thread: &Thread, function: Function) -> bool {
+    let bit = 1 << (function as u32 % u64::BITS);
+    thread.team.round.0.stepped.fetch_or(bit, Relaxed) & bit == 0 || thread.random(32) == 0
+}
+
 /// The threads that could destroy the object and are now trying to get at it.
 fn busy_rivals(thread: &Thread, slot: &Slot) -> impl Iterator<Item = &'static Thread> {
     let roles = match slot.rival.load(Relaxed) {
         _ if thread.team.roles <= 3 => 0..thread.team.roles,
-        0 => 0..0,
-        rival => rival - 1..rival,
+        rival => rival..rival + 1,
     };
     let (team, own_role) = (thread.team, thread.role);
     roles
@@ -254,15 +259,17 @@ fn hold(thread: &Thread, slot: &Slot) -> bool {
         }
     }
     thread.aiming.active.set(None);
+    thread.aiming.release.set(thread.aiming.changes.get().checked_sub(1));
     true
 }
 
-/// Whether every other role has released the live object and gone to rest, leaving this one to destroy it.
+/// Whether nobody else will destroy the live object: every other role has ended, or has released it and gone to rest.
 fn is_last_user(thread: &Thread, slot: &Slot) -> bool {
-    let (team, mut others) = (thread.team, (0..thread.team.roles).filter(|role| *role != thread.role));
-    slot.calls.left.load() + 1 == team.roles.into()
-        && others.all(|role| matches!(team.thread(role).status.activity(), Activity::Waiting))
-        && slot.is_live()
+    let team = thread.team;
+    let others = || (0..team.roles).filter(|role| *role != thread.role).map(|role| team.thread(role));
+    let are_at_rest = slot.calls().left.load() + 1 == team.roles.into()
+        && others().all(|other| other.status.activity() == Activity::Waiting);
+    (are_at_rest || others().all(Thread::is_idle)) && slot.is_live()
 }
 
 /// Whether the live object differs from when this was last asked.
@@ -282,10 +289,6 @@ pub fn on_step(thread: &Thread, context: &mut Context) {
     let Some(slot) = aiming.inside.get().filter(|_| aiming.active.get() == Some(Aim::Step)) else {
         return context.stop_stepping();
     };
-    // The instructions on either side of the call are the worker's own.
-    if !matches!(thread.status.activity(), Activity::Calling(_)) {
-        return;
-    }
     aiming.steps.set(aiming.steps.get() + 1);
     let caught = has_changed(thread, slot) && is_due(aiming) && hold(thread, slot);
     let system_call = context.next_system_call();

@@ -2,6 +2,7 @@
 
 use core::ffi::c_void;
 
+use crate::library::Entry;
 pub use crate::system_calls::*;
 
 /// Whether a thread can single-step itself.
@@ -63,15 +64,40 @@ pub fn may_step_through(system_call: usize) -> bool {
     system_call != RT_SIGPROCMASK && system_call != CLONE3 && !CLONE_TO_EXECVE.contains(&system_call)
 }
 
-/// Makes every instruction of this thread raise SIGTRAP, or stops that.
-#[inline(always)]
-pub fn set_stepping(_on: bool) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: only the trap flag changes, and SIGTRAP has a handler.
+/// Calls `entry` so that each of its instructions raises SIGTRAP.
+///
+/// # Safety
+/// The arguments must be those that it takes.
+#[cfg(target_arch = "x86_64")]
+pub unsafe fn call_stepping(entry: Entry, [a, b, c, d]: [usize; 4]) -> usize {
+    let result;
+    // SAFETY: besides the call, only the trap flag changes, and SIGTRAP has a handler.
     unsafe {
-        match _on {
-            true => core::arch::asm!("pushfq", "bts qword ptr [rsp], 8", "popfq"),
-            false => core::arch::asm!("pushfq", "btr qword ptr [rsp], 8", "popfq"),
-        }
+        core::arch::asm!(
+            "pushfq", "bts qword ptr [rsp], 8", "popfq",
+            "call {entry}",
+            "pushfq", "btr qword ptr [rsp], 8", "popfq",
+            entry = in(reg) entry, in("rdi") a, in("rsi") b, in("rdx") c, in("rcx") d, lateout("rax") result,
+            clobber_abi("C"),
+        );
+    }
+    result
+}
+
+/// # Safety
+/// As above. Nothing asks for this where `CAN_STEP` is false.
+#[cfg(not(target_arch = "x86_64"))]
+pub unsafe fn call_stepping(entry: Entry, [a, b, c, d]: [usize; 4]) -> usize {
+    // SAFETY: the caller vouches for the arguments.
+    unsafe { entry(a, b, c, d) }
+}
+
+/// Only a hint, which other architectures go without.
+#[inline(always)]
+pub fn prefetch_for_writing<T>(_place: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: it never faults, and changes nothing that a program can see.
+    unsafe {
+        core::arch::asm!("prefetchw [{}]", in(reg) _place, options(nostack, preserves_flags, readonly));
     }
 }

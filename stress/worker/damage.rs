@@ -3,24 +3,61 @@
 //! The caller makes sure that the memory is accessible.
 
 use core::ops::Range;
+use core::sync::atomic::Ordering::SeqCst;
+use core::sync::atomic::compiler_fence;
 
 use crate::shared_page::{Detector, EVIDENCE, Report};
 use crate::slot::{MARGIN, Slot, Trap};
 use crate::world::{Kind, Primitive, Storage};
 
-/// Object sizes and addresses are multiples of four, so the patterns are handled in such units.
-fn fill(range: Range<usize>, pattern: u16) {
-    // SAFETY: the range is within a slot's memory. A faulty library may race with this; that is the test.
-    unsafe { core::slice::from_raw_parts_mut(range.start as *mut u32, range.len() / 4) }
-        .fill(u32::from(pattern) * 0x1_0001);
-    core::sync::atomic::compiler_fence(core::sync::atomic::Ordering::SeqCst);
+/// Sizes and addresses are multiples of four, and nearly all of eight. Most of a plain round's own work is here,
+/// so whole margins take no loop, and the rest takes wide steps with no call.
+#[inline(always)]
+fn for_each_unit(range: Range<usize>, mut wide: impl FnMut(usize), mut narrow: impl FnMut(usize)) {
+    const WIDE: usize = size_of::<u128>();
+    compiler_fence(SeqCst);
+    if range.len() == MARGIN {
+        (0..MARGIN / WIDE).for_each(|index| wide(range.start + index * WIDE));
+    } else if range.len() >= WIDE {
+        let mut address = range.start;
+        while address + WIDE < range.end {
+            wide(address);
+            address += WIDE;
+        }
+        wide(range.end - WIDE);
+    } else {
+        range.step_by(4).for_each(&mut narrow);
+    }
+    compiler_fence(SeqCst);
 }
 
+fn repeated(pattern: u16) -> u64 {
+    u64::from(pattern) * 0x1_0001_0001_0001
+}
+
+#[inline(always)]
+fn fill(range: Range<usize>, pattern: u16) {
+    // SAFETY: the range is within a slot's memory. A faulty library may race with this; that is the test.
+    for_each_unit(
+        range,
+        |address| unsafe { (address as *mut [u16; 8]).write_unaligned([pattern; 8]) },
+        |address| unsafe { (address as *mut [u16; 2]).write([pattern; 2]) },
+    );
+}
+
+#[inline(always)]
 fn holds(range: Range<usize>, pattern: u16) -> bool {
-    core::sync::atomic::compiler_fence(core::sync::atomic::Ordering::SeqCst);
+    let (pattern, mut wide, mut narrow) = (repeated(pattern), [0; 2], 0);
     // SAFETY: as in `fill`.
-    let units = unsafe { core::slice::from_raw_parts(range.start as *const u32, range.len() / 4) };
-    units.iter().fold(0, |difference, unit| difference | (unit ^ (u32::from(pattern) * 0x1_0001))) == 0
+    for_each_unit(
+        range,
+        |address| {
+            let [low, high] = unsafe { (address as *const [u64; 2]).read_unaligned() };
+            wide = [wide[0] | (low ^ pattern), wide[1] | (high ^ pattern)];
+        },
+        |address| narrow |= unsafe { (address as *const u32).read() } ^ pattern as u32,
+    );
+    wide[0] | wide[1] | u64::from(narrow) == 0
 }
 
 fn byte_at(address: usize) -> u8 {
@@ -29,23 +66,36 @@ fn byte_at(address: usize) -> u8 {
 }
 
 /// In front of the object, behind it, and at the far end of its block's padding.
+#[inline(always)]
 fn margins(slot: &Slot) -> [Range<usize>; 3] {
     let (area, object, padding) = (slot.area(), slot.object(), slot.memory.get().padding);
     let block_end = area.end + padding;
     [area.start..object.start, object.end..area.end, block_end - padding.min(MARGIN)..block_end]
 }
 
+#[inline(always)]
 pub fn paint_margins(slot: &Slot) {
-    margins(slot).into_iter().for_each(|margin| fill(margin, slot.memory.get().canary));
+    let ([front, back, far], canary) = (margins(slot), slot.memory.get().canary);
+    fill(front, canary);
+    fill(back, canary);
+    fill(far, canary);
+}
+
+#[inline(always)]
+fn has_whole_margins(slot: &Slot) -> bool {
+    let ([front, back, far], canary) = (margins(slot), slot.memory.get().canary);
+    holds(front, canary) && holds(back, canary) && holds(far, canary)
 }
 
 /// The object too, so that it starts as garbage. A custom lock may rely on zeroes.
+#[inline(always)]
 pub fn paint_canaries(slot: &Slot) {
     let memory = slot.memory.get();
     paint_margins(slot);
     fill(slot.object(), if memory.primitive == Primitive::CustomLock { 0 } else { memory.canary });
 }
 
+#[inline(always)]
 pub fn paint_sentinel(slot: &Slot) {
     fill(slot.object(), slot.memory.get().sentinel);
 }
@@ -57,7 +107,14 @@ pub fn fingerprint(slot: &Slot) -> u64 {
 }
 
 /// Looks for a write outside a live object, or anywhere in a bystander.
+#[inline(always)]
 pub fn in_canaries(slot: &Slot) -> Option<Report> {
+    let is_bystander = slot.memory.get().primitive == Primitive::Plain;
+    if !is_bystander && has_whole_margins(slot) { None } else { find_in_canaries(slot) }
+}
+
+#[inline(never)]
+fn find_in_canaries(slot: &Slot) -> Option<Report> {
     let memory = slot.memory.get();
     let kind = if memory.storage == Storage::Stack { Kind::StackSmash } else { Kind::HeapCorruption };
     let inside = (memory.primitive == Primitive::Plain).then(|| slot.object());
@@ -67,14 +124,21 @@ pub fn in_canaries(slot: &Slot) -> Option<Report> {
 }
 
 /// Looks for a write since the object was retired.
+#[inline(always)]
 pub fn after_retirement(slot: &Slot) -> Option<Report> {
+    let is_whole = holds(slot.object(), slot.memory.get().sentinel) && has_whole_margins(slot);
+    if is_whole { None } else { find_after_retirement(slot) }
+}
+
+#[cold]
+fn find_after_retirement(slot: &Slot) -> Option<Report> {
     let memory = slot.memory.get();
     let patterns = margins(slot).map(|margin| (margin, memory.canary));
     let mut patterns = [(slot.object(), memory.sentinel)].into_iter().chain(patterns);
     let (damaged, pattern) = patterns.find(|(range, pattern)| !holds(range.clone(), *pattern))?;
     // With no call under way on the object, something else has written to the block.
     let kind =
-        if slot.calls.function.get().is_some() { Kind::WriteAfterDestroy } else { Kind::HeapCorruption };
+        if slot.calls().function.get().is_some() { Kind::WriteAfterDestroy } else { Kind::HeapCorruption };
     from_pattern(slot, kind, damaged, pattern)
 }
 
@@ -84,7 +148,7 @@ fn from_pattern(slot: &Slot, kind: Kind, range: Range<usize>, pattern: u16) -> O
     let mut changed = range.clone().filter(|address| byte_at(*address) != expected(*address));
     let first = changed.next()?;
     let last = changed.next_back().unwrap_or(first);
-    let function = slot.calls.function.get().filter(|_| kind == Kind::WriteAfterDestroy);
+    let function = slot.calls().function.get().filter(|_| kind == Kind::WriteAfterDestroy);
     let report =
         Report { changed: (last + 1 - first) as u32, ..Report::new(kind, Detector::Pattern, function) };
     Some(with_bytes(report, slot, first..range.end, expected))

@@ -2,14 +2,17 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::rotation::Rotation;
-use crate::shared_page::MAX_PARAMETERS;
+use crate::rotation::{Batch, Positions, Rotation};
 use crate::sys::MICROSECOND;
 use crate::thread::{Thread, raise};
 use crate::tuning::Aim;
 use crate::workloads::{self, Round};
 use crate::world::{Arg, Function, ObjectSpec, Primitive, Unsupported, World};
 use crate::{library, shared_page};
+
+/// Rounds this quick are left to luck, so they get a longer slice.
+const QUICK_ROUND: u64 = 2 * MICROSECOND;
+const QUICK_SLICE: u64 = 4000 * MICROSECOND;
 
 pub fn run_rounds(thread: &Thread) {
     let orders = &shared_page().orders;
@@ -28,13 +31,18 @@ pub fn run_rounds(thread: &Thread) {
         delays: Delays::default(),
     };
     let mut rotation = Rotation::new(orders, thread.random(u32::MAX));
-    // Most faults show on the plainest combination, so it gets a head start.
-    (0..2).for_each(|_| leader.run_batch([0; MAX_PARAMETERS], 0));
-    // If a whole pass ran nothing, the library has declined every combination.
-    while leader.may_go_on() && (rotation.pass() == 0 || thread.status.rounds.load(Relaxed) > 0) {
-        // The first pass gives each combination one round, so that even a short cell tries them all.
-        let slice = (125 * MICROSECOND) * ((1 << rotation.pass().min(4)) - 1);
-        leader.run_batch(rotation.advance(orders), slice);
+    // The first releasing call is never stepped, and a hold may come too early.
+    (0..4).for_each(|_| _ = leader.run_batch(rotation.plainest(), 0));
+    rotation.every_value().for_each(|positions| _ = leader.run_batch(positions, 0));
+    // Plain rounds would use up a count before the others had had their turn. And a library that has declined
+    // all so far may decline everything.
+    if orders.rounds != u64::MAX || thread.status.rounds.load(Relaxed) == 0 {
+        rotation.every_combination().for_each(|positions| _ = leader.run_batch(positions, 0));
+    }
+    while leader.may_go_on() && thread.status.rounds.load(Relaxed) > 0 {
+        let Some((cost, positions)) = rotation.advance() else { break };
+        let batch = leader.run_batch(positions, rotation.slice(cost));
+        rotation.charge(cost, batch);
     }
 }
 
@@ -65,9 +73,11 @@ impl Leader<'_> {
         self.rounds_left > 0 && !shared_page().stop.load(Relaxed)
     }
 
-    fn run_batch(&mut self, positions: [u8; MAX_PARAMETERS], slice: u64) {
-        // Rounds this quick are left to luck, so they get a longer slice.
-        const QUICK_ROUND: u64 = 4 * MICROSECOND;
+    /// Runs one round, and more until `slice` has gone.
+    fn run_batch(&mut self, positions: Positions, slice: u64) -> Batch {
+        if !self.may_go_on() {
+            return Batch::default();
+        }
         let (thread, status) = (self.thread, self.thread.status);
         for (parameter, position) in positions.into_iter().enumerate() {
             thread.team.values[parameter]
@@ -75,7 +85,7 @@ impl Leader<'_> {
             status.positions[parameter].store(position, Relaxed);
         }
         let start = library::now();
-        let mut rounds = 0;
+        let mut rounds = 0_u64;
         let declined = loop {
             if !self.may_go_on() {
                 break None;
@@ -84,22 +94,23 @@ impl Leader<'_> {
                 break Some(unsupported);
             }
             rounds += 1;
-            let check_clock = rounds < 16 || rounds % 16 == 0;
+            let check_clock = rounds & ((rounds / 4).next_power_of_two() - 1) == 0;
             let out_of_time = check_clock && {
                 let elapsed = library::now() - start;
-                elapsed >= if elapsed < rounds * QUICK_ROUND { 8 * slice } else { slice }
+                elapsed >= if elapsed < rounds * QUICK_ROUND { QUICK_SLICE.min(32 * slice) } else { slice }
             };
             if out_of_time {
                 break None;
             }
         };
-        self.tally(positions, declined);
+        let reached = self.tally(positions, declined);
+        Batch { rounds, reached, nanos: library::now() - start }
     }
 
     /// A round counts from its start, so that one which ends the worker is included.
     fn run_round(&mut self) -> Round {
         let (thread, status, state) = (self.thread, self.thread.status, &self.thread.team.round.0);
-        thread.team.words.iter().for_each(|word| word.0.value.store(0, Relaxed));
+        thread.team.clear_words();
         if let Some(index) = self.undrawn {
             let drawn = 1 + thread.random(u32::MAX);
             thread.team.values[index].store(drawn.into(), Relaxed);
@@ -115,6 +126,7 @@ impl Leader<'_> {
         self.rounds_left -= 1;
         let [reached, hit] = [&state.reached, &state.hit].map(|flag| flag.load(Relaxed));
         [&state.reached, &state.hit, &status.straddled].iter().for_each(|flag| flag.store(false, Relaxed));
+        state.stepped.store(0, Relaxed);
         raise(&status.reached, (reached || hit).into());
         raise(&status.hits, hit.into());
         if let Some(index) = delay {
@@ -123,7 +135,8 @@ impl Leader<'_> {
         Ok(())
     }
 
-    fn tally(&self, positions: [u8; MAX_PARAMETERS], declined: Option<Unsupported>) {
+    /// Returns how many rounds have reached the race since the last time.
+    fn tally(&self, positions: Positions, declined: Option<Unsupported>) -> u64 {
         let status = self.thread.status;
         let [rounds, reached] =
             [(&status.rounds, &status.tallied_rounds), (&status.reached, &status.tallied_reached)]
@@ -136,6 +149,7 @@ impl Leader<'_> {
                 tally.declined_by.store(function as u32 + 1, Relaxed);
             }
         }
+        reached
     }
 }
 

@@ -84,7 +84,7 @@ fn finish(phase: Phase) -> ! {
 
 /// Posts a finding after which no round can go on.
 fn report_and_exit(report: &Report) -> ! {
-    shared_page().reports[report.kind as usize].post(report);
+    shared_page().post(report, true);
     finish(Phase::Reported)
 }
 

@@ -8,15 +8,10 @@ use crate::slot::Slot;
 use crate::sys::{self, MICROSECOND, MILLISECOND, Text};
 use crate::thread::Thread;
 use crate::throughput::Timed;
-use crate::watch::Watch;
 use crate::world::{Arg, Errno, Function, Object, ObjectSpec, Primitive, Role, Violation, Word, World};
 use crate::{aim, library, shared_page, storage, suspension};
 
 impl Thread {
-    fn word(&self, word: Word) -> &Watch {
-        &self.team.words[word.0 as usize].0
-    }
-
     fn is_asleep(&self) -> bool {
         let mut stat = [0; 64];
         let path = Text::new(format_args!("/proc/self/task/{}/stat", self.status.tid.load(Relaxed)));
@@ -54,13 +49,15 @@ impl World for Thread {
         const LOOKS: u32 = 8;
         let (other, deadline) = (self.team.thread(role.0), library::now() + 20 * MILLISECOND);
         let mut looks = 0;
-        while looks < LOOKS && library::now() < deadline && !(self.role == 0 && other.is_idle()) {
+        while looks < LOOKS && library::now() < deadline && !other.is_idle() {
             match other.status.activity() {
                 call @ Activity::Calling(_) if other.is_asleep() && other.status.activity() == call => {
                     return true;
                 }
                 Activity::Calling(_) => looks += 1,
                 Activity::Retrying(_) | Activity::Suspended(_) => break,
+                // It may be about to wake.
+                Activity::Waiting if other.is_waiting_in_body() => looks += 1,
                 Activity::Working | Activity::Waiting => {}
             }
             sys::nap(10 * MICROSECOND);
@@ -88,27 +85,27 @@ impl World for Thread {
     }
 
     fn load(&self, word: Word) -> u64 {
-        self.word(word).load()
+        self.team.word(word).load()
     }
 
     fn store(&self, word: Word, value: u64) {
-        self.word(word).store(value);
+        self.team.word(word).store(value);
     }
 
     fn add(&self, word: Word, amount: i64) -> u64 {
-        self.word(word).add(amount as u64)
+        self.team.word(word).add(amount as u64)
     }
 
     fn wait_until(&self, word: Word, ready: impl Fn(u64) -> bool + Copy + 'static) -> u64 {
-        self.wait(self.word(word), ready)
+        self.wait(self.team.word(word), ready)
     }
 
     fn load_protected(&self, word: Word) -> u64 {
-        self.word(word).value.load(Relaxed)
+        self.team.word(word).value.load(Relaxed)
     }
 
     fn store_protected(&self, word: Word, value: u64) {
-        self.word(word).value.store(value, Relaxed);
+        self.team.word(word).value.store(value, Relaxed);
     }
 
     #[inline(always)]
@@ -116,6 +113,7 @@ impl World for Thread {
         self.conclude(function, self.invoke(function, self.lower(args)))
     }
 
+    #[inline(always)]
     fn releasing_call(&self, function: Function, args: &[Arg]) -> Errno {
         match args.iter().find(|arg| matches!(arg, Arg::Object(_))) {
             Some(Arg::Object(object)) => {
@@ -188,6 +186,7 @@ impl World for Thread {
         sys::thread_id();
     }
 
+    #[inline(always)]
     fn approach(&self, object: Object) {
         aim::approach(self, Slot::of(object));
     }
@@ -222,6 +221,6 @@ impl World for Thread {
     fn report(&self, Violation { kind, function, complaint, expected, observed }: Violation) -> ! {
         let mut report = Report { expected, observed, ..Report::new(kind, Detector::Oracle, Some(function)) };
         report.complaint.iter_mut().zip(complaint.bytes()).for_each(|(place, byte)| *place = byte);
-        crate::report_and_exit(&self.sign(report))
+        crate::report_and_exit(&self.with_parameters(report))
     }
 }

@@ -23,7 +23,7 @@ const TERMINATE: c_int = 15;
 const HANG_UP: c_int = 1;
 
 #[repr(C)]
-struct Action {
+struct SigAction {
     handler: usize,
     mask: [u64; 16],
     flags: c_int,
@@ -40,7 +40,7 @@ struct Info {
 }
 
 unsafe extern "C" {
-    fn sigaction(signal: c_int, action: &Action, old: *mut Action) -> c_int;
+    fn sigaction(signal: c_int, action: &SigAction, old: *mut SigAction) -> c_int;
 }
 
 pub fn install() {
@@ -64,8 +64,8 @@ pub fn install() {
     let mut mask = [0; 16];
     mask[0] = 1 << (TIMER - 1);
     for (signal, handler) in handled.into_iter().chain(ignored) {
-        let action = Action { handler, mask, flags: SIGINFO_AND_RESTART, restorer: 0 };
-        // SAFETY: `Action` is laid out as glibc's and musl's `struct sigaction`.
+        let action = SigAction { handler, mask, flags: SIGINFO_AND_RESTART, restorer: 0 };
+        // SAFETY: `SigAction` is laid out as glibc's and musl's `struct sigaction`.
         if unsafe { sigaction(signal, &action, core::ptr::null_mut()) } != 0 {
             sys::fail("install a signal handler");
         }
@@ -101,7 +101,7 @@ fn on_guard_page(thread: &Thread, address: usize, context: &Context) -> bool {
     if !slot.memory.get().storage.is_mapped() {
         // The allocator has given the freed block back to the kernel, so the call cannot go on.
         if !slot.is_live() && slot.object().contains(&address) {
-            crate::report_and_exit(&thread.sign(damage::from_trap(slot, trap)));
+            crate::report_and_exit(&thread.with_parameters(damage::from_trap(slot, trap)));
         }
         return false;
     }
@@ -130,7 +130,7 @@ fn note_late_access(thread: &Thread, slot: &Slot, mut trap: Trap) {
                 damage::paint_sentinel(slot);
             }
             storage::protect(slot, if trap.wrote { Access::ReadWrite } else { Access::Read });
-            shared_page().suspect.post(&thread.sign(damage::from_trap(slot, trap)));
+            shared_page().suspect.post(&thread.with_parameters(damage::from_trap(slot, trap)));
             slot.trap.set(Some(trap));
             slot.trapped_role.set(thread.role);
         }
@@ -167,5 +167,5 @@ fn crash(signal: c_int, info: &Info, context: &Context, thread: Option<&Thread>)
         fault_address: if info.code > 0 { info.address as u64 } else { 0 },
         ..Report::new(kind, Detector::Signal, function)
     };
-    crate::report_and_exit(&thread.map_or(report, |thread| thread.sign(report)))
+    crate::report_and_exit(&thread.map_or(report, |thread| thread.with_parameters(report)))
 }

@@ -29,10 +29,12 @@ pub mod life {
 pub struct Slot {
     address: AtomicUsize,
     pub plan: Cell<Plan>,
-    pub calls: ReleasingCalls,
+    /// Where its calls are counted, if not in `own_calls`.
+    lent_calls: Option<&'static ReleasingCalls>,
+    own_calls: OwnLine<ReleasingCalls>,
     pub life: Watch,
     pub gate: Watch,
-    /// The role that last approached the object, plus one.
+    /// The role that last approached the object, or else made it.
     pub rival: AtomicU32,
     pub in_use: AtomicBool,
     locked: AtomicBool,
@@ -45,13 +47,21 @@ pub struct Slot {
     pub trapped_role: Cell<u32>,
 }
 
-/// Written by the releasing threads.
 #[repr(align(64))]
+struct OwnLine<T>(T);
+
+/// Written by the releasing threads.
 pub struct ReleasingCalls {
     pub entered: AtomicU32,
     pub left: Watch,
     /// The function of the last one to enter.
     pub function: Cell<Option<Function>>,
+}
+
+impl ReleasingCalls {
+    pub const fn new() -> Self {
+        Self { entered: AtomicU32::new(0), left: Watch::new(), function: Cell::new(None) }
+    }
 }
 
 /// Where an object is, and what should be around it.
@@ -82,15 +92,12 @@ pub struct Trap {
 }
 
 impl Slot {
-    pub const fn new() -> Self {
+    pub const fn new(lent_calls: Option<&'static ReleasingCalls>) -> Self {
         Self {
             address: AtomicUsize::new(0),
             plan: Cell::new(Plan::NONE),
-            calls: ReleasingCalls {
-                entered: AtomicU32::new(0),
-                left: Watch::new(),
-                function: Cell::new(None),
-            },
+            lent_calls,
+            own_calls: OwnLine(ReleasingCalls::new()),
             life: Watch::new(),
             gate: Watch::new(),
             rival: AtomicU32::new(0),
@@ -115,17 +122,18 @@ impl Slot {
     }
 
     /// Makes an unused slot describe a new object.
-    pub fn reset(&self, address: usize, memory: Memory, plan: Plan) {
+    pub fn reset(&self, creator: u32, address: usize, memory: Memory, plan: Plan) {
         // Left unwritten, this line stays in the other thread's cache from round to round.
         if (self.address(), self.plan.get()) != (address, plan) {
             self.address.store(address, Relaxed);
             self.plan.set(plan);
         }
         self.memory.set(memory);
-        self.calls.function.set(None);
+        self.calls().function.set(None);
         self.trap.set(None);
-        [&self.calls.entered, &self.rival].iter().for_each(|count| count.store(0, Relaxed));
-        [&self.calls.left, &self.life, &self.gate].iter().for_each(|watch| watch.value.store(0, Relaxed));
+        self.calls().entered.store(0, Relaxed);
+        self.rival.store(creator, Relaxed);
+        [&self.calls().left, &self.life, &self.gate].iter().for_each(|watch| watch.value.store(0, Relaxed));
     }
 
     pub fn of(object: Object) -> &'static Self {
@@ -135,6 +143,10 @@ impl Slot {
 
     pub fn handle(&self) -> Object {
         Object(core::ptr::from_ref(self) as u64)
+    }
+
+    pub fn calls(&self) -> &ReleasingCalls {
+        self.lent_calls.unwrap_or(&self.own_calls.0)
     }
 
     pub fn address(&self) -> usize {
@@ -155,7 +167,7 @@ impl Slot {
     }
 
     pub fn has_releasing_call_inside(&self) -> bool {
-        self.calls.left.load() != self.calls.entered.load(SeqCst).into()
+        self.calls().left.load() != self.calls().entered.load(SeqCst).into()
     }
 
     pub fn lane(&self, offset: u32) -> &AtomicU16 {

@@ -74,7 +74,7 @@ pub fn create(
         }
         _ => open_pages(slot) + MARGIN,
     };
-    slot.reset((address + memory.alignment - 1) & !(memory.alignment - 1), memory, plan);
+    slot.reset(thread.role, (address + memory.alignment - 1) & !(memory.alignment - 1), memory, plan);
     damage::paint_canaries(slot);
     slot
 }
@@ -156,8 +156,8 @@ fn recycle(thread: &Thread, slot: &Slot) {
 
 /// Waits for releasing calls to return, looks for damage, and releases the memory.
 pub fn end(thread: &Thread, slot: &Slot) {
-    let entered = slot.calls.entered.load(Acquire).into();
-    thread.wait(&slot.calls.left, |left| left >= entered);
+    let entered = slot.calls().entered.load(Acquire).into();
+    thread.wait(&slot.calls().left, |left| left >= entered);
     let memory = slot.memory.get();
     let taken_away = memory.storage.is_mapped() && !slot.is_live();
     if taken_away {
@@ -187,8 +187,8 @@ fn post(thread: &Thread, report: &Report) {
         return;
     }
     if !orders.keep_going {
-        crate::report_and_exit(&thread.sign(*report));
+        crate::report_and_exit(&thread.with_parameters(*report));
     }
-    shared_page().reports[report.kind as usize].post(&thread.sign(*report));
+    shared_page().post(&thread.with_parameters(*report), false);
     thread.team.round.0.hit.store(true, Relaxed);
 }

@@ -4,22 +4,26 @@ use core::ffi::{c_int, c_void};
 use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use crate::shared_page::MAX_PARAMETERS;
+use crate::slot::ReleasingCalls;
 use crate::sys::{self, Access, GRANULE};
 use crate::thread::Thread;
 use crate::tuning::{self, Aim};
 use crate::watch::{Spinner, Watch};
-use crate::world::Errno;
-use crate::{leader, shared_page, workloads};
+use crate::world::{Errno, Word};
+use crate::{arch, leader, shared_page, workloads};
 
 /// Keeps a value off the cache lines of its neighbours.
 #[repr(align(128))]
 pub struct Padded<T>(pub T);
 
-/// What the roles of one team share. All zeroes is valid for every field but `words`.
+/// What the roles of one team share.
 pub struct Team {
     pub first_thread: u32,
     pub roles: u32,
-    pub words: &'static [Padded<Watch>],
+    word_count: u32,
+    /// All but the first.
+    later_words: &'static [Padded<Watch>],
+    pub hand_over: Padded<HandOver>,
     /// The workload's parameters and then the engine's, for the current round.
     pub values: [AtomicU64; MAX_PARAMETERS],
     /// Where the engine's start.
@@ -27,11 +31,25 @@ pub struct Team {
     pub round: Padded<RoundState>,
 }
 
+/// What role 1 writes on either side of its release, in a round between two threads. Moving cache lines is most
+/// of such a round's cost, so these share one.
+#[repr(C)]
+pub struct HandOver {
+    first_word: Watch,
+    /// Of role 1.
+    pub finished: Watch,
+    /// Of role 0's first slot.
+    pub calls: ReleasingCalls,
+}
+const _: () = assert!(size_of::<HandOver>() <= 64);
+
 /// What role 0 sets before a round and reads after it.
 #[derive(Default)]
 pub struct RoundState {
     pub reached: AtomicBool,
     pub hit: AtomicBool,
+    /// A bit for each function that has been stepped.
+    pub stepped: AtomicU64,
     /// Spins by which the owner (if positive) or the releasing thread (if negative) is held back.
     pub delay: AtomicI32,
 }
@@ -40,6 +58,24 @@ impl Team {
     pub fn thread(&self, role: u32) -> &'static Thread {
         assert!(role < self.roles);
         thread_at(self.first_thread + role)
+    }
+
+    pub fn word(&self, Word(number): Word) -> &Watch {
+        match number.checked_sub(1) {
+            None => &self.hand_over.0.first_word,
+            Some(index) => &self.later_words[index as usize].0,
+        }
+    }
+
+    /// Fetches what role 0 of a pair is about to read and clear, so that those misses overlap the one on the lock.
+    #[inline(always)]
+    pub fn fetch_words(&self) {
+        arch::prefetch_for_writing(&self.hand_over);
+        arch::prefetch_for_writing(self.later_words.as_ptr());
+    }
+
+    pub fn clear_words(&self) {
+        (0..self.word_count).for_each(|number| self.word(Word(number)).value.store(0, Relaxed));
     }
 
     pub fn tuning(&self, parameter: usize) -> u64 {
@@ -99,7 +135,13 @@ fn create_team(members: core::ops::Range<u32>) {
         place.write(Team {
             first_thread: members.start,
             roles,
-            words: core::slice::from_raw_parts(place.add(1).cast(), word_count),
+            word_count: word_count as u32,
+            later_words: core::slice::from_raw_parts(place.add(1).cast(), word_count.saturating_sub(1)),
+            hand_over: Padded(HandOver {
+                first_word: Watch::new(),
+                finished: Watch::new(),
+                calls: ReleasingCalls::new(),
+            }),
             values: Default::default(),
             first_tuning: workload.parameters.len(),
             round: Padded(RoundState::default()),

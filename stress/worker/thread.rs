@@ -2,7 +2,8 @@
 
 use core::cell::{Cell, UnsafeCell};
 use core::mem::MaybeUninit;
-use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
+use core::sync::atomic::{AtomicU32, AtomicU64, fence};
 
 use crate::aim::Aiming;
 use crate::shared_page::{Activity, Report, ThreadStatus};
@@ -11,7 +12,7 @@ use crate::sys::{self, MICROSECOND, Timespec};
 use crate::team::{Padded, Team};
 use crate::watch::{Spinner, Watch};
 use crate::world::{Arg, Deadline, Errno, Function, MAX_CAPTURE};
-use crate::{library, shared_page};
+use crate::{arch, library, shared_page};
 
 /// The most objects that one thread can have made and not yet ended.
 const SLOTS: usize = 16;
@@ -24,8 +25,9 @@ pub struct Thread {
     pub status: &'static ThreadStatus,
     pub role: u32,
     mailbox: Padded<Mailbox>,
-    /// How many bodies this thread has finished.
-    finished: Padded<Watch>,
+    own_finished: Padded<Watch>,
+    /// How many bodies it has begun.
+    begun: Padded<AtomicU64>,
     /// How many bodies role 0 has sent here. Only role 0 touches it.
     sent: Padded<Cell<u64>>,
     /// How many nudges this thread has taken. It shows that the thread is getting CPU time.
@@ -61,7 +63,8 @@ impl Thread {
             status: &shared_page().threads[index as usize],
             role: index - team.first_thread,
             mailbox: Padded(Mailbox { delivered: Watch::new(), run: Cell::new(|_, _| {}), capture }),
-            finished: Padded(Watch::new()),
+            own_finished: Padded(Watch::new()),
+            begun: Padded(AtomicU64::new(0)),
             sent: Padded(Cell::new(0)),
             nudges: AtomicU32::new(0),
             suspension: Watch::new(),
@@ -74,7 +77,9 @@ impl Thread {
                 shared_page().orders.seed ^ u64::from(index).wrapping_mul(0xd134_2543_de82_ef95),
             ),
             deadline: Cell::new(Timespec::from_nanos(0)),
-            slots: [const { Slot::new() }; SLOTS],
+            slots: core::array::from_fn(|slot| {
+                Slot::new((index == team.first_thread && slot == 0).then_some(&team.hand_over.0.calls))
+            }),
         }
     }
 
@@ -96,7 +101,10 @@ impl Thread {
         // SAFETY: `serve` passes the capture that was just written.
         mailbox.run.set(|thread, capture| unsafe { capture.cast::<F>().read()(thread) });
         self.sent.0.set(self.sent.0.get() + 1);
-        mailbox.delivered.store(self.sent.0.get());
+        // A plain store leaves with those before it. An exchange would let the polling thread take the line back first.
+        mailbox.delivered.value.store(self.sent.0.get(), Release);
+        fence(SeqCst);
+        mailbox.delivered.wake_sleepers();
     }
 
     /// Runs whatever is sent, for ever.
@@ -105,19 +113,36 @@ impl Thread {
         let mut served = 0;
         loop {
             served = self.wait(&mailbox.delivered, |delivered| delivered > served);
+            self.begun.0.store(served, Relaxed);
+            // These would otherwise be missed one after the other, in the middle of the race.
+            arch::prefetch_for_writing(self.finished());
+            if self.role == 1 {
+                arch::prefetch_for_writing(self.team.thread(0).slots[0].address() as *const u8);
+            }
             // SAFETY: `send` wrote the capture that this function expects.
             unsafe { mailbox.run.get()(self, mailbox.capture.get()) };
-            self.finished.0.store(served);
+            self.finished().store(served);
         }
     }
 
-    /// Whether everything sent has been run. For role 0 to ask.
+    /// How many bodies this thread has finished.
+    fn finished(&self) -> &Watch {
+        if self.role == 1 { &self.team.hand_over.0.finished } else { &self.own_finished.0 }
+    }
+
+    /// Whether everything sent has been run. Role 0 is never idle.
     pub fn is_idle(&self) -> bool {
-        self.finished.0.load() == self.sent.0.get()
+        self.role != 0 && self.finished().load() == self.mailbox.0.delivered.load()
+    }
+
+    /// Whether it waits for a word or a role, and not for its next body.
+    pub fn is_waiting_in_body(&self) -> bool {
+        self.status.activity() == Activity::Waiting
+            && self.begun.0.load(Relaxed) == self.mailbox.0.delivered.load()
     }
 
     pub fn wait_until_idle(&self, other: &Self) {
-        self.wait(&other.finished.0, |finished| finished == other.sent.0.get());
+        self.wait(other.finished(), |finished| finished == other.sent.0.get());
     }
 
     pub fn wait(&self, watch: &Watch, ready: impl Fn(u64) -> bool) -> u64 {
@@ -130,14 +155,24 @@ impl Thread {
     /// The arguments as the C function takes them.
     #[inline(always)]
     pub fn lower(&self, args: &[Arg]) -> [usize; 4] {
-        core::array::from_fn(|index| match args.get(index) {
+        [
+            self.lower_one(args.first()),
+            self.lower_one(args.get(1)),
+            self.lower_one(args.get(2)),
+            self.lower_one(args.get(3)),
+        ]
+    }
+
+    #[inline(always)]
+    fn lower_one(&self, arg: Option<&Arg>) -> usize {
+        match arg {
             None => 0,
             Some(Arg::Int(number)) => *number as usize,
             Some(Arg::Object(object)) => Slot::of(*object).address(),
             Some(Arg::Deadline(deadline)) => self.set_deadline(*deadline),
             Some(Arg::Function(function)) => library::entry(*function).map_or(0, |entry| entry as usize),
             Some(Arg::Routine) => run_routine as *const () as usize,
-        })
+        }
     }
 
     fn set_deadline(&self, deadline: Deadline) -> usize {
@@ -152,13 +187,25 @@ impl Thread {
 
     /// Calls a function, where the watchdog and the crash handler can see it. `None` if it is absent.
     #[inline(always)]
-    pub fn invoke(&self, function: Function, [a, b, c, d]: [usize; 4]) -> Option<usize> {
+    pub fn invoke(&self, function: Function, args: [usize; 4]) -> Option<usize> {
+        self.invoke_stepping(function, args, false)
+    }
+
+    /// As `invoke`. A step costs microseconds, so none is spent on the worker's own instructions.
+    #[inline(always)]
+    pub fn invoke_stepping(
+        &self,
+        function: Function,
+        [a, b, c, d]: [usize; 4],
+        is_stepped: bool,
+    ) -> Option<usize> {
         let entry = library::entry(function)?;
         let further = shared_page().orders.conventions.further_arguments(function);
         let [b, c, d] = further.map_or([b, c, d], |numbers| numbers.map(|number| number as usize));
         self.status.set_activity(Activity::Calling(function));
         // SAFETY: workloads pass each function the arguments that it takes.
-        let result = unsafe { entry(a, b, c, d) };
+        let result =
+            unsafe { if is_stepped { arch::call_stepping(entry, [a, b, c, d]) } else { entry(a, b, c, d) } };
         self.status.set_activity(Activity::Working);
         Some(result)
     }
@@ -181,7 +228,7 @@ impl Thread {
     }
 
     /// Adds the parameters of this thread's round to a report.
-    pub fn sign(&self, report: Report) -> Report {
+    pub fn with_parameters(&self, report: Report) -> Report {
         let leader = self.team.thread(0).status;
         let (drawn, straddled) = (leader.drawn.load(Relaxed), leader.straddled.load(Relaxed).into());
         Report { positions: leader.current_positions(), drawn, straddled, ..report }

@@ -44,7 +44,7 @@ impl Watch {
     /// Returns the first value seen that is `ready`.
     pub fn wait(&self, spinner: &Spinner, ready: impl Fn(u64) -> bool) -> u64 {
         let check = || Some(self.load()).filter(|value| ready(*value));
-        if let Some(value) = spinner.spin(check) {
+        if let Some(value) = spinner.spin(u32::MAX, check) {
             return value;
         }
         loop {
@@ -58,7 +58,7 @@ impl Watch {
     pub fn wait_for(&self, spinner: &Spinner, nanos: u64, ready: impl Fn(u64) -> bool) -> bool {
         let check = || ready(self.load()).then_some(());
         let deadline = library::now() + nanos;
-        if spinner.spin(check).is_some() {
+        if spinner.spin((nanos / Spinner::NANOS_PER_TURN) as u32, check).is_some() {
             return true;
         }
         // Sleeping at least once lets another thread on this CPU run.
@@ -88,17 +88,33 @@ impl Watch {
 pub struct Spinner {
     budget: Cell<u32>,
     failures: Cell<u32>,
+    /// When it may next yield, on the monotonic clock.
+    yields_from: Cell<u64>,
     /// The CPU on which spinning last failed.
     cpu: AtomicU32,
 }
 
 impl Spinner {
-    /// Tens of microseconds: longer than it takes a sleeping partner to wake.
-    const MOST: u32 = 4096;
+    /// Half a millisecond: longer than it takes a partner to be stepped through an unlock.
+    const MOST: u32 = 16384;
     const LEAST: u32 = 16;
+    /// New threads often start on one CPU.
+    const FIRST: u32 = 256;
+    /// Roughly.
+    const NANOS_PER_TURN: u64 = 30;
+    /// A pause is longer than a cache miss, so the first looks go without.
+    const EAGER_LOOKS: u32 = 2048;
+    const MOST_YIELDS: u32 = 16;
+    /// Yields that last longer have given the CPU to a stranger, who keeps it for a whole time slice.
+    const SLOW_YIELDS: u64 = 500 * sys::MICROSECOND;
 
     pub const fn new() -> Self {
-        Self { budget: Cell::new(Self::MOST), failures: Cell::new(0), cpu: AtomicU32::new(u32::MAX) }
+        Self {
+            budget: Cell::new(Self::FIRST),
+            failures: Cell::new(0),
+            yields_from: Cell::new(0),
+            cpu: AtomicU32::new(u32::MAX),
+        }
     }
 
     /// On a busy host the scheduler stacks threads that wake each other on one CPU, where they never
@@ -110,23 +126,47 @@ impl Spinner {
         }
     }
 
-    fn spin<T>(&self, check: impl Fn() -> Option<T>) -> Option<T> {
-        let found = check();
-        if found.is_some() || !shared_page().orders.parallel {
-            return found;
+    /// With more threads than CPUs, a yield hands over far sooner than a sleep and a wake do.
+    fn give_way<T>(&self, check: impl Fn() -> Option<T>) -> Option<T> {
+        let start = library::now();
+        for _ in (0..Self::MOST_YIELDS).take_while(|_| start >= self.yields_from.get()) {
+            sys::yield_cpu();
+            let spent = library::now() - start;
+            if spent > Self::SLOW_YIELDS {
+                self.yields_from.set(start + 64 * spent);
+            }
+            if let found @ Some(_) = check() {
+                return found;
+            }
         }
-        for _ in 0..self.budget.get() {
-            spin_loop();
+        None
+    }
+
+    #[inline(always)]
+    fn spin<T>(&self, most: u32, check: impl Fn() -> Option<T>) -> Option<T> {
+        let found = check();
+        if found.is_some() {
+            return found;
+        } else if !shared_page().orders.parallel {
+            return self.give_way(check);
+        }
+        for turn in 0..Self::EAGER_LOOKS + self.budget.get().min(most) {
+            if turn >= Self::EAGER_LOOKS {
+                spin_loop();
+            }
             if let found @ Some(_) = check() {
                 self.budget.set(Self::MOST);
                 return found;
             }
         }
+        if most < self.budget.get() {
+            return None;
+        }
         self.cpu.store(sys::current_cpu(), Relaxed);
         self.failures.set(self.failures.get().wrapping_add(1));
         // Two threads that both sleep early would never find out that spinning works again.
-        let try_again = self.failures.get().is_multiple_of(16);
-        self.budget.set(if try_again { Self::MOST } else { (self.budget.get() / 4).max(Self::LEAST) });
+        let try_again = self.failures.get().is_multiple_of(64);
+        self.budget.set(if try_again { Self::MOST } else { (self.budget.get() / 8).max(Self::LEAST) });
         None
     }
 }

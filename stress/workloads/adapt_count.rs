@@ -25,10 +25,10 @@ pub const WORKLOAD: Workload = Workload {
     observations: Seen::NAMES,
     tests: &[Function::MutexLock, Function::MutexTrylock, Function::MutexUnlock],
     races_destroy: true,
-    needs: &[],
     threads: Threads::PAIRS,
     words: handoff::words,
     role_name: handoff::role_name,
+    ..Workload::DEFAULTS
 };
 
 numbered! {

@@ -11,7 +11,6 @@ pub const WORKLOAD: Workload = Workload {
     summary: "passes heap blocks with locks in them between threads, freeing and reusing them at once",
     race: "a block was freed and reused while another thread was still releasing its lock",
     parameters: &[Parameter::choice("lock", "what the blocks hold", &["mutex", "rwlock", "spin", "sem"])],
-    observations: &[],
     tests: &[
         Function::Malloc,
         Function::Free,
@@ -21,10 +20,10 @@ pub const WORKLOAD: Workload = Workload {
         Function::SemPost,
     ],
     races_destroy: true,
-    needs: &[],
     threads: Threads { least: 2, stressed: 2, searched: 2, teams: Teams::One },
     words: |roles| roles,
     role_name: |_, _| "churner",
+    ..Workload::DEFAULTS
 };
 
 #[derive(Clone, Copy)]

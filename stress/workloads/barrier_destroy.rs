@@ -13,13 +13,12 @@ pub const WORKLOAD: Workload = Workload {
     summary: "destroys a barrier while other threads are still leaving it",
     race: "the barrier was destroyed while another thread was still inside its wait",
     parameters: &[Parameter::STORAGE],
-    observations: &[],
     tests: &[Function::BarrierWait, Function::BarrierDestroy],
     races_destroy: true,
-    needs: &[],
     threads: Threads::PAIRS_OR_TRIO,
     words: |_| 2,
     role_name: |_, _| "waiter",
+    ..Workload::DEFAULTS
 };
 
 const ARRIVED: Word = Word(0);

@@ -62,6 +62,7 @@ impl Hold {
     }
 
     /// Takes the hold, retrying for as long as POSIX lets the call fail.
+    #[inline(always)]
     pub fn take<W: World>(self, world: &W, object: Object, how: Acquire) {
         loop {
             let taken = match how {
@@ -95,11 +96,13 @@ impl Hold {
     }
 
     /// Releases a hold on an object that outlives the call.
+    #[inline(always)]
     pub fn release<W: World>(self, world: &W, object: Object) {
         must(world, self.release, &[object.into()]);
     }
 
     /// Releases a hold on an object that the next holder may destroy.
+    #[inline(always)]
     pub fn hand_over<W: World>(self, world: &W, object: Object) {
         let result = world.releasing_call(self.release, &[object.into()]);
         // A futex wake on memory that is gone fails harmlessly, and some `sem_post`s pass that on.
@@ -109,6 +112,7 @@ impl Hold {
     }
 
     /// Says whether a call has taken the hold, and reports a failure that it had no right to.
+    #[inline(always)]
     pub fn outcome<W: World>(
         self,
         world: &W,
@@ -133,11 +137,13 @@ impl Hold {
 }
 
 /// Makes a call that has no reason to fail.
+#[inline(always)]
 pub fn must<W: World>(world: &W, function: Function, args: &[Arg]) {
     expect(world, function, Errno::OK, world.call(function, args));
 }
 
 /// Reports a result other than the one that POSIX requires.
+#[inline(always)]
 pub fn expect<W: World>(world: &W, function: Function, expected: Errno, observed: Errno) {
     let (complaint, expected, observed) = match observed {
         _ if observed == expected => return,
@@ -148,6 +154,7 @@ pub fn expect<W: World>(world: &W, function: Function, expected: Errno, observed
 }
 
 /// Destroys an object and hands its memory back to the program.
+#[inline(always)]
 pub fn destroy<W: World>(world: &W, function: Function, object: Object) {
     must(world, function, &[object.into()]);
     world.retire(object);

@@ -22,13 +22,12 @@ pub const WORKLOAD: Workload = Workload {
             values: Values::Number { usual: &[4], least: 1, most: 10_000 },
         },
     ],
-    observations: &[],
     tests: &[Function::CondWait, Function::CondSignal, Function::MutexLock, Function::MutexUnlock],
     races_destroy: true,
-    needs: &[],
     threads: Threads { least: 2, stressed: 6, searched: 2, teams: Teams::One },
     words: |roles| roles * WORDS_PER_ROLE,
     role_name: |role, roles| if role < dispatchers(roles) { "dispatcher" } else { "client" },
+    ..Workload::DEFAULTS
 };
 
 const WORDS_PER_ROLE: u32 = 4;

@@ -20,13 +20,12 @@ pub const WORKLOAD: Workload = Workload {
         ),
         Parameter::choice("wait", "how the waiters wait", &["wait", "timedwait", "expiring"]),
     ],
-    observations: &[],
     tests: &[Function::CondWait, Function::CondTimedwait, Function::CondSignal, Function::CondBroadcast],
     races_destroy: true,
-    needs: &[],
     threads: Threads { stressed: 3, ..Threads::PAIRS_OR_TRIO },
     words: |_| 2,
     role_name: |role, _| if role == 0 { "owner" } else { "waiter" },
+    ..Workload::DEFAULTS
 };
 
 const WAITING: Word = Word(0);

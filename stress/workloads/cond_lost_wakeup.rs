@@ -21,13 +21,11 @@ pub const WORKLOAD: Workload = Workload {
         help: "how many signals a round sends",
         values: Values::Number { usual: &[10], least: 1, most: 100_000 },
     }],
-    observations: &[],
     tests: &[Function::CondWait, Function::CondSignal, Function::CondBroadcast],
-    races_destroy: false,
-    needs: &[],
     threads: Threads { least: 3, stressed: 4, searched: 4, teams: Teams::One },
     words: |_| 2,
     role_name: |role, _| if role == 0 { "signaller" } else { "waiter" },
+    ..Workload::DEFAULTS
 };
 
 const ARRIVED: Word = Word(0);

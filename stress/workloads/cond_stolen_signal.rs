@@ -13,14 +13,11 @@ pub const WORKLOAD: Workload = Workload {
     groups: &[Group::Regressions],
     summary: "checks that later waiters cannot take an earlier waiter's signal (glibc bug 13165)",
     race: "later waiters were signalled before the first had left its wait",
-    parameters: &[],
-    observations: &[],
     tests: &[Function::CondWait, Function::CondSignal, Function::CondBroadcast],
-    races_destroy: false,
-    needs: &[],
     threads: Threads::cast_of(4),
     words: |_| 3,
     role_name: |role, _| ["signaller", "first waiter", "later waiter"][role.min(2) as usize],
+    ..Workload::DEFAULTS
 };
 
 /// How many waiters have taken the mutex and not yet left.
@@ -49,6 +46,7 @@ pub fn round<W: World>(world: &W) -> Round {
                 // Real threads need a head start on the first waiter. The mutex keeps them behind the signal.
                 if !W::SEARCHES {
                     start_later_waiters();
+                    (2..world.roles()).for_each(|role| _ = world.wait_asleep(Role(role)));
                 }
             });
             if W::SEARCHES {

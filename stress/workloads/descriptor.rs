@@ -33,7 +33,10 @@ pub struct Workload {
     pub tests: &'static [Function],
     /// Whether it makes releasing calls, and so has a window to aim at.
     pub races_destroy: bool,
+    /// Whether it calls `World::time_lock`, so that its lock's throughput can be sampled.
+    pub times_lock: bool,
     pub needs: &'static [Need],
+    pub left_out: Option<LeftOut>,
     pub threads: Threads,
     /// How many words a round with this many roles uses.
     pub words: fn(roles: u32) -> u32,
@@ -41,6 +44,29 @@ pub struct Workload {
 }
 
 impl Workload {
+    /// For the fields that a workload has no use for.
+    pub const DEFAULTS: Self = Self {
+        name: "",
+        groups: &[],
+        summary: "",
+        race: "",
+        parameters: &[],
+        observations: &[],
+        tests: &[],
+        races_destroy: false,
+        times_lock: false,
+        needs: &[],
+        left_out: None,
+        threads: Threads::PAIRS,
+        words: |_| 0,
+        role_name: |_, _| "thread",
+    };
+
+    /// The position of the parameter that says where the object lives, if there is one.
+    pub fn storage(&self) -> Option<usize> {
+        self.parameters.iter().position(|parameter| parameter.name == Parameter::STORAGE.name)
+    }
+
     /// The position of the parameter that is drawn, if there is one.
     pub fn drawn(&self) -> Option<usize> {
         self.parameters.iter().position(|parameter| matches!(parameter.values, Values::Drawn))
@@ -48,6 +74,23 @@ impl Workload {
 
     pub fn is_in(&self, group: Group) -> bool {
         self.groups.contains(&group)
+    }
+}
+
+/// Values that do not rotate together, because a known bug would then fail the cell only now and then.
+/// Fixing any of their parameters brings them back.
+#[derive(Clone, Copy, Debug)]
+pub struct LeftOut {
+    /// Each parameter's position, and its values in the combination.
+    pub values: &'static [(usize, &'static [u64])],
+    /// What it is and why it is left out, as a sentence.
+    pub note: &'static str,
+}
+
+impl LeftOut {
+    /// `value_of` gives the value of the parameter at a position.
+    pub fn covers(&self, value_of: impl Fn(usize) -> u64) -> bool {
+        self.values.iter().all(|(parameter, values)| values.contains(&value_of(*parameter)))
     }
 }
 

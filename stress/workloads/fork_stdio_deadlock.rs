@@ -13,14 +13,11 @@ pub const WORKLOAD: Workload = Workload {
     groups: &[Group::Regressions],
     summary: "forks while one thread flushes every stream and another reads a line (glibc bug 19431)",
     race: "a fork was made while a flush and a read were under way",
-    parameters: &[],
-    observations: &[],
     tests: &[Function::Fork, Function::Fflush, Function::Getdelim, Function::Fmemopen],
-    races_destroy: false,
-    needs: &[],
     threads: Threads::cast_of(3),
     words: |_| 3,
     role_name: |role, _| ["forker", "flusher", "reader"][role.min(2) as usize],
+    ..Workload::DEFAULTS
 };
 
 /// How many roles have begun their calls, and how many have ended them.
@@ -48,7 +45,7 @@ pub fn round<W: World>(world: &W) -> Round {
         let others = u64::from(world.roles() - 1);
         world.wait_until(BEGUN, move |begun| begun == others);
         let overlaps = world.load(ENDED) == 0;
-        let forked = (0..if W::SEARCHES { 1 } else { 4 }).all(|_| world.fork());
+        let forked = world.fork();
         if overlaps {
             world.reached();
         }
@@ -59,7 +56,7 @@ pub fn round<W: World>(world: &W) -> Round {
     })
 }
 
-/// Real threads repeat their call until the forks are over. A search finds its own moment for one call.
+/// Real threads repeat their call until the fork is over. A search finds its own moment for one call.
 fn keep_on<W: World>(world: &W, call: impl Fn()) {
     world.add(BEGUN, 1);
     call();

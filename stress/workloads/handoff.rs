@@ -5,14 +5,15 @@
 use super::calls::{Acquire, Hold, destroy, join_others, spawn_others};
 use crate::world::{Function, Kind, Object, Violation, Word, World};
 
-/// The low half counts finishers that have taken the lock, the high half those about to release it.
-const FINISHERS: Word = Word(0);
-const LEAVING: i64 = 1 << 32;
+/// How many finishers are about to release the lock, and how many have taken it. The owner polls the second,
+/// so a finisher that had to write it again would be kept from its unlock.
+const LEAVING: Word = Word(0);
+const TAKEN: Word = Word(1);
 
 pub const RACE: &str = "the lock was destroyed while another thread was still inside its unlock";
 
 pub fn words(_roles: u32) -> u32 {
-    1
+    2
 }
 
 pub fn role_name(role: u32, _roles: u32) -> &'static str {
@@ -44,16 +45,16 @@ impl Handoff {
     ) {
         spawn_others(world, move |world, _| {
             self.finishers.take(world, lock, self.how);
-            world.add(FINISHERS, 1);
+            world.add(TAKEN, 1);
             as_finisher(world);
-            world.add(FINISHERS, LEAVING);
+            world.add(LEAVING, 1);
             self.finishers.hand_over(world, lock);
         });
         let finishers = world.roles() - 1;
-        world.wait_until(FINISHERS, move |counts| counts as u32 == finishers);
+        world.wait_until(TAKEN, move |taken| taken as u32 == finishers);
         world.approach(lock);
         self.owner.take(world, lock, self.how);
-        let still_inside = finishers - (world.load(FINISHERS) >> 32) as u32;
+        let still_inside = finishers - world.load(LEAVING) as u32;
         if still_inside != 0 {
             world.report(Violation {
                 kind: Kind::Exclusion,

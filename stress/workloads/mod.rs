@@ -3,13 +3,14 @@
 mod calls;
 mod contention;
 mod descriptor;
+mod expiring_writer;
 mod handoff;
 mod pthread;
 mod rwlock_mix;
 mod setup;
 mod variable;
 
-pub use descriptor::{Group, Need, Parameter, Teams, Threads, Values, Workload};
+pub use descriptor::{Group, LeftOut, Need, Parameter, Teams, Threads, Values, Workload};
 
 use crate::world::{Unsupported, World};
 
@@ -28,35 +29,39 @@ macro_rules! workloads {
     };
 }
 
-mod adapt_count;
-mod alloc_churn;
-mod barrier_destroy;
-mod cond_completion;
-mod cond_destroy;
-mod cond_lost_wakeup;
-mod cond_stolen_signal;
-mod fork_stdio_deadlock;
+pub mod adapt_count;
+pub mod alloc_churn;
+pub mod barrier_destroy;
+pub mod cond_completion;
+pub mod cond_destroy;
+pub mod cond_destroy_pi;
+pub mod cond_lost_wakeup;
+pub mod cond_stolen_signal;
+pub mod fork_stdio_deadlock;
 pub mod generated;
-mod mutex_contend;
-mod mutex_destroy;
-mod mutex_elided_trylock;
-mod mutex_first_lock;
-mod robust_dead_owner;
-mod rwlock_contend;
-mod rwlock_destroy;
-mod rwlock_expired_writer;
-mod rwlock_overtaken_writer;
-mod rwlock_prefer_writer;
-mod rwlock_trylock_stall;
-mod sem_contend;
-mod sem_destroy;
-mod sem_held_post;
-mod sem_stale_post;
-mod spin_contend;
-mod spin_destroy;
-mod thread_detach_exiting;
-mod thread_kill_exited;
-mod thread_kill_recycled;
+pub mod mutex_contend;
+pub mod mutex_destroy;
+pub mod mutex_elided_trylock;
+pub mod mutex_first_lock;
+pub mod robust_dead_owner;
+pub mod rwlock_contend;
+pub mod rwlock_delayed_hang;
+pub mod rwlock_delayed_write;
+pub mod rwlock_destroy;
+pub mod rwlock_expired_writer;
+pub mod rwlock_overtaken_writer;
+pub mod rwlock_prefer_writer;
+pub mod rwlock_timeout_spin;
+pub mod rwlock_trylock_stall;
+pub mod sem_contend;
+pub mod sem_destroy;
+pub mod sem_held_post;
+pub mod sem_stale_post;
+pub mod spin_contend;
+pub mod spin_destroy;
+pub mod thread_detach_exiting;
+pub mod thread_kill_exited;
+pub mod thread_kill_recycled;
 
 workloads! {
     mutex_destroy,
@@ -87,6 +92,10 @@ workloads! {
     fork_stdio_deadlock,
     sem_stale_post,
     sem_held_post,
+    rwlock_delayed_write,
+    rwlock_delayed_hang,
+    cond_destroy_pi,
+    rwlock_timeout_spin,
     generated,
 }
 

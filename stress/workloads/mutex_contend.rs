@@ -12,13 +12,12 @@ pub const WORKLOAD: Workload = Workload {
     summary: "checks a contended mutex for exclusion, lost updates and lost wake-ups",
     race: contention::RACE,
     parameters: &[contention::ACQUIRE, contention::START, contention::TURNS, MutexType::PARAMETER, OWNERSHIP],
-    observations: &[],
     tests: &[Function::MutexLock, Function::MutexTrylock, Function::MutexTimedlock, Function::MutexUnlock],
-    races_destroy: false,
-    needs: &[],
     threads: Threads::CROWD,
     words: contention::words,
     role_name: contention::role_name,
+    times_lock: true,
+    ..Workload::DEFAULTS
 };
 
 /// Off unless asked for: a preload that ignores mutex types would fail at once, and hide its other faults.

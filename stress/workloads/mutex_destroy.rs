@@ -16,13 +16,12 @@ pub const WORKLOAD: Workload = Workload {
         MutexType::PARAMETER,
         Parameter::choice("acquire", "how the mutex is taken", &["lock", "trylock", "timedlock", "condwait"]),
     ],
-    observations: &[],
     tests: &[Function::MutexLock, Function::MutexTrylock, Function::MutexTimedlock, Function::MutexUnlock],
     races_destroy: true,
-    needs: &[],
     threads: Threads::PAIRS,
     words: handoff::words,
     role_name: handoff::role_name,
+    ..Workload::DEFAULTS
 };
 
 const FINISHED: Word = Word(0);

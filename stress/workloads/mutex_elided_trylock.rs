@@ -15,13 +15,11 @@ pub const WORKLOAD: Workload = Workload {
     summary: "checks trylock on a new mutex and on one's own, as elision must leave them (glibc bug 16657)",
     race: "a thread tried to take a mutex that it held",
     parameters: &[Parameter::choice("acquire", "how the mutex is taken", &["trylock", "lock", "timedlock"])],
-    observations: &[],
     tests: &[Function::MutexTrylock, Function::MutexUnlock, Function::MutexDestroy],
-    races_destroy: false,
-    needs: &[],
     threads: Threads::PAIRS,
     words: |_| 0,
     role_name: |role, _| if role == 0 { "first holder" } else { "later holder" },
+    ..Workload::DEFAULTS
 };
 
 pub fn round<W: World>(world: &W) -> Round {

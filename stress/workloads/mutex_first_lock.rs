@@ -15,13 +15,11 @@ pub const WORKLOAD: Workload = Workload {
     summary: "races for the first lock of a new mutex, then destroys it (glibc bug 23275)",
     race: "a thread asked for a new mutex before the first to ask had got it",
     parameters: &[Parameter::choice("acquire", "how the mutex is taken", &["lock", "timedlock"])],
-    observations: &[],
     tests: &[Function::MutexLock, Function::MutexUnlock, Function::MutexDestroy],
-    races_destroy: false,
-    needs: &[],
     threads: Threads::CROWD,
     words: |_| 2,
     role_name: |_, _| "contender",
+    ..Workload::DEFAULTS
 };
 
 const ASKED: Word = Word(0);

@@ -15,13 +15,11 @@ pub const WORKLOAD: Workload = Workload {
     summary: "checks that a robust mutex wakes every waiter after its owner has died (glibc bug 20973)",
     race: "the owner died before any of the waiters had had the mutex",
     parameters: &[Parameter::choice("acquire", "how the waiters take the mutex", &["lock", "timedlock"])],
-    observations: &[],
     tests: &[Function::MutexLock, Function::MutexUnlock, Function::MutexConsistent, Function::ThreadCreate],
-    races_destroy: false,
-    needs: &[],
     threads: Threads::cast_of(3),
     words: |_| 2,
     role_name: |role, _| if role == 0 { "holder" } else { "waiter" },
+    ..Workload::DEFAULTS
 };
 
 /// Both change only under the mutex.

@@ -21,13 +21,12 @@ pub const WORKLOAD: Workload = Workload {
             &["write-write", "read-write", "write-read"],
         ),
     ],
-    observations: &[],
     tests: &[Function::RwlockRdlock, Function::RwlockWrlock, Function::RwlockUnlock],
     races_destroy: true,
-    needs: &[],
     threads: Threads::PAIRS_OR_TRIO,
     words: handoff::words,
     role_name: handoff::role_name,
+    ..Workload::DEFAULTS
 };
 
 const ORDERS: [(Hold, Hold); 3] =

@@ -13,13 +13,11 @@ pub const WORKLOAD: Workload = Workload {
     summary: "checks that readers wake when the writer ahead of them times out (glibc bug 18324)",
     race: "a reader asked for the lock while a timed writer was waiting",
     parameters: &[RwlockType::PARAMETER],
-    observations: &[],
     tests: &[Function::RwlockRdlock, Function::RwlockTimedwrlock, Function::RwlockUnlock],
-    races_destroy: false,
-    needs: &[],
     threads: Threads::cast_of(3),
     words: |_| 2,
     role_name: |role, _| ["holder", "timed writer", "reader"][role.min(2) as usize],
+    ..Workload::DEFAULTS
 };
 
 /// 1 while the writer waits, then 2.

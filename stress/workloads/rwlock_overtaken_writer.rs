@@ -14,14 +14,11 @@ pub const WORKLOAD: Workload = Workload {
     groups: &[Group::Regressions],
     summary: "checks that queued readers wake when a reader overtakes a writer (glibc bug 14958)",
     race: "a reader got in ahead of a waiting writer",
-    parameters: &[],
-    observations: &[],
     tests: &[Function::RwlockRdlock, Function::RwlockWrlock, Function::RwlockUnlock],
-    races_destroy: false,
-    needs: &[],
     threads: Threads::cast_of(3),
     words: |_| 2,
     role_name: |role, _| ["overtaker", "queued writer", "queued reader"][role.min(2) as usize],
+    ..Workload::DEFAULTS
 };
 
 const WRITTEN: Word = Word(0);

@@ -13,19 +13,16 @@ pub const WORKLOAD: Workload = Workload {
     groups: &[Group::Regressions],
     summary: "checks that a reader which gives way to writers gets in once they are done (glibc bug 23861)",
     race: rwlock_mix::RACE,
-    parameters: &[],
-    observations: &[],
     tests: &[
         Function::RwlockattrSetkind,
         Function::RwlockRdlock,
         Function::RwlockWrlock,
         Function::RwlockUnlock,
     ],
-    races_destroy: false,
-    needs: &[],
     threads: Threads::cast_of(3),
     words: |_| 1,
     role_name: |_, _| "contender",
+    ..Workload::DEFAULTS
 };
 
 pub fn round<W: World>(world: &W) -> Round {

@@ -17,18 +17,16 @@ pub const WORKLOAD: Workload = Workload {
         "which kind of hold is attempted before it is waited for",
         &["write", "read"],
     )],
-    observations: &[],
     tests: &[
         Function::RwlockTrywrlock,
         Function::RwlockTryrdlock,
         Function::RwlockRdlock,
         Function::RwlockUnlock,
     ],
-    races_destroy: false,
-    needs: &[],
     threads: Threads::CROWD,
     words: |_| 1,
     role_name: |_, _| "contender",
+    ..Workload::DEFAULTS
 };
 
 pub fn round<W: World>(world: &W) -> Round {

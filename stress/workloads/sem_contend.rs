@@ -26,13 +26,12 @@ pub const WORKLOAD: Workload = Workload {
             values: Values::Number { usual: &[1, 2], least: 1, most: 1024 },
         },
     ],
-    observations: &[],
     tests: &[Function::SemWait, Function::SemTrywait, Function::SemTimedwait, Function::SemPost],
-    races_destroy: false,
-    needs: &[],
     threads: Threads::CROWD,
     words: contention::words,
     role_name: contention::role_name,
+    times_lock: true,
+    ..Workload::DEFAULTS
 };
 
 pub fn round<W: World>(world: &W) -> Round {

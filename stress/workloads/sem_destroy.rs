@@ -15,13 +15,12 @@ pub const WORKLOAD: Workload = Workload {
         Sharing::PARAMETER,
         Parameter::choice("acquire", "how the owner waits", &["wait", "trywait", "timedwait"]),
     ],
-    observations: &[],
     tests: &[Function::SemWait, Function::SemTrywait, Function::SemTimedwait, Function::SemPost],
     races_destroy: true,
-    needs: &[],
     threads: Threads::PAIRS,
     words: |_| 0,
     role_name: |role, _| if role == 0 { "owner" } else { "poster" },
+    ..Workload::DEFAULTS
 };
 
 pub fn round<W: World>(world: &W) -> Round {

@@ -14,14 +14,11 @@ pub const WORKLOAD: Workload = Workload {
     groups: &[Group::Regressions],
     summary: "checks that a post wakes a waiter while a signal handler holds another post (a musl bug)",
     race: "a post was made while another was held inside its call",
-    parameters: &[],
-    observations: &[],
     tests: &[Function::SemWait, Function::SemPost],
-    races_destroy: false,
-    needs: &[],
     threads: Threads::cast_of(3),
     words: |_| 1,
     role_name: |role, _| ["poster", "held poster", "waiter"][role.min(2) as usize],
+    ..Workload::DEFAULTS
 };
 
 const HELD_POSTER: Role = Role(1);
@@ -34,7 +31,7 @@ pub fn round<W: World>(world: &W) -> Round {
         world.wait_asleep(WAITER);
         world.spawn(HELD_POSTER, move |world| {
             world.store(POSTING, 1);
-            dawdle(world, 48);
+            dawdle(world, 160);
             Hold::TOKEN.release(world, semaphore);
         });
         world.wait_until(POSTING, |posting| posting != 0);

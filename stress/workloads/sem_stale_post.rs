@@ -4,7 +4,7 @@
 //! There are as many tokens as waits, so every wait must return. As `sem_held_post` explains, that is so
 //! even while a signal handler holds the slow post.
 
-use super::calls::{Acquire, Hold, destroy, join_others};
+use super::calls::{Acquire, Hold, dawdle, destroy, join_others};
 use super::setup::Sharing;
 use super::{Group, Round, Threads, Workload};
 use crate::world::{Function, Object, Primitive, Role, Storage, Word, World};
@@ -14,20 +14,20 @@ pub const WORKLOAD: Workload = Workload {
     groups: &[Group::Regressions],
     summary: "checks that two overlapping posts wake two waiters (a musl bug)",
     race: "one post was made, with waiters about, before another had returned",
-    parameters: &[],
-    observations: &[],
     tests: &[Function::SemWait, Function::SemPost],
-    races_destroy: false,
-    needs: &[],
     threads: Threads::cast_of(4),
     words: |_| 2,
     role_name: |role, _| ["taker", "slow poster", "waiter"][role.min(2) as usize],
+    ..Workload::DEFAULTS
 };
 
 const SLOW_POSTER: Role = Role(1);
 /// 1 while the slow poster posts, then 2.
 const POSTING: Word = Word(0);
 const IS_LAST_POST: Word = Word(1);
+
+/// How often a signal is sent in the hope that it finds the slow poster inside a post.
+const ATTEMPTS: u32 = 32;
 
 pub fn round<W: World>(world: &W) -> Round {
     world.with_object(Sharing::Private.spec(Primitive::Sem, Storage::Stack), |semaphore| {
@@ -70,10 +70,16 @@ fn post_slowly<W: World>(world: &W, semaphore: Object) {
 /// Says whether a signal handler now holds the slow poster inside its last post. If not, it has ended.
 fn hold_poster<W: World>(world: &W) -> bool {
     world.wait_until(POSTING, |posting| posting != 0);
-    let is_held = world.suspend(SLOW_POSTER) && world.load(POSTING) == 1;
+    let is_held = (0..ATTEMPTS).any(|_| {
+        let is_held = world.suspend(SLOW_POSTER) && world.load(POSTING) == 1;
+        if !is_held {
+            world.resume(SLOW_POSTER);
+            dawdle(world, 256);
+        }
+        is_held
+    });
     world.store(IS_LAST_POST, 1);
     if !is_held {
-        world.resume(SLOW_POSTER);
         world.join(SLOW_POSTER);
     }
     is_held

@@ -21,13 +21,12 @@ pub const WORKLOAD: Workload = Workload {
         contention::TURNS,
         Sharing::PARAMETER,
     ],
-    observations: &[],
     tests: &[Function::SpinLock, Function::SpinTrylock, Function::SpinUnlock],
-    races_destroy: false,
-    needs: &[],
     threads: Threads::CROWD,
     words: contention::words,
     role_name: contention::role_name,
+    times_lock: true,
+    ..Workload::DEFAULTS
 };
 
 pub fn round<W: World>(world: &W) -> Round {

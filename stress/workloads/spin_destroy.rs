@@ -16,13 +16,12 @@ pub const WORKLOAD: Workload = Workload {
         Sharing::PARAMETER,
         Parameter::choice("acquire", "how the spinlock is taken", &["lock", "trylock"]),
     ],
-    observations: &[],
     tests: &[Function::SpinLock, Function::SpinTrylock, Function::SpinUnlock],
     races_destroy: true,
-    needs: &[],
     threads: Threads::PAIRS,
     words: handoff::words,
     role_name: handoff::role_name,
+    ..Workload::DEFAULTS
 };
 
 pub fn round<W: World>(world: &W) -> Round {

@@ -14,14 +14,12 @@ pub const WORKLOAD: Workload = Workload {
     groups: &[Group::Regressions],
     summary: "detaches a thread as it exits and its stack is freed (glibc bug 19951)",
     race: "another thread came and went while pthread_detach was under way",
-    parameters: &[],
-    observations: &[],
     tests: &[Function::ThreadCreate, Function::ThreadDetach, Function::ThreadJoin],
     races_destroy: true,
-    needs: &[],
     threads: Threads::PAIRS,
     words: |_| 1,
     role_name: |role, _| if role == 0 { "creator" } else { "detacher" },
+    ..Workload::DEFAULTS
 };
 
 const DETACHING: Word = Word(0);

@@ -13,14 +13,11 @@ pub const WORKLOAD: Workload = Workload {
     groups: &[Group::Regressions],
     summary: "signals a thread that is exiting and has not been joined (glibc bug 19193)",
     race: "a thread that had done its work was signalled before it was joined",
-    parameters: &[],
-    observations: &[],
     tests: &[Function::ThreadCreate, Function::ThreadKill, Function::ThreadJoin],
-    races_destroy: false,
-    needs: &[],
     threads: Threads::cast_of(2),
     words: |_| 0,
     role_name: |role, _| if role == 0 { "creator" } else { "killer" },
+    ..Workload::DEFAULTS
 };
 
 pub fn round<W: World>(world: &W) -> Round {

@@ -14,14 +14,12 @@ pub const WORKLOAD: Workload = Workload {
     groups: &[Group::Regressions],
     summary: "checks that a signal for an exiting thread reaches no other (glibc bug 12889)",
     race: "a thread was created while an exiting one was being signalled",
-    parameters: &[],
-    observations: &[],
     tests: &[Function::ThreadCreate, Function::ThreadKill, Function::ThreadJoin],
-    races_destroy: false,
     needs: &[Need::ReusedThreadIds],
     threads: Threads::cast_of(2),
     words: |_| 1,
     role_name: |role, _| if role == 0 { "creator" } else { "killer" },
+    ..Workload::DEFAULTS
 };
 
 /// How many roles are inside `pthread_kill`, and above that, how many have begun.

@@ -73,6 +73,11 @@ numbered! {
 }
 
 impl Function {
+    /// Whether both are the same function of the C library.
+    pub fn is(self, other: Self) -> bool {
+        self.name() == other.name()
+    }
+
     /// Whether the function fails by returning -1 and setting `errno`.
     pub const fn sets_errno(self) -> bool {
         matches!(

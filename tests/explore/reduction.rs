@@ -55,8 +55,8 @@ impl Case {
                     .run(self.scenario, &mut Control { scheduler: &mut search, must_stop: &|| false })
                 {
                     ScheduleEnd::Clean => Some(None),
-                    ScheduleEnd::Fault(evidence) => {
-                        Some(Some(format!("{} {:?}", evidence.kind(), evidence.function())))
+                    ScheduleEnd::Fault(fault) => {
+                        Some(Some(format!("{} {:?}", fault.kind(), fault.function())))
                     }
                     ScheduleEnd::Pruned => None,
                     ending => panic!("{ending:?}"),

@@ -40,6 +40,17 @@ fn a_schedule_is_repeated_exactly() {
 }
 
 #[test]
+fn a_finding_outlives_a_change_to_its_model() {
+    let scratch = Scratch::new();
+    find_in_model(&scratch);
+    let replay = edited(&scratch, "/recipe/preloads", json!(["the hash of an earlier release's"]));
+    scratch.lockrattle(replay).exits(1).says("Reproduced");
+    fs::rename(scratch.path("edited.json"), scratch.path("found.json")).unwrap();
+    let replay = edited(&scratch, "/recipe/schedule", json!([]));
+    scratch.lockrattle(replay).exits(1).says("no longer fits").says("is still there");
+}
+
+#[test]
 fn a_preload_may_move_but_not_change() {
     let (here, there) = (Scratch::new(), Scratch::new());
     here.preload("late.so", "late_access.c", LATE_WRITE);

@@ -31,7 +31,7 @@ fn sample_run(scratch: &Scratch) -> Value {
 /// Does with some results all that `report` does.
 fn report_on(tonight: &Found, baseline: &Found) {
     let review = Review::of_all(tonight, Some(&baseline.runs));
-    report::describe_closing(&review, &review.summary());
+    report::describe_closing(&review, &review.summary(), false);
     report::describe_review(&review);
     review.records().for_each(|record| drop(report::describe_cell(record, "out".as_ref())));
     for writer in [report::write_html, report::write_junit, report::write_markdown] {

@@ -227,3 +227,22 @@ fn keep_going_counts_hits() {
     assert!((2..=300).contains(&cell["hits"].as_u64().unwrap()) || !cfg!(target_arch = "x86_64"), "{cell:#}");
     assert_eq!(cell["findings"].as_array().unwrap().len(), 1);
 }
+
+#[test]
+fn keep_going_finds_each_of_two_faults_under_both_engines() {
+    // Both writes in every call, and then each in calls of its own.
+    for flags in ["", "-DEVERY=3"] {
+        let scratch = Scratch::new();
+        let fault = "-DFUNCTION=pthread_mutex_unlock -DOFFSET=26 -DALSO=36 -DTYPE=uint16_t -DWRITE=0x4242";
+        scratch.preload("late.so", "late_access.c", &format!("{fault} {flags}"));
+        let options = "--set type=normal --elision off --keep-going --rounds 4000 --json --seed 1";
+        let cells = scratch.lockrattle(&format!("run mutex-destroy --preload ./late.so {options}")).cells();
+        assert_eq!(cells.len(), 2);
+        for cell in cells {
+            let findings = cell["findings"].as_array().unwrap().iter();
+            let mut offsets: Vec<_> = findings.map(|finding| finding["offset"].as_i64().unwrap()).collect();
+            offsets.sort_unstable();
+            assert_eq!(offsets, [26, 36], "{flags}: {cell:#}");
+        }
+    }
+}

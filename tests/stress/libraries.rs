@@ -104,7 +104,8 @@ fn a_folder_without_a_libc_is_bad_input() {
 fn contend(host: &Host, libc: Libc, elision: Elision, preload: Vec<Preload>) -> Outcome {
     let workload = lockrattle::workloads::position("mutex-contend").unwrap();
     let cell = Cell { elision, preload, ..Cell::new(workload, Engine::Stress, libc.into()) };
-    lockrattle::stress::run(&cell, &Job::new(1, Limits { rounds: Some(5), ..Limits::default() }), host)
+    lockrattle::run::run_cell(&cell, &Job::new(1, Limits { rounds: Some(5), ..Limits::default() }), host)
+        .outcome
 }
 
 /// As if the CPU had transactional memory and the library had elision code.

@@ -4,6 +4,7 @@
 mod common;
 
 mod endings;
+mod floor;
 mod healthy;
 mod late_access;
 mod libraries;
@@ -12,6 +13,7 @@ mod oracles;
 mod real;
 mod records;
 mod regressions;
+mod terminal;
 mod topology;
 mod watchdog;
 

@@ -11,10 +11,10 @@ fn the_regressions_find_nothing_in_the_host_s_library() {
     // The others have bugs that a current distribution may still ship.
     let workloads = "cond-stolen-signal rwlock-overtaken-writer rwlock-expired-writer rwlock-trylock-stall \
                      rwlock-prefer-writer robust-dead-owner mutex-first-lock mutex-elided-trylock \
-                     fork-stdio-deadlock sem-stale-post sem-held-post";
+                     fork-stdio-deadlock sem-stale-post sem-held-post cond-destroy-pi rwlock-timeout-spin";
     let ran = Scratch::new().stress(&format!("{workloads} --rounds 60"));
     ran.cells().iter().for_each(|cell| assert_eq!(cell["findings"], json!([]), "{cell:#}"));
-    assert_eq!(ran.cells().len(), 11);
+    assert_eq!(ran.cells().len(), 13);
 }
 
 #[test]
@@ -122,6 +122,8 @@ mod real {
             ("thread-kill-recycled", "glibc bug 12889", "glibc-2.31-aarch64", "glibc-2.34-aarch64"),
             ("thread-detach-exiting", "glibc bug 19951", "glibc-2.36-ppc64le", "glibc-2.43-ppc64le"),
             ("fork-stdio-deadlock", "glibc bug 19431", "glibc-2.12-x86_64", "glibc-2.28-x86_64"),
+            ("cond-destroy-pi", "LR-2", "glibc-2.17-x86_64", "glibc-2.28-x86_64"),
+            ("rwlock-timeout-spin", "LR-3", "glibc-2.36-ppc64le", "glibc-2.43-ppc64le"),
             ("sem-stale-post", "musl's lost semaphore wake-up", "musl-1.2.3-x86_64", "musl-1.2.5-x86_64"),
             ("sem-held-post", "musl's skipped semaphore wake-up", "musl-1.2.5-x86_64", "musl-1.2.6-x86_64"),
         ] {
@@ -129,13 +131,38 @@ mod real {
         }
     }
 
+    /// No release is fixed, so the quiet case is the same scenario on a lock of the default kind.
     #[test]
     #[ignore = "needs the real libraries"]
-    fn real_threads_find_the_bugs_in_a_thread_s_life() {
+    fn the_rwlock_s_delayed_store_is_found_in_every_seed_and_only_where_writers_are_preferred() {
+        let scratch = Scratch::new();
+        scratch.preload("default.so", "broken.c", "-DIGNORES_RWLOCK_KIND");
+        let run = |library: &str, options: &str| {
+            let workloads = "rwlock-delayed-write rwlock-delayed-hang";
+            let arguments = format!("run {workloads} --engine explore --elision off --json {options} --libc");
+            scratch.lockrattle_with(&arguments, [test_library(library)])
+        };
+        for library in ["glibc-2.28-x86_64", "glibc-2.39-aarch64", "glibc-2.43-ppc64le"] {
+            for seed in 1..=3 {
+                let cells = run(library, &format!("--seed {seed} --rounds 200000")).cells();
+                let found = cells.iter().map(|cell| &cell["findings"][0]);
+                let found: Vec<_> =
+                    found.map(|finding| json!([finding["known_bug"], finding["offset"]])).collect();
+                assert_eq!(found, [json!(["LR-1", 8]), json!(["LR-1", null])], "{library}, seed {seed}");
+            }
+        }
+        assert_all_pass(run("glibc-2.43-x86_64", "--seed 1 --rounds 30000 --preload ./default.so"), 2);
+    }
+
+    #[test]
+    #[ignore = "needs the real libraries"]
+    fn real_threads_find_these_too() {
         for (workload, bug, library) in [
             ("robust-dead-owner", "glibc bug 20973", "glibc-2.12-x86_64"),
             ("fork-stdio-deadlock", "glibc bug 19431", "glibc-2.12-x86_64"),
             ("thread-kill-exited", "glibc bug 19193", "glibc-2.31-x86_64"),
+            ("rwlock-delayed-write", "LR-1", "glibc-2.43-x86_64"),
+            ("cond-destroy-pi", "LR-2", "glibc-2.17-x86_64"),
             ("thread-detach-exiting", "glibc bug 19951", "glibc-2.39-x86_64"),
         ] {
             let ran = Scratch::new().stress_on(&test_library(library), &format!("{workload} {UNTIL_FOUND}"));

@@ -1,6 +1,6 @@
 //! Drops from a failing schedule whatever the fault does not need.
 
-use crate::explore::roles::{Evidence, RoleSimulation, RoundEnd, Scenario};
+use crate::explore::roles::{RoleFault, RoleSimulation, RoundEnd, Scenario};
 use crate::explore::schedule::{Deviation, Script};
 use crate::explore::simulation::{Control, ScheduleEnd};
 
@@ -32,19 +32,14 @@ impl Case {
 
 struct Minimiser<'a> {
     simulation: &'a mut RoleSimulation,
-    evidence: &'a Evidence,
+    fault: &'a RoleFault,
     best: Case,
     spent: u64,
 }
 
 /// `plainest` has the first value of each parameter.
-pub fn minimise(
-    simulation: &mut RoleSimulation,
-    case: Case,
-    evidence: &Evidence,
-    plainest: Scenario,
-) -> Case {
-    let mut minimiser = Minimiser { simulation, evidence, best: case, spent: 0 };
+pub fn minimise(simulation: &mut RoleSimulation, case: Case, fault: &RoleFault, plainest: Scenario) -> Case {
+    let mut minimiser = Minimiser { simulation, fault, best: case, spent: 0 };
     minimiser.drop_tail();
     loop {
         let before = minimiser.best.deviations.len();
@@ -66,8 +61,7 @@ impl Minimiser<'_> {
         }
         let mut case = self.best.clone();
         edit(&mut case);
-        let fails =
-            matches!(case.run(self.simulation), ScheduleEnd::Fault(found) if found.is_like(self.evidence));
+        let fails = matches!(case.run(self.simulation), ScheduleEnd::Fault(found) if found.signature() == self.fault.signature());
         self.spent += self.simulation.stats.instructions
             + SCHEDULE_COST
             + DEVIATION_COST * case.deviations.len() as u64;

@@ -7,46 +7,36 @@ pub use minimise::{Case, minimise};
 
 use std::collections::BTreeMap;
 
-use super::roles::{
-    Damage, Event, Evidence, RoleEvent, RoleSimulation, RoundEnd, Scenario, Spot, StuckState,
-};
+use super::roles::{Damage, Event, RoleEvent, RoleFault, RoleSimulation, RoundEnd, Scenario, StuckState};
 use super::simulation::{EventKind, ScheduleEnd};
-use crate::emulator::kernel::{Fatal, SIGABRT, ThreadId, signal_name};
-use crate::libc::Libc;
-use crate::libc::layout;
+use crate::emulator::kernel::{Fatal, SIGABRT, ThreadId};
+use crate::evidence::{Access, Cause, Death, Evidence, Futex, Hang, Loop, State, Word};
 use crate::plan::{Cell, value_name};
-use crate::record::{Finding, StuckThread};
-use crate::world::{Function, Kind};
+use crate::record::Finding;
+use crate::verdict;
 
 /// Runs a case with a trace, and describes its fault. Any other ending is the error.
 pub fn show(
     cell: &Cell,
     simulation: &mut RoleSimulation,
     case: &Case,
-) -> Result<(Finding, Evidence), RoundEnd> {
+) -> Result<(Finding, RoleFault), RoundEnd> {
     simulation.trace = Some(Vec::new());
     let ending = case.run(simulation);
     let events = simulation.trace.take().unwrap_or_default();
-    let ScheduleEnd::Fault(evidence) = ending else { return Err(ending) };
+    let ScheduleEnd::Fault(fault) = ending else { return Err(ending) };
     let describer = Describer { cell, simulation };
-    let mut finding = match &evidence {
-        Evidence::Damage(damage) => describer.damage(damage),
-        Evidence::Violation(violation) => {
-            Finding::violation(violation, cell.function_name(violation.function))
-        }
-        Evidence::Fatal { thread, function, fatal } => {
-            describer.fatal(evidence.kind(), *thread, *function, fatal)
-        }
-        Evidence::Stuck { kind, function, threads } => describer.stuck(*kind, *function, threads),
-    };
-    finding.function = evidence.function().map(|function| cell.function_name(function).into());
+    let mut finding = verdict::describe(cell, describer.evidence(&fault));
+    if let Some(pc) = describer.guilty_instruction(&fault) {
+        finding = describer.at(pc, finding);
+    }
     finding.module = finding
         .module
-        .or_else(|| simulation.machine.file_at(simulation.address_of(evidence.function()?))?.module_name());
+        .or_else(|| simulation.machine.file_at(simulation.address_of(fault.function()?))?.module_name());
     finding.params = parameter_names(cell, case.scenario);
-    let guilty = if let Evidence::Damage(damage) = &evidence { guilty_event(&events, damage) } else { None };
+    let guilty = if let RoleFault::Damage(damage) = &fault { guilty_event(&events, damage) } else { None };
     finding.timeline = Some(timeline::build(cell, &events, guilty, |thread| describer.column(thread)));
-    Ok((finding, evidence))
+    Ok((finding, fault))
 }
 
 /// The value of each parameter, as users write it.
@@ -65,14 +55,6 @@ fn guilty_event(events: &[Event], damage: &Damage) -> Option<usize> {
     let retired =
         events.iter().rposition(|event| matches!(event.what, EventKind::Subject(RoleEvent::Retired(_))))?;
     events[retired..].iter().position(is_it).map(|index| retired + index)
-}
-
-fn field_name(libc: &Libc, spot: Spot) -> Option<String> {
-    let field = layout::field(libc, spot.primitive, spot.offset)?;
-    Some(match spot.offset - i64::from(field.offset) {
-        0 => field.name.into(),
-        within => format!("{}+{within}", field.name),
-    })
 }
 
 struct Describer<'a> {
@@ -102,10 +84,6 @@ impl Describer<'_> {
         }
     }
 
-    fn culprit(&self, function: Option<Function>) -> &str {
-        function.map_or("A thread of the library", |function| self.cell.function_name(function))
-    }
-
     fn at(&self, pc: u64, finding: Finding) -> Finding {
         let machine = &self.simulation.machine;
         let place = machine.place(pc);
@@ -114,80 +92,77 @@ impl Describer<'_> {
         Finding { location: Some(place.to_string()), module: place.module, instruction, ..finding }
     }
 
-    fn damage(&self, damage: &Damage) -> Finding {
-        let Damage { kind, is_late, function, spot, size, before, after, pc } = *damage;
-        let (culprit, primitive) = (self.culprit(function), spot.primitive);
-        let mut finding =
-            Finding::late_access(culprit, primitive, after.is_some(), spot.offset, Some(size.into()));
-        if kind == Kind::HeapCorruption {
-            finding.message =
-                format!("{culprit} wrote to the program's own memory, in or next to a {primitive}.");
-        } else if !is_late {
-            finding.message =
-                format!("{culprit} wrote to the memory of a {primitive} that had been destroyed earlier.");
-        }
-        let hex = |value: u64| Finding::hex(&value.to_le_bytes()[..size.into()]);
-        let field = layout::field(&self.cell.libc, primitive, spot.offset).map(|field| field.name.into());
-        self.at(pc, Finding { kind, field, before: Some(hex(before)), after: after.map(hex), ..finding })
-    }
-
-    fn fatal(&self, kind: Kind, thread: ThreadId, function: Option<Function>, fatal: &Fatal) -> Finding {
+    fn guilty_instruction(&self, fault: &RoleFault) -> Option<u64> {
         let machine = &self.simulation.machine;
-        let culprit = self.culprit(function);
-        let mut message = match fatal {
-            Fatal::BadAccess(address) => {
-                format!("{culprit} got SIGSEGV in a legal program, on address {address:#x}.")
-            }
-            Fatal::Signal(signal) => format!("{culprit} got {} in a legal program.", signal_name(*signal)),
-            Fatal::Exit(status) => format!("{culprit} ended a legal program with status {status}."),
-            Fatal::Unsupported(what) => format!("{culprit} used {what}."),
-        };
-        if !machine.console().is_empty() {
-            message += &format!(" It said:\n{}", machine.console());
-        }
-        match fatal {
+        match fault {
+            RoleFault::Damage(damage) => Some(damage.pc),
             // These always stop in the same code, which says nothing.
-            Fatal::Signal(SIGABRT) | Fatal::Exit(_) => Finding::new(kind, message),
-            _ => self.at(machine.threads[thread].cpu.pc(&machine.code), Finding::new(kind, message)),
+            RoleFault::Fatal { fatal: Fatal::Signal(SIGABRT) | Fatal::Exit(_), .. } => None,
+            RoleFault::Fatal { thread, .. } => Some(machine.threads[*thread].cpu.pc(&machine.code)),
+            RoleFault::Violation(_) | RoleFault::Stuck { .. } => None,
         }
     }
 
-    fn stuck(&self, kind: Kind, function: Function, threads: &[(ThreadId, StuckState)]) -> Finding {
-        let function = self.cell.function_name(function);
-        let message = match kind {
-            Kind::LostWakeup => {
-                format!("{function} was owed a wake-up and never got it. No thread is left to send one.")
+    fn evidence(&self, fault: &RoleFault) -> Evidence {
+        let (kind, function) = (fault.kind(), fault.function());
+        match fault {
+            &RoleFault::Damage(Damage { is_late, spot, size, before, after, .. }) => {
+                let bytes = |value: u64| value.to_le_bytes()[..size.into()].to_vec();
+                Evidence::Access(Access {
+                    kind,
+                    function,
+                    is_late,
+                    primitive: spot.primitive,
+                    offset: spot.offset,
+                    size: Some(size.into()),
+                    before: bytes(before),
+                    after: after.map(bytes).unwrap_or_default(),
+                })
             }
-            _ => format!(
-                "{function} can never succeed: every thread is waiting, and none is left to release anything."
-            ),
-        };
-        let stuck = threads.iter().map(|&(thread, stuck_state)| {
-            let function = self.culprit(stuck_state.function());
-            let state = match stuck_state {
-                StuckState::Asleep { on: Some(spot), holds, .. } => {
-                    let word = timeline::field(&self.cell.libc, spot);
-                    format!(
-                        "is asleep in {function}, on {word} of the {}, which holds {holds:#x}",
-                        spot.primitive
-                    )
-                }
-                StuckState::Asleep { address: Some(address), holds, .. } => {
-                    let place = self.simulation.machine.place(address);
-                    format!("is asleep in {function}, on the library's own word at {place}, which holds {holds:#x}")
-                }
-                StuckState::Asleep { .. } => format!("is asleep in {function}"),
-                StuckState::Spinning { pc, is_watching, .. } => {
-                    let blind =
-                        if is_watching { "" } else { ", in a loop that reads nothing that could end it" };
-                    format!("is spinning in {function} at {}{blind}", self.simulation.machine.place(pc))
-                }
-                StuckState::Retrying(_) => format!("keeps failing {function}"),
-                StuckState::Suspended(function) => format!("is held in {function} by a signal handler"),
-                StuckState::Outside => "is outside the library, waiting for the others".into(),
-            };
-            StuckThread { role: self.column(thread), count: 1, state }
-        });
-        Finding { stuck: stuck.collect(), ..Finding::new(kind, message) }
+            RoleFault::Violation(violation) => Evidence::Promise((*violation).into()),
+            RoleFault::Fatal { fatal, .. } => {
+                let cause = match fatal {
+                    Fatal::BadAccess(address) => {
+                        Cause::Signal { number: libc::SIGSEGV, address: Some(*address) }
+                    }
+                    Fatal::Signal(signal) => Cause::Signal { number: (*signal).into(), address: None },
+                    Fatal::Exit(status) => Cause::Exit((*status).into()),
+                    Fatal::Unsupported(what) => Cause::Unsupported(what.clone()),
+                };
+                Evidence::Death(Death {
+                    kind,
+                    function,
+                    cause,
+                    output: self.simulation.machine.console().into(),
+                })
+            }
+            RoleFault::Stuck { function, threads, .. } => Evidence::Hang(Hang {
+                kind,
+                function: *function,
+                freed_by_signal: false,
+                seconds: 0.0,
+                threads: threads
+                    .iter()
+                    .map(|&(thread, state)| (self.column(thread), self.state(state)))
+                    .collect(),
+            }),
+        }
+    }
+
+    fn state(&self, state: StuckState) -> State {
+        let place = |address| self.simulation.machine.place(address).to_string();
+        match state {
+            StuckState::Asleep { function, address, on, holds } => {
+                let in_object = on.map(|spot| Word::InObject(spot.primitive, spot.offset));
+                let word = in_object.or_else(|| address.map(|address| Word::InLibrary(place(address))));
+                State::Asleep(function, word.map(|word| Futex { word, holds }))
+            }
+            StuckState::Spinning { function, pc, is_watching } => {
+                State::Spinning(function, Some(Loop { place: place(pc), is_watching }))
+            }
+            StuckState::Retrying(function) => State::Retrying(function),
+            StuckState::Suspended(function) => State::Suspended(function),
+            StuckState::Outside => State::Outside,
+        }
     }
 }

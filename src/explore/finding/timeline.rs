@@ -5,12 +5,12 @@
 
 use std::collections::BTreeMap;
 
-use super::field_name;
 use crate::emulator::cpu::Abort;
 use crate::emulator::kernel::ThreadId;
 use crate::explore::roles::{Event, RoleEvent, Spot};
 use crate::explore::simulation::EventKind;
 use crate::libc::Libc;
+use crate::libc::layout;
 use crate::plan::Cell;
 use crate::record::{Timeline, TimelineEvent};
 use crate::world::{Errno, Function, Primitive};
@@ -196,8 +196,8 @@ impl Builder<'_> {
     }
 }
 
-pub fn field(libc: &Libc, spot: Spot) -> String {
-    field_name(libc, spot).unwrap_or_else(|| format!("offset {}", spot.offset))
+fn field(libc: &Libc, spot: Spot) -> String {
+    layout::label(libc, spot.primitive, spot.offset)
 }
 
 /// `_unlock` for `pthread_mutex_unlock` after `pthread_mutex_lock`.

@@ -1,7 +1,7 @@
 //! A role's calls of the library, from their arguments to their results.
 
 use super::world::{MAX_ARGUMENTS, RUN_ROUTINE};
-use super::{Call, Evidence, Flow, RoleEvent, RoleSimulation, RoleStep};
+use super::{Call, Flow, RoleEvent, RoleFault, RoleSimulation, RoleStep};
 use crate::emulator::kernel::{self, Host, ThreadId};
 use crate::emulator::memory::Fault;
 use crate::explore::simulation::{Control, EventKind, Next, ScheduleEnd, end};
@@ -178,7 +178,7 @@ impl RoleSimulation {
             (Some(call), Some(target))
                 if call.function == Function::ThreadKill && target >= call.threads_before.into() =>
             {
-                end(ScheduleEnd::Fault(Evidence::Violation(Violation {
+                end(ScheduleEnd::Fault(RoleFault::Violation(Violation {
                     kind: Kind::WrongResult,
                     function: call.function,
                     complaint: "signalled a newer thread, which had been given the ID of the one that it was meant for",

@@ -4,14 +4,14 @@
 pub mod boot;
 mod calls;
 mod coroutine;
-mod evidence;
+mod fault;
 mod objects;
 mod requests;
 mod stuck;
 mod subject;
 mod world;
 
-pub use evidence::{Damage, Evidence, Spot, StuckState};
+pub use fault::{Damage, RoleFault, Spot, StuckState};
 pub use world::{Explored, MAX_PARAMETERS, Scenario};
 
 use super::simulation::{self, Next, Simulation};

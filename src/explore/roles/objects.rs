@@ -4,7 +4,7 @@
 //! after that call began. For as long as the workload owns the memory, it is also a fault for anything
 //! at all to write to a retired object, next to any object, or to a block that holds none.
 
-use super::{Damage, Evidence, Flow, RoleEvent, RoleSimulation, Spot};
+use super::{Damage, Flow, RoleEvent, RoleFault, RoleSimulation, Spot};
 use crate::emulator::cpu::Access;
 use crate::emulator::kernel::ThreadId;
 use crate::emulator::memory::{Fault, PAGE};
@@ -114,7 +114,7 @@ impl RoleSimulation {
                 expected: 0,
                 observed: 1,
             };
-            return end(ScheduleEnd::Fault(Evidence::Violation(violation)));
+            return end(ScheduleEnd::Fault(RoleFault::Violation(violation)));
         }
         // A custom lock may rely on zeroes. Its own first access will find a block that is no memory.
         if primitive == Primitive::CustomLock {
@@ -210,11 +210,11 @@ impl RoleSimulation {
             Some(_) => return Ok(()),
         };
         let function = call.map(|call| call.function);
-        let evidence = Evidence::Damage(Damage { kind, is_late, function, spot, size, before, after, pc });
+        let fault = RoleFault::Damage(Damage { kind, is_late, function, spot, size, before, after, pc });
         if after.is_some() {
-            return end(ScheduleEnd::Fault(evidence));
+            return end(ScheduleEnd::Fault(fault));
         }
-        self.run_on_alone(evidence);
+        self.run_on_alone(fault);
         Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! Answers the roles' requests.
 
 use super::world::{Request, RoleAction};
-use super::{Evidence, Flow, RoleEvent, RoleSimulation, RoleStep};
+use super::{Flow, RoleEvent, RoleFault, RoleSimulation, RoleStep};
 use crate::emulator::kernel::ThreadId;
 use crate::explore::simulation::{Control, EventKind, Next, Readiness, ScheduleEnd, TIME_SLICE, end};
 use crate::world::Role;
@@ -64,7 +64,7 @@ impl RoleSimulation {
                 self.subject.observations.push(index);
                 0
             }
-            Request::Report(violation) => return end(ScheduleEnd::Fault(Evidence::Violation(*violation))),
+            Request::Report(violation) => return end(ScheduleEnd::Fault(RoleFault::Violation(*violation))),
             Request::Finish(round) => {
                 self.forbid_transaction()?;
                 if role == 0 && round.is_ok() && self.subject.rounds_left > 1 {

@@ -1,7 +1,7 @@
 //! Tells a deadlock from a lost wake-up.
 
 use super::world::RoleAction;
-use super::{Call, Caller, Evidence, RoleSimulation, RoleStep, RoundEnd, StuckState};
+use super::{Call, Caller, RoleFault, RoleSimulation, RoleStep, RoundEnd, StuckState};
 use crate::emulator::kernel::ThreadId;
 use crate::explore::simulation::{Control, Halt, Next, ScheduleEnd};
 use crate::world::{Function, Kind};
@@ -32,7 +32,7 @@ impl RoleSimulation {
         let freed = freed.and_then(|(_, stuck_state)| stuck_state.function());
         let (kind, function) =
             freed.or(awaiting).map_or((Kind::Deadlock, any), |function| (Kind::LostWakeup, function));
-        ScheduleEnd::Fault(Evidence::Stuck { kind, function, threads })
+        ScheduleEnd::Fault(RoleFault::Stuck { kind, function, threads })
     }
 
     /// The calls that are under way, and where each has come to.

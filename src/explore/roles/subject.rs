@@ -2,7 +2,7 @@
 
 use super::world::RoleAction;
 use super::{
-    Caller, Damage, Evidence, Flow, RoleEvent, RoleSimulation, RoleStep, Roles, RoundEnd, Scenario, Spot,
+    Caller, Damage, Flow, RoleEvent, RoleFault, RoleSimulation, RoleStep, Roles, RoundEnd, Scenario, Spot,
 };
 use crate::emulator::cpu::Access;
 use crate::emulator::hash::absorb;
@@ -14,7 +14,7 @@ impl Subject for Roles {
     type Scenario = Scenario;
     type Thread = Caller;
     type Step = RoleStep;
-    type Evidence = Evidence;
+    type Fault = RoleFault;
     type Refusal = Unsupported;
     type Place = Spot;
     type Event = RoleEvent;
@@ -123,7 +123,7 @@ impl Subject for Roles {
 
     fn judge_fatal(simulation: &RoleSimulation, thread: ThreadId, fatal: Fatal) -> RoundEnd {
         let function = simulation.threads[thread].own.call.map(|call| call.function);
-        ScheduleEnd::Fault(Evidence::Fatal { thread, function, fatal })
+        ScheduleEnd::Fault(RoleFault::Fatal { thread, function, fatal })
     }
 
     #[cold]
@@ -132,7 +132,7 @@ impl Subject for Roles {
     }
 
     /// A write outranks the late read that led to it.
-    fn outranks_provisional(evidence: &Evidence) -> bool {
-        matches!(evidence, Evidence::Damage(Damage { after: Some(_), .. }))
+    fn outranks_provisional(fault: &RoleFault) -> bool {
+        matches!(fault, RoleFault::Damage(Damage { after: Some(_), .. }))
     }
 }

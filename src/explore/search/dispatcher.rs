@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
 use super::plan::{Layout, UNIT};
-use crate::engine::{Limits, Progress};
-use crate::explore::roles::{Evidence, RoleSimulation, RoundEnd, Scenario};
+use crate::engine::{FLOOR, Limits, Progress};
+use crate::explore::roles::{MAX_PARAMETERS, RoleFault, RoleSimulation, RoundEnd, Scenario};
 use crate::explore::schedule::{Coverage, Deviation, Systematic};
 use crate::explore::simulation::ScheduleEnd;
 use crate::record::Tally;
@@ -25,15 +25,14 @@ pub struct Hit {
     pub is_systematic: bool,
     /// Whether its round was one of many that were drawn.
     is_drawn: bool,
-    pub evidence: Evidence,
+    pub fault: RoleFault,
     pub deviations: Vec<Deviation>,
 }
 
 impl Hit {
-    /// One round's hits of one kind have one cause, but different rounds can show different faults.
     fn repeats(&self, known: &Self) -> bool {
-        self.evidence.kind() == known.evidence.kind()
-            && (!self.is_drawn || self.evidence.is_like(&known.evidence))
+        let (own, known) = (self.fault.signature(), known.fault.signature());
+        if self.is_drawn { own == known } else { own.in_any_call().matches(&known.in_any_call()) }
     }
 }
 
@@ -118,14 +117,14 @@ impl Report {
             .iter()
             .for_each(|&index| *counts.observations.entry(index).or_default() += 1);
         match ending {
-            ScheduleEnd::Fault(evidence) => {
+            ScheduleEnd::Fault(fault) => {
                 counts.hits += 1;
                 counts.add_hit(Hit {
                     number,
                     scenario,
                     is_systematic,
                     is_drawn,
-                    evidence,
+                    fault,
                     deviations: simulation.deviations.clone(),
                 });
             }
@@ -169,12 +168,16 @@ pub struct Dispatcher {
     /// How many schedules must run even if the systematic searches have seen them all.
     least_rounds: u64,
     summary: Summary,
+    /// The values of each combination, and each parameter with a value that has had no schedule yet.
+    values: Vec<[u64; MAX_PARAMETERS]>,
+    untried: Vec<(usize, u64)>,
     /// How many workers are waiting for a unit.
     pub waiting: usize,
 }
 
 impl Dispatcher {
-    pub fn new(combinations: usize, limits: Limits, least_rounds: u64) -> Self {
+    pub fn new(scenarios: &[Scenario], limits: Limits, least_rounds: u64) -> Self {
+        let combinations = scenarios.len();
         let capacity = (REMEMBERED_STATES / combinations.next_power_of_two()).max(1);
         Self {
             layout: Layout::new(combinations),
@@ -191,6 +194,11 @@ impl Dispatcher {
                 counts: Counts::default(),
                 combinations: vec![Default::default(); combinations],
             },
+            values: scenarios.iter().map(|scenario| scenario.parameters).collect(),
+            untried: scenarios
+                .iter()
+                .flat_map(|scenario| scenario.parameters.into_iter().enumerate())
+                .collect(),
             waiting: 0,
         }
     }
@@ -198,6 +206,10 @@ impl Dispatcher {
     pub fn progress(&self) -> Progress {
         let Counts { rounds, reached, hits, .. } = self.summary.counts;
         Progress { rounds, reached, hits }
+    }
+
+    pub fn has_met_floor(&self) -> bool {
+        self.summary.counts.reached >= FLOOR && self.untried.is_empty()
     }
 
     /// Whether any unit that is needed has yet to be claimed.
@@ -256,6 +268,9 @@ impl Dispatcher {
 
     fn add(&mut self, (combination, coverage, counts): (usize, Option<Coverage>, Counts)) {
         let (tally, covered) = &mut self.summary.combinations[combination];
+        if counts.rounds > 0 {
+            self.untried.retain(|&(parameter, value)| self.values[combination][parameter] != value);
+        }
         tally.rounds += counts.rounds;
         tally.reached += counts.reached;
         if let Some(coverage) = coverage.filter(|coverage| coverage > covered) {

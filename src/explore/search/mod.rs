@@ -52,19 +52,25 @@ pub fn search(
         undrawn: plan::undrawn(cell),
         combinations,
         job,
-        dispatcher: Mutex::new(Dispatcher::new(combinations.len(), job.limits, least_rounds)),
+        dispatcher: Mutex::new(Dispatcher::new(combinations, job.limits, least_rounds)),
         unit_ended: Condvar::new(),
     };
     let units = job.limits.rounds.map_or(u64::MAX, |rounds| rounds.div_ceil(UNIT));
-    std::thread::scope(|scope| {
-        for _ in 1..units.min(job.jobs as u64) {
-            let (guest, search) = (simulation.guest(), &search);
+    // A new thread starts on its parent's CPU, and a short cell is over before the kernel has spread them.
+    // With CPUs to spare, it knows better which of them are free.
+    let cpus = core_affinity::get_core_ids().filter(|cpus| cpus.len() == job.jobs).unwrap_or_default();
+    crossbeam::scope(|scope| {
+        for worker in 1..units.min(job.jobs as u64) as usize {
+            let (guest, search, cpu) = (simulation.guest(), &search, cpus.get(worker).copied());
             // If no more threads can be had, those that there are do all the work.
-            let _ = std::thread::Builder::new()
-                .spawn_scoped(scope, move || search.work(&mut driver.simulate(guest), false));
+            let _ = scope.builder().spawn(move |_| {
+                cpu.map(core_affinity::set_for_current);
+                search.work(&mut driver.simulate(guest), false);
+            });
         }
         search.work(simulation, true);
-    });
+    })
+    .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
     search.dispatcher.into_inner().unwrap_or_else(PoisonError::into_inner).close()
 }
 
@@ -77,17 +83,17 @@ impl Search<'_> {
         let mut shown = Instant::now();
         let mut finished = None;
         loop {
-            let Some((claim, progress)) = self.exchange(finished.take()) else { return };
+            let Some((claim, progress, has_met_floor)) = self.exchange(finished.take()) else { return };
             if shows_progress && shown.elapsed() >= PROGRESS_EVERY {
                 (self.job.progress)(progress);
                 shown = Instant::now();
             }
-            finished = Some(self.run_unit(simulation, claim, progress.reached > 0));
+            finished = Some(self.run_unit(simulation, claim, has_met_floor));
         }
     }
 
-    /// Hands in a unit, and waits for another to be free.
-    fn exchange(&self, finished: Option<Report>) -> Option<(Claim, Progress)> {
+    /// Hands in a unit, and waits for another to be free. With it come the counts, and whether they meet the floor.
+    fn exchange(&self, finished: Option<Report>) -> Option<(Claim, Progress, bool)> {
         let mut dispatcher = self.dispatcher();
         if let Some(report) = finished {
             dispatcher.accept(report);
@@ -95,9 +101,9 @@ impl Search<'_> {
                 self.unit_ended.notify_all();
             }
         }
-        while dispatcher.has_work() && !self.job.is_over(dispatcher.progress().reached > 0) {
+        while dispatcher.has_work() && !self.job.is_over(dispatcher.has_met_floor()) {
             if let Some(claim) = dispatcher.claim() {
-                return Some((claim, dispatcher.progress()));
+                return Some((claim, dispatcher.progress(), dispatcher.has_met_floor()));
             }
             dispatcher.waiting += 1;
             dispatcher = self
@@ -110,10 +116,10 @@ impl Search<'_> {
         None
     }
 
-    fn run_unit(&self, simulation: &mut RoleSimulation, claim: Claim, has_reached: bool) -> Report {
+    fn run_unit(&self, simulation: &mut RoleSimulation, claim: Claim, has_met_floor: bool) -> Report {
         let Claim { unit, combination, schedules, systematic } = claim;
         let mut report = Report::new(unit, combination, systematic);
-        let must_stop = || self.job.is_over(has_reached);
+        let must_stop = || self.job.is_over(has_met_floor);
         for number in schedules {
             let seed = mix(self.job.seed, number);
             let mut random = Random::new(seed);

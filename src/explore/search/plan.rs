@@ -12,7 +12,10 @@ pub const UNIT: u64 = 32;
 pub fn combinations(cell: &Cell) -> Vec<Scenario> {
     let rotations = cell.rotations();
     let count = rotations.iter().map(|rotation| rotation.values.len()).product();
-    (0..count).map(|index| scenario(cell, &values_at(&rotations, index))).collect()
+    let left_out = cell.left_out();
+    let all = (0..count).map(|index| scenario(cell, &values_at(&rotations, index)));
+    all.filter(|it| !left_out.is_some_and(|left_out| left_out.covers(|parameter| it.parameters[parameter])))
+        .collect()
 }
 
 /// Each digit of `index` is shifted by those before it, so that neighbouring combinations differ in every

@@ -3,9 +3,9 @@
 use crate::emulator::cpu::Abort;
 
 #[derive(Clone, Debug)]
-pub enum ScheduleEnd<Evidence, Refusal> {
+pub enum ScheduleEnd<RoleFault, Refusal> {
     Clean,
-    Fault(Evidence),
+    Fault(RoleFault),
     /// The library does not offer what the subject asks for.
     Declined(Refusal),
     /// The scheduler has seen all that could follow.

@@ -68,7 +68,7 @@ pub struct Simulation<S: Subject> {
     /// Decides in the scheduler's place while the schedule is repeated up to the last forced abort.
     prefix: Option<Script>,
     /// A fault whose thread is running on alone, in case worse follows.
-    provisional: Option<S::Evidence>,
+    provisional: Option<S::Fault>,
     /// How long nothing has been ready to run and nothing has been achieved.
     idleness: u32,
     /// The steps and instructions that the schedule may still take.
@@ -89,7 +89,7 @@ pub struct Control<'a> {
     pub must_stop: &'a dyn Fn() -> bool,
 }
 
-pub type End<S> = ScheduleEnd<<S as Subject>::Evidence, <S as Subject>::Refusal>;
+pub type End<S> = ScheduleEnd<<S as Subject>::Fault, <S as Subject>::Refusal>;
 
 /// A schedule goes on for as long as this is `Ok`.
 pub type Flow<S, T = ()> = Result<T, Box<End<S>>>;
@@ -155,10 +155,10 @@ impl<S: Subject> Simulation<S> {
             let Err(ending) = self.play(control);
             self.stats.instructions += self.instructions_used();
             match (*ending, self.transaction, self.provisional.take()) {
-                (ScheduleEnd::Fault(evidence), ..) if S::outranks_provisional(&evidence) => {
-                    return ScheduleEnd::Fault(evidence);
+                (ScheduleEnd::Fault(fault), ..) if S::outranks_provisional(&fault) => {
+                    return ScheduleEnd::Fault(fault);
                 }
-                (.., Some(evidence)) => return ScheduleEnd::Fault(evidence),
+                (.., Some(fault)) => return ScheduleEnd::Fault(fault),
                 // The subject cannot be rolled back, so the whole schedule is.
                 (ScheduleEnd::Aborted(cause), Some(began), _) => {
                     self.forced_aborts.push(ForcedAbort {
@@ -231,8 +231,8 @@ impl<S: Subject> Simulation<S> {
 
     /// Has the running thread go on with no switch. The schedule then ends with this evidence, unless
     /// with some that outranks it.
-    pub fn run_on_alone(&mut self, evidence: S::Evidence) {
-        self.provisional = Some(evidence);
+    pub fn run_on_alone(&mut self, fault: S::Fault) {
+        self.provisional = Some(fault);
         self.steps_left = self.steps_left.min(SOLO_STEPS);
     }
 

@@ -14,7 +14,7 @@ pub trait Subject: Sized {
     /// A step that is no guest code.
     type Step: Copy;
     /// A fault, before it is put into words.
-    type Evidence;
+    type Fault;
     /// Why the library cannot run a scenario.
     type Refusal;
     /// A place in the memory that it watches.
@@ -81,5 +81,5 @@ pub trait Subject: Sized {
     fn judge_stuck(simulation: &mut Simulation<Self>, control: &mut Control<'_>) -> End<Self>;
 
     /// Whether this takes the place of a fault that was given to `Simulation::run_on_alone`.
-    fn outranks_provisional(evidence: &Self::Evidence) -> bool;
+    fn outranks_provisional(fault: &Self::Fault) -> bool;
 }

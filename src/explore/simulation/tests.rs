@@ -23,7 +23,7 @@ impl Subject for Lockers {
     type Thread = ();
     type Step = Infallible;
     /// The threads that are asleep on the mutex.
-    type Evidence = Vec<ThreadId>;
+    type Fault = Vec<ThreadId>;
     type Refusal = Infallible;
     type Place = Infallible;
     type Event = Infallible;

@@ -16,7 +16,7 @@ use crate::world::Kind;
 type Selector = (&'static str, fn(&Cell) -> Vec<String>, &'static [&'static str]);
 
 const SELECTORS: [Selector; 15] = [
-    ("workload", |cell| vec![cell.workload().name.into()], &[]),
+    ("workload", |cell| vec![cell.name().into()], &[]),
     ("program", |cell| cell.program().map(|program| program.words().join(" ")).into_iter().collect(), &[]),
     ("libc", |cell| vec![cell.libc_name()], &[]),
     ("libc-version", |cell| vec![cell.libc.version.clone()], &[]),

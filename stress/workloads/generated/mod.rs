@@ -39,7 +39,6 @@ pub const WORKLOAD: Workload = Workload {
         Function::BarrierWait,
         Function::Once,
     ],
-    needs: &[],
     races_destroy: true,
     threads: Threads {
         least: THREADS as u32,
@@ -49,6 +48,7 @@ pub const WORKLOAD: Workload = Workload {
     },
     words: |_| OBJECTS as u32,
     role_name: |role, _| THREAD_NAMES.get(role as usize).unwrap_or(&"unused thread"),
+    ..Workload::DEFAULTS
 };
 
 const THREAD_NAMES: [&str; THREADS] = ["thread A", "thread B", "thread C", "thread D"];

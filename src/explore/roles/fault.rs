@@ -1,6 +1,7 @@
 //! What a schedule of a workload can show.
 
 use crate::emulator::kernel::{Fatal, SIGABRT, SIGILL, ThreadId};
+use crate::record::Signature;
 use crate::world::{Function, Kind, Primitive, Violation};
 
 /// A place in or next to an object.
@@ -11,9 +12,9 @@ pub struct Spot {
     pub offset: i64,
 }
 
-/// A fault, before it is put into words.
+/// A fault, in terms of the guest as the schedule left it.
 #[derive(Clone, Debug)]
-pub enum Evidence {
+pub enum RoleFault {
     Damage(Damage),
     Violation(Violation),
     Fatal { thread: ThreadId, function: Option<Function>, fatal: Fatal },
@@ -61,7 +62,7 @@ impl StuckState {
     }
 }
 
-impl Evidence {
+impl RoleFault {
     pub fn kind(&self) -> Kind {
         match self {
             Self::Damage(Damage { kind, .. })
@@ -81,11 +82,8 @@ impl Evidence {
         }
     }
 
-    /// Whether two schedules have shown the same fault.
-    pub fn is_like(&self, other: &Self) -> bool {
-        let place = |evidence: &Self| {
-            if let Self::Damage(damage) = evidence { Some((damage.spot.offset, damage.size)) } else { None }
-        };
-        (self.kind(), self.function(), place(self)) == (other.kind(), other.function(), place(other))
+    pub fn signature(&self) -> Signature<'static> {
+        let offset = if let Self::Damage(damage) = self { Some(damage.spot.offset) } else { None };
+        Signature::new(self.kind(), self.function().map(Function::name), offset)
     }
 }

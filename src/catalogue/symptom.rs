@@ -1,0 +1,63 @@
+//! What the evidence must show to look like a bug.
+
+use crate::evidence::{Evidence, State};
+use crate::generated;
+use crate::plan::values_of;
+use crate::record::{CellRecord, Finding};
+use crate::workloads::{LeftOut, Workload};
+use crate::world::{Function, Kind};
+
+pub enum Symptom {
+    /// A late access by this function, at one of these offsets.
+    Late(Function, &'static [i64]),
+    /// The workload that was written for the bug has a thread stuck in this function, or a generated program
+    /// is stuck in that workload's scenario.
+    Stuck(&'static Workload, Function),
+    /// The workload has a finding of one of these kinds, in one of these functions.
+    Fails(&'static Workload, &'static [Kind], &'static [Function]),
+    /// For each test, a thread of a hang that meets it.
+    Threads(&'static [fn(&State) -> bool]),
+    /// Another symptom, with elision at work.
+    Elided(&'static Symptom),
+    /// Another symptom, with the values that its workload leaves out unless asked.
+    LeftOut(&'static Workload, &'static Symptom),
+}
+
+impl Symptom {
+    pub fn fits(&self, record: &CellRecord, finding: &Finding) -> bool {
+        let Some(evidence) = &finding.evidence else { return false };
+        let is_in = |function: &Function| evidence.function().is_some_and(|blamed| blamed.is(*function));
+        match self {
+            Self::Late(function, offsets) => {
+                let is_late = matches!(evidence.kind(), Kind::ReadAfterDestroy | Kind::WriteAfterDestroy);
+                is_late
+                    && is_in(function)
+                    && matches!(evidence, Evidence::Access(access) if offsets.contains(&access.offset))
+            }
+            Self::Stuck(workload, function) => {
+                let is_own = record.workload == workload.name
+                    && evidence.states().any(|state| state.function() == Some(*function));
+                let scenario = || generated::scenario_of(record, finding).map(|scenario| scenario.name);
+                Kind::STUCK.contains(&evidence.kind()) && (is_own || scenario() == Some(workload.name))
+            }
+            Self::Fails(workload, kinds, functions) => {
+                record.workload == workload.name
+                    && kinds.contains(&evidence.kind())
+                    && functions.iter().any(is_in)
+            }
+            Self::Threads(tests) => tests.iter().all(|test| evidence.states().any(test)),
+            Self::Elided(symptom) => record.outcome.elision_active && symptom.fits(record, finding),
+            Self::LeftOut(workload, symptom) => {
+                let values = values_of(workload, &finding.params);
+                let is_left_out =
+                    |(left_out, values): (LeftOut, Vec<u64>)| left_out.covers(|parameter| values[parameter]);
+                workload.left_out.zip(values).is_some_and(is_left_out) && symptom.fits(record, finding)
+            }
+        }
+    }
+
+    /// Whether the evidence is the faulty access itself. Anything else may as well be a preload's doing.
+    pub fn is_direct(&self) -> bool {
+        matches!(self, Self::Late(..))
+    }
+}

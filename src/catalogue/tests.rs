@@ -1,0 +1,86 @@
+use std::sync::Arc;
+
+use super::annotate;
+use crate::evidence::{Access, Evidence, Futex, Hang, Loop, State, Word};
+use crate::libc::{Flavour, Libc};
+use crate::plan::Cell;
+use crate::record::{CellRecord, Engine, Finding};
+use crate::world::{Function, Kind, Primitive};
+use crate::{verdict, workloads};
+
+fn late_write(function: Function, primitive: Primitive, offset: i64) -> Evidence {
+    let (kind, function) = (Kind::WriteAfterDestroy, Some(function));
+    Evidence::Access(Access {
+        kind,
+        function,
+        is_late: true,
+        primitive,
+        offset,
+        size: None,
+        before: vec![],
+        after: vec![],
+    })
+}
+
+fn hang(states: &[State]) -> Evidence {
+    let threads = states.iter().map(|state| ("thread".into(), state.clone())).collect();
+    let function = states[0].function().unwrap();
+    Evidence::Hang(Hang { kind: Kind::Deadlock, function, freed_by_signal: false, seconds: 0.0, threads })
+}
+
+fn spinning(is_watching: bool) -> Evidence {
+    hang(&[State::Spinning(Function::RwlockTimedwrlock, Some(Loop { place: String::new(), is_watching }))])
+}
+
+fn destroy_beside_waiter(mutex_holds: u64) -> Evidence {
+    let futex = Futex { word: Word::InObject(Primitive::Mutex, 0), holds: mutex_holds };
+    hang(&[State::Asleep(Function::CondDestroy, None), State::Asleep(Function::CondWait, Some(futex))])
+}
+
+/// The bug that is named once `edit` has been at the finding.
+fn known_bug(workload: &str, evidence: &Evidence, edit: impl Fn(&mut Finding)) -> Option<String> {
+    let libc = Libc { flavour: Flavour::Glibc, ..Libc::host().unwrap() };
+    let cell = Cell::new(workloads::position(workload).unwrap(), Engine::Explore, Arc::new(libc));
+    let mut record: CellRecord = serde_json::from_value(serde_json::json!({
+        "cell": "", "workload": workload, "params": {}, "engine": "explore", "preload": [], "placement": "any",
+        "libc": {"name": "", "kind": "glibc", "version": "2.36", "arch": "x86_64", "id": ""},
+        "threads": 2, "elision": "off", "guard": "none", "env": {}, "seed": 0, "seconds": 0,
+        "verdict": "fail", "reason": null, "rounds": 1, "hits": 1, "elision_active": false, "findings": [],
+    }))
+    .unwrap();
+    let mut finding = verdict::describe(&cell, evidence.clone());
+    edit(&mut finding);
+    record.outcome.findings.push(finding);
+    annotate(&mut record);
+    record.outcome.findings.remove(0).known_bug
+}
+
+#[test]
+fn a_bug_is_named_by_its_evidence_however_that_is_worded() {
+    let asleep = |function| hang(&[State::Asleep(Function::MutexLock, None), State::Asleep(function, None)]);
+    let cases = [
+        ("mutex-destroy", late_write(Function::MutexUnlock, Primitive::Mutex, 22), Some("glibc bug 20822")),
+        ("mutex-destroy", late_write(Function::MutexUnlock, Primitive::Mutex, 24), None),
+        ("generated", late_write(Function::RwlockReadUnlock, Primitive::Rwlock, 8), Some("LR-1")),
+        ("cond-lost-wakeup", asleep(Function::CondWait), Some("glibc bug 25847")),
+        ("cond-completion", asleep(Function::CondWait), None),
+        ("rwlock-delayed-hang", asleep(Function::RwlockRdlock), Some("LR-1")),
+        ("rwlock-delayed-hang", asleep(Function::RwlockWrlock), None),
+        ("generated", destroy_beside_waiter(0x8000_0002), Some("LR-2")),
+        ("generated", destroy_beside_waiter(2), None),
+        ("rwlock-contend", spinning(false), Some("LR-3")),
+        ("rwlock-contend", spinning(true), None),
+    ];
+    // Every text says what another bug's would.
+    let misleading =
+        "is spinning in pthread_rwlock_timedwrlock, in a loop that reads nothing that could end it";
+    let reword = |finding: &mut Finding| {
+        finding.message = misleading.into();
+        (finding.function, finding.field) = (Some(misleading.into()), Some(misleading.into()));
+        finding.stuck.iter_mut().for_each(|thread| thread.state = misleading.into());
+    };
+    for (workload, evidence, bug) in cases {
+        assert_eq!(known_bug(workload, &evidence, |_| {}).as_deref(), bug, "{workload}: {evidence:?}");
+        assert_eq!(known_bug(workload, &evidence, reword).as_deref(), bug, "{workload}: {evidence:?}");
+    }
+}

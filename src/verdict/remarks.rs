@@ -1,0 +1,42 @@
+//! What there is to say of a cell besides its verdict, whichever engine ran it.
+
+use super::{Declined, Observed, Searched};
+use crate::plan::Cell;
+
+/// The engine's own notes, then those that its counts call for. Each is there once.
+pub fn notes(cell: &Cell, observed: &Observed) -> Vec<String> {
+    let idle = observed.idle_preloads.iter().map(|preload| {
+        format!("The preload {preload} was loaded, but replaces no function that lockrattle calls.")
+    });
+    let declined = observed.declined.iter().map(|Declined { parameter, value, by }| {
+        format!("Not tested: {parameter}={value}, which {} declines.", cell.function_name(*by))
+    });
+    let left_out =
+        cell.left_out().filter(|_| observed.counts.rounds > 0).map(|left_out| left_out.note.into());
+    let mut notes = Vec::new();
+    for note in observed.notes.iter().cloned().chain(idle).chain(declined).chain(left_out) {
+        if !notes.contains(&note) {
+            notes.push(note);
+        }
+    }
+    notes
+}
+
+/// What a workload's pass covered.
+pub fn coverage(observed: &Observed, race: &str) -> String {
+    let searched = match observed.searched {
+        None => {
+            return format!("In {} of {} rounds {race}.", observed.counts.reached, observed.counts.rounds);
+        }
+        Some(Searched::Everything) => "Every schedule".into(),
+        Some(Searched::NoBound) => "Random schedules, with no preemption bound completed".into(),
+        Some(Searched::Bound(0)) => "Every schedule without preemption, and random ones with more".into(),
+        Some(Searched::Bound(1)) => {
+            "Every schedule with up to 1 preemption, and random ones with more".into()
+        }
+        Some(Searched::Bound(bound)) => {
+            format!("Every schedule with up to {bound} preemptions, and random ones with more")
+        }
+    };
+    format!("{searched}; memory sequentially consistent.")
+}
