@@ -32,9 +32,6 @@ const IGNORANT_OF_WORKLOADS: [&str; 3] = ["emulator", "sleigh", "symbols"];
 const ABOUT_WORKLOADS: [&str; 7] =
     ["engine", "plan", "record", "shared_page", "tuning", "workloads", "world"];
 
-/// In these, files that lie side by side may still use each other. Folders may not.
-const WITH_CIRCLES_OF_FILES: [&str; 3] = ["plan", "record", "stress"];
-
 fn source_of(path: &Path) -> String {
     match fs::read_dir(path) {
         Ok(entries) => entries.map(|entry| source_of(&entry.unwrap().path())).collect(),
@@ -170,16 +167,11 @@ fn resolve(files: &Files, module: &[String], path: &[String]) -> Option<Vec<Stri
 /// Each pair of files or folders side by side, where the first uses the second and that leads back to it.
 /// A parent and its children may use each other.
 fn circles(files: &Files) -> Vec<String> {
-    let is_folder =
-        |path: &[String]| files.keys().any(|file| file.len() > path.len() && file.starts_with(path));
     let mut uses = BTreeSet::new();
     for (module, source) in files {
         for used in paths(source).iter().filter_map(|path| resolve(files, module, path)) {
             if let Some(fork) = module.iter().zip(&used).position(|(one, other)| one != other) {
-                let (user, used) = (&module[..=fork], &used[..=fork]);
-                if !WITH_CIRCLES_OF_FILES.contains(&&*module[1]) || (is_folder(user) && is_folder(used)) {
-                    uses.insert((user.join("/"), used.join("/")));
-                }
+                uses.insert((module[..=fork].join("/"), used[..=fork].join("/")));
             }
         }
     }

@@ -84,3 +84,20 @@ fn a_bug_is_named_by_its_evidence_however_that_is_worded() {
         assert_eq!(known_bug(workload, &evidence, reword).as_deref(), bug, "{workload}: {evidence:?}");
     }
 }
+
+/// It takes a writer that times out, which `mixed` has as well as `expiring`.
+#[test]
+fn a_hang_under_contention_is_named_only_with_the_values_that_are_left_out() {
+    let evidence = hang(&[State::Asleep(Function::RwlockTimedrdlock, None)]);
+    for (kind, acquire, bug) in [
+        ("prefer-writer", "expiring", Some("LR-1")),
+        ("prefer-writer", "mixed", Some("LR-1")),
+        ("prefer-writer", "timedlock", None),
+        ("default", "expiring", None),
+    ] {
+        let params = [("type", kind), ("acquire", acquire), ("start", "running"), ("turns", "1")];
+        let set =
+            |finding: &mut Finding| finding.params = params.map(|(name, it)| (name.into(), it.into())).into();
+        assert_eq!(known_bug("rwlock-contend", &evidence, set).as_deref(), bug, "{params:?}");
+    }
+}

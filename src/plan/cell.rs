@@ -177,7 +177,10 @@ impl Cell {
 
     /// Why it cannot apply to its custom lock, if it cannot.
     pub fn misfit(&self) -> Option<String> {
-        self.lock.as_ref()?.misfit(self)
+        self.lock.as_ref()?.misfit(self.workload(), &self.fixed, self.libc.arch).or_else(|| {
+            (self.elision == Elision::On && self.engine == Engine::Stress)
+                .then(|| "stress cannot see whether a custom lock is elided; use --engine explore".into())
+        })
     }
 
     /// The fixed parameters as users write them.

@@ -4,24 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Elision, Engine, Expectation, Finding, Guard, Placement, Signature, Smt};
+use super::{Elision, Engine, Expectation, Finding, Guard, Placement, Signature, Smt, Verdict};
 use crate::libc::{Arch, Flavour, Libc};
-
-numbered! {
-    /// What a cell concluded.
-    pub enum Verdict {
-        /// No finding, and the cell provably reached its race.
-        Pass = "pass",
-        /// At least one finding.
-        Fail = "fail",
-        /// It ran, but did not reach the floor, or the control was not caught.
-        Inconclusive = "inconclusive",
-        /// It cannot apply here.
-        Skip = "skip",
-        /// The harness could not run it.
-        Error = "error",
-    }
-}
 
 /// What was run, and what came of it.
 #[derive(Clone, Debug, Serialize, Deserialize)]

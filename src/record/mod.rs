@@ -8,10 +8,10 @@ mod run;
 mod signature;
 
 pub use bisect::{BisectRecord, Direction, RevisionRecord};
-pub use cell::{CellRecord, Exposure, LibcInfo, Outcome, Tally, Throughput, Verdict};
+pub use cell::{CellRecord, Exposure, LibcInfo, Outcome, Tally, Throughput};
 pub use finding::{Attachment, Finding, Listing, ListingColumn, Stack, StuckThread, Timeline, TimelineEvent};
-pub use names::{Elision, Engine, Guard, Placement};
-pub use run::{HostInfo, Move, RunRecord, Shard, Smt, Summary, exit};
+pub use names::{Elision, Engine, Guard, Placement, Smt, Verdict};
+pub use run::{HostInfo, Move, RunRecord, Shard, Summary, exit};
 pub use signature::{Expectation, Signature};
 
 use serde::{Deserialize, Serialize};

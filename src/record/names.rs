@@ -1,11 +1,38 @@
-//! The values of the matrix options, and how every named enum is written in JSON.
+//! The named values of records, and how they are written in JSON.
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use super::{Smt, Verdict};
 use crate::libc::{Arch, Flavour};
 use crate::support::suggest;
 use crate::world::Kind;
+
+numbered! {
+    /// What a cell concluded.
+    pub enum Verdict {
+        /// No finding, and the cell provably reached its race.
+        Pass = "pass",
+        /// At least one finding.
+        Fail = "fail",
+        /// It ran, but did not reach the floor, or the control was not caught.
+        Inconclusive = "inconclusive",
+        /// It cannot apply here.
+        Skip = "skip",
+        /// The harness could not run it.
+        Error = "error",
+    }
+}
+
+numbered! {
+    /// Whether a host's cores run several hardware threads.
+    #[derive(Default)]
+    pub enum Smt {
+        On = "on",
+        /// The CPU has it, but it is switched off.
+        Off = "off",
+        #[default]
+        Unsupported = "unsupported",
+    }
+}
 
 numbered! {
     /// What runs a cell.

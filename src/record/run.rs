@@ -2,19 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Verdict;
-
-numbered! {
-    /// Whether a host's cores run several hardware threads.
-    #[derive(Default)]
-    pub enum Smt {
-        On = "on",
-        /// The CPU has it, but it is switched off.
-        Off = "off",
-        #[default]
-        Unsupported = "unsupported",
-    }
-}
+use super::{Smt, Verdict};
 
 /// The machine that a run was on.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -31,37 +31,40 @@ fn for_each_unit(range: Range<usize>, mut wide: impl FnMut(usize), mut narrow: i
     compiler_fence(SeqCst);
 }
 
+#[inline(always)]
+fn write<T>(address: usize, value: T) {
+    // SAFETY: the place is within a slot's memory. A faulty library may race with this; that is the test.
+    unsafe { (address as *mut T).write_unaligned(value) }
+}
+
+#[inline(always)]
+fn read<T>(address: usize) -> T {
+    // SAFETY: as in `write`, and only numbers are read.
+    unsafe { (address as *const T).read_unaligned() }
+}
+
 fn repeated(pattern: u16) -> u64 {
     u64::from(pattern) * 0x1_0001_0001_0001
 }
 
 #[inline(always)]
 fn fill(range: Range<usize>, pattern: u16) {
-    // SAFETY: the range is within a slot's memory. A faulty library may race with this; that is the test.
-    for_each_unit(
-        range,
-        |address| unsafe { (address as *mut [u16; 8]).write_unaligned([pattern; 8]) },
-        |address| unsafe { (address as *mut [u16; 2]).write([pattern; 2]) },
-    );
+    for_each_unit(range, |address| write(address, [pattern; 8]), |address| write(address, [pattern; 2]));
 }
 
 #[inline(always)]
 fn holds(range: Range<usize>, pattern: u16) -> bool {
     let (pattern, mut wide, mut narrow) = (repeated(pattern), [0; 2], 0);
-    // SAFETY: as in `fill`.
-    for_each_unit(
-        range,
-        |address| {
-            let [low, high] = unsafe { (address as *const [u64; 2]).read_unaligned() };
-            wide = [wide[0] | (low ^ pattern), wide[1] | (high ^ pattern)];
-        },
-        |address| narrow |= unsafe { (address as *const u32).read() } ^ pattern as u32,
-    );
+    let in_wide = |address| {
+        let [low, high]: [u64; 2] = read(address);
+        wide = [wide[0] | (low ^ pattern), wide[1] | (high ^ pattern)];
+    };
+    for_each_unit(range, in_wide, |address| narrow |= read::<u32>(address) ^ pattern as u32);
     wide[0] | wide[1] | u64::from(narrow) == 0
 }
 
 fn byte_at(address: usize) -> u8 {
-    // SAFETY: as in `fill`.
+    // SAFETY: as in `write`.
     unsafe { (address as *const u8).read_volatile() }
 }
 

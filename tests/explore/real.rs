@@ -103,13 +103,10 @@ fn a_timed_write_lock_can_spin_for_ever_on_power() {
     assert!(finding["hints"][0].as_str().unwrap().contains("the spin after a time-out"), "{finding:#}");
 }
 
-/// It takes a writer that times out, which `mixed` has as well as `expiring`. Few seeds hit it this soon.
 #[test]
 #[ignore = "needs the real libraries"]
 fn the_hang_after_a_readers_delayed_unlock_is_recognised() {
-    let command = "run rwlock-contend --engine explore --elision off --seed 149 --rounds 15000 --json \
-                   --set acquire=mixed --set type=prefer-writer --set turns=32 --set start=running";
-    let finding = on(&Scratch::new(), "glibc-2.28-x86_64", command).finding();
+    let finding = &cell("glibc-2.28-x86_64", "rwlock-delayed-hang --rounds 200000")["findings"][0];
     assert!(finding["stuck"].to_string().contains("__wrphase_futex of the rwlock, which holds 0x3"));
     assert!(finding["hints"][0].as_str().unwrap().contains("a reader's delayed unlock"), "{finding:#}");
 }

@@ -38,9 +38,9 @@ fn a_stolen_signal_is_named() {
 /// The destroy waits for a woken thread to leave, and the kernel keeps that one until it has the mutex.
 #[test]
 #[ignore = "needs the real libraries"]
-fn a_hang_that_is_in_no_catalogue_gets_no_name() {
+fn the_destroy_under_a_priority_inheriting_mutex_is_named() {
     let finding = &findings("glibc-2.17-x86_64", "--set mix=cond --rounds 5000")[0];
-    assert_eq!(json!([finding["kind"], finding["known_bug"]]), json!(["lost-wakeup", null]));
+    assert_eq!(json!([finding["kind"], finding["known_bug"]]), json!(["lost-wakeup", "LR-2"]));
     assert!(finding["stuck"].to_string().contains("asleep in pthread_cond_destroy"), "{finding:#}");
     assert!(finding["hints"][1].as_str().unwrap().contains("unlock the mutex before"), "{finding:#}");
     assert!(finding["program"]["objects"].to_string().contains("pi mutex"), "{finding:#}");
@@ -54,7 +54,7 @@ fn a_current_rwlock_is_written_to_after_its_destroy() {
     let finding = &findings("glibc-2.43-ppc64le", &format!("{program} --rounds 100000"))[0];
     assert_eq!(
         json!([finding["kind"], finding["field"], finding["known_bug"]]),
-        json!(["write-after-destroy", "__wrphase_futex", null])
+        json!(["write-after-destroy", "__wrphase_futex", "LR-1"])
     );
     assert!(finding["hints"][0].as_str().unwrap().contains("a reader's delayed unlock"), "{finding:#}");
 }
@@ -63,7 +63,7 @@ fn a_current_rwlock_is_written_to_after_its_destroy() {
 #[test]
 #[ignore = "needs the real libraries"]
 fn clean_builds_pass() {
-    let is_that_write = |finding: &Value| finding["hints"].to_string().contains("a reader's delayed unlock");
+    let is_that_write = |finding: &Value| finding["known_bug"] == "LR-1";
     for arch in ["x86_64", "aarch64", "ppc64le"] {
         for library in [format!("glibc-2.43-{arch}"), format!("musl-1.2.6-{arch}")] {
             let stress = (arch == std::env::consts::ARCH).then_some((STRESS, 300));

@@ -129,12 +129,7 @@ impl Describer<'_> {
                     Fatal::Exit(status) => Cause::Exit((*status).into()),
                     Fatal::Unsupported(what) => Cause::Unsupported(what.clone()),
                 };
-                Evidence::Death(Death {
-                    kind,
-                    function,
-                    cause,
-                    output: self.simulation.machine.console().into(),
-                })
+                Evidence::Death(Death { kind, function, cause, output: self.simulation.machine.console() })
             }
             RoleFault::Stuck { function, threads, .. } => Evidence::Hang(Hang {
                 kind,

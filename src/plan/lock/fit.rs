@@ -1,8 +1,10 @@
 //! Which workloads, and which values of their parameters, a custom lock can take.
 
+use std::collections::BTreeMap;
+
 use super::{Lock, Operation};
-use crate::plan::{Cell, Rotation, value_name};
-use crate::record::{Elision, Engine};
+use crate::arch::Arch;
+use crate::plan::{Rotation, value_name};
 use crate::workloads::{Parameter, Workload};
 
 /// The workloads that use one lock and nothing else, and whether they also take it as readers.
@@ -25,20 +27,20 @@ impl Lock {
         }
     }
 
-    /// Why `cell` cannot apply to this lock, if it cannot.
-    pub fn misfit(&self, cell: &Cell) -> Option<String> {
-        let (workload, arch) = (cell.workload(), cell.libc.arch);
+    /// Why this lock cannot take `workload` with its `fixed` values, on `arch`, if it cannot.
+    pub(in crate::plan) fn misfit(
+        &self,
+        workload: &Workload,
+        fixed: &BTreeMap<&str, u64>,
+        arch: Arch,
+    ) -> Option<String> {
         let refused = |parameter: &Parameter| {
-            let value = *cell.fixed.get(parameter.name)?;
+            let value = *fixed.get(parameter.name)?;
             let setting = format!("{}={}", parameter.name, value_name(parameter, value));
             (!self.offers(workload, parameter, value)).then(|| format!("this lock has nothing for {setting}"))
         };
         self.objection_to(workload).or_else(|| workload.parameters.iter().find_map(refused)).or_else(|| {
-            if !self.library.serves(arch) {
-                return Some(format!("the lock's library was not found for {arch}"));
-            }
-            (cell.elision == Elision::On && cell.engine == Engine::Stress)
-                .then(|| "stress cannot see whether a custom lock is elided; use --engine explore".into())
+            (!self.library.serves(arch)).then(|| format!("the lock's library was not found for {arch}"))
         })
     }
 
