@@ -42,6 +42,8 @@ const GATE_OPEN: u64 = 2;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Plan {
     pub aim: Aim,
+    /// Whether the object lies across two pages, of which one may be shut.
+    pub is_split: bool,
     arrival: Arrival,
     /// Which of the object's releasing calls is aimed at, in order of entry.
     target: u16,
@@ -49,7 +51,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub const NONE: Self = Self { aim: Aim::Off, arrival: Arrival::Free, target: 0, delay: 0 };
+    pub const NONE: Self = Self { aim: Aim::Off, is_split: false, arrival: Arrival::Free, target: 0, delay: 0 };
 
     /// The round's aim, or the nearest that this object and this CPU allow.
     #[inline(always)]
@@ -62,20 +64,26 @@ impl Plan {
             aim = Aim::Straddle;
         }
         // The kernel answers EFAULT where a thread would trap, so nobody else may be using the object.
-        let can_straddle =
-            spec.storage.is_mapped() && !spec.kernel_visible && can_split && thread.team.roles == 2;
-        if aim == Aim::Straddle && !(can_straddle && shared_page().orders.may_straddle) {
+        let can_straddle = spec.storage.is_mapped()
+            && !spec.kernel_visible
+            && can_split
+            && thread.team.roles == 2
+            && shared_page().orders.may_straddle;
+        if aim == Aim::Straddle && !can_straddle {
             aim = Aim::Stall;
         }
+        // A step costs a third of a trap, so most stepped calls run freely up to their first store.
+        let is_split = aim == Aim::Straddle || (aim == Aim::Step && can_straddle && thread.random(8) != 0);
         let arrival = match (aim, thread.random(8)) {
             // Otherwise the stepped thread, being slow, would always be the last to come.
             (Aim::Step, _) if spec.primitive == Primitive::Barrier => Arrival::Late,
-            (Aim::Straddle, _) | (Aim::Step, 0..4) | (Aim::Stall, 0) => Arrival::Late,
+            _ if is_split => Arrival::Late,
+            (Aim::Step, 0..4) | (Aim::Stall, 0) => Arrival::Late,
             (Aim::Step, _) | (Aim::Stall, 1) => Arrival::Early,
             _ => Arrival::Free,
         };
         let delay = if aim == Aim::Delay { thread.team.round.0.delay.load(Relaxed) as i16 } else { 0 };
-        Self { aim, arrival, target: thread.random(thread.aiming.releasing_calls.get()) as u16, delay }
+        Self { aim, is_split, arrival, target: thread.random(thread.aiming.releasing_calls.get()) as u16, delay }
     }
 }
 
@@ -155,7 +163,8 @@ pub fn releasing_call(thread: &Thread, slot: &'static Slot, function: Function, 
     let aim = if plan.aim == Aim::Off { None } else { take_aim(thread, slot, function, is_target) };
     aiming.active.set(aim);
     compiler_fence(SeqCst);
-    let result = thread.invoke_stepping(function, args, aim == Some(Aim::Step));
+    let is_stepped = aim == Some(Aim::Step) && !(plan.is_split && trap_first_store(thread, slot));
+    let result = thread.invoke_stepping(function, args, is_stepped);
     aiming.active.set(None);
     aiming.inside.set(None);
     compiler_fence(SeqCst);
@@ -188,7 +197,8 @@ fn take_aim(thread: &Thread, slot: &Slot, function: Function, is_target: bool) -
     // A straddle stops counting at its hold, so the last call may have had more changes than it saw.
     let changes = aiming.changes.replace(0) + u32::from(plan.aim == Aim::Straddle);
     // A hold before the release is wasted, so most rounds go straight to the change that was the release last time.
-    aiming.ignored_changes.set(match aiming.release.take() {
+    aiming.ignored_changes.set(match aiming.release.get() {
+        _ if plan.aim == Aim::Step && plan.is_split && thread.random(4) != 0 => 0,
         Some(release) if thread.random(4) != 0 => release,
         _ if plan.arrival == Arrival::Late => thread.random(changes),
         _ => 0,
@@ -259,7 +269,9 @@ fn hold(thread: &Thread, slot: &Slot) -> bool {
         }
     }
     thread.aiming.active.set(None);
-    thread.aiming.release.set(thread.aiming.changes.get().checked_sub(1));
+    if !slot.plan.get().is_split {
+        thread.aiming.release.set(thread.aiming.changes.get().checked_sub(1));
+    }
     true
 }
 
@@ -287,8 +299,11 @@ fn is_due(aiming: &Aiming) -> bool {
 pub fn on_step(thread: &Thread, context: &mut Context) {
     let aiming = &thread.aiming;
     let Some(slot) = aiming.inside.get().filter(|_| aiming.active.get() == Some(Aim::Step)) else {
-        return context.stop_stepping();
+        return context.set_stepping(false);
     };
+    if !matches!(thread.status.activity(), Activity::Calling(_)) {
+        return context.set_stepping(false);
+    }
     aiming.steps.set(aiming.steps.get() + 1);
     let caught = has_changed(thread, slot) && is_due(aiming) && hold(thread, slot);
     let system_call = context.next_system_call();
@@ -296,7 +311,7 @@ pub fn on_step(thread: &Thread, context: &mut Context) {
         || aiming.steps.get() > MOST_STEPS
         || system_call.is_some_and(|call| !arch::may_step_through(call))
     {
-        context.stop_stepping();
+        context.set_stepping(false);
         open_gate(slot);
     } else if system_call == Some(arch::FUTEX) {
         open_gate(slot);
@@ -331,24 +346,26 @@ fn straddle(thread: &Thread, slot: &Slot) {
     slot.gate.wait_for(&thread.spinner, 200 * MICROSECOND, |gate| gate != 0);
     has_changed(thread, slot);
     thread.aiming.last_fault.set(0);
-    shut_page(thread, slot, 1);
+    shut_page(thread, slot, 1, Access::None);
 }
 
-fn shut_page(thread: &Thread, slot: &Slot, page: usize) {
+/// Makes the start of the object, where locks keep their state, read-only. Says whether it has.
+fn trap_first_store(thread: &Thread, slot: &Slot) -> bool {
+    slot.gate.wait_for(&thread.spinner, 20 * MICROSECOND, |gate| gate != 0) && shut_page(thread, slot, 0, Access::Read)
+}
+
+/// Says whether it did, which it does only while the rival is waiting at the gate.
+fn shut_page(thread: &Thread, slot: &Slot, page: usize, access: Access) -> bool {
     slot.with_lock(|| {
-        if slot.gate.load() == GATE_AWAITED {
+        let is_alone = slot.gate.load() == GATE_AWAITED;
+        if is_alone {
             slot.straddled.set(true);
             thread.team.thread(0).status.straddled.store(true, Relaxed);
             // SAFETY: the page is the slot's own, and only the releasing thread is using the object.
-            unsafe {
-                sys::protect(
-                    slot.pages.get() + page * library::page_size(),
-                    library::page_size(),
-                    Access::None,
-                )
-            };
+            unsafe { sys::protect(slot.pages.get() + page * library::page_size(), library::page_size(), access) };
         }
-    });
+        is_alone
+    })
 }
 
 /// Undoes `shut_page`. The caller has the slot's lock.
@@ -360,20 +377,24 @@ fn open_pages(slot: &Slot) {
 
 /// Runs when the releasing call touches the shut page of a live object. That page opens and the other
 /// shuts, so the call traps each time it crosses over: the first crossing after the release is in the window.
-pub fn on_straddle_fault(thread: &Thread, slot: &Slot, address: usize, context: &Context) {
+/// A stepped call is stepped from here on instead.
+pub fn on_straddle_fault(thread: &Thread, slot: &Slot, address: usize, context: &mut Context) {
     let aiming = &thread.aiming;
     slot.with_lock(|| open_pages(slot));
+    if aiming.active.get() == Some(Aim::Step) {
+        return context.set_stepping(true);
+    }
     aiming.steps.set(aiming.steps.get() + 1);
     // An instruction that touches both pages needs both.
     let spans_both = aiming.last_fault.replace(context.program_counter()) == context.program_counter();
     if has_changed(thread, slot) && is_due(aiming) {
         hold(thread, slot);
     } else if !spans_both && aiming.steps.get() < MOST_STEPS {
-        shut_page(thread, slot, 1 - (address - slot.pages.get()) / library::page_size());
+        shut_page(thread, slot, 1 - (address - slot.pages.get()) / library::page_size(), Access::None);
     }
 }
 
 /// Whether a fault on this thread's releasing object can be the straddle's doing.
-pub fn is_straddling(thread: &Thread) -> bool {
-    thread.aiming.active.get() == Some(Aim::Straddle) && thread.aiming.steps.get() <= MOST_STEPS
+pub fn is_straddling(thread: &Thread, slot: &Slot) -> bool {
+    thread.aiming.active.get().is_some() && slot.plan.get().is_split && thread.aiming.steps.get() <= MOST_STEPS
 }

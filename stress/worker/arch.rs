@@ -48,10 +48,11 @@ impl Context {
         is_syscall.then(|| self.register(RAX) as usize)
     }
 
-    pub fn stop_stepping(&mut self) {
+    pub fn set_stepping(&mut self, is_on: bool) {
         if CAN_STEP {
+            let flags = self.register(FLAGS) & !TRAP_FLAG | if is_on { TRAP_FLAG } else { 0 };
             // SAFETY: the offset lies within the context, and only the trap flag changes.
-            unsafe { self.0.byte_add(FLAGS).cast::<u64>().write(self.register(FLAGS) & !TRAP_FLAG) };
+            unsafe { self.0.byte_add(FLAGS).cast::<u64>().write(flags) };
         }
     }
 }

@@ -11,13 +11,15 @@ use crate::slot::{MARGIN, Slot, Trap};
 use crate::world::{Kind, Primitive, Storage};
 
 /// Sizes and addresses are multiples of four, and nearly all of eight. Most of a plain round's own work is here,
-/// so whole margins take no loop, and the rest takes wide steps with no call.
+/// so margins and the usual objects take no loop, and the rest takes wide steps with no call.
 #[inline(always)]
 fn for_each_unit(range: Range<usize>, mut wide: impl FnMut(usize), mut narrow: impl FnMut(usize)) {
     const WIDE: usize = size_of::<u128>();
     compiler_fence(SeqCst);
     if range.len() == MARGIN {
         (0..MARGIN / WIDE).for_each(|index| wide(range.start + index * WIDE));
+    } else if (2 * WIDE..=3 * WIDE).contains(&range.len()) {
+        [range.start, range.start + WIDE, range.end - WIDE].into_iter().for_each(&mut wide);
     } else if range.len() >= WIDE {
         let mut address = range.start;
         while address + WIDE < range.end {
@@ -71,7 +73,8 @@ fn byte_at(address: usize) -> u8 {
 /// In front of the object, behind it, and at the far end of its block's padding.
 #[inline(always)]
 fn margins(slot: &Slot) -> [Range<usize>; 3] {
-    let (area, object, padding) = (slot.area(), slot.object(), slot.memory.get().padding);
+    let (object, padding) = (slot.object(), slot.memory.get().padding);
+    let area = Slot::area_around(&object);
     let block_end = area.end + padding;
     [area.start..object.start, object.end..area.end, block_end - padding.min(MARGIN)..block_end]
 }
@@ -81,13 +84,15 @@ pub fn paint_margins(slot: &Slot) {
     let ([front, back, far], canary) = (margins(slot), slot.memory.get().canary);
     fill(front, canary);
     fill(back, canary);
-    fill(far, canary);
+    if !far.is_empty() {
+        fill(far, canary);
+    }
 }
 
 #[inline(always)]
 fn has_whole_margins(slot: &Slot) -> bool {
     let ([front, back, far], canary) = (margins(slot), slot.memory.get().canary);
-    holds(front, canary) && holds(back, canary) && holds(far, canary)
+    holds(front, canary) && holds(back, canary) && (far.is_empty() || holds(far, canary))
 }
 
 /// The object too, so that it starts as garbage. A custom lock may rely on zeroes.
@@ -126,15 +131,13 @@ fn find_in_canaries(slot: &Slot) -> Option<Report> {
     from_pattern(slot, kind, damaged, memory.canary)
 }
 
-/// Looks for a write since the object was retired.
 #[inline(always)]
-pub fn after_retirement(slot: &Slot) -> Option<Report> {
-    let is_whole = holds(slot.object(), slot.memory.get().sentinel) && has_whole_margins(slot);
-    if is_whole { None } else { find_after_retirement(slot) }
+pub fn is_as_retired(slot: &Slot) -> bool {
+    holds(slot.object(), slot.memory.get().sentinel) && has_whole_margins(slot)
 }
 
-#[cold]
-fn find_after_retirement(slot: &Slot) -> Option<Report> {
+/// Looks for a write since the object was retired.
+pub fn after_retirement(slot: &Slot) -> Option<Report> {
     let memory = slot.memory.get();
     let patterns = margins(slot).map(|margin| (margin, memory.canary));
     let mut patterns = [(slot.object(), memory.sentinel)].into_iter().chain(patterns);

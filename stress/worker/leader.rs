@@ -79,11 +79,8 @@ impl Leader<'_> {
             return Batch::default();
         }
         let (thread, status) = (self.thread, self.thread.status);
-        for (parameter, position) in positions.into_iter().enumerate() {
-            thread.team.values[parameter]
-                .store(shared_page().orders.values[parameter][usize::from(position)], Relaxed);
-            status.positions[parameter].store(position, Relaxed);
-        }
+        thread.team.begin_batch(positions);
+        status.positions.iter().zip(positions).for_each(|(shown, position)| shown.store(position, Relaxed));
         let start = library::now();
         let mut rounds = 0_u64;
         let declined = loop {

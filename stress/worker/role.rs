@@ -40,6 +40,7 @@ impl World for Thread {
         self.team.thread(role.0).send(body);
     }
 
+    #[inline]
     fn join(&self, role: Role) {
         self.wait_until_idle(self.team.thread(role.0));
     }
@@ -167,6 +168,7 @@ impl World for Thread {
         storage::end(self, Slot::of(object));
     }
 
+    #[inline(always)]
     fn retire(&self, object: Object) {
         let slot = Slot::of(object);
         if storage::retire(self, slot) && slot.has_releasing_call_inside() {

@@ -22,10 +22,10 @@ numbered! {
 }
 
 /// The shares of the time, by `Cost`.
-const SHARES: [u64; Cost::ALL.len()] = [16, 3, 1];
+const SHARES: [u64; Cost::ALL.len()] = [36, 3, 1];
 /// Until so many rounds have reached the race, the kind of round that gets there most often has this share instead.
 const AMPLE: u64 = 2500;
-const FAVOURITE_SHARE: u64 = 64;
+const FAVOURITE_SHARE: u64 = 150;
 /// How much of its own time a kind of round is judged by.
 const MEMORY: u64 = 30 * MILLISECOND;
 

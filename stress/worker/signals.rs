@@ -84,14 +84,14 @@ extern "C" fn handle(signal: c_int, info: &Info, context: *mut c_void) {
         (NUDGE_SIGNAL | TIMER, None) => {}
         // Stepping over a system call reports a breakpoint (1) instead.
         (STEP, Some(thread)) if (1..=SINGLE_STEP).contains(&info.code) => aim::on_step(thread, &mut context),
-        (FAULT, Some(thread)) if info.code > 0 && on_guard_page(thread, info.address, &context) => {}
+        (FAULT, Some(thread)) if info.code > 0 && on_guard_page(thread, info.address, &mut context) => {}
         (_, thread) => crash(signal, info, &context, thread),
     }
     sys::set_errno(errno);
 }
 
 /// Deals with a fault on the object of this thread's releasing call. Says whether it was one.
-fn on_guard_page(thread: &Thread, address: usize, context: &Context) -> bool {
+fn on_guard_page(thread: &Thread, address: usize, context: &mut Context) -> bool {
     let (Some(slot), Activity::Calling(function)) = (thread.aiming.inside.get(), thread.status.activity())
     else {
         return false;
@@ -109,7 +109,7 @@ fn on_guard_page(thread: &Thread, address: usize, context: &Context) -> bool {
         return false;
     }
     if slot.is_live() {
-        let straddling = aim::is_straddling(thread);
+        let straddling = aim::is_straddling(thread, slot);
         if straddling {
             aim::on_straddle_fault(thread, slot, address, context);
         }

@@ -40,6 +40,7 @@ pub struct Slot {
     locked: AtomicBool,
     pub straddled: Cell<bool>,
     pub memory: Cell<Memory>,
+    pub origin: Cell<Option<Origin>>,
     /// This slot's own two pages, once it has needed them.
     pub pages: Cell<usize>,
     pub trap: Cell<Option<Trap>>,
@@ -82,6 +83,14 @@ pub struct Memory {
     pub lost: bool,
 }
 
+/// All that decides the place and the patterns of an object on the stack, while nothing is aimed at it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Origin {
+    pub batch: u64,
+    pub frame: usize,
+    pub primitive: Primitive,
+}
+
 /// A late access that a guard page caught.
 #[derive(Clone, Copy)]
 pub struct Trap {
@@ -115,20 +124,26 @@ impl Slot {
                 block: 0,
                 lost: false,
             }),
+            origin: Cell::new(None),
             pages: Cell::new(0),
             trap: Cell::new(None),
             trapped_role: Cell::new(0),
         }
     }
 
-    /// Makes an unused slot describe a new object.
-    pub fn reset(&self, creator: u32, address: usize, memory: Memory, plan: Plan) {
+    /// Makes an unused slot describe another place.
+    pub fn place(&self, address: usize, memory: Memory, plan: Plan) {
         // Left unwritten, this line stays in the other thread's cache from round to round.
         if (self.address(), self.plan.get()) != (address, plan) {
             self.address.store(address, Relaxed);
             self.plan.set(plan);
         }
         self.memory.set(memory);
+    }
+
+    /// Begins an object's life.
+    #[inline(always)]
+    pub fn reset(&self, creator: u32) {
         self.calls().function.set(None);
         self.trap.set(None);
         self.calls().entered.store(0, Relaxed);
@@ -154,12 +169,17 @@ impl Slot {
     }
 
     pub fn object(&self) -> Range<usize> {
-        self.address()..self.address() + self.memory.get().size
+        let address = self.address();
+        address..address + self.memory.get().size
     }
 
     /// The object and its margins.
     pub fn area(&self) -> Range<usize> {
-        self.address() - MARGIN..self.address() + self.memory.get().size.next_multiple_of(8) + MARGIN
+        Self::area_around(&self.object())
+    }
+
+    pub fn area_around(object: &Range<usize>) -> Range<usize> {
+        object.start - MARGIN..object.start + (object.end - object.start).next_multiple_of(8) + MARGIN
     }
 
     pub fn is_live(&self) -> bool {

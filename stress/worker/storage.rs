@@ -1,11 +1,11 @@
 //! An object's memory from creation through retirement to its end, on the stack, the heap or a mapping.
 
 use core::mem::MaybeUninit;
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use crate::aim::Plan;
 use crate::shared_page::Report;
-use crate::slot::{MARGIN, Memory, Slot, life};
+use crate::slot::{MARGIN, Memory, Origin, Slot, life};
 use crate::sys::{self, Access};
 use crate::thread::Thread;
 use crate::tuning::{self, Aim};
@@ -30,7 +30,7 @@ impl Storage {
 #[inline(always)]
 pub fn create(
     thread: &Thread,
-    mut spec: ObjectSpec,
+    spec: ObjectSpec,
     padding: usize,
     frame: Option<&mut Frame>,
 ) -> &'static Slot {
@@ -38,6 +38,23 @@ pub fn create(
         thread.slots.iter().position(|slot| !slot.in_use.load(Acquire)).expect("has too many objects");
     let slot = Slot::of(thread.slots[index].handle());
     slot.in_use.store(true, Relaxed);
+    // Plain rounds make the same object again and again.
+    let origin = frame.as_ref().filter(|_| spec.storage == Storage::Stack).map(|frame| Origin {
+        batch: thread.team.batch.load(Relaxed),
+        frame: frame.as_ptr().expose_provenance(),
+        primitive: spec.primitive,
+    });
+    if slot.origin.replace(origin) != origin || origin.is_none() || thread.team.aim() != Aim::Off {
+        lay_out(thread, slot, spec, padding, frame);
+    }
+    slot.reset(thread.role);
+    damage::paint_canaries(slot);
+    slot
+}
+
+/// Decides where the object goes, and what is to be around it.
+#[inline(never)]
+fn lay_out(thread: &Thread, slot: &Slot, mut spec: ObjectSpec, padding: usize, frame: Option<&mut Frame>) {
     if shared_page().orders.traps_only {
         spec.storage = Storage::Protected;
     }
@@ -68,15 +85,14 @@ pub fn create(
             memory.block = allocate(thread, &memory);
             memory.block + MARGIN
         }
-        _ if plan.aim == Aim::Straddle => {
-            let in_first_page = step * (1 + thread.random((memory.size / step).min(4) as u32 - 1) as usize);
+        _ if plan.is_split => {
+            let most = if plan.aim == Aim::Step { 1 } else { (memory.size / step).min(4) as u32 - 1 };
+            let in_first_page = step * (1 + thread.random(most) as usize);
             open_pages(slot) + library::page_size() - in_first_page
         }
         _ => open_pages(slot) + MARGIN,
     };
-    slot.reset(thread.role, (address + memory.alignment - 1) & !(memory.alignment - 1), memory, plan);
-    damage::paint_canaries(slot);
-    slot
+    slot.place((address + memory.alignment - 1) & !(memory.alignment - 1), memory, plan);
 }
 
 /// Workloads with no releasing calls have no sentinel parameter, and retire into their canary.
@@ -107,7 +123,19 @@ pub fn protect(slot: &Slot, access: Access) {
 }
 
 /// Reuses or takes away the memory of a destroyed object. Says whether damage to it would now show.
+#[inline(always)]
 pub fn retire(thread: &Thread, slot: &Slot) -> bool {
+    // Most rounds: nobody else looks at the slot, and there is nothing to report.
+    if slot.memory.get().storage == Storage::Stack && slot.plan.get().aim == Aim::Off && damage::in_canaries(slot).is_none() {
+        damage::paint_sentinel(slot);
+        slot.life.value.store(life::RETIRED, SeqCst);
+        return true;
+    }
+    retire_with_care(thread, slot)
+}
+
+#[inline(never)]
+fn retire_with_care(thread: &Thread, slot: &Slot) -> bool {
     let memory = slot.memory.get();
     let take_over = || {
         // Only a write outside the object can have reached the margins this early.
@@ -155,9 +183,19 @@ fn recycle(thread: &Thread, slot: &Slot) {
 }
 
 /// Waits for releasing calls to return, looks for damage, and releases the memory.
+#[inline(always)]
 pub fn end(thread: &Thread, slot: &Slot) {
     let entered = slot.calls().entered.load(Acquire).into();
     thread.wait(&slot.calls().left, |left| left >= entered);
+    if slot.memory.get().storage != Storage::Stack || slot.is_live() || !damage::is_as_retired(slot) {
+        inspect_and_release(thread, slot);
+    }
+    thread.aiming.learn_from(slot);
+    slot.in_use.store(false, Release);
+}
+
+#[inline(never)]
+fn inspect_and_release(thread: &Thread, slot: &Slot) {
     let memory = slot.memory.get();
     let taken_away = memory.storage.is_mapped() && !slot.is_live();
     if taken_away {
@@ -175,8 +213,6 @@ pub fn end(thread: &Thread, slot: &Slot) {
     if memory.storage == Storage::Heap {
         thread.invoke(Function::Free, [memory.block, 0, 0, 0]);
     }
-    thread.aiming.learn_from(slot);
-    slot.in_use.store(false, Release);
 }
 
 /// Reports damage. It is confined to the worker's patterns, so the rounds can go on if asked to.

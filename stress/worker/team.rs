@@ -1,8 +1,9 @@
 //! The threads that run rounds together, and starting them.
 
 use core::ffi::{c_int, c_void};
-use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
+use crate::rotation::Positions;
 use crate::shared_page::MAX_PARAMETERS;
 use crate::slot::ReleasingCalls;
 use crate::sys::{self, Access, GRANULE};
@@ -26,6 +27,10 @@ pub struct Team {
     pub hand_over: Padded<HandOver>,
     /// The workload's parameters and then the engine's, for the current round.
     pub values: [AtomicU64; MAX_PARAMETERS],
+    /// How often they have been set.
+    pub batch: AtomicU64,
+    /// An `Aim`, at hand for every object.
+    aim: AtomicU8,
     /// Where the engine's start.
     first_tuning: usize,
     pub round: Padded<RoundState>,
@@ -82,9 +87,21 @@ impl Team {
         self.values[self.first_tuning + parameter].load(Relaxed)
     }
 
+    /// Sets every parameter for the rounds to come.
+    pub fn begin_batch(&self, positions: Positions) {
+        let orders = &shared_page().orders;
+        for (parameter, position) in positions.into_iter().enumerate() {
+            self.values[parameter].store(orders.values[parameter][usize::from(position)], Relaxed);
+        }
+        if self.first_tuning + tuning::AIM < orders.parameter_count as usize {
+            self.aim.store(self.tuning(tuning::AIM) as u8, Relaxed);
+        }
+        self.batch.fetch_add(1, Relaxed);
+    }
+
+    #[inline(always)]
     pub fn aim(&self) -> Aim {
-        let is_set = self.first_tuning + tuning::AIM < shared_page().orders.parameter_count as usize;
-        is_set.then(|| Aim::from_number(self.tuning(tuning::AIM))).flatten().unwrap_or(Aim::Off)
+        Aim::from_number(self.aim.load(Relaxed).into()).unwrap_or(Aim::Off)
     }
 }
 
@@ -143,6 +160,8 @@ fn create_team(members: core::ops::Range<u32>) {
                 calls: ReleasingCalls::new(),
             }),
             values: Default::default(),
+            batch: AtomicU64::new(0),
+            aim: AtomicU8::new(Aim::Off as u8),
             first_tuning: workload.parameters.len(),
             round: Padded(RoundState::default()),
         });

@@ -24,6 +24,7 @@ pub struct Thread {
     pub team: &'static Team,
     pub status: &'static ThreadStatus,
     pub role: u32,
+    has_custom_lock: bool,
     mailbox: Padded<Mailbox>,
     own_finished: Padded<Watch>,
     /// How many bodies it has begun.
@@ -62,6 +63,7 @@ impl Thread {
             team,
             status: &shared_page().threads[index as usize],
             role: index - team.first_thread,
+            has_custom_lock: shared_page().orders.custom_lock.size != 0,
             mailbox: Padded(Mailbox { delivered: Watch::new(), run: Cell::new(|_, _| {}), capture }),
             own_finished: Padded(Watch::new()),
             begun: Padded(AtomicU64::new(0)),
@@ -145,7 +147,14 @@ impl Thread {
         self.wait(other.finished(), |finished| finished == other.sent.0.get());
     }
 
+    #[inline(always)]
     pub fn wait(&self, watch: &Watch, ready: impl Fn(u64) -> bool) -> u64 {
+        let value = watch.load();
+        if ready(value) { value } else { self.wait_long(watch, ready) }
+    }
+
+    #[inline(never)]
+    fn wait_long(&self, watch: &Watch, ready: impl Fn(u64) -> bool) -> u64 {
         self.status.set_activity(Activity::Waiting);
         let value = watch.wait(&self.spinner, ready);
         self.status.set_activity(Activity::Working);
@@ -200,7 +209,7 @@ impl Thread {
         is_stepped: bool,
     ) -> Option<usize> {
         let entry = library::entry(function)?;
-        let further = shared_page().orders.conventions.further_arguments(function);
+        let further = self.has_custom_lock.then(|| shared_page().orders.conventions.further_arguments(function)).flatten();
         let [b, c, d] = further.map_or([b, c, d], |numbers| numbers.map(|number| number as usize));
         self.status.set_activity(Activity::Calling(function));
         // SAFETY: workloads pass each function the arguments that it takes.
@@ -213,6 +222,16 @@ impl Thread {
     /// Reads what `invoke` returned as an error number, and counts the call.
     #[inline(always)]
     pub fn conclude(&self, function: Function, result: Option<usize>) -> Errno {
+        if result.is_some_and(|result| result as i32 == 0) && !self.has_custom_lock {
+            self.retries.set(0);
+            raise(&self.status.progress, 1);
+            return Errno::OK;
+        }
+        self.conclude_otherwise(function, result)
+    }
+
+    #[inline(never)]
+    fn conclude_otherwise(&self, function: Function, result: Option<usize>) -> Errno {
         let translated = shared_page().orders.conventions.translate(function, result.unwrap_or(0) as u64);
         let error = translated.unwrap_or_else(|| {
             result.map_or(Errno::NO_SUCH_FUNCTION, |result| function.error(result as i32, sys::errno))

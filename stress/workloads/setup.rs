@@ -143,6 +143,7 @@ fn init_with<W: World>(
     })
 }
 
+#[inline(always)]
 fn init<W: World>(world: &W, function: Function, args: &[Arg]) -> Round {
     match world.call(function, args) {
         error @ (Errno::NOT_SUPPORTED | Errno::NO_SUCH_FUNCTION) => {
