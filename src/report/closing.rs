@@ -49,6 +49,7 @@ pub fn describe_closing(review: &Review, summary: &Summary, verbose: bool) -> St
     }
     lines.push(format!("{ending} after {:.1} s. Cells: {}.", summary.seconds, counts(summary)));
     lines.extend(effort(review));
+    lines.extend(overtime(review).filter(|_| summary.budget_needed.is_none()));
     let budget = summary.budget_needed.map(|seconds| format!("{seconds:.0}s"));
     lines.extend(budget.as_ref().map(|budget| {
         format!("The budget was too short for every cell to reach the floor: --budget {budget} would do.")
@@ -80,8 +81,8 @@ fn told_once<'r>(items: Vec<Item<'r>>) -> Vec<Item<'r>> {
     kept
 }
 
-/// How much each engine did, and any time that it took to reach the floor.
-fn effort(review: &Review) -> Vec<String> {
+/// How much each engine did.
+fn effort(review: &Review) -> Option<String> {
     let of_engine = |engine: Engine, how: &str| {
         let cells = || review.records().filter(move |record| record.engine == engine);
         let rounds = cells().map(|record| record.outcome.rounds).fold(0, u64::saturating_add);
@@ -93,13 +94,15 @@ fn effort(review: &Review) -> Vec<String> {
         of_engine(Engine::Explore, "of emulated code, sequentially consistent,"),
     ];
     let done: Vec<String> = done.into_iter().flatten().collect();
-    let overtimes: Vec<f64> = review.records().filter_map(|record| record.overtime).collect();
+    (!done.is_empty()).then(|| format!("Ran {}.", done.join(", and ")))
+}
 
-    let overtime = (overtimes.iter().sum::<f64>() >= 0.05).then(|| {
-        let (cells, seconds) = (counted(overtimes.len() as u64, "cell"), overtimes.iter().sum::<f64>());
+fn overtime(review: &Review) -> Option<String> {
+    let overtimes: Vec<f64> = review.records().filter_map(|record| record.overtime).collect();
+    let (cells, seconds) = (counted(overtimes.len() as u64, "cell"), overtimes.iter().sum::<f64>());
+    (seconds >= 0.05).then(|| {
         format!("To reach the floor, {cells} went on for {seconds:.1} s more in all. The host may be busy.")
-    });
-    (!done.is_empty()).then(|| format!("Ran {}.", done.join(", and "))).into_iter().chain(overtime).collect()
+    })
 }
 
 /// The run's own command with another budget.

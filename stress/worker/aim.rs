@@ -51,7 +51,8 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub const NONE: Self = Self { aim: Aim::Off, is_split: false, arrival: Arrival::Free, target: 0, delay: 0 };
+    pub const NONE: Self =
+        Self { aim: Aim::Off, is_split: false, arrival: Arrival::Free, target: 0, delay: 0 };
 
     /// The round's aim, or the nearest that this object and this CPU allow.
     #[inline(always)]
@@ -83,7 +84,13 @@ impl Plan {
             _ => Arrival::Free,
         };
         let delay = if aim == Aim::Delay { thread.team.round.0.delay.load(Relaxed) as i16 } else { 0 };
-        Self { aim, is_split, arrival, target: thread.random(thread.aiming.releasing_calls.get()) as u16, delay }
+        Self {
+            aim,
+            is_split,
+            arrival,
+            target: thread.random(thread.aiming.releasing_calls.get()) as u16,
+            delay,
+        }
     }
 }
 
@@ -351,7 +358,8 @@ fn straddle(thread: &Thread, slot: &Slot) {
 
 /// Makes the start of the object, where locks keep their state, read-only. Says whether it has.
 fn trap_first_store(thread: &Thread, slot: &Slot) -> bool {
-    slot.gate.wait_for(&thread.spinner, 20 * MICROSECOND, |gate| gate != 0) && shut_page(thread, slot, 0, Access::Read)
+    slot.gate.wait_for(&thread.spinner, 20 * MICROSECOND, |gate| gate != 0)
+        && shut_page(thread, slot, 0, Access::Read)
 }
 
 /// Says whether it did, which it does only while the rival is waiting at the gate.
@@ -362,7 +370,9 @@ fn shut_page(thread: &Thread, slot: &Slot, page: usize, access: Access) -> bool 
             slot.straddled.set(true);
             thread.team.thread(0).status.straddled.store(true, Relaxed);
             // SAFETY: the page is the slot's own, and only the releasing thread is using the object.
-            unsafe { sys::protect(slot.pages.get() + page * library::page_size(), library::page_size(), access) };
+            unsafe {
+                sys::protect(slot.pages.get() + page * library::page_size(), library::page_size(), access)
+            };
         }
         is_alone
     })
@@ -396,5 +406,7 @@ pub fn on_straddle_fault(thread: &Thread, slot: &Slot, address: usize, context: 
 
 /// Whether a fault on this thread's releasing object can be the straddle's doing.
 pub fn is_straddling(thread: &Thread, slot: &Slot) -> bool {
-    thread.aiming.active.get().is_some() && slot.plan.get().is_split && thread.aiming.steps.get() <= MOST_STEPS
+    thread.aiming.active.get().is_some()
+        && slot.plan.get().is_split
+        && thread.aiming.steps.get() <= MOST_STEPS
 }

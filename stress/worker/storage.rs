@@ -28,12 +28,7 @@ impl Storage {
 
 /// Makes an object, surrounded and filled with canaries. One on the stack lives in `frame`.
 #[inline(always)]
-pub fn create(
-    thread: &Thread,
-    spec: ObjectSpec,
-    padding: usize,
-    frame: Option<&mut Frame>,
-) -> &'static Slot {
+pub fn create(thread: &Thread, spec: ObjectSpec, padding: usize, frame: Option<&mut Frame>) -> &'static Slot {
     let index =
         thread.slots.iter().position(|slot| !slot.in_use.load(Acquire)).expect("has too many objects");
     let slot = Slot::of(thread.slots[index].handle());
@@ -126,7 +121,10 @@ pub fn protect(slot: &Slot, access: Access) {
 #[inline(always)]
 pub fn retire(thread: &Thread, slot: &Slot) -> bool {
     // Most rounds: nobody else looks at the slot, and there is nothing to report.
-    if slot.memory.get().storage == Storage::Stack && slot.plan.get().aim == Aim::Off && damage::in_canaries(slot).is_none() {
+    if slot.memory.get().storage == Storage::Stack
+        && slot.plan.get().aim == Aim::Off
+        && damage::in_canaries(slot).is_none()
+    {
         damage::paint_sentinel(slot);
         slot.life.value.store(life::RETIRED, SeqCst);
         return true;

@@ -209,7 +209,10 @@ impl Thread {
         is_stepped: bool,
     ) -> Option<usize> {
         let entry = library::entry(function)?;
-        let further = self.has_custom_lock.then(|| shared_page().orders.conventions.further_arguments(function)).flatten();
+        let further = self
+            .has_custom_lock
+            .then(|| shared_page().orders.conventions.further_arguments(function))
+            .flatten();
         let [b, c, d] = further.map_or([b, c, d], |numbers| numbers.map(|number| number as usize));
         self.status.set_activity(Activity::Calling(function));
         // SAFETY: workloads pass each function the arguments that it takes.
