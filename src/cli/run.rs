@@ -14,7 +14,7 @@ use crate::host::Host;
 use crate::plan::{Bounds, Matrix, Options, Part, Plan};
 use crate::record::{Engine, RunRecord, exit};
 use crate::results::RunResults;
-use crate::run::{Folder, Run, Turn, drop_idle_twins, resume};
+use crate::run::{CpuClaim, Folder, Run, drop_idle_twins, resume};
 use crate::support::clock::{self, Stopwatch};
 use crate::support::shell;
 use crate::support::text::counted;
@@ -89,7 +89,7 @@ impl RunCommand {
             warn("warning: LD_PRELOAD does not reach the tested code; name such libraries with --preload");
         }
         clock::handle_signals()?;
-        let _turn = command.wait_for_cpus(&mut run);
+        let _claim = command.wait_for_cpus(&mut run);
         let console = Console::new(command.common.json, command.verbose, folder.base().into());
         match run.execute(&mut folder, &console) {
             Ok(summary) => Ok(summary.exit),
@@ -173,17 +173,17 @@ impl RunCommand {
     }
 
     /// Explore alone does not mind company. After a wait, the budget starts afresh.
-    fn wait_for_cpus(&self, run: &mut Run) -> Option<Turn> {
+    fn wait_for_cpus(&self, run: &mut Run) -> Option<CpuClaim> {
         let shard = run.opening.shard.as_ref().filter(|_| !self.share_cpus)?;
         run.plan.tasks.iter().find(|task| task.cell.engine != Engine::Explore)?;
         let mut has_waited = false;
-        let turn = Turn::wait(shard, run.host, || {
+        let claim = CpuClaim::wait(shard, run.host, || {
             warn("Waiting for another shard that has the same CPUs (--share-cpus does not wait).");
             has_waited = true;
         });
         if has_waited {
             run.stopwatch = Stopwatch::start();
         }
-        Some(turn)
+        Some(claim)
     }
 }

@@ -44,7 +44,7 @@ struct Class {
 /// Hands out time to tasks as their turns come. A budget is shared by weight; what a cell cannot use
 /// because of its own bound, or did not use, goes to the others.
 #[derive(Debug)]
-pub struct Schedule<'a> {
+pub struct Allotment<'a> {
     host: &'a Host,
     budget: Option<Duration>,
     /// Whether a task with no bound of its own gets the default.
@@ -59,9 +59,9 @@ pub struct Schedule<'a> {
     delays: (Duration, u32),
 }
 
-impl<'a> Schedule<'a> {
+impl<'a> Allotment<'a> {
     pub fn new(tasks: &[Task], budget: Option<Duration>, host: &'a Host) -> Self {
-        let mut schedule = Self {
+        let mut allotment = Self {
             host,
             budget,
             uses_defaults: budget.is_none(),
@@ -70,23 +70,23 @@ impl<'a> Schedule<'a> {
             due: None,
             delays: (Duration::ZERO, 0),
         };
-        let unbounded = tasks.iter().filter(|task| schedule.takes_default(task)).map(|task| &task.cell);
-        schedule.overtime = DEFAULT_OVERTIME * count_libraries(unbounded);
-        if budget.is_none() && tasks.iter().all(|task| schedule.takes_default(task)) {
-            schedule.budget = Some(default_budget(tasks));
+        let unbounded = tasks.iter().filter(|task| allotment.takes_default(task)).map(|task| &task.cell);
+        allotment.overtime = DEFAULT_OVERTIME * count_libraries(unbounded);
+        if budget.is_none() && tasks.iter().all(|task| allotment.takes_default(task)) {
+            allotment.budget = Some(default_budget(tasks));
         }
         for task in tasks.iter().filter(|task| !will_be_skipped(&task.cell, host)) {
-            match schedule.class_of(task) {
+            match allotment.class_of(task) {
                 Some(class) => class.waiting += 1,
-                None => schedule.classes.push(Class {
-                    most: schedule.most(task),
-                    weight: schedule.weight(task),
+                None => allotment.classes.push(Class {
+                    most: allotment.most(task),
+                    weight: allotment.weight(task),
                     waiting: 1,
                 }),
             }
         }
-        schedule.classes.sort_by_key(|class| class.most.unwrap_or(Duration::MAX) / class.weight);
-        schedule
+        allotment.classes.sort_by_key(|class| class.most.unwrap_or(Duration::MAX) / class.weight);
+        allotment
     }
 
     /// Takes out a task that will not run, or not again.
@@ -132,12 +132,16 @@ impl<'a> Schedule<'a> {
         }
     }
 
-    /// Keeps the overtime of the cell that has just ended from costing the later ones their share.
+    /// Keeps the overtime that cells have taken from costing the later ones their share.
+    pub fn grant_overtime(&mut self, taken: Duration) {
+        let granted = taken.min(self.overtime);
+        self.overtime -= granted;
+        self.budget = self.budget.map(|budget| budget + granted);
+    }
+
+    /// Grants that of the cell that has just ended.
     fn charge_overtime(&mut self, now: Duration) {
-        let late =
-            self.due.map_or(Duration::ZERO, |due| now.saturating_sub(due + MOST_DELAY)).min(self.overtime);
-        self.overtime -= late;
-        self.budget = self.budget.map(|budget| budget + late);
+        self.grant_overtime(self.due.map_or(Duration::ZERO, |due| now.saturating_sub(due + MOST_DELAY)));
         self.due = self.due.filter(|_| self.budget.is_some());
     }
 
@@ -263,10 +267,10 @@ mod tests {
 
     /// How long each task runs, if `used` says how much of its limits it takes.
     fn times(tasks: &[Task], budget: u64, used: fn(Limits) -> Duration) -> Vec<f64> {
-        let mut schedule = Schedule::new(tasks, Some(Duration::from_secs(budget)), &HOST);
+        let mut allotment = Allotment::new(tasks, Some(Duration::from_secs(budget)), &HOST);
         let mut spent = Duration::ZERO;
         let run = |turn| {
-            let time = used(schedule.take(turn, spent));
+            let time = used(allotment.take(turn, spent));
             spent += time;
             time.as_secs_f64()
         };
@@ -330,10 +334,10 @@ mod tests {
     fn a_default_run_is_mostly_stress_and_its_overtime_takes_no_share_from_later_cells() {
         let tasks = default_run();
         let run = |overtime_used: u32| {
-            let (mut schedule, mut spent) = (Schedule::new(&tasks, None, &HOST), Duration::ZERO);
+            let (mut allotment, mut spent) = (Allotment::new(&tasks, None, &HOST), Duration::ZERO);
             let mut on_real_threads = Duration::ZERO;
             for turn in turns(&tasks) {
-                let limits = schedule.take(turn, spent);
+                let limits = allotment.take(turn, spent);
                 spent += share(limits) + limits.overtime * overtime_used;
                 on_real_threads += share(limits) * (turn[0].cell.engine == Engine::Stress).into();
             }
@@ -344,11 +348,22 @@ mod tests {
     }
 
     #[test]
+    fn a_resumed_run_has_its_share_back_after_overtime() {
+        let tasks = default_run();
+        let first_share = |overtime| {
+            let mut allotment = Allotment::new(&tasks, None, &HOST);
+            allotment.grant_overtime(overtime);
+            share(allotment.take(&tasks[..1], overtime))
+        };
+        assert_eq!(first_share(Duration::from_secs(30)), first_share(Duration::ZERO));
+    }
+
+    #[test]
     fn the_budget_that_would_do_gives_the_neediest_task_its_time() {
         let tasks = [task(None, 3), task(None, 1), task(Some(2), 1)];
-        let schedule = Schedule::new(&tasks, Some(Duration::from_secs(1)), &HOST);
+        let allotment = Allotment::new(&tasks, Some(Duration::from_secs(1)), &HOST);
         let budget = |index: usize, seconds| {
-            schedule
+            allotment
                 .budget_for([(&tasks[index], Duration::from_secs(seconds))].into_iter())
                 .map(|it| it.as_secs())
         };

@@ -1,6 +1,7 @@
 //! From options to cells.
 
 mod bounds;
+mod budget;
 mod cell;
 mod duration;
 mod file;
@@ -10,12 +11,12 @@ mod parameters;
 mod preload;
 mod program;
 mod rerun;
-mod schedule;
 mod shard;
 mod source;
 mod tasks;
 
 pub use bounds::Bounds;
+pub use budget::{Allotment, turns, will_be_skipped};
 pub use cell::{Cell, Subject};
 pub use duration::parse_duration;
 pub use lock::Lock;
@@ -23,6 +24,5 @@ pub use matrix::Matrix;
 pub use parameters::{Rotation, parameters_of, parse_value, value_name, values_of};
 pub use preload::{Model, Preload};
 pub use program::Program;
-pub use schedule::{Schedule, turns, will_be_skipped};
 pub use shard::Part;
 pub use tasks::{Options, Plan, Task};

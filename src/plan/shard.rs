@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::schedule::DEFAULT_CELL;
+use super::budget::DEFAULT_CELL;
 use super::{Cell, Plan, Task};
 use crate::record::{Elision, Engine, Shard};
 

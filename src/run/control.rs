@@ -34,9 +34,12 @@ impl<'a> Control<'a> {
     pub fn start(tasks: &'a [Task], host: &'a Host, run_seed: u64, budget: Option<Duration>) -> Self {
         let waiting = tasks.iter().map(|task| &task.cell).find(|cell| cell.engine == Engine::Stress);
         let mut control = Self { host, waiting, run_seed, budget, is_missed: false, record: None };
-        let may_have_company = |cell: &Cell| cell.engine == Engine::Stress && !cell.workload().times_lock;
-        if host.topology.parallelism() < 2 || !tasks.first().is_some_and(|task| may_have_company(&task.cell))
-        {
+        let may_have_company = |cell: &Cell| {
+            cell.engine == Engine::Stress
+                && !cell.workload().times_lock
+                && cell.threads as usize <= host.topology.parallelism()
+        };
+        if !tasks.first().is_some_and(|task| may_have_company(&task.cell)) {
             control.finish();
         }
         control

@@ -13,11 +13,11 @@ use crate::support::clock;
 
 /// The use of this process's CPUs, until it is dropped. It is a name in the abstract socket namespace, which
 /// needs no folder and which the kernel frees however the process ends. Nothing is ever sent or received.
-pub struct Turn {
+pub struct CpuClaim {
     _name: Option<UnixDatagram>,
 }
 
-impl Turn {
+impl CpuClaim {
     /// Waits for any other shard of the same cells that has the same CPUs, and calls `waiting` if there is one.
     pub fn wait(shard: &Shard, host: &Host, waiting: impl FnOnce()) -> Self {
         let cpus: Vec<usize> = host.topology.cpus.iter().map(|cpu| cpu.id).collect();

@@ -2,19 +2,19 @@
 
 mod cell;
 mod control;
+mod cpu_claim;
 mod custom_lock;
 mod file_ids;
 mod folder;
 mod replay;
 pub mod resume;
 mod throughput;
-mod turn;
 mod twins;
 
 pub use cell::{run_cell, run_programs};
+pub use cpu_claim::CpuClaim;
 pub use folder::{Folder, ReplayFile};
 pub use replay::Replay;
-pub use turn::Turn;
 pub use twins::drop_idle_twins;
 
 use std::collections::{HashMap, HashSet};
@@ -28,7 +28,7 @@ use self::file_ids::FileIds;
 use self::throughput::Sampler;
 use crate::engine::{Job, Limits, Progress};
 use crate::host::Host;
-use crate::plan::{Cell, Plan, Schedule, Task, turns};
+use crate::plan::{Allotment, Cell, Plan, Task, turns};
 use crate::record::{CellRecord, Engine, Record, RunRecord, Summary, Verdict};
 use crate::results::{Review, RunResults};
 use crate::support::clock::{self, Stopwatch};
@@ -60,7 +60,7 @@ impl Run<'_> {
     /// Runs every cell unless interrupted. Fails only if a record cannot be written.
     pub fn execute(&self, folder: &mut Folder, observer: &dyn Observer) -> Result<Summary> {
         let mut results = self.begin(folder, observer)?;
-        let (mut schedule, tasks, spent_earlier) = self.remainder();
+        let (mut allotment, tasks, spent_earlier) = self.remainder();
         let emit = |folder: &mut Folder, record: Record| {
             folder.append(&record).and_then(|()| observer.record(&record))
         };
@@ -76,7 +76,7 @@ impl Run<'_> {
         let (mut file_ids, mut sampler) = (FileIds::default(), Sampler::default());
         for turn in turns(&tasks).take_while(|_| !clock::interrupted()) {
             let ids: Vec<_> = turn.iter().map(|task| file_ids.of(&task.cell)).collect();
-            let limits = schedule.take(turn, spent_earlier + self.stopwatch.elapsed());
+            let limits = allotment.take(turn, spent_earlier + self.stopwatch.elapsed());
             observer.starting(&turn[0].cell, results.cells.len() + 1, self.plan.tasks.len(), &limits);
             let (throughput, sampling) = sampler.take(&turn[0], &tasks, &limits, self.host);
             let left = budget.map(|budget| budget.saturating_sub(self.stopwatch.elapsed()));
@@ -115,10 +115,10 @@ impl Run<'_> {
 
     /// The limits of each task that is still to run, if each uses all its time.
     pub fn forecast(&self) -> Vec<(Task, Limits)> {
-        let (mut schedule, tasks, mut spent) = self.remainder();
+        let (mut allotment, tasks, mut spent) = self.remainder();
         let mut forecast = Vec::new();
         for turn in turns(&tasks) {
-            let limits = schedule.take(turn, spent);
+            let limits = allotment.take(turn, spent);
             let running =
                 turn.iter().filter(|task| !crate::plan::will_be_skipped(&task.cell, self.host)).count();
             spent = spent.saturating_add(limits.duration.unwrap_or_default().saturating_mul(running as u32));
@@ -136,7 +136,7 @@ impl Run<'_> {
             let need = Duration::try_from_secs_f64(record.outcome.seconds_needed?).ok()?;
             Some((*tasks.get(record.cell.as_str())?, need))
         });
-        let needed = Schedule::new(&self.plan.tasks, Some(budget), self.host).budget_for(needs)?;
+        let needed = Allotment::new(&self.plan.tasks, Some(budget), self.host).budget_for(needs)?;
         Some(needed.max(2 * budget))
     }
 
@@ -161,16 +161,19 @@ impl Run<'_> {
         Ok(earlier)
     }
 
-    /// The tasks that are not yet done, their schedule, and the time that the others took.
-    fn remainder(&self) -> (Schedule<'_>, Vec<Task>, Duration) {
+    /// The tasks that are not yet done, their allotment, and the time that the others took.
+    fn remainder(&self) -> (Allotment<'_>, Vec<Task>, Duration) {
         let finished = self.earlier.as_ref().map_or(&[][..], |earlier| &earlier.cells);
         let keys: HashSet<&str> = finished.iter().map(|record| record.cell.as_str()).collect();
         let (done, tasks): (Vec<&Task>, _) =
             self.plan.tasks.iter().partition(|task| keys.contains(task.key.as_str()));
-        let mut schedule = Schedule::new(&self.plan.tasks, self.plan.budget, self.host);
-        done.into_iter().for_each(|task| schedule.forget(task));
+        let mut allotment = Allotment::new(&self.plan.tasks, self.plan.budget, self.host);
+        done.into_iter().for_each(|task| allotment.forget(task));
+        let overtime =
+            Duration::try_from_secs_f64(finished.iter().filter_map(|record| record.overtime).sum());
+        allotment.grant_overtime(overtime.unwrap_or_default());
         let spent = Duration::try_from_secs_f64(finished.iter().map(|record| record.seconds).sum());
-        (schedule, tasks.into_iter().cloned().collect(), spent.unwrap_or_default())
+        (allotment, tasks.into_iter().cloned().collect(), spent.unwrap_or_default())
     }
 
     fn run_turn(

@@ -56,7 +56,7 @@ pub fn run(cell: &Cell, job: &Job, host: &Host) -> Observed {
         if assignment.may_straddle && session.died_straddling() {
             (assignment.may_straddle, excused_round) = (false, session.progress().rounds);
             observed.notes.push(
-                "A round failed in a way that aim=straddle can cause, so the cell began again without it."
+                "A round failed in a way that shutting a page of its object can cause, so the cell began again without that."
                     .into(),
             );
             continue;
@@ -87,7 +87,7 @@ pub fn run(cell: &Cell, job: &Job, host: &Host) -> Observed {
         }
         _ if could_have_recurred(excused_round, rounds, job.limits.rounds) => None,
         WorkerEnd::Finished | WorkerEnd::CutOff(None) => Some(Obstacle::Doubt(format!(
-            "round {excused_round} failed under aim=straddle, and only {rounds} have run without it; give the cell more time"
+            "round {excused_round} failed with a page of its object shut, and only {rounds} have run without that; give the cell more time"
         ))),
     };
     tally::annotate(&mut observed, &assignment);

@@ -70,13 +70,16 @@ impl Mapping {
         self.reports.iter().filter_map(|posted| posted.get())
     }
 
-    /// Whether each value of these rotations has had a round, or been declined.
+    /// Whether each value of these rotations has had a round, but for those of one parameter that the library
+    /// declines. A refusal marks every value of its round, so it says little while two parameters lack one.
     pub fn has_tried(&self, rotations: &[Rotation]) -> bool {
-        let tallies =
-            rotations.iter().zip(&self.tallies).flat_map(|(it, tallies)| &tallies[..it.values.len()]);
-        tallies
-            .into_iter()
-            .all(|tally| tally.rounds.load(Acquire) > 0 || tally.declined_by.load(Acquire) != 0)
+        let untried = |parameter: usize| {
+            let values = &self.tallies[parameter][..rotations[parameter].values.len()];
+            values.iter().filter(|value| value.rounds.load(Acquire) == 0)
+        };
+        let mut lacking = (0..rotations.len()).filter(|parameter| untried(*parameter).next().is_some());
+        let is_declined = |parameter| untried(parameter).all(|value| value.declined_by.load(Acquire) != 0);
+        lacking.next().is_none_or(is_declined) && lacking.next().is_none()
     }
 
     /// The worker's memory map, once it has left `Phase::Starting`.

@@ -23,10 +23,10 @@ impl Unknown {
 
     fn nearest(&self) -> Option<&String> {
         let typed = self.name.to_lowercase();
-        let likeness = |name: &String| {
+        let similarity = |name: &String| {
             strsim::jaro_winkler(&typed, name) + strsim::normalized_damerau_levenshtein(&typed, name)
         };
-        self.valid.iter().rev().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+        self.valid.iter().rev().max_by(|a, b| similarity(a).total_cmp(&similarity(b)))
     }
 }
 

@@ -3,6 +3,9 @@
 //! The window is a few instructions wide. Three of the aims interrupt the releasing thread inside it and
 //! hold it there while its rival takes the object and destroys it. A hold is only a long preemption, so
 //! a correct library cannot tell. Each is short, since it may have come before the release.
+//!
+//! The object's `Slot` has a gate, at which the rival can be kept until the hold begins. A rival that is asleep
+//! on the object is nudged, with a signal that does nothing else.
 
 use core::cell::Cell;
 use core::hint::spin_loop;

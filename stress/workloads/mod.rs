@@ -1,4 +1,4 @@
-//! The workloads. Each is one file with a `WORKLOAD` and a `round`, and one line in the table here.
+//! The workloads. Each is one file with a `WORKLOAD` and a `round`, and a line in each list here.
 
 mod calls;
 mod contention;

@@ -128,7 +128,9 @@ fn a_schedule_that_ends_in_a_long_spin_is_cut_short() {
     let (case, evidence) = long.expect("some schedule ends in a long spin");
     let short = minimise(&mut simulation, case, &evidence, combinations[0]);
     assert!(short.deviations.len() <= 256, "{} deviations", short.deviations.len());
-    assert!(matches!(short.run(&mut simulation), ScheduleEnd::Fault(found) if found.is_like(&evidence)));
+    assert!(
+        matches!(short.run(&mut simulation), ScheduleEnd::Fault(found) if found.signature() == evidence.signature())
+    );
 }
 
 #[test]

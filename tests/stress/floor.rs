@@ -119,5 +119,11 @@ mod real {
             [""; 0]
         );
         assert_eq!(twins("glibc-2.36-ppc64le", "sem-destroy --elision on,off"), ["sem-destroy"]);
+
+        let plan = Scratch::new();
+        let matrices = "workloads = 'sem-destroy'\n[[matrix]]\nelision = 'on'\n[[matrix]]";
+        std::fs::write(plan.path("plan.toml"), matrices).unwrap();
+        let options = format!("--plan {}", plan.path("plan.toml").display());
+        assert_eq!(twins("glibc-2.36-ppc64le", &options), ["sem-destroy"]);
     }
 }

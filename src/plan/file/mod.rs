@@ -112,6 +112,10 @@ fn apply(rules: &[(Rule, Option<usize>)], tasks: &mut [Task], source: &Source) -
 
 /// A cell that two matrices have runs once, on the terms of the later. Explore comes first, as ever.
 fn in_order(mut tasks: Vec<Task>) -> Vec<Task> {
+    // A cell that any matrix asks for outright is no mere twin, which could be dropped.
+    let asked_for: HashSet<String> =
+        tasks.iter().filter(|task| !task.cell.is_twin).map(|task| task.key.clone()).collect();
+    tasks.iter_mut().for_each(|task| task.cell.is_twin &= !asked_for.contains(&task.key));
     let mut keys = HashSet::new();
     tasks.reverse();
     tasks.retain(|task| keys.insert(task.key.clone()));

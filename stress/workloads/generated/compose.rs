@@ -5,7 +5,7 @@
 //! - locks are taken in the order of their numbers, and nobody waits for an event while holding one,
 //!   so every lock becomes free again;
 //! - all threads go through barriers in the same order;
-//! - the keeper never depends on a post or a signal, so it gets to its end. There it makes every post
+//! - the owner never depends on a post or a signal, so it gets to its end. There it makes every post
 //!   that is not certain to come from elsewhere, and closes every condition variable.
 
 use super::list::List;
@@ -31,7 +31,7 @@ struct Composer {
     program: Program,
     /// The locks that each thread is inside, in order.
     held: [List<(u8, Mode), OBJECTS>; THREADS],
-    /// A bit for each thread that may by now be waiting for the keeper's end.
+    /// A bit for each thread that may by now be waiting for the owner's end.
     dependent: u8,
     supplies: [Supply; OBJECTS],
 }
@@ -101,7 +101,7 @@ impl Composer {
     fn before_event(&mut self, thread: u8, patience: Patience) -> Patience {
         if patience.gives_up() {
             return patience;
-        } else if thread == KEEPER {
+        } else if thread == OWNER {
             return Patience::BRIEF;
         }
         self.release(thread, 0);
@@ -129,7 +129,7 @@ impl Composer {
                 };
                 self.under_mutex(thread, object, op);
             }
-            Idea::Notify(reach, Manner::Bare) => self.push(KEEPER, object, Op::NotifyBare(reach)),
+            Idea::Notify(reach, Manner::Bare) => self.push(OWNER, object, Op::NotifyBare(reach)),
             Idea::Notify(reach, manner) => {
                 if manner == Manner::Paced {
                     self.release(thread, 0);
@@ -146,7 +146,7 @@ impl Composer {
                 }
                 self.push(thread, object, Op::Settle);
             }
-            Idea::Lull => self.push(KEEPER, 0, Op::Lull),
+            Idea::Lull => self.push(OWNER, 0, Op::Lull),
         }
     }
 
@@ -166,7 +166,7 @@ impl Composer {
     fn meet(&mut self, barrier: u8) {
         let Some(Variety::Barrier { members }) = self.program.variety(barrier) else { return };
         if members & self.dependent != 0 {
-            if members >> KEEPER & 1 != 0 {
+            if members >> OWNER & 1 != 0 {
                 return;
             }
             self.dependent |= members;
@@ -183,13 +183,13 @@ impl Composer {
             let Some(Variety::Sem { tokens, .. }) = self.program.variety(object) else { continue };
             // One token left over serves all who only borrow.
             let missing = supply.shortfall + i32::from(supply.is_borrowed) - i32::from(tokens);
-            (0..missing).for_each(|_| self.push(KEEPER, object, Op::Post));
+            (0..missing).for_each(|_| self.push(OWNER, object, Op::Post));
         }
         for object in 0..OBJECTS as u8 {
             if self.mutex_of(object).is_some() && self.program.uses(object) > 0 {
-                self.push(KEEPER, 0, Op::Lull);
-                self.push(KEEPER, object, Op::Settle);
-                self.under_mutex(KEEPER, object, Op::Close);
+                self.push(OWNER, 0, Op::Lull);
+                self.push(OWNER, object, Op::Settle);
+                self.under_mutex(OWNER, object, Op::Close);
             }
         }
         self.without_the_unused()

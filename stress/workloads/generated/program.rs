@@ -15,7 +15,7 @@ const STEPS: usize = 4 * PIECES + 5 * OBJECTS;
 
 /// The thread that never waits for a post or a signal without a deadline, and ends by sending those
 /// that the others still need.
-pub const KEEPER: u8 = 0;
+pub const OWNER: u8 = 0;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Program {
@@ -67,7 +67,7 @@ pub enum Op {
     Wait(Patience, Times),
     /// Under the mutex, unless the condition variable is closed.
     Notify(Reach),
-    /// Without the mutex. Only the keeper does this, since only it knows that the object still exists.
+    /// Without the mutex. Only the owner does this, since only it knows that the object still exists.
     NotifyBare(Reach),
     /// Under the mutex, forbids further use, broadcasts and destroys.
     Close,
@@ -78,7 +78,7 @@ pub enum Op {
     /// Waits until every call on the object that the model says must return has returned. A lost
     /// wake-up then shows as a hang, where a later call might have made up for it.
     Settle,
-    /// The keeper lets every other thread run until it blocks. It names no object.
+    /// The owner lets every other thread run until it blocks. It names no object.
     Lull,
 }
 

@@ -14,7 +14,7 @@ fn program_of<W: World>(world: &W) -> Program {
     Genome::read(|index| world.parameter(index)).program()
 }
 
-/// The keeper's part, which includes making the objects and starting the others.
+/// The owner's part, which includes making the objects and starting the others.
 pub fn lead<W: World>(world: &W) -> Round {
     with_objects(world, &program_of(world), 0, [Object(0); OBJECTS])
 }
@@ -71,13 +71,13 @@ fn run_threads<W: World>(world: &W, program: &Program, handles: Handles) {
     for role in others(program) {
         world.spawn(role, move |world| Runner::new(world, &program_of(world), handles, role.0 as u8).run());
     }
-    let mut keeper = Runner::new(world, program, handles, KEEPER);
-    keeper.run();
+    let mut owner = Runner::new(world, program, handles, OWNER);
+    owner.run();
     others(program).for_each(|role| world.join(role));
     for object in 0..OBJECTS as u8 {
         if let Some(Variety::Barrier { members }) = program.variety(object) {
             let barrier = Barrier { state: world.load(word(object)), members: members.count_ones() };
-            keeper.enforce(
+            owner.enforce(
                 Function::BarrierWait,
                 barrier.has_named(program.uses(object) as u32 / barrier.members),
             );
@@ -86,7 +86,7 @@ fn run_threads<W: World>(world: &W, program: &Program, handles: Handles) {
 }
 
 fn others(program: &Program) -> impl Iterator<Item = Role> {
-    program.threads().filter(|thread| *thread != KEEPER).map(|thread| Role(thread.into()))
+    program.threads().filter(|thread| *thread != OWNER).map(|thread| Role(thread.into()))
 }
 
 /// Where the model keeps an object's state.

@@ -104,7 +104,7 @@ struct Style {
     endless_waits: u8,
     /// Of the pieces on semaphores and condition variables, those that post or signal.
     giving: u8,
-    /// Of those, the keeper's.
+    /// Of those, the owner's.
     central_giving: u8,
 }
 
@@ -207,13 +207,13 @@ impl Sketcher {
         let is_nested = self.dice.chance(self.style.nesting);
         let piece = Piece { thread, object: object as u8, idea, patience, is_nested };
         self.sketch.pieces.push(piece);
-        if idea == Idea::Wait(Times::UntilClosed) && !patience.gives_up() && thread != KEEPER {
+        if idea == Idea::Wait(Times::UntilClosed) && !patience.gives_up() && thread != OWNER {
             self.occupied |= 1 << thread;
         }
         let may_owe = matches!(idea, Idea::Hold(_) | Idea::Post | Idea::Notify(..));
         if may_owe && self.dice.chance(self.style.checks) {
             let is_nested = self.dice.chance(6);
-            if thread == KEEPER {
+            if thread == OWNER {
                 self.sketch.pieces.push(Piece { idea: Idea::Lull, is_nested, ..piece });
             }
             self.sketch.pieces.push(Piece { idea: Idea::Settle, is_nested, ..piece });
@@ -223,8 +223,8 @@ impl Sketcher {
     fn draw_idea(&mut self, variety: Variety) -> (u8, Idea) {
         let (anybody, taker) = (self.draw_thread(0), self.draw_thread(1));
         let Self { dice, style, .. } = self;
-        let giver = if dice.chance(style.central_giving) { KEEPER } else { anybody };
-        let gives = taker == KEEPER || dice.chance(style.giving);
+        let giver = if dice.chance(style.central_giving) { OWNER } else { anybody };
+        let gives = taker == OWNER || dice.chance(style.giving);
         match variety {
             Variety::Mutex(_) => (anybody, Idea::Hold(Mode::Mutex)),
             Variety::Rwlock(_) if dice.chance(style.reads) => (anybody, Idea::Hold(Mode::Read)),
@@ -235,7 +235,7 @@ impl Sketcher {
             Variety::Cond { .. } if gives => {
                 let reach = if dice.chance(style.broadcasts) { Reach::All } else { Reach::One };
                 if dice.chance(style.bare_signals) {
-                    (KEEPER, Idea::Notify(reach, Manner::Bare))
+                    (OWNER, Idea::Notify(reach, Manner::Bare))
                 } else if dice.chance(style.pacing) {
                     (giver, Idea::Notify(reach, Manner::Paced))
                 } else {
@@ -254,12 +254,12 @@ impl Sketcher {
         }
     }
 
-    /// A thread from `first` on that is not occupied, or else the keeper.
+    /// A thread from `first` on that is not occupied, or else the owner.
     fn draw_thread(&mut self, first: usize) -> u8 {
         let occupied = self.occupied;
         let mut free = (first as u8..self.style.threads as u8).filter(|thread| occupied >> thread & 1 == 0);
         let position = self.dice.below(free.clone().count());
-        free.nth(position).unwrap_or(KEEPER)
+        free.nth(position).unwrap_or(OWNER)
     }
 
     fn draw_patience(&mut self) -> Patience {
