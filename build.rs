@@ -14,6 +14,7 @@ const GUARDS: [&str; 4] = ["check", "shake", "settle", "placebo"];
 fn main() {
     println!("cargo::rerun-if-changed=stress");
     println!("cargo::rerun-if-env-changed=RUSTC_WORKSPACE_WRAPPER");
+    println!("cargo::rerun-if-env-changed=CLIPPY_ARGS");
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     let stubs = NEEDED.map(|soname| build_stub(&out, soname));
 
@@ -32,6 +33,9 @@ fn main() {
     }
     std::thread::scope(|scope| {
         for (crate_type, source, output) in &programs {
+            if is_fresh(output) == Some(true) {
+                continue;
+            }
             let mut command = rustc(crate_type, source, output);
             command.arg("-Clink-arg=-Wl,--no-as-needed,-z,now,-z,defs");
             command.args(stubs.iter().map(|stub| format!("-Clink-arg={}", stub.display())));
@@ -46,6 +50,21 @@ fn build_stub(out: &Path, soname: &str) -> PathBuf {
     command.arg(format!("-Clink-arg=-Wl,-soname,{soname}"));
     run(command);
     stub
+}
+
+/// Whether `output` is newer than this script, the stubs' source and all that it was compiled from.
+fn is_fresh(output: &Path) -> Option<bool> {
+    let modified = |path: &Path| fs::metadata(path).and_then(|file| file.modified()).ok();
+    let built = modified(output).filter(|_| !is_linting())?;
+    let rules = fs::read_to_string(output.with_extension("d")).ok()?;
+    let sources = rules.lines().filter_map(|line| line.strip_suffix(':')).map(PathBuf::from);
+    let mut inputs = sources.chain([env::current_exe().ok()?, "stress/stub.rs".into()]);
+    Some(inputs.all(|input| modified(&input).is_some_and(|changed| changed < built)))
+}
+
+/// Under `cargo clippy` nothing runs, so no code need be generated.
+fn is_linting() -> bool {
+    env::var_os("CLIPPY_ARGS").is_some()
 }
 
 fn rustc(crate_type: &str, source: &Path, output: &Path) -> Command {
@@ -65,7 +84,10 @@ fn rustc(crate_type: &str, source: &Path, output: &Path) -> Command {
     if let Some(linker) = env::var_os("RUSTC_LINKER") {
         command.arg(format!("-Clinker={}", linker.to_string_lossy()));
     }
-    command.arg(source).arg("-o").arg(output);
+    let product = if is_linting() { "metadata" } else { "link" };
+    command.arg(format!("--emit={product}={}", output.display()));
+    command.arg(format!("--emit=dep-info={}", output.with_extension("d").display()));
+    command.arg("--out-dir").arg(output.with_extension("tmp")).arg(source);
     command
 }
 

@@ -2,24 +2,30 @@
 
 use crate::plan::{Model, Rotation, value_name};
 use crate::tuning;
-use crate::workloads::{self, Group, Parameter, Values};
+use crate::workloads::{self, Group, Parameter, Values, Workload};
 
 pub fn describe() -> String {
     let mut lines = Vec::new();
-    let mut sections: Vec<&[Group]> = Vec::new();
-    for workload in workloads::ALL {
-        if !sections.contains(&workload.groups) {
-            sections.push(workload.groups);
+    let suites = |workload: &Workload| -> String {
+        let suites = [Group::Core, Group::Regressions].into_iter().filter(|suite| workload.is_in(*suite));
+        suites.map(|suite| format!("`{suite}`, ")).collect()
+    };
+    let mut sections: Vec<String> = Vec::new();
+    for section in workloads::ALL.iter().map(|workload| suites(workload)) {
+        if !sections.contains(&section) {
+            sections.push(section);
         }
     }
-    for groups in sections {
-        let names: String = groups.iter().map(|group| format!("`{group}`, ")).collect();
-        lines.push(format!("Workloads in {names}`all`:"));
-        for workload in workloads::ALL.iter().filter(|workload| workload.groups == groups) {
+    for section in sections {
+        lines.push(format!("Workloads in {section}`all`:"));
+        for workload in workloads::ALL.iter().filter(|workload| suites(workload) == section) {
             lines.push(format!("  {:<25}{}", workload.name, workload.summary));
             lines.extend(workload.parameters.iter().map(describe_parameter));
         }
     }
+    lines.push("\nGroups by the part of the library that they test:".into());
+    let parts = Group::ALL.iter().filter(|group| !matches!(group, Group::Core | Group::Regressions));
+    lines.extend(parts.map(|group| format!("  {:<9}{}", group.name(), members(*group).join(", "))));
     lines.push("\nParameters that stress adds (the last two wherever a destroy races with a call):".into());
     lines.extend(tuning::PARAMETERS.iter().map(describe_parameter));
     lines.push(
@@ -30,6 +36,19 @@ pub fn describe() -> String {
     );
     lines.extend(Model::all().iter().map(|model| format!("  {:<20}{}", model.name, model.summary)));
     lines.join("\n")
+}
+
+fn members(group: Group) -> Vec<String> {
+    let member = |workload: &&Workload| {
+        if workload.is_in(group) {
+            return Some(workload.name.into());
+        }
+        let (_, values) = workload.partly_in.iter().find(|(other, _)| *other == group)?;
+        let parameter = &workload.parameters[0];
+        let values: Vec<String> = values.iter().map(|value| value_name(parameter, *value)).collect();
+        Some(format!("{} ({}={})", workload.name, parameter.name, values.join(",")))
+    };
+    workloads::ALL.iter().filter_map(member).collect()
 }
 
 fn describe_parameter(parameter: &'static Parameter) -> String {

@@ -7,11 +7,11 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 
-use super::{Cell, Lock, Preload, Program, parameters_of, parse_value};
+use super::{Cell, Lock, Preload, Program, parameters_of, parse_value, selection};
 use crate::libc::{self, Arch, Libc};
 use crate::record::{Elision, Engine, Guard, HostInfo, Placement};
 use crate::support::suggest::Unknown;
-use crate::workloads::{self, Group, Parameter};
+use crate::workloads::{self, Parameter};
 
 const MAX_THREADS: i64 = 4096;
 /// What replaces a program's `{threads}` unless `--threads` says otherwise.
@@ -21,7 +21,8 @@ pub(super) const MAX_CELLS: usize = 100_000;
 /// What to run. Each option with several values is an axis.
 #[derive(Args, Clone, Debug, Default)]
 pub struct Matrix {
-    /// Workloads, or the groups core, regressions and all [default: core]
+    /// Workloads, or the groups core, regressions, mutex, rwlock, cond, sem, barrier, spin, once, thread,
+    /// process and all [default: core]
     #[arg(value_name = "WORKLOAD")]
     pub workloads: Vec<String>,
     /// host, a store name or glob, a directory, sysroot or glibc build tree, or a source for `libc add`
@@ -89,7 +90,7 @@ impl Matrix {
     /// The same on `libraries`, whatever `--libc` says.
     pub fn expand_on(&self, libraries: Vec<Arc<Libc>>, host: &HostInfo) -> Result<Vec<Cell>> {
         let program = self.checked_program()?;
-        let selected = if program.is_some() { Vec::new() } else { self.selected_workloads()? };
+        let selected = if program.is_some() { Vec::new() } else { selection::workloads(&self.workloads)? };
         let settings = self.settings(&selected)?;
         let environment = self.environment()?;
         let preloads = self.preloads()?;
@@ -116,6 +117,12 @@ impl Matrix {
             cell.lock.as_ref().is_none_or(|lock| lock.objection_to(cell.workload()).is_none())
                 || self.workloads.iter().any(|name| name == cell.name())
         });
+        let first_values = |cell: &Cell| {
+            let values =
+                cell.as_workload().map(|workload| selection::first_values(&self.workloads, workload));
+            values.into_iter().flatten().filter(|(name, _)| !settings.contains_key(name)).collect()
+        };
+        cells = multiply(cells, first_values, |cell, (name, value)| _ = cell.fixed.insert(name, value))?;
         for (name, texts) in &settings {
             let values = |cell: &Cell| {
                 let parameters = cell.parameters().filter(|parameter| parameter.name == *name);
@@ -187,28 +194,6 @@ impl Matrix {
             true if self.threads.is_empty() => vec![PROGRAM_THREADS],
             true => self.threads.clone(),
         }
-    }
-
-    fn selected_workloads(&self) -> Result<Vec<usize>> {
-        let default = [Group::Core.name().to_owned()];
-        let mut selected = Vec::new();
-        for name in if self.workloads.is_empty() { &default[..] } else { &self.workloads } {
-            let before = selected.len();
-            selected.extend((0..workloads::ALL.len()).filter(|&index| {
-                let workload = workloads::ALL[index];
-                [workload.name, "all"].contains(&name.as_str())
-                    || workload.groups.iter().any(|group| group.name() == name)
-            }));
-            if selected.len() == before {
-                let names = workloads::ALL.iter().map(|workload| workload.name);
-                bail!(Unknown::new(
-                    "workload",
-                    name,
-                    names.chain(Group::NAMES.iter().copied()).chain(["all"])
-                ));
-            }
-        }
-        Ok(selected)
     }
 
     fn libraries(&self, known: &mut Libraries) -> Result<Vec<Arc<Libc>>> {

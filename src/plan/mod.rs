@@ -11,6 +11,7 @@ mod parameters;
 mod preload;
 mod program;
 mod rerun;
+mod selection;
 mod shard;
 mod source;
 mod tasks;

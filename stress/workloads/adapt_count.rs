@@ -11,7 +11,7 @@ use crate::world::{Errno, Function, Kind, Object, Storage, Violation, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "adapt-count",
-    groups: &[Group::Core],
+    groups: &[Group::Core, Group::Mutex],
     summary: "makes lock elision fail, and watches who changes the adapt count and when",
     race: handoff::RACE,
     parameters: &[

@@ -8,6 +8,7 @@ use crate::world::{Arg, Function, Object, Primitive, Word, World};
 pub const WORKLOAD: Workload = Workload {
     name: "alloc-churn",
     groups: &[Group::Core],
+    partly_in: &[(Group::Mutex, &[0]), (Group::Rwlock, &[1]), (Group::Spin, &[2]), (Group::Sem, &[3])],
     summary: "passes heap blocks with locks in them between threads, freeing and reusing them at once",
     race: "a block was freed and reused while another thread was still releasing its lock",
     parameters: &[Parameter::choice("lock", "what the blocks hold", &["mutex", "rwlock", "spin", "sem"])],

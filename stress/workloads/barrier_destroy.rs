@@ -9,7 +9,7 @@ use crate::world::{
 
 pub const WORKLOAD: Workload = Workload {
     name: "barrier-destroy",
-    groups: &[Group::Core, Group::Regressions],
+    groups: &[Group::Core, Group::Regressions, Group::Barrier],
     summary: "destroys a barrier while other threads are still leaving it",
     race: "the barrier was destroyed while another thread was still inside its wait",
     parameters: &[Parameter::STORAGE],

@@ -11,7 +11,7 @@ use crate::world::{Function, Kind, Object, Primitive, Violation, Word, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "cond-completion",
-    groups: &[Group::Core],
+    groups: &[Group::Core, Group::Cond],
     summary: "completes requests that each wait on a mutex and condition variable on their own stack",
     race: "a request was woken, or was torn down while its dispatcher was still unlocking",
     parameters: &[

@@ -8,7 +8,7 @@ use crate::world::{Arg, Deadline, Errno, Function, Object, ObjectSpec, Primitive
 
 pub const WORKLOAD: Workload = Workload {
     name: "cond-destroy",
-    groups: &[Group::Core],
+    groups: &[Group::Core, Group::Cond],
     summary: "destroys a condition variable while its woken waiters are still leaving",
     race: "the condition variable was destroyed while a woken thread was still inside its wait",
     parameters: &[

@@ -10,7 +10,7 @@ use crate::world::{Arg, Function, ObjectSpec, Primitive, Role, Storage, Word, Wo
 
 pub const WORKLOAD: Workload = Workload {
     name: "cond-destroy-pi",
-    groups: &[Group::Regressions],
+    groups: &[Group::Regressions, Group::Cond],
     summary: "destroys a condition variable under its waiters' priority-inheriting mutex (LR-2)",
     race: "the condition variable was destroyed under the mutex, just after its sleeping waiters were woken",
     tests: &[

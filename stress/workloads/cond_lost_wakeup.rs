@@ -13,7 +13,7 @@ use crate::world::{Function, Object, Primitive, Word, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "cond-lost-wakeup",
-    groups: &[Group::Regressions],
+    groups: &[Group::Regressions, Group::Cond],
     summary: "checks that each signal wakes one of several waiters (glibc bug 25847)",
     race: "a signal was sent while an earlier one's waiter was still on its way out",
     parameters: &[Parameter {

@@ -10,7 +10,7 @@ use crate::world::{Function, Object, Primitive, Role, Word, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "cond-stolen-signal",
-    groups: &[Group::Regressions],
+    groups: &[Group::Regressions, Group::Cond],
     summary: "checks that later waiters cannot take an earlier waiter's signal (glibc bug 13165)",
     race: "later waiters were signalled before the first had left its wait",
     tests: &[Function::CondWait, Function::CondSignal, Function::CondBroadcast],

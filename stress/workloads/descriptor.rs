@@ -8,6 +8,16 @@ numbered! {
         Core = "core",
         /// The workload for each known upstream bug.
         Regressions = "regressions",
+        /// These each have every workload that tests one part of the library.
+        Mutex = "mutex",
+        Rwlock = "rwlock",
+        Cond = "cond",
+        Sem = "sem",
+        Barrier = "barrier",
+        Spin = "spin",
+        Once = "once",
+        Thread = "thread",
+        Process = "process",
     }
 }
 
@@ -23,6 +33,8 @@ numbered! {
 pub struct Workload {
     pub name: &'static str,
     pub groups: &'static [Group],
+    /// Further groups, which each run only these values of its first parameter.
+    pub partly_in: &'static [(Group, &'static [u64])],
     pub summary: &'static str,
     /// What happened in a round that reached the race, completing "In N rounds …".
     pub race: &'static str,
@@ -48,6 +60,7 @@ impl Workload {
     pub const DEFAULTS: Self = Self {
         name: "",
         groups: &[],
+        partly_in: &[],
         summary: "",
         race: "",
         parameters: &[],

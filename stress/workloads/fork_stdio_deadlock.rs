@@ -10,7 +10,7 @@ use crate::world::{Arg, Errno, Function, Object, Unsupported, Word, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "fork-stdio-deadlock",
-    groups: &[Group::Regressions],
+    groups: &[Group::Regressions, Group::Process],
     summary: "forks while one thread flushes every stream and another reads a line (glibc bug 19431)",
     race: "a fork was made while a flush and a read were under way",
     tests: &[Function::Fork, Function::Fflush, Function::Getdelim, Function::Fmemopen],

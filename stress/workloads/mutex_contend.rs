@@ -8,7 +8,7 @@ use crate::world::{Function, Storage, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "mutex-contend",
-    groups: &[Group::Core],
+    groups: &[Group::Core, Group::Mutex],
     summary: "checks a contended mutex for exclusion, lost updates and lost wake-ups",
     race: contention::RACE,
     parameters: &[contention::ACQUIRE, contention::START, contention::TURNS, MutexType::PARAMETER, OWNERSHIP],

@@ -8,7 +8,7 @@ use crate::world::{Function, Object, Primitive, Storage, Word, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "mutex-destroy",
-    groups: &[Group::Core, Group::Regressions],
+    groups: &[Group::Core, Group::Regressions, Group::Mutex],
     summary: "destroys a mutex while another thread is still unlocking it",
     race: handoff::RACE,
     parameters: &[

@@ -11,7 +11,7 @@ use crate::world::{Errno, Function, Kind, Primitive, Violation, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "mutex-elided-trylock",
-    groups: &[Group::Regressions],
+    groups: &[Group::Regressions, Group::Mutex],
     summary: "checks trylock on a new mutex and on one's own, as elision must leave them (glibc bug 16657)",
     race: "a thread tried to take a mutex that it held",
     parameters: &[Parameter::choice("acquire", "how the mutex is taken", &["trylock", "lock", "timedlock"])],

@@ -11,7 +11,7 @@ use crate::world::{Function, Primitive, Word, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "mutex-first-lock",
-    groups: &[Group::Regressions],
+    groups: &[Group::Regressions, Group::Mutex],
     summary: "races for the first lock of a new mutex, then destroys it (glibc bug 23275)",
     race: "a thread asked for a new mutex before the first to ask had got it",
     parameters: &[Parameter::choice("acquire", "how the mutex is taken", &["lock", "timedlock"])],

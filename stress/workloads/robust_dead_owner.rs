@@ -11,7 +11,7 @@ use crate::world::{Arg, Deadline, Errno, Function, Kind, Object, Role, Storage, 
 
 pub const WORKLOAD: Workload = Workload {
     name: "robust-dead-owner",
-    groups: &[Group::Regressions],
+    groups: &[Group::Regressions, Group::Mutex],
     summary: "checks that a robust mutex wakes every waiter after its owner has died (glibc bug 20973)",
     race: "the owner died before any of the waiters had had the mutex",
     parameters: &[Parameter::choice("acquire", "how the waiters take the mutex", &["lock", "timedlock"])],

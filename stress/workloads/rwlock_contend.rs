@@ -8,7 +8,7 @@ use crate::world::{Function, Storage, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "rwlock-contend",
-    groups: &[Group::Core],
+    groups: &[Group::Core, Group::Rwlock],
     summary: "checks that a contended rwlock keeps writers alone and wakes everybody",
     race: contention::RACE,
     parameters: &[contention::ACQUIRE, contention::START, contention::TURNS, RwlockType::PARAMETER],

@@ -9,7 +9,7 @@ use crate::world::{Function, Object, Word, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "rwlock-delayed-hang",
-    groups: &[Group::Regressions],
+    groups: &[Group::Regressions, Group::Rwlock],
     summary: "checks that a reader gets in after a timed-out writer has handed over (LR-1)",
     race: "a writer timed out, and the next had the lock before the last reader's unlock had returned",
     tests: expiring_writer::TESTS,

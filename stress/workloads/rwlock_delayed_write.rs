@@ -10,7 +10,7 @@ use crate::world::{Function, Object, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "rwlock-delayed-write",
-    groups: &[Group::Regressions],
+    groups: &[Group::Regressions, Group::Rwlock],
     summary: "destroys a rwlock that a timed-out writer handed over during a reader's unlock (LR-1)",
     race: handoff::RACE,
     tests: expiring_writer::TESTS,

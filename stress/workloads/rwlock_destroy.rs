@@ -8,7 +8,7 @@ use crate::world::{Function, Storage, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "rwlock-destroy",
-    groups: &[Group::Core, Group::Regressions],
+    groups: &[Group::Core, Group::Regressions, Group::Rwlock],
     summary: "destroys a rwlock while another thread is still unlocking it",
     race: handoff::RACE,
     parameters: &[

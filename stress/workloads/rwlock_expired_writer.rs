@@ -9,7 +9,7 @@ use crate::world::{Deadline, Errno, Function, Kind, Object, Storage, Violation, 
 
 pub const WORKLOAD: Workload = Workload {
     name: "rwlock-expired-writer",
-    groups: &[Group::Regressions],
+    groups: &[Group::Regressions, Group::Rwlock],
     summary: "checks that readers wake when the writer ahead of them times out (glibc bug 18324)",
     race: "a reader asked for the lock while a timed writer was waiting",
     parameters: &[RwlockType::PARAMETER],

@@ -11,7 +11,7 @@ use crate::world::{Function, Role, Storage, Word, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "rwlock-overtaken-writer",
-    groups: &[Group::Regressions],
+    groups: &[Group::Regressions, Group::Rwlock],
     summary: "checks that queued readers wake when a reader overtakes a writer (glibc bug 14958)",
     race: "a reader got in ahead of a waiting writer",
     tests: &[Function::RwlockRdlock, Function::RwlockWrlock, Function::RwlockUnlock],

@@ -10,7 +10,7 @@ use crate::world::{Function, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "rwlock-prefer-writer",
-    groups: &[Group::Regressions],
+    groups: &[Group::Regressions, Group::Rwlock],
     summary: "checks that a reader which gives way to writers gets in once they are done (glibc bug 23861)",
     race: rwlock_mix::RACE,
     tests: &[

@@ -10,7 +10,7 @@ use crate::world::{Deadline, Function, Storage, Word, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "rwlock-timeout-spin",
-    groups: &[Group::Regressions],
+    groups: &[Group::Regressions, Group::Rwlock],
     summary: "checks that a timed rwlock call returns when it expires during an unlock (LR-3)",
     race: "the lock was released during a timed call that could expire at any moment",
     parameters: &[Parameter::choice("waiter", "what the timed call asks for", &["writer", "reader"])],

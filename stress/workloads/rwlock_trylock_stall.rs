@@ -9,7 +9,7 @@ use crate::world::{Function, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "rwlock-trylock-stall",
-    groups: &[Group::Regressions],
+    groups: &[Group::Regressions, Group::Rwlock],
     summary: "mixes rwlock attempts with waits, all of which must end (glibc bug 23844)",
     race: rwlock_mix::RACE,
     parameters: &[Parameter::choice(

@@ -8,7 +8,7 @@ use crate::world::{Function, Kind, Primitive, Storage, Violation, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "sem-contend",
-    groups: &[Group::Core],
+    groups: &[Group::Core, Group::Sem],
     summary: "checks that a contended semaphore neither loses nor invents tokens, and wakes its waiters",
     race: "a thread asked for a token while another held one",
     parameters: &[

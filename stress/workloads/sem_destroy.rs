@@ -7,7 +7,7 @@ use crate::world::{Function, Primitive, Storage, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "sem-destroy",
-    groups: &[Group::Core, Group::Regressions],
+    groups: &[Group::Core, Group::Regressions, Group::Sem],
     summary: "destroys a semaphore while another thread is still posting it",
     race: "the semaphore was destroyed while another thread was still inside sem_post",
     parameters: &[

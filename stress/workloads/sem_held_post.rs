@@ -11,7 +11,7 @@ use crate::world::{Function, Role, Word, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "sem-held-post",
-    groups: &[Group::Regressions],
+    groups: &[Group::Regressions, Group::Sem],
     summary: "checks that a post wakes a waiter while a signal handler holds another post (a musl bug)",
     race: "a post was made while another was held inside its call",
     tests: &[Function::SemWait, Function::SemPost],

@@ -11,7 +11,7 @@ use crate::world::{Function, Object, Primitive, Role, Storage, Word, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "sem-stale-post",
-    groups: &[Group::Regressions],
+    groups: &[Group::Regressions, Group::Sem],
     summary: "checks that two overlapping posts wake two waiters (a musl bug)",
     race: "one post was made, with waiters about, before another had returned",
     tests: &[Function::SemWait, Function::SemPost],

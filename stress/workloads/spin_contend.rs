@@ -8,7 +8,7 @@ use crate::world::{Function, Primitive, Storage, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "spin-contend",
-    groups: &[Group::Core],
+    groups: &[Group::Core, Group::Spin],
     summary: "checks a contended spinlock for exclusion and lost updates",
     race: contention::RACE,
     parameters: &[

@@ -8,7 +8,7 @@ use crate::world::{Function, Primitive, Storage, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "spin-destroy",
-    groups: &[Group::Core],
+    groups: &[Group::Core, Group::Spin],
     summary: "destroys a spinlock while another thread is still unlocking it",
     race: handoff::RACE,
     parameters: &[

@@ -11,7 +11,7 @@ use crate::world::{Errno, Function, ObjectSpec, Primitive, Role, Word, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "thread-detach-exiting",
-    groups: &[Group::Regressions],
+    groups: &[Group::Regressions, Group::Thread],
     summary: "detaches a thread as it exits and its stack is freed (glibc bug 19951)",
     race: "another thread came and went while pthread_detach was under way",
     tests: &[Function::ThreadCreate, Function::ThreadDetach, Function::ThreadJoin],

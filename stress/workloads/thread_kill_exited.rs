@@ -10,7 +10,7 @@ use crate::world::{Errno, Function, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "thread-kill-exited",
-    groups: &[Group::Regressions],
+    groups: &[Group::Regressions, Group::Thread],
     summary: "signals a thread that is exiting and has not been joined (glibc bug 19193)",
     race: "a thread that had done its work was signalled before it was joined",
     tests: &[Function::ThreadCreate, Function::ThreadKill, Function::ThreadJoin],

@@ -11,7 +11,7 @@ use crate::world::{Arg, Errno, Function, Word, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "thread-kill-recycled",
-    groups: &[Group::Regressions],
+    groups: &[Group::Regressions, Group::Thread],
     summary: "checks that a signal for an exiting thread reaches no other (glibc bug 12889)",
     race: "a thread was created while an exiting one was being signalled",
     tests: &[Function::ThreadCreate, Function::ThreadKill, Function::ThreadJoin],

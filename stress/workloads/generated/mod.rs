@@ -16,12 +16,19 @@ pub use sketch::Mix;
 
 use self::list::List;
 use self::sketch::Piece;
-use super::{Parameter, Round, Teams, Threads, Values, Workload};
+use super::{Group, Parameter, Round, Teams, Threads, Values, Workload};
 use crate::world::{Function, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "generated",
-    groups: &[],
+    partly_in: &[
+        (Group::Mutex, &[Mix::Mutex as u64]),
+        (Group::Rwlock, &[Mix::Rwlock as u64]),
+        (Group::Cond, &[Mix::Cond as u64]),
+        (Group::Sem, &[Mix::Sem as u64]),
+        (Group::Barrier, &[Mix::Barrier as u64]),
+        (Group::Once, &[Mix::Once as u64]),
+    ],
     summary: "checks random legal programs against a model of POSIX, and shrinks one that fails",
     race: "two threads were using one object at once",
     parameters: &[
