@@ -34,7 +34,7 @@ use recipe::Recipe;
 use roles::boot::{self, Setup};
 use roles::{Driver, RoleSimulation, RoundEnd, Scenario};
 use schedule::Script;
-use search::{Hit, plan};
+use search::{Hit, WorkloadSpace, plan};
 use simulation::{Control, ScheduleEnd};
 
 /// The most roles in a round. The guest's other threads need room too.
@@ -91,7 +91,7 @@ pub fn run(cell: &Cell, job: &Job) -> Observed {
     // Starting up can take all of a short cell's time. Until it has reached the floor, it gets that back.
     let overtime = job.limits.overtime.max(job.stopwatch.elapsed());
     let job = &Job { limits: Limits { overtime, ..job.limits }, ..job.clone() };
-    let summary = search::search(cell, &mut simulation, &combinations, job);
+    let summary = search::search(&WorkloadSpace::new(cell, &combinations), &mut simulation, job);
     tally::add_counts(&mut observed, cell, &combinations, &declined, &summary);
     for hit in &summary.counts.first_hits {
         match present(cell, &mut simulation, &combinations, hit) {
@@ -154,7 +154,7 @@ fn present(
     cell: &Cell,
     simulation: &mut RoleSimulation,
     combinations: &[Scenario],
-    hit: &Hit,
+    hit: &Hit<WorkloadSpace>,
 ) -> Result<Finding> {
     let case = Case { scenario: hit.scenario, deviations: hit.deviations.clone() };
     let (case, wanted, shrinkage) = match generated::is(cell.workload()) {

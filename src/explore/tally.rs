@@ -2,7 +2,7 @@
 
 use super::roles::{RoleSimulation, Scenario};
 use super::schedule::Coverage;
-use super::search::Summary;
+use super::search::{Summary, WorkloadSpace};
 use crate::engine::Progress;
 use crate::plan::{Cell, value_name};
 use crate::record::Tally;
@@ -31,12 +31,13 @@ pub fn add_counts(
     cell: &Cell,
     combinations: &[Scenario],
     declined: &[(Scenario, Unsupported)],
-    summary: &Summary,
+    summary: &Summary<WorkloadSpace>,
 ) {
     let counts = &summary.counts;
     observed.counts = Progress { rounds: counts.rounds, reached: counts.reached, hits: counts.hits };
     observed.elision_active |= counts.began_transaction;
     let observations = counts
+        .notes
         .observations
         .iter()
         .map(|(&index, &count)| (cell.workload().observations[index].into(), count));
@@ -77,11 +78,11 @@ pub fn add_counts(
     observed.obstacle = obstacle(cell, summary);
 }
 
-fn obstacle(cell: &Cell, Summary { counts, .. }: &Summary) -> Option<Obstacle> {
+fn obstacle(cell: &Cell, Summary { counts, .. }: &Summary<WorkloadSpace>) -> Option<Obstacle> {
     if let Some(error) = &counts.error {
         return Some(Obstacle::Broken(error.clone()));
     }
-    let calls = counts.whereabouts.as_ref()?.iter();
+    let calls = counts.notes.whereabouts.as_ref()?.iter();
     let calls: Vec<_> =
         calls.map(|(function, place)| format!("{} at {place}", cell.function_name(*function))).collect();
     let whereabouts = if calls.is_empty() { "no call".into() } else { calls.join(", ") };

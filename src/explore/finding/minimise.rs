@@ -1,8 +1,7 @@
 //! Drops from a failing schedule whatever the fault does not need.
 
-use crate::explore::roles::{RoleFault, RoleSimulation, RoundEnd, Scenario};
 use crate::explore::schedule::{Deviation, Script};
-use crate::explore::simulation::{Control, ScheduleEnd};
+use crate::explore::simulation::{Control, End, ScheduleEnd, Simulation, Subject};
 
 /// How much emulation minimising may take: about half a second. It is not a time, so that the result
 /// is the same on every host.
@@ -15,35 +14,54 @@ const DEVIATION_COST: u64 = 64;
 /// How many deviations are enough for nearly any fault.
 const AMPLE: usize = 256;
 
+/// What the minimiser needs to know of a subject, besides how to run it.
+pub trait Minimisable: Subject {
+    fn is_same_fault(one: &Self::Fault, other: &Self::Fault) -> bool;
+
+    /// Goes from a scenario towards the plainest. `keeps_fault` says whether a simpler one will do.
+    fn simplify(
+        scenario: Self::Scenario,
+        plainest: Self::Scenario,
+        keeps_fault: impl FnMut(Self::Scenario) -> bool,
+    );
+}
+
 /// A schedule and the parameters that it is for.
 #[derive(Clone, Debug)]
-pub struct Case {
+pub struct Case<Scenario> {
     pub scenario: Scenario,
     pub deviations: Vec<Deviation>,
 }
 
-impl Case {
-    pub fn run(&self, simulation: &mut RoleSimulation) -> RoundEnd {
+impl<Scenario: Copy> Case<Scenario> {
+    pub fn run<S: Subject<Scenario = Scenario>>(&self, simulation: &mut Simulation<S>) -> End<S> {
         let scheduler = &mut Script::new(&self.deviations);
         simulation
             .run(self.scenario, &mut Control { scheduler, must_stop: &crate::support::clock::interrupted })
     }
 }
 
-struct Minimiser<'a> {
-    simulation: &'a mut RoleSimulation,
-    fault: &'a RoleFault,
-    best: Case,
+struct Minimiser<'a, S: Subject> {
+    simulation: &'a mut Simulation<S>,
+    fault: &'a S::Fault,
+    best: Case<S::Scenario>,
     spent: u64,
 }
 
 /// `plainest` has the first value of each parameter.
-pub fn minimise(simulation: &mut RoleSimulation, case: Case, fault: &RoleFault, plainest: Scenario) -> Case {
+pub fn minimise<S: Minimisable>(
+    simulation: &mut Simulation<S>,
+    case: Case<S::Scenario>,
+    fault: &S::Fault,
+    plainest: S::Scenario,
+) -> Case<S::Scenario> {
     let mut minimiser = Minimiser { simulation, fault, best: case, spent: 0 };
     minimiser.drop_tail();
     loop {
         let before = minimiser.best.deviations.len();
-        minimiser.simplify_parameters(plainest);
+        S::simplify(minimiser.best.scenario, plainest, |simpler| {
+            minimiser.attempt(|case| case.scenario = simpler)
+        });
         minimiser.drop_runs();
         minimiser.merge_neighbours();
         minimiser.drop_pairs();
@@ -53,15 +71,15 @@ pub fn minimise(simulation: &mut RoleSimulation, case: Case, fault: &RoleFault, 
     }
 }
 
-impl Minimiser<'_> {
+impl<S: Minimisable> Minimiser<'_, S> {
     /// Keeps an edit of the best case if it shows the same fault.
-    fn attempt(&mut self, edit: impl FnOnce(&mut Case)) -> bool {
+    fn attempt(&mut self, edit: impl FnOnce(&mut Case<S::Scenario>)) -> bool {
         if self.spent > INSTRUCTIONS {
             return false;
         }
         let mut case = self.best.clone();
         edit(&mut case);
-        let fails = matches!(case.run(self.simulation), ScheduleEnd::Fault(found) if found.signature() == self.fault.signature());
+        let fails = matches!(case.run(self.simulation), ScheduleEnd::Fault(found) if S::is_same_fault(&found, self.fault));
         self.spent += self.simulation.stats.instructions
             + SCHEDULE_COST
             + DEVIATION_COST * case.deviations.len() as u64;
@@ -76,17 +94,6 @@ impl Minimiser<'_> {
     fn drop_tail(&mut self) {
         if self.best.deviations.len() > 4 * AMPLE {
             self.attempt(|case| case.deviations.truncate(AMPLE));
-        }
-    }
-
-    fn simplify_parameters(&mut self, plainest: Scenario) {
-        if self.best.scenario.rounds > 1 {
-            self.attempt(|case| case.scenario.rounds = 1);
-        }
-        for (index, value) in plainest.parameters.into_iter().enumerate() {
-            if self.best.scenario.parameters[index] != value {
-                self.attempt(|case| case.scenario.parameters[index] = value);
-            }
         }
     }
 

@@ -3,17 +3,39 @@
 mod minimise;
 mod timeline;
 
-pub use minimise::{Case, minimise};
+pub use minimise::{Minimisable, minimise};
 
 use std::collections::BTreeMap;
 
-use super::roles::{Damage, Event, RoleEvent, RoleFault, RoleSimulation, RoundEnd, Scenario, StuckState};
+use super::roles::{
+    Damage, Event, RoleEvent, RoleFault, RoleSimulation, Roles, RoundEnd, Scenario, StuckState,
+};
 use super::simulation::{EventKind, ScheduleEnd};
 use crate::emulator::kernel::{Fatal, SIGABRT, ThreadId};
 use crate::evidence::{Access, Cause, Death, Evidence, Futex, Hang, Loop, State, Word};
 use crate::plan::{Cell, value_name};
 use crate::record::Finding;
 use crate::verdict;
+
+pub type Case = minimise::Case<Scenario>;
+
+impl Minimisable for Roles {
+    fn is_same_fault(one: &RoleFault, other: &RoleFault) -> bool {
+        one.signature() == other.signature()
+    }
+
+    fn simplify(mut scenario: Scenario, plainest: Scenario, mut keeps_fault: impl FnMut(Scenario) -> bool) {
+        if scenario.rounds > 1 && keeps_fault(Scenario { rounds: 1, ..scenario }) {
+            scenario.rounds = 1;
+        }
+        for (index, value) in plainest.parameters.into_iter().enumerate() {
+            let mut simpler = scenario;
+            if std::mem::replace(&mut simpler.parameters[index], value) != value && keeps_fault(simpler) {
+                scenario = simpler;
+            }
+        }
+    }
+}
 
 /// Runs a case with a trace, and describes its fault. Any other ending is the error.
 pub fn show(

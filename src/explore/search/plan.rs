@@ -1,11 +1,8 @@
-//! How a cell's work is cut into numbered units, each a function of the seed and its number alone.
+//! The scenarios of a workload's cell.
 
 use crate::explore::roles::{MAX_PARAMETERS, Scenario};
 use crate::libc::layout;
 use crate::plan::{Cell, Rotation};
-
-/// Schedule number `n` belongs to unit `n / UNIT`.
-pub const UNIT: u64 = 32;
 
 /// Every combination of the cell's parameter values, the plainest first. Each has a systematic search
 /// of its own.
@@ -53,31 +50,4 @@ pub fn drawing(position: Option<usize>, mut scenario: Scenario, seed: u64) -> Sc
         scenario.parameters[index] = (seed >> 32).max(1);
     }
     scenario
-}
-
-/// Which units belong to the systematic searches, and which are random.
-#[derive(Clone, Copy)]
-pub struct Layout {
-    pub combinations: u64,
-    /// Every unit whose number this divides is systematic.
-    period: u64,
-}
-
-impl Layout {
-    /// A combination's systematic units must run one after another. With few combinations they therefore get a
-    /// smaller share, which leaves work for many cores.
-    pub fn new(combinations: usize) -> Self {
-        Self { combinations: combinations as u64, period: (16 / combinations as u64).clamp(2, 8) }
-    }
-
-    pub fn is_systematic(self, unit: u64) -> bool {
-        unit.is_multiple_of(self.period)
-    }
-
-    pub fn combination(self, unit: u64) -> usize {
-        let (cycle, phase) = (unit / self.period, unit % self.period);
-        let position =
-            if phase == 0 { cycle } else { cycle * (self.period - 1) + phase - 1 + self.combinations / 2 };
-        (position % self.combinations) as usize
-    }
 }

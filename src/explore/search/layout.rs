@@ -1,0 +1,120 @@
+//! How a cell's work is cut into numbered units, and which combination each is for.
+//!
+//! A pass states the bound that every combination has completed, so systematic units go to those that
+//! are behind. A unit is laid out when one far before it is added up, and those are added in order. So
+//! the layout does not depend on how many workers there are.
+
+use std::collections::VecDeque;
+
+use crate::explore::schedule::Coverage;
+
+/// Schedule number `n` belongs to unit `n / UNIT`.
+pub const UNIT: u64 = 32;
+
+/// How many units may be under way or waiting to be added up. More of them keep workers busy behind a
+/// slow unit, and fewer let a short cell react sooner. In between, it is an eighth of those added.
+const LEAST_AHEAD: u64 = 128;
+const MOST_AHEAD: u64 = 4096;
+
+/// A combination's systematic units must run one after another. They are at least this far apart, which
+/// leaves work for many cores.
+const SPACING: u64 = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Unit {
+    pub number: u64,
+    pub combination: usize,
+    pub is_systematic: bool,
+}
+
+pub struct Layout {
+    /// Every unit whose number this divides is systematic.
+    period: u64,
+    /// For each combination, what its search has finished, and the first unit that it may have again.
+    searches: Vec<(Coverage, u64)>,
+    /// The units that are laid out and not yet taken. The next to be laid out is `end`.
+    waiting: VecDeque<Unit>,
+    end: u64,
+}
+
+impl Layout {
+    pub fn new(combinations: usize) -> Self {
+        let mut layout = Self {
+            period: (2 * SPACING / combinations as u64).clamp(2, SPACING),
+            searches: vec![(Coverage::Nothing, 0); combinations],
+            waiting: VecDeque::new(),
+            end: 0,
+        };
+        layout.extend(0);
+        layout
+    }
+
+    /// The number of the first unit that has not been taken.
+    pub fn frontier(&self) -> u64 {
+        self.end - self.waiting.len() as u64
+    }
+
+    pub fn take(&mut self) -> Option<Unit> {
+        self.waiting.pop_front()
+    }
+
+    /// A unit has been added up, and its combination has now covered this much.
+    pub fn note(&mut self, unit: Unit, coverage: Coverage) {
+        self.searches[unit.combination].0 = coverage;
+        self.extend(unit.number + 1);
+    }
+
+    fn extend(&mut self, added: u64) {
+        while self.end < added + (added / 8).clamp(LEAST_AHEAD, MOST_AHEAD) {
+            let (number, count) = (self.end, self.searches.len() as u64);
+            let (cycle, phase) = (number / self.period, number % self.period);
+            let combination = match phase {
+                0 => self.furthest_behind(number),
+                _ => ((cycle * (self.period - 1) + phase - 1 + count / 2) % count) as usize,
+            };
+            self.waiting.push_back(Unit { number, combination, is_systematic: phase == 0 });
+            self.end += 1;
+        }
+    }
+
+    /// Among equals, it is the one that has waited longest.
+    fn furthest_behind(&mut self, unit: u64) -> usize {
+        let searches = self.searches.iter_mut().enumerate();
+        let (combination, (_, due)) = searches
+            .min_by_key(|(_, (coverage, due))| (*due > unit, *coverage, *due))
+            .expect("a search has a combination");
+        *due = unit + SPACING;
+        combination
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How many systematic and random units each of 32 combinations gets, after the first 1024.
+    fn shares(coverage: impl Fn(usize) -> Coverage) -> [[u32; 32]; 2] {
+        let (mut layout, mut shares) = (Layout::new(32), [[0; 32]; 2]);
+        for number in 0..2048 {
+            let unit = layout.take().unwrap();
+            assert_eq!(unit.number, number);
+            shares[usize::from(!unit.is_systematic)][unit.combination] += u32::from(number >= 1024);
+            layout.note(unit, coverage(unit.combination));
+        }
+        shares
+    }
+
+    #[test]
+    fn systematic_units_go_to_the_combinations_that_are_behind() {
+        assert_eq!(shares(|_| Coverage::Bounded(1)), [[16; 32]; 2]);
+        let [systematic, random] = shares(|combination| Coverage::Bounded((combination % 8 != 3).into()));
+        assert_eq!(systematic, std::array::from_fn(|combination| if combination % 8 == 3 { 128 } else { 0 }));
+        assert_eq!(random, [16; 32]);
+    }
+
+    #[test]
+    fn one_combination_gets_at_most_an_eighth_of_the_units() {
+        let [systematic, _] = shares(|combination| Coverage::Bounded((combination != 5).into()));
+        assert_eq!(systematic[5], 1024 / 8);
+    }
+}
