@@ -8,6 +8,7 @@ pub static FACTS: Facts = Facts {
     gnu_name: "aarch64",
     debian_name: "arm64",
     conda_name: "aarch64",
+    conda_libgcc: "libgcc",
     loader_name: "ld-linux-aarch64.so.1",
     elf_machine: object::elf::EM_AARCH64.0,
     glibc_mutex_size: 48,

@@ -7,6 +7,8 @@ pub struct Facts {
     pub debian_name: &'static str,
     /// What follows `linux-` in the name of conda's platform.
     pub conda_name: &'static str,
+    /// conda-forge's package with a libgcc_s that loads under the oldest of its sysroots.
+    pub conda_libgcc: &'static str,
     /// The name that programs ask for glibc's loader by.
     pub loader_name: &'static str,
     pub elf_machine: u16,

@@ -11,6 +11,7 @@ pub static FACTS: Facts = Facts {
     gnu_name: "powerpc64le",
     debian_name: "ppc64el",
     conda_name: "ppc64le",
+    conda_libgcc: "libgcc",
     loader_name: "ld64.so.2",
     elf_machine: object::elf::EM_PPC64.0,
     glibc_mutex_size: 40,

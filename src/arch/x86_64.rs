@@ -17,6 +17,7 @@ pub static FACTS: Facts = Facts {
     gnu_name: "x86_64",
     debian_name: "amd64",
     conda_name: "64",
+    conda_libgcc: "libgcc-ng=9",
     loader_name: "ld-linux-x86-64.so.2",
     elf_machine: object::elf::EM_X86_64.0,
     glibc_mutex_size: 40,

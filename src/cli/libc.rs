@@ -57,7 +57,7 @@ Examples:
   lockrattle libc add /srv/images/customer --name customer")]
 struct Add {
     /// A folder; a .deb, .rpm, .apk, .conda or tar file; a URL; conda:VERSION[:ARCH]; or
-    /// apt:[SUITE/]PACKAGE[:ARCH][=VERSION]
+    /// apt:[SUITE/]PACKAGE[:ARCH][=VERSION]. A libgcc_s, as from conda:libgcc[:ARCH], goes to the stored builds
     #[arg(value_name = "SOURCE", required = true)]
     sources: Vec<String>,
     /// What to call the build [default: KIND-VERSION-ARCH]

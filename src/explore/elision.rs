@@ -3,7 +3,7 @@
 use super::roles::{Driver, RoleSimulation, boot};
 use super::search::plan;
 use super::simulation::ScheduleEnd;
-use super::{MAX_ROLES, run_undisturbed, setup};
+use super::{MAX_ROLES, run_undisturbed, shared_setup};
 use crate::emulator::hash::mix;
 use crate::engine::{Job, Limits};
 use crate::plan::Cell;
@@ -28,7 +28,9 @@ pub fn without_transactions<'c>(cells: &[&'c Cell]) -> Vec<&'c Cell> {
     let roles = |cell: &Cell| cell.workload().threads.searched.min(MAX_ROLES);
     let Some(largest) = cells.iter().max_by_key(|cell| roles(cell)) else { return Vec::new() };
     let _cache = DecodingCache::open(&largest.libc);
-    let Ok(mut guest) = boot::boot(boot::Setup { roles: roles(largest) as usize, ..setup(largest) }) else {
+    let Ok(mut guest) =
+        boot::boot(boot::Setup { roles: roles(largest) as usize, ..shared_setup(largest, cells) })
+    else {
         return Vec::new();
     };
     let job = Job::new(0, Limits::default());

@@ -9,7 +9,7 @@ use super::roles::boot::{self, Setup};
 use super::schedule::Random;
 use super::search::plan;
 use super::simulation::{Control, ScheduleEnd};
-use super::{obstacle, setup};
+use super::{obstacle, shared_setup};
 use crate::emulator::hash;
 use crate::plan::Cell;
 use crate::sleigh::Instruction;
@@ -24,8 +24,8 @@ const MAX_REFILLS: u32 = 4;
 pub fn instructions_run(cells: &[Cell], schedules: usize) -> Result<Vec<Arc<Instruction>>> {
     let cells: Vec<_> = cells.iter().filter(|cell| obstacle(cell).is_none()).collect();
     let Some(largest) = cells.iter().max_by_key(|cell| cell.threads) else { return Ok(Vec::new()) };
-    let mut guest =
-        boot::boot(Setup { lists_instructions: true, ..setup(largest) }).context("cannot boot")?;
+    let mut guest = boot::boot(Setup { lists_instructions: true, ..shared_setup(largest, &cells) })
+        .context("cannot boot")?;
     for cell in cells {
         let mut copy = guest.clone();
         copy.role_threads.truncate(cell.threads as usize);

@@ -49,8 +49,14 @@ fn setup(cell: &Cell) -> Setup<'_> {
         env,
         elision: cell.elision == Elision::On,
         roles: cell.threads as usize,
+        unwinds: cell.workload().unwinds,
         lists_instructions: false,
     }
+}
+
+/// For one boot that serves all of `cells`, which share their libraries and environment.
+fn shared_setup<'c>(largest: &'c Cell, cells: &[&Cell]) -> Setup<'c> {
+    Setup { unwinds: cells.iter().any(|cell| cell.workload().unwinds), ..setup(largest) }
 }
 
 /// Boots a cell's library, and returns a simulation of its workload with each set of parameter values.
@@ -119,7 +125,7 @@ fn obstacle(cell: &Cell) -> Option<String> {
             Some(format!("the emulated {} CPU has no transactional memory", cell.libc.arch))
         }
         Elision::On if !cell.libc.has_elision => Some("this libc has no elision code".into()),
-        _ => None,
+        _ => cell.unwinding_obstacle(),
     }
 }
 

@@ -17,6 +17,7 @@ mod search_path;
 mod spec;
 pub mod store;
 mod tool;
+pub mod unwinder;
 mod version;
 
 use std::path::{Path, PathBuf};

@@ -46,7 +46,7 @@ fn stored(store: &Store, spec: &str, source: &Source) -> Result<Libc> {
         Some(libc) => Ok(libc),
         None => match store.add(&[spec.into()], &AddOptions::default(), &|_| {})?.builds.first() {
             Some(added) => added.entry.libc(),
-            None => bail!("{} holds debug files, but no C library", public_name(spec)),
+            None => bail!("{} holds files for a C library, but not the library", public_name(spec)),
         },
     }
 }

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
 
 use super::{Lock, Preload, Program, Rotation, parameters_of, value_name};
-use crate::libc::Libc;
+use crate::libc::{Libc, unwinder};
 use crate::record::{Elision, Engine, Guard, HostInfo, Placement};
 use crate::support::text::last_component;
 use crate::workloads::{self, Group, LeftOut, Parameter, Workload};
@@ -144,6 +144,11 @@ impl Cell {
             Elision::On if !host.htm => Some("this CPU has no hardware transactional memory"),
             _ => None,
         }
+    }
+
+    /// Why its threads cannot be cancelled or exit, if its workload needs that.
+    pub fn unwinding_obstacle(&self) -> Option<String> {
+        self.workload().unwinds.then(|| unwinder::lack(&self.libc, &self.env)).flatten()
     }
 
     /// The values that each parameter takes in this cell: the workload's first, then the engine's.

@@ -107,7 +107,7 @@ fn obstacle(cell: &Cell, host: &Host) -> Option<String> {
     if let Some(need) = cell.workload().needs.first() {
         return Some(format!("it needs {need}; use --engine explore"));
     }
-    cell.elision_obstacle(&host.info).map(Into::into)
+    cell.elision_obstacle(&host.info).map(Into::into).or_else(|| cell.unwinding_obstacle())
 }
 
 /// Makes a finding as small and as exact as further workers can.

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::arch::elf;
 use crate::libc::environment::suits_preload_list;
-use crate::libc::{Libc, Part};
+use crate::libc::{Libc, Part, unwinder};
 use crate::plan::{Cell, Model, Preload};
 use crate::process::{Mapping, Maps, descriptor_path, memory_file};
 use crate::symbols::instruction::Instruction;
@@ -81,6 +81,8 @@ pub struct Site {
 pub struct Modules {
     own: Vec<Module>,
     preloads: Vec<Module>,
+    /// It is preloaded too, so that glibc takes this libgcc_s and no other.
+    unwinder: Option<Module>,
     /// The worker's map, once `verify` has seen it.
     maps: Maps,
 }
@@ -91,7 +93,9 @@ impl Modules {
             .libc
             .files()
             .map(|path| Module::on_disk(path).with_context(|| format!("cannot read {}", path.display())));
+        let unwinder = cell.workload().unwinds.then(|| unwinder::find(&cell.libc, &cell.env)).flatten();
         Ok(Self {
+            unwinder: unwinder.map(|path| Module::preload(&Preload::File(path), &cell.libc)).transpose()?,
             own: own.collect::<Result<_>>()?,
             preloads: cell
                 .libraries()
@@ -102,8 +106,12 @@ impl Modules {
         })
     }
 
+    fn preloaded(&self) -> impl Iterator<Item = &Module> {
+        self.preloads.iter().chain(&self.unwinder)
+    }
+
     pub fn ld_preload(&self) -> OsString {
-        let paths = self.preloads.iter().map(|module| match &module.file {
+        let paths = self.preloaded().map(|module| match &module.file {
             Some(file) => descriptor_path(file).into(),
             None => module.path.clone().unwrap_or_default().into_os_string(),
         });
@@ -112,14 +120,14 @@ impl Modules {
 
     /// The files that the worker must inherit.
     pub fn preload_files(&self) -> impl Iterator<Item = &File> {
-        self.preloads.iter().filter_map(|module| module.file.as_ref())
+        self.preloaded().filter_map(|module| module.file.as_ref())
     }
 
     /// The loader ignores a preload that it cannot load, and takes the host's copy of a missing library.
     /// Either would make a pass meaningless.
     pub fn verify(&mut self, maps: Maps) -> Result<()> {
         ensure!(!maps.0.is_empty(), "the worker cannot read its own memory map; mount /proc");
-        for preload in &self.preloads {
+        for preload in self.preloaded() {
             ensure!(
                 maps.code().any(|mapping| preload.is_mapped_by(mapping)),
                 "the preload {} was not loaded. Check that it is not on a noexec mount, and that it was built for this libc",

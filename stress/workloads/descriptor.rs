@@ -48,6 +48,8 @@ pub struct Workload {
     /// Whether it calls `World::time_lock`, so that its lock's throughput can be sampled.
     pub times_lock: bool,
     pub needs: &'static [Need],
+    /// Whether a thread is cancelled or calls `pthread_exit`, for which glibc needs a libgcc_s.
+    pub unwinds: bool,
     pub left_out: Option<LeftOut>,
     pub threads: Threads,
     /// How many words a round with this many roles uses.
@@ -69,6 +71,7 @@ impl Workload {
         races_destroy: false,
         times_lock: false,
         needs: &[],
+        unwinds: false,
         left_out: None,
         threads: Threads::PAIRS,
         words: |_| 0,

@@ -31,6 +31,7 @@ impl Case {
             env,
             elision,
             roles: roles as usize,
+            unwinds: false,
             lists_instructions: false,
         })
         .unwrap();

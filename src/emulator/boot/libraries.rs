@@ -8,8 +8,8 @@ use anyhow::{Context, Result, bail};
 use super::Setup;
 use crate::arch::elf;
 use crate::emulator::kernel::{File, FileSystem};
-use crate::libc::Libc;
 use crate::libc::environment::{TUNABLES, elision_switch};
+use crate::libc::{Libc, unwinder};
 
 /// What the executable asks for. Before glibc 2.34, libpthread has to come first.
 const NEEDED: [&str; 4] = ["libpthread.so.0", "libdl.so.2", "libc.so.6", "libc.so"];
@@ -25,12 +25,11 @@ impl Libraries {
     pub fn gather(setup: Setup<'_>) -> Result<Self> {
         let libc = setup.libc;
         let folders = other_folders(setup);
-        let arch = libc.arch;
+        let (arch, build, env) = (libc.arch, libc.clone(), setup.env.clone());
         let files = Arc::new(FileSystem::new(Box::new(move |name| {
-            folders
-                .iter()
-                .map(|folder| folder.join(name))
-                .find(|path| elf::arch_of(path).is_ok_and(|found| found == arch))
+            let mut paths = folders.iter().map(|folder| folder.join(name));
+            let unwinder = (name == unwinder::NAME).then(|| unwinder::find(&build, &env)).flatten();
+            unwinder.or_else(|| paths.find(|path| elf::arch_of(path).is_ok_and(|found| found == arch)))
         })));
         let add = |path: String, contents: &[u8], source: &str, host_path: Option<PathBuf>| {
             let (found, _) =
@@ -91,7 +90,7 @@ impl Libraries {
     }
 }
 
-/// Where to look for whatever else a preload or the library asks for, such as libgcc_s.
+/// Where to look for whatever else a preload or the library asks for.
 fn other_folders(setup: Setup<'_>) -> Vec<PathBuf> {
     let Libc { arch, search_path, .. } = setup.libc;
     let beside_preloads = setup

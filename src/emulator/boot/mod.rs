@@ -158,6 +158,18 @@ impl Process {
         Ok(ThreadFunctions([create?, errno?, malloc?, free?]))
     }
 
+    /// Has a thread exit. glibc loads libgcc_s for the first that does, which no schedule should have to repeat.
+    pub fn load_unwinder(&mut self) -> Result<()> {
+        let [create, exit, join] =
+            ["pthread_create", "pthread_exit", "pthread_join"].map(|name| self.require(name));
+        let error = self.machine.call(0, self.stack, create?, &[self.scratch, 0, exit?, 0])? as i32;
+        if error != 0 {
+            bail!("pthread_create failed with error {error}");
+        }
+        let thread = self.machine.memory.peek(self.scratch, 8);
+        self.machine.call(0, self.stack, join?, &[thread, 0]).map(drop)
+    }
+
     /// Starts a thread through the library, with a stack that is its own memory.
     pub fn start_thread(&mut self, functions: ThreadFunctions) -> Result<ParkedThread> {
         let ThreadFunctions([create, errno, malloc, free]) = functions;

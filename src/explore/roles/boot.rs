@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use crate::emulator::boot::{self, Library, ParkedThread, Process, ThreadFunctions};
 use crate::emulator::kernel::{Machine, ThreadId};
 use crate::emulator::memory::PAGE;
-use crate::libc::Libc;
+use crate::libc::{Libc, unwinder};
 use crate::plan::{Lock, Preload};
 use crate::world::{Conventions, Function};
 
@@ -20,6 +20,8 @@ pub struct Setup<'a> {
     pub env: &'a BTreeMap<String, String>,
     pub elision: bool,
     pub roles: usize,
+    /// Whether threads will be cancelled or call `pthread_exit`.
+    pub unwinds: bool,
     /// Whether to list the instructions that run; see `Code::start_listing`.
     pub lists_instructions: bool,
 }
@@ -46,7 +48,7 @@ pub struct Guest {
 }
 
 pub fn boot(
-    Setup { libc, preload, lock, env, elision, roles, lists_instructions }: Setup<'_>,
+    Setup { libc, preload, lock, env, elision, roles, unwinds, lists_instructions }: Setup<'_>,
 ) -> Result<Guest> {
     let preloads = Lock::after_preloads(lock, preload, libc.arch);
     let preloads = &preloads.iter().map(library).collect::<Result<Vec<_>>>()?;
@@ -60,6 +62,9 @@ pub fn boot(
         .map(|_| start_role(&mut process, thread_functions))
         .collect::<Result<_>>()
         .context("cannot start a thread")?;
+    if unwinds && unwinder::find(libc, env).is_some() {
+        process.load_unwinder().context("cannot end a thread with pthread_exit")?;
+    }
     Ok(Guest { machine: process.snapshot()?, functions, conventions, role_threads })
 }
 

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Added, Change, Incoming, Replace, Store, check_name};
+use super::{Added, Change, Incoming, Replace, Store, check_name, unwinders};
 use crate::arch::elf;
 use crate::libc::archive::{self, Keep, Package, SizeLimit};
 use crate::libc::fetch::{Fetcher, Source, public_name};
 use crate::libc::folders::{self, Scratch};
-use crate::libc::{Libc, locate, rooted};
+use crate::libc::{Libc, locate, rooted, unwinder};
 
 #[derive(Debug, Default)]
 pub struct AddOptions {
@@ -58,11 +58,13 @@ impl Store {
 
         let debug = debug_files(&opened);
         let mut builds = Vec::new();
-        let mut unused = Vec::new();
+        let (mut unused, mut loose_unwinders) = (Vec::new(), Vec::new());
         for (number, item) in opened.iter().enumerate() {
             let has_debug_files = debug.values().any(|(owner, _)| *owner == number);
+            let offered = unwinders::offered_by(&item.root);
             match build_in(item, &opened, options.limit) {
                 Ok(libc) => builds.push(incoming(item, libc, &debug, options)),
+                Err(error) if is_no_libc(&error) && !offered.is_empty() => loose_unwinders.extend(offered),
                 Err(error) if is_no_libc(&error) && (item.package.is_some() || has_debug_files) => {
                     unused.push((number, error));
                 }
@@ -79,7 +81,18 @@ impl Store {
         }
         let used = self.attach_debug_files(&debug, &mut report)?;
         unused.retain(|(number, _)| !used.contains(number));
-        if let (true, Some((number, error))) = (builds.is_empty() && used.is_empty(), unused.first()) {
+        let attached = self.attach_unwinders(&self.list().0, &loose_unwinders)?;
+        if attached.is_empty() && !loose_unwinders.is_empty() {
+            report.notes.push(format!("no stored build that lacks a {} can load this one", unwinder::NAME));
+        }
+        report.notes.extend(attached);
+        for (added, build) in report.builds.iter().zip(&builds) {
+            if matches!(Source::parse(&build.source), Ok(Source::Conda(_))) {
+                report.notes.extend(self.complete_sysroot(&added.entry, &mut fetcher)?);
+            }
+        }
+        let is_fruitless = builds.is_empty() && used.is_empty() && loose_unwinders.is_empty();
+        if let (true, Some((number, error))) = (is_fruitless, unused.first()) {
             ensure!(
                 debug.is_empty(),
                 "{} holds no C library, and its debug files match no stored build",
@@ -157,12 +170,14 @@ fn build_in(item: &Opened, all: &[Opened], limit: SizeLimit) -> Result<Libc> {
 }
 
 fn incoming(item: &Opened, libc: Libc, debug: &DebugFiles, options: &AddOptions) -> Incoming {
+    let mut extras = debug_files_of(&libc, debug);
+    extras.extend(unwinder::own(&libc).map(|file| (unwinders::place(), file)));
     Incoming {
         name: options.name.clone(),
         package_version: item.package.as_ref().map(|package| package.version.clone()),
         source: item.source.clone(),
         built: false,
-        extras: debug_files_of(&libc, debug),
+        extras,
         libc,
     }
 }

@@ -4,6 +4,7 @@
 //! looks for them, and a manifest. It is written elsewhere and renamed into place, so it is whole or absent.
 
 mod import;
+mod unwinders;
 mod write;
 
 use std::cmp::Ordering;

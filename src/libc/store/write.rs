@@ -20,7 +20,7 @@ pub struct Incoming {
     pub package_version: Option<String>,
     pub source: String,
     pub built: bool,
-    /// Debug files and logs: where each goes in the entry, and where it is now.
+    /// Debug files, logs and a libgcc_s: where each goes in the entry, and where it is now.
     pub extras: Vec<(PathBuf, PathBuf)>,
 }
 
