@@ -15,6 +15,7 @@ pub fn image(guard: Guard) -> Option<&'static [u8]> {
     match guard {
         Guard::None => None,
         Guard::Check => built!("check"),
+        Guard::Order => None,
         Guard::Shake => built!("shake"),
         Guard::Settle => built!("settle"),
         Guard::Placebo => built!("placebo"),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Elision, Engine, Expectation, Finding, Guard, Placement, Signature, Smt, Verdict};
+use super::{Elision, Engine, Expectation, Finding, Guard, Placement, Signature, Smt, Verdict, Watched};
 use crate::libc::{Arch, Flavour, Libc};
 
 /// What was run, and what came of it.
@@ -156,6 +156,9 @@ pub struct Outcome {
     pub cpus: Vec<usize>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exposure: Option<Exposure>,
+    /// Only under a guard that checks something.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub watched: Option<Watched>,
 }
 
 /// How long a user's program was watched. `rounds` counts its runs, and `hits` those that failed.

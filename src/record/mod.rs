@@ -6,6 +6,7 @@ mod finding;
 mod names;
 mod run;
 mod signature;
+mod watched;
 
 pub use bisect::{BisectRecord, Direction, RevisionRecord};
 pub use cell::{CellRecord, Exposure, LibcInfo, Outcome, Tally, Throughput};
@@ -13,6 +14,7 @@ pub use finding::{Attachment, Finding, Listing, ListingColumn, Stack, StuckThrea
 pub use names::{Elision, Engine, Guard, Placement, Smt, Verdict};
 pub use run::{HostInfo, Move, RunRecord, Shard, Summary, exit};
 pub use signature::{Expectation, Signature};
+pub use watched::Watched;
 
 use serde::{Deserialize, Serialize};
 

@@ -79,8 +79,10 @@ numbered! {
     /// The mode of the preload that watches a user's program.
     pub enum Guard {
         None = "none",
-        /// Reports the program's own misuse of mutexes.
+        /// Reports the program's own misuse of locks.
         Check = "check",
+        /// Reports lock orders that could deadlock.
+        Order = "order",
         /// Adds seeded delays round lock operations.
         Shake = "shake",
         /// Lets no unlock finish before the previous unlock of that mutex has.

@@ -67,6 +67,7 @@ pub fn judge(cell: &Cell, observed: Observed, limits: &Limits, time: Duration) -
         notes,
         cpus: observed.cpus,
         exposure: observed.exposure,
+        watched: observed.watched,
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::engine::Progress;
-use crate::record::{Exposure, Finding, Signature, Tally};
+use crate::record::{Exposure, Finding, Signature, Tally, Watched};
 use crate::world::Function;
 
 /// All that an engine saw of one cell.
@@ -29,6 +29,7 @@ pub struct Observed {
     pub notes: Vec<String>,
     pub cpus: Vec<usize>,
     pub exposure: Option<Exposure>,
+    pub watched: Option<Watched>,
 }
 
 /// Why a cell cannot pass, whatever its counts.

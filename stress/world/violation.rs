@@ -21,6 +21,7 @@ numbered! {
         Abort = "abort",
         Hang = "hang",
         ExitStatus = "exit-status",
+        LockOrder = "lock-order",
     }
 }
 
