@@ -17,6 +17,8 @@ fn the_model_answers_as_linux_does() {
         "OWNER_DEATH=PTHREAD_PRIO_INHERIT",
         "SIGNALS=0",
         "SIGNALS=SA_RESTART",
+        "SIGNAL_FRAMES",
+        "PIPES",
         "EVERYDAY",
     ] {
         let scratch = Scratch::new();

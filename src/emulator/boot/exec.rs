@@ -30,6 +30,7 @@ pub fn exec(
 ) -> Result<Layout> {
     // An unwinder reads the code at a return address that it has no table for.
     machine.memory.map(Host::Return.address() & !(PAGE - 1), PAGE, Protection::READ, Backing::Zero);
+    machine.map_signal_trampoline();
     let image = program::image(machine.abi.platform, &loader.path, needed);
     let program = machine.allocate(program::SIZE).context("no room for the program")?.start;
     let (base, entry) =

@@ -124,6 +124,16 @@ impl RegisterFile {
         }
     }
 
+    /// As `slot`, for a list like those of a `RegisterSet`.
+    pub fn slots_of(&self, list: &str) -> impl Iterator<Item = Slot> {
+        expand(list).map(|name| self.slot(&name))
+    }
+
+    /// The slots of the guest's registers, without ours.
+    pub fn architectural(&self) -> std::ops::Range<Slot> {
+        FIRST_REGISTER..self.slots()
+    }
+
     pub(super) fn named(&self, name: &str) -> Option<Varnode> {
         self.by_name.get(name).copied()
     }

@@ -1,6 +1,7 @@
 //! Calling guest functions, and answering their system calls.
 
 use super::platform::Platform;
+use super::signal_frame::FrameSlots;
 use crate::emulator::cpu::{Cpu, RegisterFile, Slot};
 use crate::emulator::memory::{Fault, Memory};
 
@@ -26,6 +27,7 @@ numbered! {
         Sigaltstack = "sigaltstack", Sigprocmask = "rt_sigprocmask", Stat = "stat", Statx = "statx",
         Sysinfo = "sysinfo", Tgkill = "tgkill", Time = "time", Tkill = "tkill", Ugetrlimit = "ugetrlimit",
         Uname = "uname", Write = "write", Writev = "writev",
+        Pipe = "pipe", Pipe2 = "pipe2", Sigreturn = "rt_sigreturn",
     }
 }
 
@@ -36,14 +38,12 @@ pub enum Host {
     Return,
     /// The program's entry point, its `main`, and the start of a parked thread.
     Start,
-    /// Where a signal handler returns to.
-    SignalReturn,
     /// A function of the harness's, which the library calls back.
     Callback,
 }
 
 impl Host {
-    const ALL: [Self; 4] = [Self::Return, Self::Start, Self::SignalReturn, Self::Callback];
+    const ALL: [Self; 3] = [Self::Return, Self::Start, Self::Callback];
 
     pub const fn address(self) -> u64 {
         Memory::START + 0x1000 + 16 * self as u64
@@ -65,6 +65,7 @@ pub struct Abi {
     pub stack_pointer: Slot,
     pub thread_pointer: Slot,
     pub result: Slot,
+    pub(super) frame_slots: FrameSlots,
     arguments: [Slot; 6],
     link_register: Option<Slot>,
     entry_register: Option<Slot>,
@@ -84,6 +85,7 @@ impl Abi {
             stack_pointer: slot(platform.stack_pointer),
             thread_pointer: slot(platform.thread_pointer),
             result: slot(platform.result),
+            frame_slots: FrameSlots::new(&platform.signal_frame, registers),
             arguments: platform.arguments.map(slot),
             link_register: platform.link_register.map(slot),
             entry_register: platform.entry_register.map(slot),

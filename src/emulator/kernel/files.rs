@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::errno::{Answer, EBADF, EINVAL, EMFILE, ENOENT, EROFS, fail};
+use super::pipes::PipeEnd;
 use super::{CPUS, Machine};
 use crate::emulator::hash::mix_all;
 use crate::emulator::memory::Backing;
@@ -87,15 +88,22 @@ impl FileSystem {
     }
 }
 
-/// An open file, or the console.
-#[derive(Clone)]
+/// An open file, an end of a pipe, or else the console.
+#[derive(Clone, Default)]
 pub struct Open {
     pub file: Option<File>,
+    pub pipe: Option<PipeEnd>,
     position: u64,
 }
 
+impl Open {
+    pub fn of_pipe(end: PipeEnd) -> Self {
+        Self { pipe: Some(end), ..Self::default() }
+    }
+}
+
 pub fn standard_streams() -> Vec<Option<Open>> {
-    vec![Some(Open { file: None, position: 0 }); 3]
+    vec![Some(Open::default()); 3]
 }
 
 impl Machine {
@@ -113,13 +121,17 @@ impl Machine {
             return fail(EROFS);
         }
         let file = Some(self.find(path)?);
+        self.add_descriptor(Open { file, ..Open::default() })
+    }
+
+    pub(super) fn add_descriptor(&mut self, new: Open) -> Answer {
         let open = &mut self.tables.open;
         let descriptor = open.iter().position(Option::is_none).unwrap_or(open.len());
         if descriptor == MAX_OPEN {
             return fail(EMFILE);
         }
         open.resize(open.len().max(descriptor + 1), None);
-        open[descriptor] = Some(Open { file, position: 0 });
+        open[descriptor] = Some(new);
         Ok(descriptor as u64)
     }
 

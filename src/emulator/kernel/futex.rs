@@ -101,7 +101,7 @@ impl Machine {
     }
 
     /// Up to `count` of the threads whose wait is `wanted`, as a mask.
-    fn pick(&self, count: u32, choose: Chooser<'_>, wanted: impl Fn(WaitKind) -> bool) -> u64 {
+    pub(super) fn pick(&self, count: u32, choose: Chooser<'_>, wanted: impl Fn(WaitKind) -> bool) -> u64 {
         let is_wanted = |thread: &super::Thread| thread.task.wait.is_some_and(|wait| wanted(wait.kind));
         let mut waiting =
             self.threads.iter().rev().fold(0u64, |set, thread| set << 1 | u64::from(is_wanted(thread)));

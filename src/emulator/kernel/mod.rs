@@ -6,7 +6,9 @@ mod errno;
 mod files;
 mod futex;
 mod maps;
+mod pipes;
 mod platform;
+mod signal_frame;
 mod signals;
 mod syscall;
 mod threads;
@@ -18,6 +20,7 @@ use std::sync::Arc;
 pub use abi::{Abi, Call, Host, Syscall};
 pub use files::{File, FileSystem};
 pub use platform::{AT_HWCAP, AT_HWCAP2, Description, Platform};
+pub use signal_frame::FrameLayout;
 pub use signals::{SIGABRT, SIGFPE, SIGILL, SIGSEGV, SIGTRAP, signal_name};
 pub use threads::{MAX_THREADS, Thread, ThreadId, Wait, WaitKind, members};
 
@@ -75,6 +78,7 @@ pub type Chooser<'a> = &'a mut dyn FnMut(u32) -> u32;
 #[derive(Clone)]
 struct Tables {
     open: Vec<Option<files::Open>>,
+    pipes: Vec<pipes::Pipe>,
     actions: [signals::SignalAction; 64],
     /// Mappings go upwards from here, and no address is used twice.
     unmapped: u64,
@@ -118,6 +122,7 @@ impl Machine {
         platform.isa.initial.iter().for_each(|&(name, value)| cpu.set(abi.registers.slot(name), value));
         let tables = Tables {
             open: files::standard_streams(),
+            pipes: Vec::new(),
             actions: [signals::SignalAction::default(); 64],
             unmapped: maps::HEAP.end,
             program_break: maps::HEAP.start,
@@ -171,7 +176,6 @@ impl Machine {
                 thread.cpu.restore(&saved.cpu, self.abi.registers);
             }
             thread.task = saved.task;
-            thread.interrupted.clear();
         }
         if std::mem::take(&mut self.history) != 0 {
             self.tables.clone_from(&snapshot.tables);

@@ -1,5 +1,6 @@
 //! What the kernel needs to know of an architecture.
 
+use super::FrameLayout;
 use crate::emulator::cpu::{Isa, Model};
 
 pub const AT_HWCAP: u64 = 16;
@@ -36,6 +37,5 @@ pub struct Platform {
     pub clone_arguments: (usize, usize),
     /// The size of `struct stat`, and the offset of its `st_mode`.
     pub stat_layout: (usize, usize),
-    /// The offset of the program counter in a `ucontext_t`.
-    pub context_pc: u64,
+    pub signal_frame: FrameLayout,
 }

@@ -1,9 +1,11 @@
-//! Signals that threads send each other. What a handler interrupts is kept by the harness, and of
-//! the context that the handler is given, only the program counter is real.
+//! Signals that threads send each other: their actions, masks and stacks, and the calls that they interrupt.
+//!
+//! A handler starts only between traces. Those are short, and a real signal also takes its time to arrive.
 
-use super::errno::{Answer, EINTR, EINVAL, ESRCH, fail};
-use super::threads::{PID, SignalFrame};
-use super::{Call, Fatal, Host, Machine, SyscallEffect, Thread, ThreadId, Wait, WaitKind};
+use super::errno::{Answer, EINTR, EINVAL, ENOMEM, EPERM, ESRCH, Failure, fail};
+use super::signal_frame::Delivery;
+use super::threads::PID;
+use super::{Fatal, Machine, SyscallEffect, Thread, ThreadId, Wait, WaitKind};
 
 pub const SIGILL: u8 = 4;
 pub const SIGTRAP: u8 = 5;
@@ -11,20 +13,22 @@ pub const SIGABRT: u8 = 6;
 pub const SIGFPE: u8 = 8;
 const SIGKILL: u8 = 9;
 pub const SIGSEGV: u8 = 11;
+pub(super) const SIGPIPE: u8 = 13;
+const FIRST_REAL_TIME: u8 = 32;
 
 /// SIGCHLD, SIGCONT, SIGURG and SIGWINCH.
 const IGNORED_BY_DEFAULT: [u8; 4] = [17, 18, 23, 28];
 
 const DEFAULT: u64 = 0;
 const IGNORE: u64 = 1;
+const SA_RESTORER: u64 = 0x0400_0000;
+const SA_ONSTACK: u64 = 0x0800_0000;
 const SA_RESTART: u64 = 0x1000_0000;
 const SA_NODEFER: u64 = 0x4000_0000;
 const SA_RESETHAND: u64 = 0x8000_0000;
 
-/// More than any of the architectures lets a function use below its stack pointer.
-const RED_ZONE: u64 = 512;
-const INFO_SIZE: u64 = 128;
-const CONTEXT_SIZE: u64 = 1024;
+const SS_ONSTACK: u64 = 1;
+const SS_DISABLE: u64 = 2;
 
 pub fn signal_name(signal: u8) -> String {
     match signal {
@@ -34,6 +38,7 @@ pub fn signal_name(signal: u8) -> String {
         SIGFPE => "SIGFPE".into(),
         SIGKILL => "SIGKILL".into(),
         SIGSEGV => "SIGSEGV".into(),
+        SIGPIPE => "SIGPIPE".into(),
         _ => format!("signal {signal}"),
     }
 }
@@ -45,6 +50,35 @@ pub struct SignalAction {
     flags: u64,
     restorer: u64,
     mask: u64,
+}
+
+impl SignalAction {
+    fn ignores(self, signal: u8) -> bool {
+        self.handler == IGNORE || (self.handler == DEFAULT && IGNORED_BY_DEFAULT.contains(&signal))
+    }
+}
+
+/// How many of each real-time signal wait behind the pending one. The other signals merge.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Queued([u8; 65 - FIRST_REAL_TIME as usize]);
+
+impl Default for Queued {
+    fn default() -> Self {
+        Self([0; _])
+    }
+}
+
+impl Queued {
+    fn of(&mut self, signal: u8) -> Option<&mut u8> {
+        self.0.get_mut(usize::from(signal.checked_sub(FIRST_REAL_TIME)?))
+    }
+}
+
+/// There is none while its size is zero.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct AlternateStack {
+    start: u64,
+    size: u64,
 }
 
 fn bit(signal: u8) -> u64 {
@@ -100,19 +134,28 @@ impl Machine {
         if signal as u32 == 0 {
             return Ok(0);
         }
-        let signal = valid(signal)?;
+        self.raise(target, valid(signal)?);
+        Ok(0)
+    }
+
+    /// Makes a signal pending, and ends any wait that it interrupts.
+    pub(super) fn raise(&mut self, target: ThreadId, signal: u8) {
         let action = self.tables.actions[usize::from(signal - 1)];
-        if action.handler == IGNORE || (action.handler == DEFAULT && IGNORED_BY_DEFAULT.contains(&signal)) {
-            return Ok(0);
+        if action.ignores(signal) {
+            return;
         }
         let thread = &mut self.threads[target];
+        if let Some(queued) = thread.task.queued_signals.of(signal) {
+            *queued = queued.saturating_add((thread.task.pending_signals & bit(signal) != 0).into());
+        }
         thread.task.pending_signals |= bit(signal);
-        let Some(Wait { kind, deadline }) = thread.task.wait.filter(|_| thread.has_signal()) else {
-            return Ok(0);
-        };
+        let Some(Wait { kind, deadline }) = thread.task.wait.filter(|_| thread.has_signal()) else { return };
         let restarts = match kind {
-            WaitKind::Futex { .. } => action.flags & SA_RESTART != 0 && deadline.is_none(),
-            WaitKind::Lock { .. } => true,
+            WaitKind::Futex { then_lock: Some(_), .. } | WaitKind::Lock { .. } => true,
+            WaitKind::Pipe { done: done @ 1.., .. } => return self.unblock(target, Ok(done)),
+            WaitKind::Futex { .. } | WaitKind::Pipe { .. } => {
+                action.flags & SA_RESTART != 0 && deadline.is_none()
+            }
             WaitKind::Sleep | WaitKind::Exited => false,
         };
         if restarts {
@@ -122,7 +165,6 @@ impl Machine {
         } else {
             self.unblock(target, Err(EINTR));
         }
-        Ok(0)
     }
 
     pub(super) fn restart_system_call(&mut self, thread: ThreadId) {
@@ -130,47 +172,66 @@ impl Machine {
         cpu.jump(cpu.pc(&self.code) - self.abi.platform.syscall_length);
     }
 
+    pub(super) fn sigaltstack(&mut self, thread: ThreadId, new: u64, old: u64) -> Answer {
+        const LEAST_SIZE: u64 = 2048;
+        let before = self.alternate_stack(thread);
+        if new != 0 {
+            let [start, flags, size] = self.take(new)?;
+            self.threads[thread].task.alternate_stack = match u64::from(flags as u32) {
+                _ if before[1] == SS_ONSTACK => return fail(EPERM),
+                SS_DISABLE => AlternateStack::default(),
+                0 | SS_ONSTACK if size < LEAST_SIZE => return fail(ENOMEM),
+                0 | SS_ONSTACK => AlternateStack { start, size },
+                _ => return fail(EINVAL),
+            };
+        }
+        self.put(old, &before)
+    }
+
+    /// As a `stack_t`.
+    fn alternate_stack(&self, thread: ThreadId) -> [u64; 3] {
+        let Thread { cpu, task, .. } = &self.threads[thread];
+        let AlternateStack { start, size } = task.alternate_stack;
+        let is_on_it = cpu.get(self.abi.stack_pointer).wrapping_sub(start).wrapping_sub(1) < size;
+        [start, if size == 0 { SS_DISABLE } else { SS_ONSTACK * u64::from(is_on_it) }, size]
+    }
+
     /// Starts the handler of a pending signal. The thread must be between traces.
-    pub fn deliver_signal(&mut self, index: ThreadId) -> Result<(), Fatal> {
+    pub fn deliver_signal(&mut self, thread: ThreadId) -> Result<(), Fatal> {
         const SI_TKILL: i32 = -6;
-        let thread = &mut self.threads[index];
-        let signal = (thread.task.pending_signals & !thread.task.blocked_signals).trailing_zeros() as u8 + 1;
-        thread.task.pending_signals &= !bit(signal);
+        let alternate_stack @ [start, flags, size] = self.alternate_stack(thread);
+        let task = &mut self.threads[thread].task;
+        let signal = (task.pending_signals & !task.blocked_signals).trailing_zeros() as u8 + 1;
+        match task.queued_signals.of(signal) {
+            Some(queued @ 1..) => *queued -= 1,
+            _ => task.pending_signals &= !bit(signal),
+        }
         let action = &mut self.tables.actions[usize::from(signal - 1)];
-        match action.handler {
-            DEFAULT => return Err(Fatal::Signal(signal)),
-            IGNORE => return Ok(()),
-            _ => {}
+        if action.ignores(signal) {
+            return Ok(());
+        } else if action.handler == DEFAULT {
+            return Err(Fatal::Signal(signal));
         }
-        let info =
-            thread.cpu.get(self.abi.stack_pointer).wrapping_sub(RED_ZONE + INFO_SIZE + CONTEXT_SIZE) & !15;
-        let context = info.wrapping_add(INFO_SIZE);
-        let saved_pc = context.wrapping_add(self.abi.platform.context_pc);
-        for (offset, value) in [(0, signal.into()), (8, u64::from(SI_TKILL as u32)), (16, PID.into())] {
-            self.memory.store(info.wrapping_add(offset), 8, value)?;
-        }
-        self.memory.store(saved_pc, 8, thread.cpu.pc(&self.code))?;
-        thread.interrupted.push(SignalFrame {
-            cpu: thread.cpu.clone(),
-            blocked_signals: thread.task.blocked_signals,
-            saved_pc,
-        });
-        thread.task.blocked_signals |=
-            action.mask | if action.flags & SA_NODEFER == 0 { bit(signal) } else { 0 };
-        let arguments = &[signal.into(), info, context];
-        let call = Call { function: action.handler, arguments, stack: info, return_to: Host::SignalReturn };
+        let delivery = Delivery {
+            handler: action.handler,
+            restorer: (action.flags & SA_RESTORER != 0).then_some(action.restorer),
+            stack: (action.flags & SA_ONSTACK != 0 && flags == 0).then_some(start.wrapping_add(size)),
+            signal,
+            info: [u64::from(SI_TKILL as u32), PID.into(), 0],
+            blocked: task.blocked_signals,
+            alternate_stack,
+        };
+        task.blocked_signals |= action.mask | if action.flags & SA_NODEFER == 0 { bit(signal) } else { 0 };
         if action.flags & SA_RESETHAND != 0 {
             action.handler = DEFAULT;
         }
-        Ok(self.abi.call(&mut thread.cpu, &mut self.memory, call)?)
+        Ok(self.push_signal_frame(thread, &delivery)?)
     }
 
-    /// Goes back to what the handler that has just returned interrupted.
-    pub fn return_from_signal(&mut self, index: ThreadId) -> Result<(), Fatal> {
-        let thread = &mut self.threads[index];
-        let frame = thread.interrupted.pop().ok_or(Fatal::Signal(SIGSEGV))?;
-        (thread.cpu, thread.task.blocked_signals) = (frame.cpu, frame.blocked_signals);
-        thread.cpu.jump(self.memory.load(frame.saved_pc, 8)?);
-        Ok(())
+    /// Goes back to what the handler has left in its context. The call has no result of its own.
+    pub(super) fn sigreturn(&mut self, thread: ThreadId) -> Answer {
+        let blocked = self.pop_signal_frame(thread).map_err(|fault| Failure::Fatal(fault.into()))?;
+        self.threads[thread].task.blocked_signals = blocked & !bit(SIGKILL);
+        Err(Failure::Blocked)
     }
 }

@@ -54,6 +54,11 @@ impl Machine {
     ) -> Answer {
         use Syscall::*;
         let [a, b, c, d, ..] = arguments;
+        if matches!(syscall, Read | Write | Close | Fcntl | Pread | Lseek | Writev)
+            && let Some(end) = self.pipe_end(a)
+        {
+            return self.use_pipe(thread, syscall, end, arguments, choose);
+        }
         match syscall {
             Futex => self.futex(thread, arguments, choose),
 
@@ -78,6 +83,8 @@ impl Machine {
 
             Sigaction => self.sigaction(a, b, c),
             Sigprocmask => self.sigprocmask(thread, a, b, c),
+            Sigaltstack => self.sigaltstack(thread, a, b),
+            Sigreturn => self.sigreturn(thread),
             Kill if a == u64::from(PID) => self.send_signal(self.tid_of(thread).into(), b),
             Kill => fail(ESRCH),
             Tkill => self.send_signal(a, b),
@@ -110,6 +117,8 @@ impl Machine {
 
             Open => self.open(a, b),
             Openat => self.open(b, c),
+            Pipe => self.pipe(a, 0),
+            Pipe2 => self.pipe(a, b),
             Close => self.close(a),
             Read => self.read(a, b, c, None),
             Pread => self.read(a, b, c, Some(d)),
@@ -144,7 +153,7 @@ impl Machine {
                 Ok(self.memory.write(a, &bytes).map(|()| bytes.len() as u64)?)
             }
             // These change nothing that the model has.
-            Fcntl | Membarrier | Sigaltstack | SchedSetaffinity | SchedGetscheduler | SchedPriorityMax
+            Fcntl | Membarrier | SchedSetaffinity | SchedGetscheduler | SchedPriorityMax
             | SchedPriorityMin => Ok(0),
             Prctl if matches!(a as u32, PR_SET_NAME | PR_SET_TIMERSLACK) => Ok(0),
             Prctl => fail(EINVAL),

@@ -1,6 +1,8 @@
 //! Creating, blocking and ending threads.
 
 use super::errno::{Answer, EAGAIN, ETIMEDOUT, Failure, fail, unsupported};
+use super::pipes::PipeEnd;
+use super::signals::{AlternateStack, Queued};
 use super::{Chooser, Machine, SyscallEffect};
 use crate::emulator::cpu::Cpu;
 use crate::emulator::memory::{Owner, PAGE};
@@ -39,6 +41,8 @@ pub enum WaitKind {
     Futex { key: FutexKey, bitset: u32, then_lock: Option<FutexKey> },
     /// To be handed a priority-inheriting futex.
     Lock { key: FutexKey },
+    /// To read from a pipe, or to write the rest of which so much is `done`.
+    Pipe { end: PipeEnd, buffer: u64, length: u64, done: u64 },
     /// For time to pass, if only for a moment.
     Sleep,
     /// The thread is gone.
@@ -57,7 +61,16 @@ impl Wait {
     pub fn futex_address(&self) -> Option<u64> {
         match self.kind {
             WaitKind::Futex { key, .. } | WaitKind::Lock { key } => Some(key.address),
-            WaitKind::Sleep | WaitKind::Exited => None,
+            WaitKind::Pipe { .. } | WaitKind::Sleep | WaitKind::Exited => None,
+        }
+    }
+
+    /// Whether it waits for another thread to act.
+    pub fn is_for_an_event(&self) -> bool {
+        match self.kind {
+            WaitKind::Futex { .. } | WaitKind::Lock { .. } | WaitKind::Pipe { .. } => true,
+            WaitKind::Sleep => self.deadline.is_none(),
+            WaitKind::Exited => false,
         }
     }
 
@@ -78,28 +91,19 @@ pub struct Task {
     pub(super) robust_list: u64,
     pub(super) blocked_signals: u64,
     pub(super) pending_signals: u64,
-}
-
-/// What a signal handler interrupted.
-#[derive(Clone)]
-pub(super) struct SignalFrame {
-    pub cpu: Cpu,
-    pub blocked_signals: u64,
-    /// The address of the program counter in the handler's context.
-    pub saved_pc: u64,
+    pub(super) queued_signals: Queued,
+    pub(super) alternate_stack: AlternateStack,
 }
 
 #[derive(Clone)]
 pub struct Thread {
     pub cpu: Cpu,
     pub task: Task,
-    /// What each running signal handler interrupted.
-    pub(super) interrupted: Vec<SignalFrame>,
 }
 
 impl Thread {
     pub(super) fn new(cpu: Cpu, tid: u32) -> Self {
-        Self { cpu, task: Task { tid, ..Task::default() }, interrupted: Vec::new() }
+        Self { cpu, task: Task { tid, ..Task::default() } }
     }
 
     pub fn has_exited(&self) -> bool {

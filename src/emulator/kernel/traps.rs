@@ -30,7 +30,6 @@ impl Machine {
     pub fn odd_trap(&mut self, thread: ThreadId, trap: Trap) -> Result<(), Fatal> {
         let pc = self.threads[thread].cpu.pc(&self.code);
         match (trap, Host::at(pc)) {
-            (Trap::NotExecutable, Some(Host::SignalReturn)) => self.return_from_signal(thread),
             (Trap::NotExecutable, Some(_)) => Ok(()),
             (Trap::NotExecutable, None) => Err(Fatal::BadAccess(pc)),
             (Trap::ReadCounter, _) => {

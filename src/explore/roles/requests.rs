@@ -132,7 +132,7 @@ impl RoleSimulation {
             RoleAction::Release(object) => Ok(self.release(object.0)),
             RoleAction::WaitAsleep(role) => {
                 let wait = self.machine.threads[self.thread_of(role)].task.wait;
-                Ok(wait.and_then(|wait| wait.futex_address()).is_some().into())
+                Ok(wait.is_some_and(|wait| wait.is_for_an_event()).into())
             }
             RoleAction::Suspend(role) => Ok(self.suspend(self.thread_of(role)).into()),
             RoleAction::Resume(role) => {

@@ -2,6 +2,7 @@
 
 mod corrections;
 mod float;
+mod signal_frame;
 
 use crate::arch::Arch;
 use crate::emulator::cpu::{Isa, RegisterSet};
@@ -46,5 +47,5 @@ pub static PLATFORM: Platform = Platform {
     syscall_error_flag: None,
     clone_arguments: (3, 4),
     stat_layout: (128, 16),
-    context_pc: 440,
+    signal_frame: signal_frame::LAYOUT,
 };

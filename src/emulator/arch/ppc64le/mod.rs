@@ -3,6 +3,7 @@
 mod corrections;
 mod float;
 mod operands;
+mod signal_frame;
 mod vector;
 
 use crate::arch::Arch;
@@ -48,7 +49,7 @@ pub static PLATFORM: Platform = Platform {
     syscall_error_flag: Some("cr0"),
     clone_arguments: (3, 4),
     stat_layout: (144, 24),
-    context_pc: 488,
+    signal_frame: signal_frame::LAYOUT,
 };
 
 /// The plainest level claims no vector unit, so that the library picks its portable string

@@ -2,6 +2,7 @@
 
 mod corrections;
 mod cpuid;
+mod signal_frame;
 mod vector;
 
 use crate::arch::Arch;
@@ -45,7 +46,7 @@ pub static PLATFORM: Platform = Platform {
     syscall_error_flag: None,
     clone_arguments: (4, 3),
     stat_layout: (144, 24),
-    context_pc: 168,
+    signal_frame: signal_frame::LAYOUT,
 };
 
 fn abort_transaction(cpu: &mut Cpu, registers: &RegisterFile, cause: Abort) {

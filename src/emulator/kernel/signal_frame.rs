@@ -1,0 +1,169 @@
+//! The frame that a signal handler runs on, laid out as Linux does, so that a handler can change the
+//! interrupted registers and an unwinder can find them.
+//!
+//! All of it is in guest memory, so a handler need not return. Registers that have no place in Linux's
+//! layout, or none that is modelled, follow it.
+
+use std::ops::Range;
+
+use super::{Abi, Host, Machine, ThreadId};
+use crate::emulator::cpu::{RegisterFile, Slot};
+use crate::emulator::memory::{Backing, Fault, PAGE, Protection};
+
+/// Where the code is that a handler returns to, as Linux has it in the vDSO.
+const TRAMPOLINE: u64 = (Host::Return.address() & !(PAGE - 1)) + PAGE;
+
+/// The offset of `uc_stack` in a `ucontext_t`.
+const CONTEXT_STACK: u64 = 16;
+
+/// A register, and the bits of a word that hold it.
+pub type Field<Register = &'static str> = (Register, Range<u32>);
+
+/// One architecture's frame. Offsets are from the stack pointer that the handler starts with.
+pub struct FrameLayout {
+    /// How much below its stack pointer the interrupted code may be using.
+    pub red_zone: u64,
+    pub size: u64,
+    pub info: u64,
+    pub context: u64,
+    pub mask: u64,
+    pub pc: u64,
+    /// Runs of registers, with which 64-bit parts of each are there. Of two copies, the later is restored.
+    pub registers: &'static [(u64, &'static str, Range<Slot>)],
+    /// Words that are made of several registers.
+    pub packed: &'static [(u64, &'static [Field])],
+    pub constants: &'static [(u64, u64)],
+    /// Words that hold the address of another offset.
+    pub pointers: &'static [(u64, u64)],
+    /// Registers that the handler starts with at zero.
+    pub cleared: &'static str,
+    /// A register that it starts with pointing at an offset.
+    pub frame_pointer: Option<(&'static str, u64)>,
+    /// The instructions that make `rt_sigreturn`. Without them, an action must bring its own.
+    pub trampoline: &'static [u32],
+    pub heeds_restorer: bool,
+    /// The offset of the stack pointer at that call.
+    pub stack_at_return: u64,
+}
+
+/// A `FrameLayout` with its registers looked up.
+pub struct FrameSlots {
+    /// Every register's slots, those of `packed` too, each with an offset.
+    words: Vec<(u64, Slot)>,
+    packed: Vec<(u64, Vec<Field<Slot>>)>,
+    cleared: Vec<Slot>,
+    size: u64,
+}
+
+impl FrameSlots {
+    pub(super) fn new(layout: &FrameLayout, registers: &RegisterFile) -> Self {
+        let mut words = Vec::new();
+        for (start, names, parts) in layout.registers {
+            let slots = registers.slots_of(names).flat_map(|slot| parts.clone().map(move |part| slot + part));
+            words.extend((*start..).step_by(8).zip(slots));
+        }
+        let rest: Vec<Slot> =
+            registers.architectural().filter(|slot| words.iter().all(|(_, placed)| placed != slot)).collect();
+        let size = layout.size + 8 * rest.len() as u64;
+        words.extend((layout.size..).step_by(8).zip(rest));
+        let look_up = |(name, bits): &Field| (registers.slot(name), bits.clone());
+        let packed = layout.packed.iter().map(|(at, fields)| (*at, fields.iter().map(look_up).collect()));
+        Self { words, packed: packed.collect(), cleared: registers.slots_of(layout.cleared).collect(), size }
+    }
+}
+
+/// What a frame holds besides registers, and where it goes.
+pub(super) struct Delivery {
+    pub handler: u64,
+    pub restorer: Option<u64>,
+    /// The top of the alternate stack, if the handler moves there.
+    pub stack: Option<u64>,
+    pub signal: u8,
+    /// The words of `siginfo_t` that follow the number.
+    pub info: [u64; 3],
+    pub blocked: u64,
+    /// A `stack_t`.
+    pub alternate_stack: [u64; 3],
+}
+
+fn ones(bits: &Range<u32>) -> u64 {
+    u64::MAX >> (64 - bits.len())
+}
+
+impl Machine {
+    pub fn map_signal_trampoline(&mut self) {
+        let words = self.abi.platform.signal_frame.trampoline;
+        let code: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
+        self.memory.map(TRAMPOLINE, PAGE, Protection::READ_WRITE, Backing::Zero);
+        self.memory.write(TRAMPOLINE, &code).expect("the page has just been mapped");
+        self.memory.protect(TRAMPOLINE..TRAMPOLINE + PAGE, Protection::READ_EXECUTE);
+    }
+
+    /// Saves the thread's registers on its stack, and has it enter the handler.
+    pub(super) fn push_signal_frame(&mut self, thread: ThreadId, delivery: &Delivery) -> Result<(), Fault> {
+        let (abi, cpu) = (&*self.abi, &mut self.threads[thread].cpu);
+        let Abi { platform, frame_slots: slots, .. } = abi;
+        let layout = &platform.signal_frame;
+        let top = delivery.stack.unwrap_or(cpu.get(abi.stack_pointer).wrapping_sub(layout.red_zone));
+        let pushed = if platform.link_register.is_none() { 8 } else { 0 };
+        let frame = (top.wrapping_sub(slots.size) & !63).wrapping_sub(pushed);
+        let at = |offset: u64| frame.wrapping_add(offset);
+
+        let registers = slots.words.iter().map(|&(offset, slot)| (offset, cpu.get(slot)));
+        let packed = slots.packed.iter().map(|(offset, fields)| {
+            let placed = fields.iter().map(|(slot, bits)| (cpu.get(*slot) & ones(bits)) << bits.start);
+            (*offset, placed.sum())
+        });
+        let return_address = delivery.restorer.filter(|_| layout.heeds_restorer).unwrap_or(TRAMPOLINE);
+        let run = |start: u64, words: [u64; 3]| (start..).step_by(8).zip(words);
+        let single = [
+            (layout.info, delivery.signal.into()),
+            (layout.context, 0),
+            (layout.context + 8, 0),
+            (layout.mask, delivery.blocked),
+            (layout.pc, cpu.pc(&self.code)),
+        ];
+        let words = (registers.chain(packed).chain(single))
+            .chain(run(layout.info + 8, delivery.info))
+            .chain(run(layout.context + CONTEXT_STACK, delivery.alternate_stack))
+            .chain(layout.constants.iter().copied())
+            .chain(layout.pointers.iter().map(|&(offset, target)| (offset, at(target))))
+            .chain((pushed != 0).then_some((0, return_address)));
+        for (offset, value) in words {
+            if !self.memory.store_private::<8>(cpu.owner, at(offset), value) {
+                self.memory.store(at(offset), 8, value)?;
+            }
+        }
+
+        slots.cleared.iter().for_each(|&slot| cpu.set(slot, 0));
+        layout.frame_pointer.inspect(|&(name, offset)| cpu.set(abi.registers.slot(name), at(offset)));
+        platform.link_register.inspect(|name| cpu.set(abi.registers.slot(name), return_address));
+        for (name, value) in
+            platform.arguments.iter().zip([delivery.signal.into(), at(layout.info), at(layout.context)])
+        {
+            cpu.set(abi.registers.slot(name), value);
+        }
+        cpu.set(abi.stack_pointer, frame);
+        cpu.reservation = None;
+        abi.enter(cpu, delivery.handler);
+        Ok(())
+    }
+
+    /// Takes the registers from the frame of the handler that has returned, and gives its signal mask.
+    pub(super) fn pop_signal_frame(&mut self, thread: ThreadId) -> Result<u64, Fault> {
+        let (abi, cpu) = (&*self.abi, &mut self.threads[thread].cpu);
+        let (layout, slots) = (&abi.platform.signal_frame, &abi.frame_slots);
+        let frame = cpu.get(abi.stack_pointer).wrapping_sub(layout.stack_at_return);
+        let mut word = |offset: u64| self.memory.load(frame.wrapping_add(offset), 8);
+        for &(offset, slot) in &slots.words {
+            cpu.set(slot, word(offset)? & abi.registers.width(slot));
+        }
+        for (offset, fields) in &slots.packed {
+            let value = word(*offset)?;
+            fields.iter().for_each(|(slot, bits)| cpu.set(*slot, value >> bits.start & ones(bits)));
+        }
+        cpu.reservation = None;
+        cpu.jump(word(layout.pc)?);
+        word(layout.mask)
+    }
+}
