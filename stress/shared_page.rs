@@ -31,6 +31,10 @@ pub struct SharedPage {
     /// A `Phase`. The harness sleeps on it as a futex.
     pub phase: AtomicU32,
     pub elision_active: AtomicBool,
+    /// The worker's child in which the current round runs, or zero.
+    pub round_process: AtomicU32,
+    /// Whether that child has a report to end the work with.
+    pub round_has_reported: AtomicBool,
     /// Where each function was found, or zero.
     pub functions: [AtomicU64; Function::ALL.len()],
     /// By parameter and by position in its rotation.
@@ -203,6 +207,8 @@ numbered! {
         Oracle = "oracle",
         /// A fatal signal.
         Signal = "signal",
+        /// The end of a round's process, with the status in `observed`.
+        Exit = "exit",
     }
 }
 

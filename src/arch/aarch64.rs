@@ -11,6 +11,12 @@ pub static FACTS: Facts = Facts {
     conda_libgcc: "libgcc",
     loader_name: "ld-linux-aarch64.so.1",
     elf_machine: object::elf::EM_AARCH64.0,
+    elf_flags: 0,
+    tls_relocations: TlsRelocations {
+        module: object::elf::R_AARCH64_TLS_DTPMOD.0,
+        offset: object::elf::R_AARCH64_TLS_DTPREL.0,
+        from_thread_pointer: object::elf::R_AARCH64_TLS_TPREL.0,
+    },
     glibc_mutex_size: 48,
     encoding: Encoding::Words,
     transactions: None,

@@ -12,6 +12,8 @@ pub struct Facts {
     /// The name that programs ask for glibc's loader by.
     pub loader_name: &'static str,
     pub elf_machine: u16,
+    pub elf_flags: u32,
+    pub tls_relocations: TlsRelocations,
     /// The size of glibc's `pthread_mutex_t`.
     pub glibc_mutex_size: u32,
     pub encoding: Encoding,
@@ -22,6 +24,14 @@ pub struct Facts {
     pub sleigh: SleighFacts,
     pub registers: RegisterLayout,
     pub stack: StackLayout,
+}
+
+/// The relocations that store 64 bits about a thread-local variable.
+#[derive(Clone, Copy)]
+pub struct TlsRelocations {
+    pub module: u32,
+    pub offset: u32,
+    pub from_thread_pointer: u32,
 }
 
 /// How instructions are encoded.

@@ -3,13 +3,16 @@
 mod aarch64;
 pub mod elf;
 mod facts;
+pub mod image;
 mod ppc64le;
+mod tls_library;
 mod x86_64;
 
 use std::path::PathBuf;
 
 use crate::support::suggest::Unknown;
 pub use facts::{Encoding, Facts, Fault, FrameChain, RegisterLayout, SleighFacts, Window};
+pub use tls_library::tls_library;
 
 numbered! {
     /// A supported processor architecture.

@@ -14,6 +14,12 @@ pub static FACTS: Facts = Facts {
     conda_libgcc: "libgcc",
     loader_name: "ld64.so.2",
     elf_machine: object::elf::EM_PPC64.0,
+    elf_flags: 2,
+    tls_relocations: TlsRelocations {
+        module: object::elf::R_PPC64_DTPMOD64.0,
+        offset: object::elf::R_PPC64_DTPREL64.0,
+        from_thread_pointer: object::elf::R_PPC64_TPREL64.0,
+    },
     glibc_mutex_size: 40,
     encoding: Encoding::Words,
     transactions: Some(Transactions { signs_of_beginning: &[TBEGIN], commit: TEND }),

@@ -20,6 +20,12 @@ pub static FACTS: Facts = Facts {
     conda_libgcc: "libgcc-ng=9",
     loader_name: "ld-linux-x86-64.so.2",
     elf_machine: object::elf::EM_X86_64.0,
+    elf_flags: 0,
+    tls_relocations: TlsRelocations {
+        module: object::elf::R_X86_64_DTPMOD64.0,
+        offset: object::elf::R_X86_64_DTPOFF64.0,
+        from_thread_pointer: object::elf::R_X86_64_TPOFF64.0,
+    },
     glibc_mutex_size: 40,
     encoding: Encoding::X86,
     transactions: Some(Transactions { signs_of_beginning: &[XBEGIN, XABORT_LOCK_BUSY], commit: XEND }),

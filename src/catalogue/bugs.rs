@@ -54,6 +54,17 @@ const OVERTAKEN_WRITER: Symptom = Symptom::Stuck(&rwlock_overtaken_writer::WORKL
 const NO_SUCH_THREAD: Symptom =
     Symptom::Fails(&thread_kill_exited::WORKLOAD, &[Kind::WrongResult], &[Function::ThreadKill]);
 
+/// The loader's assertions end the process.
+const LOADER_RACE: Symptom = Symptom::Any(&[
+    Symptom::Ends(&dlopen_tls::WORKLOAD),
+    Symptom::Fails(&dlopen_tls::WORKLOAD, &[Kind::Crash], &[Function::ThreadCreate, Function::TlsGetAddr]),
+]);
+
+const WRONG_DESTRUCTOR: Symptom = Symptom::Any(&[
+    Symptom::Fails(&thread_keys::WORKLOAD, &[Kind::WrongResult], &[Function::ThreadExit]),
+    Symptom::Fails(&thread_exit::WORKLOAD, &[Kind::WrongResult], &[Function::ThreadExit]),
+]);
+
 /// What POSIX has to say for any library that shows the symptom.
 pub const EXCUSES: &[(Symptom, &str)] = &[
     (OVERTAKEN_WRITER, "POSIX permits this: a reader may queue behind a waiting writer."),
@@ -152,9 +163,87 @@ pub const BUGS: &[Bug] = &[
     glibc!(
         19951,
         "2.43",
-        Symptom::Fails(&thread_detach_exiting::WORKLOAD, &[Kind::Crash], &[Function::ThreadDetach]),
+        Symptom::Any(&[
+            Symptom::Fails(&thread_detach_exiting::WORKLOAD, &[Kind::Crash], &[Function::ThreadDetach]),
+            Symptom::Fails(&thread_churn::WORKLOAD, &[Kind::Crash], &[Function::ThreadDetach]),
+        ]),
         Some("To avoid it, create the thread detached, or have it detach itself.")
     ),
+    glibc!(
+        20116,
+        "2.25",
+        Symptom::With(
+            &thread_churn::WORKLOAD,
+            0,
+            &[thread_churn::End::Detached as u64, thread_churn::End::DetachSelf as u64],
+            &Symptom::Fails(&thread_churn::WORKLOAD, &[Kind::Crash], &[Function::ThreadCreate])
+        ),
+        Some("To avoid it, keep a detached thread from exiting until pthread_create has returned.")
+    ),
+    glibc!(
+        19329,
+        "2.34",
+        Symptom::With(&dlopen_tls::WORKLOAD, 0, &[dlopen_tls::Change::Open as u64], &LOADER_RACE),
+        Some("To avoid it, create no thread during a dlopen.")
+    ),
+    glibc!(
+        27111,
+        "2.34",
+        LOADER_RACE,
+        Some("Bug 19329 is the same race with dlopen. To avoid both, create no thread during either call.")
+    ),
+    glibc!(
+        27749,
+        "2.34",
+        Symptom::Fails(&exit_handlers::WORKLOAD, &[Kind::WrongResult], &[Function::Exit]),
+        Some("Before 2.27 exit took no lock at all, which is bug 14333.")
+    ),
+    glibc!(
+        14333,
+        "2.27",
+        Symptom::Fails(
+            &exit_handlers::WORKLOAD,
+            &[Kind::Abort, Kind::Crash],
+            &[Function::Exit, Function::Atexit]
+        ),
+        Some("That fix left a narrower race, bug 27749, until 2.34.")
+    ),
+    glibc!(
+        15142,
+        "2.38",
+        Symptom::Fails(&exit_streams::WORKLOAD, &[Kind::WrongResult], &[Function::Exit]),
+        Some("It is also bug 14697. To avoid it, call fflush(NULL) before exit.")
+    ),
+    Bug {
+        flavour: Flavour::Glibc,
+        name: "LR-4",
+        source: Source::Ours {
+            what: "the new key's destructor that gets a deleted key's value",
+            seen_in: "glibc 2.12 to 2.43",
+        },
+        symptom: Symptom::With(
+            &thread_keys::WORKLOAD,
+            0,
+            &[thread_keys::Delete::During as u64],
+            &Symptom::With(&thread_keys::WORKLOAD, 2, &[1], &WRONG_DESTRUCTOR),
+        ),
+        remark: Some("To avoid it, delete no key while a thread that has a value for it may be exiting."),
+    },
+    Bug {
+        flavour: Flavour::Glibc,
+        name: "LR-5",
+        source: Source::Ours {
+            what: "the static thread-local variable that a new thread never gets",
+            seen_in: "glibc 2.43",
+        },
+        symptom: Symptom::With(
+            &dlopen_tls::WORKLOAD,
+            1,
+            &[1],
+            &Symptom::Fails(&dlopen_tls::WORKLOAD, &[Kind::WrongResult], &[Function::TlsGetAddr]),
+        ),
+        remark: Some("To avoid it, create no thread during the dlopen of such a library."),
+    },
     glibc!(
         19431,
         "2.24",

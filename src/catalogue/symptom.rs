@@ -15,12 +15,17 @@ pub enum Symptom {
     Stuck(&'static Workload, Function),
     /// The workload has a finding of one of these kinds, in one of these functions.
     Fails(&'static Workload, &'static [Kind], &'static [Function]),
+    /// The library has ended the workload's process, from whichever call.
+    Ends(&'static Workload),
     /// For each test, a thread of a hang that meets it.
     Threads(&'static [fn(&State) -> bool]),
     /// Another symptom, with elision at work.
     Elided(&'static Symptom),
     /// Another symptom, with the values that its workload leaves out unless asked.
     LeftOut(&'static Workload, &'static Symptom),
+    /// Another symptom, with one of these values for the workload's parameter at this position.
+    With(&'static Workload, usize, &'static [u64], &'static Symptom),
+    Any(&'static [Symptom]),
 }
 
 impl Symptom {
@@ -45,6 +50,13 @@ impl Symptom {
                     && kinds.contains(&evidence.kind())
                     && functions.iter().any(is_in)
             }
+            Self::Ends(workload) => record.workload == workload.name && evidence.kind() == Kind::ExitStatus,
+            Self::With(workload, parameter, wanted, symptom) => {
+                values_of(workload, &finding.params)
+                    .is_some_and(|values| wanted.contains(&values[*parameter]))
+                    && symptom.fits(record, finding)
+            }
+            Self::Any(symptoms) => symptoms.iter().any(|symptom| symptom.fits(record, finding)),
             Self::Threads(tests) => tests.iter().all(|test| evidence.states().any(test)),
             Self::Elided(symptom) => record.outcome.elision_active && symptom.fits(record, finding),
             Self::LeftOut(workload, symptom) => {

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use super::annotate;
-use crate::evidence::{Access, Evidence, Futex, Hang, Loop, State, Word};
+use crate::evidence::{Access, Cause, Death, Evidence, Futex, Hang, Loop, State, Word};
 use crate::libc::{Flavour, Libc};
 use crate::plan::Cell;
 use crate::record::{CellRecord, Engine, Finding};
@@ -99,5 +99,22 @@ fn a_hang_under_contention_is_named_only_with_the_values_that_are_left_out() {
         let set =
             |finding: &mut Finding| finding.params = params.map(|(name, it)| (name.into(), it.into())).into();
         assert_eq!(known_bug("rwlock-contend", &evidence, set).as_deref(), bug, "{params:?}");
+    }
+}
+
+#[test]
+fn a_crash_in_pthread_create_is_named_by_what_it_raced_with() {
+    let cause = Cause::Signal { number: libc::SIGSEGV, address: None };
+    let function = Some(Function::ThreadCreate);
+    let evidence = Evidence::Death(Death { kind: Kind::Crash, function, cause, output: String::new() });
+    for (workload, params, bug) in [
+        ("thread-churn", [("end", "detached"), ("attributes", "huge-stack")], Some("glibc bug 20116")),
+        ("thread-churn", [("end", "join"), ("attributes", "huge-stack")], None),
+        ("dlopen-tls", [("change", "open"), ("static", "0")], Some("glibc bug 19329")),
+        ("dlopen-tls", [("change", "close"), ("static", "0")], Some("glibc bug 27111")),
+    ] {
+        let set =
+            |finding: &mut Finding| finding.params = params.map(|(name, it)| (name.into(), it.into())).into();
+        assert_eq!(known_bug(workload, &evidence, set).as_deref(), bug, "{params:?}");
     }
 }

@@ -6,7 +6,7 @@ mod task;
 
 pub use maps::{Mapping, Maps};
 pub use memory_file::{NO_CODE_FOLDER, code_folders, descriptor_path, memory_file};
-pub use task::{Futex, State, Task, task_ids};
+pub use task::{Futex, State, Task, parent_of, task_ids};
 
 use std::io;
 use std::os::fd::RawFd;

@@ -42,6 +42,12 @@ pub fn task_ids(pid: u32) -> Vec<u32> {
     entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect()
 }
 
+/// `None` once the process is gone.
+pub fn parent_of(pid: u32) -> Option<u32> {
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    String::from_utf8_lossy(&stat).rsplit_once(')')?.1.split_whitespace().nth(1)?.parse().ok()
+}
+
 impl Task {
     /// `None` once the thread is gone.
     pub fn read(pid: u32, tid: u32) -> Option<Self> {

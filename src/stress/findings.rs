@@ -82,6 +82,12 @@ impl Reader<'_> {
                 },
                 output: self.session.last_words.clone(),
             }),
+            Detector::Exit => Evidence::Death(Death {
+                kind,
+                function: report.function(),
+                cause: Cause::Exit(report.observed),
+                output: self.session.last_words.clone(),
+            }),
             Detector::Oracle => Evidence::Promise(BrokenPromise {
                 kind,
                 function: report.function()?,
@@ -95,7 +101,7 @@ impl Reader<'_> {
             Detector::Pattern => {
                 Some("A changed pattern showed it; the size counts only the bytes that differ.")
             }
-            Detector::Oracle | Detector::Signal => None,
+            Detector::Oracle | Detector::Signal | Detector::Exit => None,
         };
         Some(with_site(
             Finding { found: found.map(Into::into), ..self.finding(evidence, report.positions) },

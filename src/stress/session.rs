@@ -210,6 +210,7 @@ fn supervise(
         }
         let progress = progress(page, earlier);
         (job.progress)(progress);
+        worker.set_round_process(page.round_process.load(Relaxed));
         if let Some(stuck) = watchdog.look(worker) {
             return WorkerEnd::Stuck(stuck);
         }

@@ -10,11 +10,13 @@ use anyhow::{Context, Result};
 
 use super::foreign;
 use super::modules::Modules;
+use crate::arch::tls_library;
 use crate::libc::environment::{TUNABLES, elision_switch};
 use crate::plan::Cell;
 use crate::process::{self, descriptor_path, memory_file};
 use crate::record::Elision;
 use crate::shared_page::NUDGE_SIGNAL;
+use crate::world::TlsLibrary;
 
 static IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/worker"));
 
@@ -22,6 +24,8 @@ static IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/worker"));
 pub struct Worker {
     child: Child,
     output: PipeReader,
+    /// The worker's child that last ran a round.
+    round_process: Option<u32>,
 }
 
 impl Worker {
@@ -29,6 +33,11 @@ impl Worker {
         let foreign_image = foreign::worker(&cell.libc).map(std::fs::read).transpose()?;
         let image = foreign_image.as_deref().unwrap_or(IMAGE);
         let program = memory_file("lockrattle-worker", image).context("cannot hold the worker in memory")?;
+        let libraries = TlsLibrary::ALL.iter().filter(|_| cell.workload().needs_own_process);
+        let libraries = libraries
+            .map(|library| memory_file("lockrattle-tls", &tls_library(cell.libc.arch, *library)))
+            .collect::<io::Result<Vec<_>>>()
+            .context("cannot hold a library in memory")?;
         let (output, writer) = io::pipe()?;
         // A library that floods its output then loses the excess, instead of blocking or filling memory.
         rustix::io::ioctl_fionbio(&output, true)?;
@@ -40,6 +49,7 @@ impl Worker {
         };
         command.arg("--library-path").arg(library_path(cell));
         command.arg(descriptor_path(&program)).arg(page.as_raw_fd().to_string());
+        command.args(libraries.iter().map(descriptor_path));
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
         command.envs(&cell.env).env("LD_PRELOAD", preloads);
         // Old glibc writes its last words to the terminal unless told otherwise.
@@ -47,7 +57,7 @@ impl Worker {
         if cell.libc.has_elision {
             switch_elision(&mut command, cell);
         }
-        let files = [&program, page].into_iter().chain(modules.preload_files());
+        let files = [&program, page].into_iter().chain(modules.preload_files()).chain(&libraries);
         process::inherit(&mut command, files.map(AsRawFd::as_raw_fd).collect());
         process::die_with_parent(&mut command);
 
@@ -55,11 +65,19 @@ impl Worker {
             let loader = cell.libc.loader.display();
             format!("cannot run the loader {loader} (it must be executable, and not on a noexec mount)")
         })?;
-        Ok(Self { child, output })
+        Ok(Self { child, output, round_process: None })
     }
 
+    /// Of the process that has the roles' threads.
     pub fn pid(&self) -> u32 {
-        self.child.id()
+        self.round_process
+            .filter(|pid| process::parent_of(*pid) == Some(self.child.id()))
+            .unwrap_or(self.child.id())
+    }
+
+    /// Takes what the shared page says. `pid` believes it only of a child of the worker's.
+    pub fn set_round_process(&mut self, pid: u32) {
+        self.round_process = Some(pid).filter(|pid| *pid != 0);
     }
 
     pub fn exit_status(&mut self) -> Option<ExitStatus> {
@@ -68,7 +86,7 @@ impl Worker {
 
     /// Interrupts a thread's sleep. A healthy lock just goes back to sleep.
     pub fn nudge(&self, tid: u32) {
-        // SAFETY: it takes only numbers, and reaches only a thread of this child, which has not been reaped.
+        // SAFETY: it takes only numbers, and reaches only a thread of this child or of its own.
         unsafe { libc::syscall(libc::SYS_tgkill, self.pid(), tid, NUDGE_SIGNAL) };
     }
 

@@ -14,7 +14,7 @@ use crate::{library, shared_page};
 const QUICK_ROUND: u64 = 2 * MICROSECOND;
 const QUICK_SLICE: u64 = 4000 * MICROSECOND;
 
-pub fn run_rounds(thread: &Thread) {
+pub fn run_rounds(thread: &Thread, round: fn(&Thread) -> Round) {
     let orders = &shared_page().orders;
     let team = u64::from(thread.team.first_thread / (orders.threads / orders.teams));
     if team == 0 && orders.probe_elision {
@@ -23,7 +23,7 @@ pub fn run_rounds(thread: &Thread) {
     let teams = u64::from(orders.teams);
     let mut leader = Leader {
         thread,
-        round: workloads::round::<Thread>(orders.workload as usize),
+        round,
         rounds_left: orders.rounds / teams + u64::from(team < orders.rounds % teams),
         undrawn: workloads::ALL[orders.workload as usize]
             .drawn()

@@ -8,7 +8,7 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::shared_page;
 use crate::sys::{self, Timespec};
-use crate::world::Function;
+use crate::world::{Function, TlsLibrary};
 
 unsafe extern "C" {
     fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void;
@@ -18,6 +18,7 @@ unsafe extern "C" {
 pub type Entry = unsafe extern "C" fn(usize, usize, usize, usize) -> usize;
 
 static ENTRIES: [AtomicUsize; Function::ALL.len()] = [const { AtomicUsize::new(0) }; Function::ALL.len()];
+static PATHS: [AtomicUsize; TlsLibrary::ALL.len()] = [const { AtomicUsize::new(0) }; TlsLibrary::ALL.len()];
 static CLOCK_GETTIME: AtomicUsize = AtomicUsize::new(0);
 static PAGE_SIZE: AtomicUsize = AtomicUsize::new(sys::GRANULE);
 
@@ -46,6 +47,14 @@ pub fn resolve() {
 pub fn entry(function: Function) -> Option<Entry> {
     // SAFETY: the address is a function's, or zero for `None`.
     unsafe { core::mem::transmute::<usize, Option<Entry>>(ENTRIES[function as usize].load(Relaxed)) }
+}
+
+pub fn set_paths(paths: &[*const c_char]) {
+    PATHS.iter().zip(paths).for_each(|(place, path)| place.store(*path as usize, Relaxed));
+}
+
+pub fn path(library: TlsLibrary) -> usize {
+    PATHS[library as usize].load(Relaxed)
 }
 
 pub fn page_size() -> usize {

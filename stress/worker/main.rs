@@ -1,6 +1,7 @@
 //! The stress worker: one `no_std` program that runs under any C library's own loader.
 //!
-//! Its only argument is the number of the descriptor that holds the shared page.
+//! Its first argument is the number of the descriptor that holds the shared page. Any others are the path of
+//! each `TlsLibrary`.
 
 #![no_std]
 #![no_main]
@@ -25,11 +26,13 @@ mod world;
 
 mod aim;
 mod arch;
+mod created;
 mod damage;
 mod leader;
 mod library;
 mod role;
 mod rotation;
+mod round_process;
 mod signals;
 mod slot;
 mod storage;
@@ -56,13 +59,16 @@ fn shared_page() -> &'static SharedPage {
 /// The arguments must be those of a C `main`.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn main(count: c_int, arguments: *const *const c_char) -> c_int {
-    // SAFETY: there are `count` arguments, and each is a C string.
-    let argument = (count == 2).then(|| unsafe { CStr::from_ptr(*arguments.add(1)) });
+    // SAFETY: there are `count` arguments.
+    let arguments = unsafe { core::slice::from_raw_parts(arguments, count as usize) };
+    // SAFETY: each is a C string.
+    let argument = arguments.get(1).map(|text| unsafe { CStr::from_ptr(*text) });
     let Some(descriptor) = argument.and_then(|text| text.to_str().ok()?.parse().ok()) else {
         sys::fail("read its argument");
     };
     SHARED_PAGE.store(sys::map_shared(descriptor, size_of::<SharedPage>()).cast(), Relaxed);
     library::resolve();
+    library::set_paths(&arguments[2..]);
     // SAFETY: the harness does not read the maps until the phase changes.
     let length = sys::read_file(c"/proc/self/maps", unsafe { &mut *shared_page().maps.get() });
     shared_page().maps_length.store(length as u32, Release);
@@ -84,6 +90,7 @@ fn finish(phase: Phase) -> ! {
 
 /// Posts a finding after which no round can go on.
 fn report_and_exit(report: &Report) -> ! {
+    round_process::hand_in(report);
     shared_page().post(report, true);
     finish(Phase::Reported)
 }

@@ -8,8 +8,10 @@ use crate::slot::Slot;
 use crate::sys::{self, MICROSECOND, MILLISECOND, Text};
 use crate::thread::Thread;
 use crate::throughput::Timed;
-use crate::world::{Arg, Errno, Function, Object, ObjectSpec, Primitive, Role, Violation, Word, World};
-use crate::{aim, library, shared_page, storage, suspension};
+use crate::world::{
+    Arg, Ending, Errno, Function, Object, ObjectSpec, Primitive, Role, Violation, Word, World,
+};
+use crate::{aim, created, library, round_process, shared_page, storage, suspension};
 
 impl Thread {
     fn is_asleep(&self) -> bool {
@@ -38,6 +40,24 @@ impl World for Thread {
 
     fn spawn(&self, role: Role, body: impl FnOnce(&Self) + Copy + Send + 'static) {
         self.team.thread(role.0).send(body);
+    }
+
+    fn create(
+        &self,
+        role: Role,
+        id: Object,
+        attributes: Arg,
+        body: impl FnOnce(&Self) -> Ending + Copy + Send + 'static,
+    ) -> Errno {
+        created::create(self, self.team.thread(role.0), id, attributes, body)
+    }
+
+    fn set_handler(&self, handler: fn(&Self, u64)) {
+        self.created.handler.set(Some(handler));
+    }
+
+    fn exit(&self, status: u8, epilogue: fn(&Self, u8)) -> ! {
+        round_process::exit(self, status, epilogue)
     }
 
     #[inline]

@@ -22,6 +22,8 @@ const FAULT: c_int = 11;
 const TERMINATE: c_int = 15;
 const HANG_UP: c_int = 1;
 
+const VSYSCALL_PAGE: u64 = 0xffff_ffff_ff60_0000;
+
 #[repr(C)]
 struct SigAction {
     handler: usize,
@@ -148,10 +150,15 @@ fn note_late_access(thread: &Thread, slot: &Slot, mut trap: Trap) {
 fn crash(signal: c_int, info: &Info, context: &Context, thread: Option<&Thread>) -> ! {
     let function = match thread.map(|thread| thread.status.activity()) {
         Some(Activity::Calling(function)) => Some(function),
-        _ => None,
+        _ => thread.and_then(|thread| thread.created.call()),
     };
     if thread.and_then(|thread| thread.aiming.inside.get()).is_some_and(|slot| slot.straddled.get()) {
         sys::complain(format_args!("the library got signal {signal} while its object was straddled"));
+    }
+    if cfg!(target_arch = "x86_64") && context.program_counter() >> 12 == VSYSCALL_PAGE >> 12 {
+        sys::complain(format_args!(
+            "the library needs the vsyscall page, which this kernel was booted without"
+        ));
     }
     let kind = match signal {
         ABORT if matches!(function, Some(Function::Malloc | Function::Free)) => Kind::HeapCorruption,

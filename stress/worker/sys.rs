@@ -93,12 +93,15 @@ impl Write for Text {
     }
 }
 
+/// The exit status after `complain`.
+pub const COMPLAINED: u8 = 70;
+
 /// Ends the worker for a reason that is no fault of the library.
 pub fn complain(reason: fmt::Arguments) -> ! {
     let text = Text::new(format_args!("{reason}\n"));
     // SAFETY: the buffer holds `length` bytes.
     unsafe { call(arch::WRITE, [2, address(&text.bytes), text.length]) };
-    exit(70)
+    exit(COMPLAINED.into())
 }
 
 pub fn fail(what: &str) -> ! {
@@ -129,6 +132,13 @@ pub fn reserve(length: usize, access: Access) -> usize {
     // SAFETY: the kernel picks a free place.
     (unsafe { map(0, length + GRANULE, access, MAP_PRIVATE_ANONYMOUS, -1) } as usize)
         .next_multiple_of(GRANULE)
+}
+
+/// As `reserve`, for memory that children share.
+pub fn reserve_shared(length: usize, access: Access) -> usize {
+    const MAP_SHARED_ANONYMOUS: usize = 0x21;
+    // SAFETY: the kernel picks a free place.
+    (unsafe { map(0, length + GRANULE, access, MAP_SHARED_ANONYMOUS, -1) } as usize).next_multiple_of(GRANULE)
 }
 
 /// Unmaps a range but keeps its addresses, so that nothing else can be mapped where a late access would go.
@@ -224,6 +234,35 @@ pub fn dispose_of_child(pid: u32) {
     unsafe {
         call(arch::TGKILL, [pid as usize, pid as usize, KILL]);
         call(arch::WAIT4, [pid as usize]);
+    }
+}
+
+/// Has children stay until they are waited for, even if this process was started with SIGCHLD ignored.
+pub fn keep_children() {
+    const CHILD: usize = 17;
+    // SAFETY: zeroes are the default action.
+    unsafe { call(arch::RT_SIGACTION, [CHILD, address(&[0_u64; 4]), 0, 8]) };
+}
+
+/// Waits for a child to end. Gives its exit status, or the signal that killed it.
+pub fn await_child(pid: u32) -> Result<u8, u8> {
+    let mut status = 0_u32;
+    // SAFETY: the kernel fills in `status`.
+    if unsafe { call(arch::WAIT4, [pid as usize, address_mut(&mut status)]) } < 0 {
+        fail("wait for its child");
+    }
+    if status & 0x7f == 0 { Ok((status >> 8) as u8) } else { Err(status as u8 & 0x7f) }
+}
+
+/// Has the kernel kill this process when its parent ends, which it may have done already.
+pub fn die_with(parent: u32) {
+    const PR_SET_PDEATHSIG: usize = 1;
+    const KILL: usize = 9;
+    // SAFETY: both take only numbers.
+    if unsafe {
+        call(arch::PRCTL, [PR_SET_PDEATHSIG, KILL]) != 0 || call(arch::GETPPID, []) != parent as isize
+    } {
+        fail("tie a child to its parent");
     }
 }
 

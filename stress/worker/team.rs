@@ -4,14 +4,15 @@ use core::ffi::{c_int, c_void};
 use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use crate::rotation::Positions;
-use crate::shared_page::MAX_PARAMETERS;
+use crate::round_process::{self, SharedStage, Stage};
+use crate::shared_page::{Activity, MAX_PARAMETERS};
 use crate::slot::ReleasingCalls;
 use crate::sys::{self, Access, GRANULE};
 use crate::thread::Thread;
 use crate::tuning::{self, Aim};
 use crate::watch::{Spinner, Watch};
 use crate::world::{Errno, Word};
-use crate::{arch, leader, shared_page, workloads};
+use crate::{arch, created, leader, shared_page, workloads};
 
 /// Keeps a value off the cache lines of its neighbours.
 #[repr(align(128))]
@@ -34,6 +35,8 @@ pub struct Team {
     /// Where the engine's start.
     first_tuning: usize,
     pub round: Padded<RoundState>,
+    /// Of a round that has a process of its own.
+    pub stage: SharedStage,
 }
 
 /// What role 1 writes on either side of its release, in a round between two threads. Moving cache lines is most
@@ -124,29 +127,69 @@ fn thread_at(index: u32) -> &'static Thread {
     unsafe { &*(region(index) as *const Thread) }
 }
 
-/// The calling thread, unless it is the main thread or one that a preload started.
-pub fn current_thread() -> Option<&'static Thread> {
-    let marker = 0_u8;
-    let index = (&raw const marker as usize).checked_sub(ARENA.load(Relaxed))? / REGION;
-    (index < shared_page().orders.threads as usize).then(|| thread_at(index as u32))
+pub fn first_thread() -> &'static Thread {
+    thread_at(0)
 }
 
-/// Starts every team and waits until all have done their rounds.
+pub fn threads() -> impl Iterator<Item = &'static Thread> {
+    (0..shared_page().orders.threads).map(thread_at)
+}
+
+/// The role of the calling thread. The main thread has none, nor has one that a preload started.
+pub fn current_thread() -> Option<&'static Thread> {
+    let (marker, arena) = (0_u8, Some(ARENA.load(Relaxed)).filter(|arena| *arena != 0)?);
+    let index = (&raw const marker as usize).wrapping_sub(arena) / REGION;
+    (index < shared_page().orders.threads as usize).then(|| thread_at(index as u32)).or_else(created::current)
+}
+
+/// Has every team do its rounds.
 pub fn run_all() {
     let orders = &shared_page().orders;
     sys::sharpen_timers();
-    ARENA.store(sys::reserve(orders.threads as usize * REGION, Access::None), Relaxed);
+    ARENA.store(reserve(orders.threads as usize * REGION, Access::None), Relaxed);
     (0..orders.teams).for_each(|team| create_team(orders.team(team)));
+    if round_process::is_wanted() {
+        sys::keep_children();
+        leader::run_rounds(&Thread::new(first_thread().team, 0, orders.seed), round_process::run);
+    } else {
+        run_threads();
+    }
+}
+
+/// Starts every thread, and waits until each team's role 0 is done.
+pub fn run_threads() {
+    let orders = &shared_page().orders;
     (0..orders.threads).for_each(start_thread);
     TEAMS_DONE.wait(&Spinner::new(), |done| done == orders.teams.into());
+}
+
+/// Readies the only team for a new process, whatever the last one was doing when it ended.
+pub fn renew(leader: &Thread) {
+    let team = leader.team;
+    team.hand_over.0.finished.value.store(0, Relaxed);
+    team.stage.set(Stage::Running);
+    for index in 0..team.roles {
+        let thread = Thread::new(team, index, leader.random(u32::MAX).into());
+        thread.status.set_activity(Activity::Working);
+        // SAFETY: the process that used the old one has ended, and the leader is none of these.
+        unsafe { (region(index) as *mut Thread).write(thread) };
+    }
+}
+
+fn reserve(length: usize, access: Access) -> usize {
+    if round_process::is_wanted() {
+        sys::reserve_shared(length, access)
+    } else {
+        sys::reserve(length, access)
+    }
 }
 
 fn create_team(members: core::ops::Range<u32>) {
     let workload = workloads::ALL[shared_page().orders.workload as usize];
     let roles = members.len() as u32;
     let word_count = (workload.words)(roles) as usize;
-    let place = sys::reserve(size_of::<Team>() + word_count * size_of::<Padded<Watch>>(), Access::ReadWrite)
-        as *mut Team;
+    let place =
+        reserve(size_of::<Team>() + word_count * size_of::<Padded<Watch>>(), Access::ReadWrite) as *mut Team;
     // SAFETY: the memory is fresh, aligned, large enough and never freed, and zeroes are valid watches.
     unsafe {
         place.write(Team {
@@ -164,11 +207,12 @@ fn create_team(members: core::ops::Range<u32>) {
             aim: AtomicU8::new(Aim::Off as u8),
             first_tuning: workload.parameters.len(),
             round: Padded(RoundState::default()),
+            stage: SharedStage::new(Stage::Running),
         });
         for index in members {
             sys::protect(region(index), GRANULE, Access::ReadWrite);
             sys::protect(region(index) + STACK_START, REGION - STACK_START, Access::ReadWrite);
-            (region(index) as *mut Thread).write(Thread::new(&*place, index));
+            (region(index) as *mut Thread).write(Thread::new(&*place, index, shared_page().orders.seed));
         }
     }
 }
@@ -202,11 +246,17 @@ fn start_thread(index: u32) {
     }
 }
 
+/// Moves the calling thread to the role's CPU, if it has one.
+pub fn bind(thread: &Thread) {
+    let orders = &shared_page().orders;
+    if orders.cpu_count > 0 {
+        sys::bind_to_cpu(orders.cpus[((thread.team.first_thread + thread.role) % orders.cpu_count) as usize]);
+    }
+}
+
 extern "C" fn thread_main(index: usize) -> *mut c_void {
     let (orders, thread) = (&shared_page().orders, thread_at(index as u32));
-    if orders.cpu_count > 0 {
-        sys::bind_to_cpu(orders.cpus[index % orders.cpu_count as usize]);
-    }
+    bind(thread);
     thread.status.tid.store(sys::thread_id(), Relaxed);
     // Running teams would starve the main thread while it still has threads to start.
     if THREADS_READY.value.fetch_add(1, core::sync::atomic::Ordering::SeqCst) + 1 == orders.threads.into() {
@@ -214,7 +264,10 @@ extern "C" fn thread_main(index: usize) -> *mut c_void {
     }
     if thread.role == 0 {
         THREADS_READY.wait(&thread.spinner, |ready| ready == orders.threads.into());
-        leader::run_rounds(thread);
+        match round_process::is_wanted() {
+            true => round_process::play(thread),
+            false => leader::run_rounds(thread, workloads::round::<Thread>(orders.workload as usize)),
+        }
         TEAMS_DONE.add(1);
     }
     thread.serve()

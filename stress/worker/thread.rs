@@ -6,6 +6,7 @@ use core::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicU32, AtomicU64, fence};
 
 use crate::aim::Aiming;
+use crate::created::{self, Created};
 use crate::shared_page::{Activity, Report, ThreadStatus};
 use crate::slot::Slot;
 use crate::sys::{self, MICROSECOND, Timespec};
@@ -29,13 +30,14 @@ pub struct Thread {
     own_finished: Padded<Watch>,
     /// How many bodies it has begun.
     begun: Padded<AtomicU64>,
-    /// How many bodies role 0 has sent here. Only role 0 touches it.
+    /// How many bodies have been put here. Only the role that puts them writes it.
     sent: Padded<Cell<u64>>,
     /// How many nudges this thread has taken. It shows that the thread is getting CPU time.
     pub nudges: AtomicU32,
     pub suspension: Watch,
     /// What `Arg::Routine` runs, for the length of a `World::once`.
     pub routine: Cell<Option<*const dyn Fn()>>,
+    pub created: Created,
     pub spinner: Spinner,
     pub aiming: Aiming,
     /// Failed attempts in a row.
@@ -57,7 +59,7 @@ struct Mailbox {
 }
 
 impl Thread {
-    pub fn new(team: &'static Team, index: u32) -> Self {
+    pub fn new(team: &'static Team, index: u32, seed: u64) -> Self {
         let capture = UnsafeCell::new(MaybeUninit::uninit());
         Self {
             team,
@@ -71,13 +73,12 @@ impl Thread {
             nudges: AtomicU32::new(0),
             suspension: Watch::new(),
             routine: Cell::new(None),
+            created: Created::new(),
             spinner: Spinner::new(),
             aiming: Aiming::default(),
             retries: Cell::new(0),
             last_failure: Cell::new(Function::MutexTrylock),
-            random_state: Cell::new(
-                shared_page().orders.seed ^ u64::from(index).wrapping_mul(0xd134_2543_de82_ef95),
-            ),
+            random_state: Cell::new(seed ^ u64::from(index).wrapping_mul(0xd134_2543_de82_ef95)),
             deadline: Cell::new(Timespec::from_nanos(0)),
             slots: core::array::from_fn(|slot| {
                 Slot::new((index == team.first_thread && slot == 0).then_some(&team.hand_over.0.calls))
@@ -94,15 +95,32 @@ impl Thread {
         (((bits >> 32) * u64::from(limit)) >> 32) as u32
     }
 
-    /// Has this thread run `body`. Role 0 calls it, while this thread is idle.
-    pub fn send<F: FnOnce(&Self) + Copy>(&self, body: F) {
+    /// Puts `body` in the mailbox, which must be idle.
+    pub fn keep<F: FnOnce(&Self) + Copy>(&self, body: F) {
         const { assert!(size_of::<F>() <= size_of::<Capture>() && align_of::<F>() <= align_of::<Capture>()) };
         let mailbox = &self.mailbox.0;
         // SAFETY: the capture has room for an `F`, and the idle thread does not look at it.
         unsafe { mailbox.capture.get().cast::<F>().write(body) };
-        // SAFETY: `serve` passes the capture that was just written.
+        // SAFETY: `run_kept` passes the capture that was just written.
         mailbox.run.set(|thread, capture| unsafe { capture.cast::<F>().read()(thread) });
         self.sent.0.set(self.sent.0.get() + 1);
+    }
+
+    #[inline(always)]
+    pub fn run_kept(&self) {
+        // SAFETY: `keep` wrote the capture that this function expects.
+        unsafe { self.mailbox.0.run.get()(self, self.mailbox.0.capture.get()) };
+    }
+
+    /// Lets the role be joined, after a body that was not for its own thread.
+    pub fn finish_kept(&self) {
+        self.finished().store(self.sent.0.get());
+    }
+
+    /// Has this thread run `body`. Role 0 calls it, while this thread is idle.
+    pub fn send(&self, body: impl FnOnce(&Self) + Copy) {
+        self.keep(body);
+        let mailbox = &self.mailbox.0;
         // A plain store leaves with those before it. An exchange would let the polling thread take the line back first.
         mailbox.delivered.value.store(self.sent.0.get(), Release);
         fence(SeqCst);
@@ -121,8 +139,7 @@ impl Thread {
             if self.role == 1 {
                 arch::prefetch_for_writing(self.team.thread(0).slots[0].address() as *const u8);
             }
-            // SAFETY: `send` wrote the capture that this function expects.
-            unsafe { mailbox.run.get()(self, mailbox.capture.get()) };
+            self.run_kept();
             self.finished().store(served);
         }
     }
@@ -181,6 +198,8 @@ impl Thread {
             Some(Arg::Deadline(deadline)) => self.set_deadline(*deadline),
             Some(Arg::Function(function)) => library::entry(*function).map_or(0, |entry| entry as usize),
             Some(Arg::Routine) => run_routine as *const () as usize,
+            Some(Arg::Handler) => created::run_handler as *const () as usize,
+            Some(Arg::Path(name)) => library::path(*name),
         }
     }
 

@@ -50,6 +50,8 @@ pub struct Workload {
     pub needs: &'static [Need],
     /// Whether a thread is cancelled or calls `pthread_exit`, for which glibc needs a libgcc_s.
     pub unwinds: bool,
+    /// Whether a round ends its process or leaves it changed for good. It then has `Teams::One`.
+    pub needs_own_process: bool,
     pub left_out: Option<LeftOut>,
     pub threads: Threads,
     /// How many words a round with this many roles uses.
@@ -72,6 +74,7 @@ impl Workload {
         times_lock: false,
         needs: &[],
         unwinds: false,
+        needs_own_process: false,
         left_out: None,
         threads: Threads::PAIRS,
         words: |_| 0,
@@ -165,6 +168,11 @@ pub enum Values {
 
 impl Parameter {
     pub const STORAGE: Self = Self::choice("storage", "where the object lives", Storage::NAMES);
+
+    /// 0 unless it is set to 1.
+    pub const fn switch(name: &'static str, help: &'static str) -> Self {
+        Self { name, help, values: Values::Number { usual: &[0], least: 0, most: 1 } }
+    }
 
     pub const fn choice(name: &'static str, help: &'static str, names: &'static [&'static str]) -> Self {
         Self { name, help, values: Values::Choice(names) }

@@ -2,6 +2,7 @@
 
 mod calls;
 mod contention;
+mod creators;
 mod descriptor;
 mod expiring_writer;
 mod handoff;
@@ -37,6 +38,9 @@ pub mod cond_destroy;
 pub mod cond_destroy_pi;
 pub mod cond_lost_wakeup;
 pub mod cond_stolen_signal;
+pub mod dlopen_tls;
+pub mod exit_handlers;
+pub mod exit_streams;
 pub mod fork_stdio_deadlock;
 pub mod generated;
 pub mod mutex_contend;
@@ -59,7 +63,10 @@ pub mod sem_held_post;
 pub mod sem_stale_post;
 pub mod spin_contend;
 pub mod spin_destroy;
+pub mod thread_churn;
 pub mod thread_detach_exiting;
+pub mod thread_exit;
+pub mod thread_keys;
 pub mod thread_kill_exited;
 pub mod thread_kill_recycled;
 
@@ -89,6 +96,12 @@ workloads! {
     thread_kill_exited,
     thread_kill_recycled,
     thread_detach_exiting,
+    thread_churn,
+    thread_keys,
+    thread_exit,
+    dlopen_tls,
+    exit_handlers,
+    exit_streams,
     fork_stdio_deadlock,
     sem_stale_post,
     sem_held_post,

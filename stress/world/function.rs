@@ -1,6 +1,6 @@
 //! The library functions that workloads call, and their arguments.
 
-use super::Object;
+use super::{Object, TlsLibrary};
 
 numbered! {
     /// A tested function, named by its C symbol.
@@ -69,6 +69,29 @@ numbered! {
         Fclose = "fclose",
         Fflush = "fflush",
         Getdelim = "getdelim",
+
+        ThreadattrSetdetachstate = "pthread_attr_setdetachstate",
+        ThreadattrSetinheritsched = "pthread_attr_setinheritsched",
+        ThreadattrSetstack = "pthread_attr_setstack",
+        ThreadTryjoin = "pthread_tryjoin_np",
+        ThreadTimedjoin = "pthread_timedjoin_np",
+        ThreadExit = "pthread_exit",
+        KeyCreate = "pthread_key_create",
+        KeyDelete = "pthread_key_delete",
+        Getspecific = "pthread_getspecific",
+        Setspecific = "pthread_setspecific",
+        Exit = "exit",
+        /// What `atexit` and the destructors of C++ come to. glibc's `atexit` is in a static library.
+        Atexit = "__cxa_atexit",
+        Flockfile = "flockfile",
+        Funlockfile = "funlockfile",
+        Fputc = "fputc",
+        Dlopen = "dlopen",
+        Dlclose = "dlclose",
+        Dlsym = "dlsym",
+        TlsGetAddr = "__tls_get_addr",
+        Memcpy = "memcpy",
+        Mallopt = "mallopt",
     }
 }
 
@@ -104,6 +127,12 @@ impl Function {
     /// Whether its result is a pointer or a count, and so is for `World::call_for_value`.
     pub const fn returns_value(self) -> bool {
         matches!(self, Self::Malloc | Self::Fmemopen | Self::Getdelim)
+            || matches!(self, Self::ThreadSelf | Self::Getspecific | Self::Memcpy)
+            || matches!(self, Self::Dlopen | Self::Dlsym | Self::TlsGetAddr)
+    }
+
+    pub const fn returns_nothing(self) -> bool {
+        matches!(self, Self::Free | Self::Flockfile | Self::Funlockfile)
     }
 
     /// Whether the function may rightly wait, asleep or spinning, for another role.
@@ -143,6 +172,10 @@ pub enum Arg {
     Function(Function),
     /// The address of the routine that was given to `World::once`.
     Routine,
+    /// The address of a function that passes its argument to the handler from `World::set_handler`.
+    Handler,
+    /// The address of a library's path, for a workload that `needs_own_process`.
+    Path(TlsLibrary),
 }
 
 impl Arg {

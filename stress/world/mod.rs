@@ -5,11 +5,13 @@
 
 mod custom_lock;
 mod function;
+mod life;
 mod object;
 mod violation;
 
 pub use custom_lock::{Conventions, LARGEST_LOCK, MOST_INIT_ARGUMENTS, STRICTEST_ALIGNMENT, Shape, Success};
 pub use function::{Arg, Deadline, Errno, Function};
+pub use life::{Ending, Handler, TlsLibrary};
 pub use object::{Object, ObjectSpec, Primitive, Storage};
 pub use violation::{Kind, Unsupported, Violation};
 
@@ -41,6 +43,23 @@ pub trait World: Sized + 'static {
 
     /// Starts `role`. Only role 0 spawns, and it joins a role before spawning it again.
     fn spawn(&self, role: Role, body: impl FnOnce(&Self) + Copy + Send + 'static);
+
+    /// Calls `pthread_create` for a thread that plays `role`, with `body` as its start routine. Such a role is
+    /// never spawned, and its creator joins it, and sees its handlers run, before creating it again.
+    fn create(
+        &self,
+        role: Role,
+        id: Object,
+        attributes: Arg,
+        body: impl FnOnce(&Self) -> Ending + Copy + Send + 'static,
+    ) -> Errno;
+
+    /// Says what `Arg::Handler` runs on this role's thread. It may do all that the role may.
+    fn set_handler(&self, handler: Handler<Self>);
+
+    /// Calls `exit` in role 0 of a workload that `needs_own_process`. Once the process has ended, `epilogue`
+    /// gets its status, and can still read the words and the objects on the roles' stacks.
+    fn exit(&self, status: u8, epilogue: fn(&Self, u8)) -> !;
 
     /// Waits for the body of `role` to return.
     fn join(&self, role: Role);

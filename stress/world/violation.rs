@@ -43,6 +43,22 @@ pub struct Violation {
     pub observed: i64,
 }
 
+impl Violation {
+    pub const STARTED_TWICE: Self =
+        Self::wrong(Function::ThreadCreate, "ran a start routine twice, or with the wrong argument");
+    pub const STRAY_HANDLER: Self =
+        Self::wrong(Function::ThreadExit, "ran a destructor or an exit handler on a thread that had none");
+
+    /// A wrong result that numbers say no more about.
+    pub const fn wrong(function: Function, complaint: &'static str) -> Self {
+        Self { kind: Kind::WrongResult, function, complaint, expected: 0, observed: 0 }
+    }
+
+    pub const fn returned(function: Function) -> Self {
+        Self::wrong(function, "returned to its caller")
+    }
+}
+
 /// The library declined an optional feature, so this choice of parameters cannot be tested.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Unsupported {

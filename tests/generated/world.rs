@@ -346,6 +346,18 @@ impl World for Reference {
         refuse(function.name())
     }
 
+    fn create(&self, _: Role, _: Object, _: Arg, _: impl FnOnce(&Self) -> Ending) -> Errno {
+        refuse("pthread_create")
+    }
+
+    fn set_handler(&self, _: fn(&Self, u64)) {
+        refuse("a handler")
+    }
+
+    fn exit(&self, _: u8, _: fn(&Self, u8)) -> ! {
+        refuse("exit")
+    }
+
     fn fork(&self) -> bool {
         refuse("fork")
     }

@@ -4,7 +4,9 @@ use std::cell::{Cell, RefCell};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use lockrattle::world::{Arg, Errno, Function, Object, ObjectSpec, Primitive, Role, Violation, Word, World};
+use lockrattle::world::{
+    Arg, Ending, Errno, Function, Object, ObjectSpec, Primitive, Role, Violation, Word, World,
+};
 
 use crate::posix::{Call, Library, Life, State};
 use crate::scheduler::{Finding, Scheduler, Shared};
@@ -248,6 +250,18 @@ impl World for LoomWorld {
 
     fn once(&self, _: Object, _: &dyn Fn()) -> Errno {
         refuse("pthread_once")
+    }
+
+    fn create(&self, _: Role, _: Object, _: Arg, _: impl FnOnce(&Self) -> Ending) -> Errno {
+        refuse("pthread_create")
+    }
+
+    fn set_handler(&self, _: fn(&Self, u64)) {
+        refuse("a handler")
+    }
+
+    fn exit(&self, _: u8, _: fn(&Self, u8)) -> ! {
+        refuse("exit")
     }
 
     fn fork(&self) -> bool {

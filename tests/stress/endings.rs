@@ -60,7 +60,7 @@ fn start_endless(scratch: &Scratch) -> (Running, u32) {
     (run, worker)
 }
 
-fn await_end_of(worker: u32) {
+pub fn await_end_of(worker: u32) {
     eventually("the worker's end", || {
         fs::read_to_string(format!("/proc/{worker}/stat"))
             .map_or(Some(()), |stat| stat.contains(") Z").then_some(()))

@@ -8,6 +8,7 @@ mod floor;
 mod healthy;
 mod late_access;
 mod libraries;
+mod life;
 mod options;
 mod oracles;
 mod real;

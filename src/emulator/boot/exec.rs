@@ -31,6 +31,7 @@ pub fn exec(
     // An unwinder reads the code at a return address that it has no table for.
     machine.memory.map(Host::Return.address() & !(PAGE - 1), PAGE, Protection::READ, Backing::Zero);
     machine.map_signal_trampoline();
+    machine.map_vsyscalls();
     let image = program::image(machine.abi.platform, &loader.path, needed);
     let program = machine.allocate(program::SIZE).context("no room for the program")?.start;
     let (base, entry) =

@@ -3,21 +3,20 @@
 
 use object::elf;
 
+pub use crate::arch::image::{HEADER_SIZE, HEADERS, SIZE};
+use crate::arch::image::{Image, segment};
 use crate::emulator::kernel::Platform;
 
 /// The symbols whose addresses the loader leaves at `IMPORTS`, or zero for those it lacks.
 pub const SYMBOLS: [&str; 2] = ["dlsym", "__libc_start_main"];
 
-pub const HEADERS: u64 = 64;
 pub const HEADER_COUNT: u64 = 5;
-pub const HEADER_SIZE: u64 = 56;
 pub const IMPORTS: u64 = 0x180;
 const HASH: u64 = 0x1a0;
 const SYMBOL_TABLE: u64 = 0x1c0;
 const RELOCATIONS: u64 = 0x240;
 const DYNAMIC: u64 = 0x280;
 const STRINGS: u64 = 0x400;
-pub const SIZE: u64 = 0x1000;
 
 /// The image of the executable, to be mapped writable at any address.
 pub fn image(platform: &Platform, interpreter: &str, needed: &[&str]) -> Vec<u8> {
@@ -45,50 +44,30 @@ pub fn image(platform: &Platform, interpreter: &str, needed: &[&str]) -> Vec<u8>
     let dynamic: Vec<u64> =
         needed.into_iter().chain(tables).flat_map(|(tag, value)| [tag.0 as u64, value]).collect();
 
-    const READ_WRITE: u64 = 6 << 32;
-    let segment = |kind: elf::ProgramType, at: u64, size: u64, alignment: u64| {
-        [READ_WRITE | u64::from(kind.0), at, at, at, size, size, alignment]
-    };
+    const EXECUTABLE: u64 = 1 << 32;
+    // Old glibc takes the text of a program that has none to be endless, and then refuses every `dlopen`.
+    let mut text = segment(elf::PT_LOAD, 0, SIZE, SIZE);
+    text[0] |= EXECUTABLE;
     let headers = [
         segment(elf::PT_PHDR, HEADERS, HEADER_COUNT * HEADER_SIZE, 8),
         segment(elf::PT_INTERP, interpreter_at, interpreter.len() as u64 + 1, 1),
-        segment(elf::PT_LOAD, 0, SIZE, SIZE),
+        text,
         segment(elf::PT_DYNAMIC, DYNAMIC, 8 * dynamic.len() as u64, 8),
         segment(elf::PT_GNU_STACK, 0, 0, 16),
     ];
 
     const WEAK_FUNCTION: u64 = 0x22 << 32;
-    let mut image = vec![0; SIZE as usize];
-    let mut put = |at: u64, words: &[u64]| {
-        let bytes: Vec<_> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
-        image[at as usize..][..bytes.len()].copy_from_slice(&bytes);
-    };
-    let identity = u64::from_le_bytes(*b"\x7fELF\x02\x01\x01\0");
-    let sizes = u64::from(platform.elf_flags) | HEADERS << 32 | HEADER_SIZE << 48;
-    put(
-        0,
-        &[
-            identity,
-            0,
-            u64::from(elf::ET_DYN.0) | u64::from(platform.isa.arch.facts().elf_machine) << 16 | 1 << 32,
-            0,
-            HEADERS,
-            0,
-            sizes,
-            HEADER_COUNT,
-        ],
-    );
-    put(HEADERS, headers.as_flattened());
+    let mut image = Image::new(platform.isa.arch, &headers);
     // One empty bucket: the executable defines nothing.
-    put(HASH, &[1 | (count + 1) << 32]);
+    image.put(HASH, &[1 | (count + 1) << 32]);
     for (index, name) in (0..).zip(symbols) {
-        put(SYMBOL_TABLE + 24 * (index + 1), &[WEAK_FUNCTION | name]);
-        put(
+        image.put(SYMBOL_TABLE + 24 * (index + 1), &[WEAK_FUNCTION | name]);
+        image.put(
             RELOCATIONS + 24 * index,
             &[IMPORTS + 8 * index, (index + 1) << 32 | u64::from(platform.address_relocation), 0],
         );
     }
-    put(DYNAMIC, &dynamic);
-    image[STRINGS as usize..][..strings.len()].copy_from_slice(&strings);
-    image
+    image.put(DYNAMIC, &dynamic);
+    image.put_bytes(STRINGS, &strings);
+    image.0
 }

@@ -22,6 +22,7 @@ numbered! {
         Readlink = "readlink", Readlinkat = "readlinkat", Rseq = "rseq", SchedGetaffinity = "sched_getaffinity",
         SchedGetparam = "sched_getparam", SchedGetscheduler = "sched_getscheduler",
         SchedPriorityMax = "sched_get_priority_max", SchedPriorityMin = "sched_get_priority_min",
+        SchedSetscheduler = "sched_setscheduler",
         SchedSetaffinity = "sched_setaffinity", SchedYield = "sched_yield", Select = "select",
         SetRobustList = "set_robust_list", SetTidAddress = "set_tid_address", Sigaction = "rt_sigaction",
         Sigaltstack = "sigaltstack", Sigprocmask = "rt_sigprocmask", Stat = "stat", Statx = "statx",
@@ -40,13 +41,21 @@ pub enum Host {
     Start,
     /// A function of the harness's, which the library calls back.
     Callback,
+    /// The start routine of a thread that is created after the snapshot.
+    ThreadStart,
+    /// A destructor or an exit handler.
+    Handler,
 }
 
 impl Host {
-    const ALL: [Self; 3] = [Self::Return, Self::Start, Self::Callback];
+    const ALL: [Self; 5] = [Self::Return, Self::Start, Self::Callback, Self::ThreadStart, Self::Handler];
 
     pub const fn address(self) -> u64 {
         Memory::START + 0x1000 + 16 * self as u64
+    }
+
+    pub const fn is_callback(self) -> bool {
+        matches!(self, Self::Callback | Self::ThreadStart | Self::Handler)
     }
 
     #[inline]
@@ -119,6 +128,11 @@ impl Abi {
         self.arguments.iter().zip(call.arguments).for_each(|(&slot, &value)| cpu.set(slot, value));
         self.enter(cpu, call.function);
         Ok(())
+    }
+
+    /// Of a function that the thread has only just entered.
+    pub fn first_argument(&self, cpu: &Cpu) -> u64 {
+        cpu.get(self.arguments[0])
     }
 
     /// Returns from a function that the thread has only just entered.

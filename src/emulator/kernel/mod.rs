@@ -14,6 +14,7 @@ mod syscall;
 mod threads;
 mod time;
 mod traps;
+mod vsyscall;
 
 use std::sync::Arc;
 

@@ -1,6 +1,7 @@
 //! What the kernel needs to know of an architecture.
 
 use super::FrameLayout;
+use super::vsyscall::Vsyscall;
 use crate::emulator::cpu::{Isa, Model};
 
 pub const AT_HWCAP: u64 = 16;
@@ -13,7 +14,6 @@ pub type Description = (&'static str, Vec<(u64, u64)>);
 pub struct Platform {
     pub isa: &'static Isa,
 
-    pub elf_flags: u32,
     /// The relocation that stores a symbol's 64-bit address.
     pub address_relocation: u32,
     pub describe: fn(Model) -> Description,
@@ -31,6 +31,7 @@ pub struct Platform {
     pub syscall_number: &'static str,
     pub syscall_arguments: [&'static str; 6],
     pub syscall_length: u64,
+    pub vsyscalls: &'static [Vsyscall],
     /// The register whose lowest bit marks a failed system call. Without one, errors are negated.
     pub syscall_error_flag: Option<&'static str>,
     /// Which arguments of `clone` are the thread pointer and the address of the child's thread ID.

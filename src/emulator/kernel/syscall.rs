@@ -65,7 +65,7 @@ impl Machine {
             Clone => self.clone_thread(thread, arguments),
             Fork => self.fork(thread),
             Exit => self.exit_thread(thread, choose),
-            ExitGroup => Err(Failure::Fatal(Fatal::Exit(a as u8))),
+            ExitGroup => self.exit_group(thread, a as u8),
             Gettid => Ok(self.tid_of(thread).into()),
             Getpid => Ok(PID.into()),
             SetTidAddress => {
@@ -155,6 +155,7 @@ impl Machine {
             // These change nothing that the model has.
             Fcntl | Membarrier | SchedSetaffinity | SchedGetscheduler | SchedPriorityMax
             | SchedPriorityMin => Ok(0),
+            SchedSetscheduler => Ok(0),
             Prctl if matches!(a as u32, PR_SET_NAME | PR_SET_TIMERSLACK) => Ok(0),
             Prctl => fail(EINVAL),
             // Libraries manage without these, as they must on older kernels.

@@ -3,7 +3,7 @@
 use super::errno::{Answer, EAGAIN, ETIMEDOUT, Failure, fail, unsupported};
 use super::pipes::PipeEnd;
 use super::signals::{AlternateStack, Queued};
-use super::{Chooser, Machine, SyscallEffect};
+use super::{Chooser, Fatal, Host, Machine, SyscallEffect};
 use crate::emulator::cpu::Cpu;
 use crate::emulator::memory::{Owner, PAGE};
 
@@ -86,6 +86,8 @@ pub struct Task {
     pub wait: Option<Wait>,
     /// Whether its caller has promised that the child of its next `fork` only exits.
     pub may_fork: bool,
+    /// Whether its caller expects it to end the process, and will then run no other thread.
+    pub may_exit: bool,
     pub(super) tid: u32,
     pub(super) clear_tid: u64,
     pub(super) robust_list: u64,
@@ -192,6 +194,15 @@ impl Machine {
             true => Ok(CHILD_PID.into()),
             false => unsupported("the system call clone for a new process"),
         }
+    }
+
+    /// An expected exit returns its status to the harness.
+    pub(super) fn exit_group(&mut self, thread: ThreadId, status: u8) -> Answer {
+        if !self.threads[thread].task.may_exit {
+            return Err(Failure::Fatal(Fatal::Exit(status)));
+        }
+        self.threads[thread].cpu.jump(Host::Return.address());
+        Ok(status.into())
     }
 
     pub(super) fn exit_thread(&mut self, thread: ThreadId, choose: Chooser<'_>) -> Answer {

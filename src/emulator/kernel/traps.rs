@@ -31,7 +31,11 @@ impl Machine {
         let pc = self.threads[thread].cpu.pc(&self.code);
         match (trap, Host::at(pc)) {
             (Trap::NotExecutable, Some(_)) => Ok(()),
-            (Trap::NotExecutable, None) => Err(Fatal::BadAccess(pc)),
+            (Trap::NotExecutable, None) => {
+                let code = self.vsyscall_code(pc).ok_or(Fatal::BadAccess(pc))?;
+                self.threads[thread].cpu.jump(code);
+                Ok(())
+            }
             (Trap::ReadCounter, _) => {
                 self.share_counter(thread);
                 Ok(())

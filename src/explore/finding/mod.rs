@@ -91,7 +91,8 @@ impl Describer<'_> {
 
     /// A role's name, numbered if others share it.
     fn column(&self, thread: ThreadId) -> String {
-        let Some(role) = self.simulation.role_of(thread) else {
+        let is_parked = self.simulation.birth_order(thread).is_none();
+        let Some(role) = self.simulation.role_of(thread).filter(|_| is_parked) else {
             return match self.simulation.birth_order(thread) {
                 Some(earlier) => format!("new thread {}", earlier + 1),
                 None => format!("library thread {thread}"),

@@ -108,6 +108,7 @@ impl Builder<'_> {
             EventKind::Started => return self.push(column, 0, "is created".into(), None),
             EventKind::Exited => return self.push(column, 0, "exits".into(), None),
             EventKind::Subject(RoleEvent::Suspended) => ("a signal handler holds it".into(), None),
+            EventKind::Subject(RoleEvent::RanHandler) => ("calls a handler".into(), None),
             _ if !is_opened => return,
             EventKind::Accessed { spot, .. } if spot.primitive.is_incidental() && !is_guilty => return,
             EventKind::Subject(RoleEvent::RanRoutine) => ("runs the routine".into(), None),

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 
+use crate::arch::tls_library;
 use crate::emulator::boot::{self, Library, ParkedThread, Process, ThreadFunctions};
 use crate::emulator::kernel::{Machine, ThreadId};
 use crate::emulator::memory::PAGE;
 use crate::libc::{Libc, unwinder};
 use crate::plan::{Lock, Preload};
-use crate::world::{Conventions, Function};
+use crate::world::{Conventions, Function, TlsLibrary};
 
 /// What to boot.
 #[derive(Clone, Copy)]
@@ -53,6 +54,10 @@ pub fn boot(
     let preloads = Lock::after_preloads(lock, preload, libc.arch);
     let preloads = &preloads.iter().map(library).collect::<Result<Vec<_>>>()?;
     let mut process = boot::boot(boot::Setup { libc, preloads, env, elision, lists_instructions })?;
+    for &library in TlsLibrary::ALL {
+        let path = path_of(library);
+        process.machine.files.add(&path, &tls_library(libc.arch, library), &path, None);
+    }
     let symbols = Function::ALL.iter().map(|function| Lock::symbol_for(lock, *function));
     let functions =
         symbols.map(|symbol| symbol.map_or(Ok(0), |name| process.find(name))).collect::<Result<_>>()?;
@@ -66,6 +71,11 @@ pub fn boot(
         process.load_unwinder().context("cannot end a thread with pthread_exit")?;
     }
     Ok(Guest { machine: process.snapshot()?, functions, conventions, role_threads })
+}
+
+/// Short enough for the room that a call has for it.
+pub fn path_of(library: TlsLibrary) -> String {
+    format!("/tls/{library}.so")
 }
 
 fn library(preload: &Preload) -> Result<Library> {

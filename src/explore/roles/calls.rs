@@ -1,7 +1,7 @@
 //! A role's calls of the library, from their arguments to their results.
 
 use super::world::{MAX_ARGUMENTS, RUN_ROUTINE};
-use super::{Call, Flow, RoleEvent, RoleFault, RoleSimulation, RoleStep};
+use super::{Call, Flow, RoleEvent, RoleFault, RoleSimulation, RoleStep, boot};
 use crate::emulator::kernel::{self, Host, ThreadId};
 use crate::emulator::memory::Fault;
 use crate::explore::simulation::{Control, EventKind, Next, ScheduleEnd, end};
@@ -10,10 +10,23 @@ use crate::world::{Arg, Deadline, Errno, Function, Kind, Violation};
 const MILLISECOND: u64 = 1_000_000;
 const DAY: u64 = 86_400_000 * MILLISECOND;
 
-/// The room at the top of a role's stack for a `timespec`.
+/// The room at the top of a role's stack for a `timespec`, or a path.
 const DEADLINE_SIZE: u64 = 16;
 
 impl RoleSimulation {
+    #[inline]
+    pub(super) fn new_call(&self, thread: ThreadId, function: Function, is_releasing: bool) -> Call {
+        Call {
+            function,
+            is_releasing,
+            objects: [0; 2],
+            is_stale: [false; 2],
+            threads_before: self.machine.threads.len() as u8,
+            first_step: self.threads[thread].steps,
+            refusal: None,
+        }
+    }
+
     #[inline]
     pub(super) fn begin_call(
         &mut self,
@@ -31,20 +44,12 @@ impl RoleSimulation {
             );
             return Ok(());
         }
-        let stack = self.subject.role_threads[role].stack - DEADLINE_SIZE;
-        let (threads_before, first_step) = (self.machine.threads.len() as u8, self.threads[thread].steps);
-        let mut call = Call {
-            function,
-            is_releasing,
-            objects: [0; 2],
-            is_stale: [false; 2],
-            threads_before,
-            first_step,
-            refusal: None,
-        };
+        let stack = self.stack_of(thread, role) - DEADLINE_SIZE;
+        let mut call = self.new_call(thread, function, is_releasing);
         match function {
             Function::Fork => self.machine.threads[thread].task.may_fork = true,
-            Function::ThreadKill => self.add_history(thread, threads_before.into()),
+            Function::ThreadKill => self.add_history(thread, call.threads_before.into()),
+            Function::Exit => self.machine.threads[thread].task.may_exit = true,
             _ => {}
         }
         let mut arguments = [0; MAX_ARGUMENTS];
@@ -61,6 +66,13 @@ impl RoleSimulation {
                 }
                 Arg::Function(function) => self.address_of(function),
                 Arg::Routine => Host::Callback.address(),
+                Arg::Handler => Host::Handler.address(),
+                Arg::Path(library) => {
+                    let path = format!("{}\0", boot::path_of(library));
+                    let written = self.machine.memory.write(stack, path.as_bytes());
+                    written.or_else(|fault| self.fatal(thread, fault.into()))?;
+                    stack
+                }
                 Arg::Deadline(deadline) => {
                     self.put_deadline(thread, stack, deadline, control)
                         .or_else(|fault| self.fatal(thread, fault.into()))?;
@@ -118,12 +130,15 @@ impl RoleSimulation {
         if let Some(translated) = self.subject.conventions.translate(call.function, result) {
             result = translated.0 as u64;
         } else if call.function.sets_errno() {
-            let errno = || self.machine.memory.peek(self.subject.role_threads[role].errno, 4) as i32;
+            let errno = || self.machine.memory.peek(self.errno_of(thread, role), 4) as i32;
             result = call.function.error(result as i32, errno).0 as u64;
+        }
+        if call.function == Function::Exit {
+            self.end_process(thread);
         }
         // Until it has returned, another role can destroy the object and so reach the race.
         if call.is_releasing {
-            state.next = Next::Step(RoleStep::Return(result));
+            self.threads[thread].next = Next::Step(RoleStep::Return(result));
             return Ok(());
         }
         self.finish_call(thread, result)
@@ -139,7 +154,7 @@ impl RoleSimulation {
         // Whatever else is in the register must not make states differ.
         let result = match function {
             Some(function) if function.returns_value() => result,
-            Some(Function::Free) => 0,
+            Some(function) if function.returns_nothing() => 0,
             _ => u64::from(result as u32),
         };
         state.next = Next::Resume(result);
@@ -147,9 +162,8 @@ impl RoleSimulation {
             self.note_progress();
         }
         if let Some(role) = self.role_of(thread) {
-            self.machine
-                .memory
-                .reclaim(self.machine.threads[thread].cpu.owner, self.subject.role_threads[role].stack);
+            let stack = self.stack_of(thread, role);
+            self.machine.memory.reclaim(self.machine.threads[thread].cpu.owner, stack);
         }
         let is_error_number =
             function.is_some_and(|function| !function.returns_value() && function != Function::Fork);

@@ -5,6 +5,7 @@ pub mod boot;
 mod calls;
 mod coroutine;
 mod fault;
+mod life;
 mod objects;
 mod requests;
 mod stuck;
@@ -19,6 +20,7 @@ use crate::emulator::kernel::{Syscall, ThreadId};
 use crate::workloads::{self, Round};
 use crate::world::{Conventions, Function, Primitive, Role};
 use boot::{Guest, RoleThread};
+use life::{Callback, Created};
 use objects::Objects;
 use world::{RoleAction, RoleCoroutine};
 
@@ -51,6 +53,7 @@ impl Driver {
             words: vec![0; self.words as usize],
             objects: Objects::default(),
             suspended: Vec::new(),
+            created: Created::default(),
             observations: Vec::new(),
         };
         let mut simulation = Simulation::new(machine, roles);
@@ -74,6 +77,7 @@ pub struct Roles {
     objects: Objects,
     /// What each suspended thread was about to do.
     suspended: Vec<(ThreadId, Next<RoleStep>)>,
+    created: Created,
     /// Each observation that the last schedule made.
     pub observations: Vec<usize>,
 }
@@ -84,6 +88,8 @@ pub struct Caller {
     role: Option<usize>,
     call: Option<Call>,
     last_called: Option<Function>,
+    /// The innermost is last.
+    callbacks: Vec<Callback>,
 }
 
 /// A library call in progress.
@@ -119,6 +125,7 @@ pub enum RoleEvent {
     Returned(i32),
     Suspended,
     RanRoutine,
+    RanHandler,
     Retired(Primitive),
 }
 

@@ -44,6 +44,7 @@ impl RoleSimulation {
                 self.threads[thread].next = Next::Guest;
                 return Ok(());
             }
+            Request::Life(request) => return self.answer_life(thread, role, request, control),
             Request::Choose(choices) => self.ask(choices, false, control).into(),
             Request::Spawn(spawned, body) => {
                 self.forbid_transaction()?;
@@ -90,7 +91,10 @@ impl RoleSimulation {
             RoleAction::WaitUntil(word, condition) => unsafe {
                 condition.holds(self.subject.words[word.0 as usize])
             },
-            RoleAction::Join(role) => matches!(self.threads[self.thread_of(role)].next, Next::Idle),
+            RoleAction::Join(role) => {
+                matches!(self.threads[self.thread_of(role)].next, Next::Idle)
+                    && self.subject.created.has_finished(role)
+            }
             RoleAction::Release(object) => !self.is_being_released(object.0),
             RoleAction::WaitAsleep(role) => self.has_come_to_rest(self.thread_of(role)),
             RoleAction::BackOff => return Readiness::Yielding,

@@ -49,21 +49,31 @@ impl RoleSimulation {
     fn stuck_state(&self, thread: ThreadId) -> Option<StuckState> {
         let state = &self.threads[thread];
         Some(match (state.own.call, state.next) {
+            _ if self.machine.threads[thread].has_exited() => return None,
             (Some(call), Next::Step(RoleStep::Suspended)) => StuckState::Suspended(call.function),
-            (Some(Call { function, .. }), _) => match self.halt(thread) {
-                Halt::Asleep(address) => StuckState::Asleep {
-                    function,
-                    address,
-                    on: address.and_then(|address| self.subject.objects.spot(address)),
-                    holds: address.map_or(0, |address| self.machine.memory.peek(address, 4)),
-                },
-                Halt::Spinning { pc, is_watching } => StuckState::Spinning { function, pc, is_watching },
-            },
+            (Some(Call { function, .. }), _) => self.halted_in(thread, function),
+            (None, Next::Guest)
+                if self.birth_order(thread).is_some() && self.subject.created.expects_any() =>
+            {
+                self.halted_in(thread, Function::ThreadCreate)
+            }
             (None, Next::Step(RoleStep::Act(RoleAction::BackOff))) => {
                 StuckState::Retrying(state.own.last_called?)
             }
             (None, Next::Step(RoleStep::Act(_))) => StuckState::Outside,
             _ => return None,
         })
+    }
+
+    fn halted_in(&self, thread: ThreadId, function: Function) -> StuckState {
+        match self.halt(thread) {
+            Halt::Asleep(address) => StuckState::Asleep {
+                function,
+                address,
+                on: address.and_then(|address| self.subject.objects.spot(address)),
+                holds: address.map_or(0, |address| self.machine.memory.peek(address, 4)),
+            },
+            Halt::Spinning { pc, is_watching } => StuckState::Spinning { function, pc, is_watching },
+        }
     }
 }

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::emulator::cpu::Access;
 use crate::emulator::hash::absorb;
-use crate::emulator::kernel::{Fatal, Syscall, SyscallEffect, ThreadId};
+use crate::emulator::kernel::{Fatal, Host, Syscall, SyscallEffect, ThreadId};
 use crate::explore::simulation::{Control, Readiness, ScheduleEnd, Subject};
 use crate::world::Unsupported;
 
@@ -20,14 +20,15 @@ impl Subject for Roles {
     type Event = RoleEvent;
 
     fn start(simulation: &mut RoleSimulation, scenario: Scenario) -> ThreadId {
-        simulation
-            .threads
-            .iter_mut()
-            .for_each(|state| (state.own.call, state.own.last_called) = (None, None));
+        for state in &mut simulation.threads {
+            (state.own.call, state.own.last_called) = (None, None);
+            state.own.callbacks.clear();
+        }
         let roles = &mut simulation.subject;
         (roles.scenario, roles.rounds_left) = (scenario, scenario.rounds);
         roles.objects.clear();
         roles.suspended.clear();
+        roles.created.clear();
         roles.observations.clear();
         simulation.start_round()
     }
@@ -48,7 +49,11 @@ impl Subject for Roles {
     }
 
     fn called_back(simulation: &mut RoleSimulation, thread: ThreadId) -> Flow {
-        simulation.enter_routine(thread)
+        match Host::at(simulation.machine.threads[thread].cpu.pc(&simulation.machine.code)) {
+            Some(Host::ThreadStart) => simulation.start_created(thread),
+            Some(Host::Handler) => simulation.enter_handler(thread),
+            _ => simulation.enter_routine(thread),
+        }
     }
 
     #[inline(always)]

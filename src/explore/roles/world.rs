@@ -1,10 +1,15 @@
 //! The world as a role sees it: every operation suspends the role with a request.
 
+use std::cell::Cell;
+
 use super::coroutine::{Coroutine, Suspender};
+use super::life::LifeRequest;
 use super::objects::MARGIN;
+use crate::emulator::kernel::Host;
 use crate::workloads::Round;
 use crate::world::{
-    Arg, Errno, Function, Kind, Object, ObjectSpec, Primitive, Role, Shape, Storage, Violation, Word, World,
+    Arg, Ending, Errno, Function, Handler, Kind, Object, ObjectSpec, Primitive, Role, Shape, Storage,
+    Violation, Word, World,
 };
 
 pub const MAX_ARGUMENTS: usize = 6;
@@ -12,6 +17,8 @@ pub const MAX_PARAMETERS: usize = 8;
 
 /// The reply that has a role run its routine. No call that takes one returns this.
 pub const RUN_ROUTINE: u64 = u64::MAX;
+/// The same for its handler, which no call returns.
+pub const RUN_HANDLER: u64 = u64::MAX - 1;
 
 /// What a role runs.
 pub type Body = Box<dyn Fn(&Explored)>;
@@ -70,6 +77,7 @@ pub enum Request {
     },
     /// Goes on with the call whose routine has just run.
     LeaveRoutine,
+    Life(LifeRequest),
     Choose(u32),
     Spawn(Role, Body),
     /// Starts watching an object, in a block from `malloc` or else in the role's own page.
@@ -98,6 +106,7 @@ pub struct Scenario {
 pub struct Explored {
     suspender: Suspender<Request>,
     scenario: Scenario,
+    handler: Cell<Option<Handler<Self>>>,
 }
 
 /// One role's coroutine.
@@ -115,7 +124,7 @@ impl RoleCoroutine {
     pub fn lead(&mut self, scenario: Scenario, round: fn(&Explored) -> Round) {
         // SAFETY: the `World` contract forbids roles to hold values with `Drop`.
         unsafe {
-            self.coroutine.start(move |suspender| Request::Finish(round(&Explored { suspender, scenario })))
+            self.coroutine.start(move |suspender| Request::Finish(round(&Explored::new(suspender, scenario))))
         };
     }
 
@@ -127,7 +136,7 @@ impl RoleCoroutine {
         // box until this run has been abandoned: by the next `follow`, or by the coroutine's drop.
         unsafe {
             self.coroutine.start(move |suspender| {
-                (*borrowed)(&Explored { suspender, scenario });
+                (*borrowed)(&Explored::new(suspender, scenario));
                 Request::Finish(Ok(()))
             });
         }
@@ -140,6 +149,10 @@ impl RoleCoroutine {
 }
 
 impl Explored {
+    fn new(suspender: Suspender<Request>, scenario: Scenario) -> Self {
+        Self { suspender, scenario, handler: Cell::new(None) }
+    }
+
     fn ask(&self, request: Request) -> u64 {
         self.suspender.suspend(request)
     }
@@ -149,7 +162,19 @@ impl Explored {
     }
 
     fn invoke(&self, function: Function, args: &[Arg], is_releasing: bool) -> u64 {
-        self.ask(Request::Call { function, arguments: Arguments(args), is_releasing })
+        self.ask_of_library(Request::Call { function, arguments: Arguments(args), is_releasing })
+    }
+
+    /// As `ask`, for a request that runs guest code, which may call the handler.
+    #[inline(always)]
+    fn ask_of_library(&self, request: Request) -> u64 {
+        let mut reply = self.ask(request);
+        while reply == RUN_HANDLER {
+            let handler = self.handler.get().unwrap_or(|world, _| world.report(Violation::STRAY_HANDLER));
+            handler(self, self.ask(Request::Life(LifeRequest::HandlerArgument)));
+            reply = self.ask(Request::Life(LifeRequest::LeaveHandler));
+        }
+        reply
     }
 }
 
@@ -170,6 +195,37 @@ impl World for Explored {
 
     fn spawn(&self, role: Role, body: impl FnOnce(&Self) + Copy + Send + 'static) {
         self.ask(Request::Spawn(role, Box::new(move |world| body(world))));
+    }
+
+    fn create(
+        &self,
+        role: Role,
+        id: Object,
+        attributes: Arg,
+        body: impl FnOnce(&Self) -> Ending + Copy + Send + 'static,
+    ) -> Errno {
+        let life = move |world: &Self| {
+            world.ask_of_library(Request::Life(LifeRequest::End(body(world))));
+            world.report(Violation::returned(Function::ThreadExit))
+        };
+        self.ask(Request::Life(LifeRequest::Expect(role, Box::new(life))));
+        let start = Arg::Int(Host::ThreadStart.address() as i64);
+        let result =
+            self.call(Function::ThreadCreate, &[id.into(), attributes, start, Arg::Int(role.0.into())]);
+        if result != Errno::OK {
+            self.ask(Request::Life(LifeRequest::Forget(role)));
+        }
+        result
+    }
+
+    fn set_handler(&self, handler: fn(&Self, u64)) {
+        self.handler.set(Some(handler));
+    }
+
+    fn exit(&self, status: u8, epilogue: fn(&Self, u8)) -> ! {
+        epilogue(self, self.invoke(Function::Exit, &[Arg::Int(status.into())], false) as u8);
+        self.ask(Request::Finish(Ok(())));
+        unreachable!("a role that has finished is never resumed")
     }
 
     fn join(&self, role: Role) {

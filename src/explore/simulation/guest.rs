@@ -223,7 +223,7 @@ impl<S: Subject> Simulation<S> {
                 self.touched = u64::MAX;
                 self.add_history(thread, ticks);
             }
-            Trap::NotExecutable if cpu.pc(&self.machine.code) == Host::Callback.address() => {
+            Trap::NotExecutable if Host::at(cpu.pc(&self.machine.code)).is_some_and(Host::is_callback) => {
                 return S::called_back(self, thread);
             }
             _ => return self.machine.odd_trap(thread, trap).or_else(|fatal| self.fatal(thread, fatal)),

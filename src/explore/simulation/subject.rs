@@ -36,7 +36,7 @@ pub trait Subject: Sized {
     /// A thread's guest code has come to `Host::Return` or `Host::Start`.
     fn parked(simulation: &mut Simulation<Self>, thread: ThreadId) -> Flow<Self>;
 
-    /// A thread's guest code has come to `Host::Callback`.
+    /// A thread's guest code has come to a `Host` that `is_callback`.
     fn called_back(simulation: &mut Simulation<Self>, thread: ThreadId) -> Flow<Self>;
 
     /// Whether a thread that has come to this step can take it.

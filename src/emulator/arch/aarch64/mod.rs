@@ -29,7 +29,6 @@ static ISA: Isa = Isa {
 pub static PLATFORM: Platform = Platform {
     isa: &ISA,
 
-    elf_flags: 0,
     address_relocation: object::elf::R_AARCH64_ABS64.0,
     describe: |_| ("aarch64", vec![(AT_HWCAP, FLOAT_AND_SIMD)]),
 
@@ -44,6 +43,7 @@ pub static PLATFORM: Platform = Platform {
     syscall_number: "x8",
     syscall_arguments: ["x0", "x1", "x2", "x3", "x4", "x5"],
     syscall_length: 4,
+    vsyscalls: &[],
     syscall_error_flag: None,
     clone_arguments: (3, 4),
     stat_layout: (128, 16),

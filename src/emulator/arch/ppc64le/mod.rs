@@ -31,7 +31,6 @@ static ISA: Isa = Isa {
 pub static PLATFORM: Platform = Platform {
     isa: &ISA,
 
-    elf_flags: 2,
     address_relocation: object::elf::R_PPC64_ADDR64.0,
     describe,
 
@@ -46,6 +45,7 @@ pub static PLATFORM: Platform = Platform {
     syscall_number: "r0",
     syscall_arguments: ["r3", "r4", "r5", "r6", "r7", "r8"],
     syscall_length: 4,
+    vsyscalls: &[],
     syscall_error_flag: Some("cr0"),
     clone_arguments: (3, 4),
     stat_layout: (144, 24),

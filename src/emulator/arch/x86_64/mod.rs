@@ -28,7 +28,6 @@ static ISA: Isa = Isa {
 pub static PLATFORM: Platform = Platform {
     isa: &ISA,
 
-    elf_flags: 0,
     address_relocation: object::elf::R_X86_64_64.0,
     describe: |_| ("x86_64", vec![(AT_HWCAP, BASELINE.into())]),
 
@@ -43,11 +42,19 @@ pub static PLATFORM: Platform = Platform {
     syscall_number: "RAX",
     syscall_arguments: ["RDI", "RSI", "RDX", "R10", "R8", "R9"],
     syscall_length: 2,
+    // `gettimeofday`, `time` and `getcpu`.
+    vsyscalls: &[vsyscall(0, 96), vsyscall(1, 201), vsyscall(2, 309)],
     syscall_error_flag: None,
     clone_arguments: (4, 3),
     stat_layout: (144, 24),
     signal_frame: signal_frame::LAYOUT,
 };
+
+/// `mov eax, number; syscall; ret`
+const fn vsyscall(position: u64, number: u16) -> (u64, [u8; 8]) {
+    let [low, high] = number.to_le_bytes();
+    (0xffff_ffff_ff60_0000 + 0x400 * position, [0xb8, low, high, 0, 0, 0x0f, 0x05, 0xc3])
+}
 
 fn abort_transaction(cpu: &mut Cpu, registers: &RegisterFile, cause: Abort) {
     const EXPLICIT: u64 = 1;
