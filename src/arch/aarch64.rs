@@ -46,6 +46,7 @@ pub static FACTS: Facts = Facts {
         pc: 32,
         link: Some(30),
         entry: None,
+        descriptor: None,
         sp: 31,
         fp: 29,
         return_address: 30,

@@ -83,6 +83,8 @@ pub struct RegisterLayout {
     pub link: Option<usize>,
     /// The position of the register in which a function expects its own address, if there is one.
     pub entry: Option<usize>,
+    /// The position of the thread pointer, where that is the start of the thread's descriptor.
+    pub descriptor: Option<usize>,
     /// The DWARF numbers of the stack and frame pointers, and of the return address.
     pub sp: u16,
     pub fp: u16,

@@ -41,6 +41,7 @@ pub static FACTS: Facts = Facts {
         pc: 32,
         link: Some(36),
         entry: Some(12),
+        descriptor: None,
         sp: 1,
         fp: 31,
         return_address: 65,

@@ -43,6 +43,7 @@ pub static FACTS: Facts = Facts {
         pc: 16,
         link: None,
         entry: None,
+        descriptor: Some(21),
         sp: 7,
         fp: 6,
         return_address: 16,

@@ -39,6 +39,7 @@ struct Segment {
 }
 
 struct Core {
+    path: PathBuf,
     file: File,
     /// In order of address.
     segments: Vec<Segment>,
@@ -104,19 +105,34 @@ impl Memory for Core {
     fn file_of(&self, mapping: &Mapping) -> Option<PathBuf> {
         self.with_file(mapping, |_| Some(mapping.path.clone()))
     }
+
+    fn core_file(&self) -> Option<&Path> {
+        Some(&self.path)
+    }
+}
+
+fn is_compressed(start: &[u8]) -> bool {
+    let magics = [&b"\x28\xb5\x2f\xfd"[..], b"\x1f\x8b", b"\xfd7zXZ", b"\x04\x22\x4d\x18"];
+    magics.iter().any(|magic| start.starts_with(magic))
+}
+
+/// Whether the file starts as a core does, packed or not.
+pub fn may_be_one(path: &Path) -> bool {
+    let start = path.is_file().then(|| File::open(path).map(|file| read_range(&file, 0, 8)));
+    start.is_some_and(|start| start.is_ok_and(|start| start.starts_with(elf::MAGIC) || is_compressed(&start)))
 }
 
 /// Reads a core file, or what is left of one.
 pub fn read(path: &Path) -> Result<Snapshot> {
     let cannot = || format!("cannot read {}", path.display());
     ensure!(path.metadata().with_context(cannot)?.is_file(), "{} is not a file", path.display());
-    parse(File::open(path).with_context(cannot)?).with_context(|| format!("cannot use {}", path.display()))
+    parse(File::open(path).with_context(cannot)?, path)
+        .with_context(|| format!("cannot use {}", path.display()))
 }
 
-fn parse(file: File) -> Result<Snapshot> {
+fn parse(file: File, path: &Path) -> Result<Snapshot> {
     let start = read_range(&file, 0, 64);
-    let packed = [&b"\x28\xb5\x2f\xfd"[..], b"\x1f\x8b", b"\xfd7zXZ", b"\x04\x22\x4d\x18"];
-    ensure!(!packed.iter().any(|magic| start.starts_with(magic)), "it is compressed; unpack it first");
+    ensure!(!is_compressed(&start), "it is compressed; unpack it first");
     let arch = elf::header_arch(&start)?;
     ensure!(start[16..18] == ET_CORE.to_le_bytes(), "it is an ELF file, but not a core file");
     let (segments, note_ranges) =
@@ -150,7 +166,7 @@ fn parse(file: File) -> Result<Snapshot> {
         String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned()
     };
 
-    let core = Core { file, segments, files: notes.files(), opened: RefCell::default() };
+    let core = Core { path: path.into(), file, segments, files: notes.files(), opened: RefCell::default() };
     let maps = all_mappings(&core, notes.auxiliary(libc::AT_SYSINFO_EHDR));
     gaps.extend(missing_files(&core, &maps));
     let mut snapshot = Snapshot {
@@ -164,6 +180,8 @@ fn parse(file: File) -> Result<Snapshot> {
         threads,
         signal: notes.signal(),
         is_local: false,
+        has_waker: true,
+        is_forked: false,
         gaps,
     };
     if let Some(lists) = notes.auxiliary(libc::AT_EXECFN).and_then(|name| initial_lists(&snapshot, name)) {
@@ -254,6 +272,7 @@ impl Notes {
         let mapping = |(entry, name): (&[u64], &[u8])| Mapping {
             range: entry[0]..entry[1],
             executable: true,
+            shared: false,
             offset: entry[2].saturating_mul(page_size),
             device: 0,
             inode: 1,
@@ -271,8 +290,15 @@ fn all_mappings(core: &Core, vdso: Option<u64>) -> Maps {
         core.files.0.iter().map(|mapping| (mapping.range.start, mapping.clone())).collect();
     for Segment { range, executable, .. } in &core.segments {
         let path = if vdso == Some(range.start) { "[vdso]" } else { "" }.into();
-        let anonymous =
-            Mapping { range: range.clone(), executable: false, offset: 0, device: 0, inode: 0, path };
+        let anonymous = Mapping {
+            range: range.clone(),
+            executable: false,
+            shared: false,
+            offset: 0,
+            device: 0,
+            inode: 0,
+            path,
+        };
         by_start.entry(range.start).or_insert(anonymous).executable = *executable;
     }
     Maps(by_start.into_values().collect())

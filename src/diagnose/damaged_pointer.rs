@@ -1,14 +1,25 @@
 //! Recognises the mark of a late write: a pointer, or null, with 16 aligned bits changed.
 
+use std::ops::Range;
+
 use crate::process::Maps;
+use crate::record::Finding;
 
 /// What `model:elision-sentinel` stores, as did the patch that proved the 2016 bug.
 const SENTINEL: u16 = 0x1111;
 /// A count that was raised or lowered changes by no more than this.
 const SMALL_STEP: u16 = 3;
+/// Where Linux puts programs and their heaps, and libraries and stacks, for a log that has no memory map.
+const USUAL: [Range<u64>; 5] = [
+    0x5500_0000_0000..0x5700_0000_0000,
+    0x7000_0000_0000..0x8000_0000_0000,
+    0x3ff0_0000_0000..0x4000_0000_0000,
+    0xaaaa_0000_0000..0xaaac_0000_0000,
+    0xfff0_0000_0000..0x1_0000_0000_0000,
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Damage {
+struct Damage {
     /// Which 16 bits, from the least significant.
     halfword: u32,
     /// The value before the damage; for a halfword in the middle of a pointer, one of the possible ones.
@@ -28,7 +39,7 @@ fn with_halfword(value: u64, halfword: u32, bits: u16) -> u64 {
 ///
 /// Nearly any wild value is one *middle* halfword away from some mapping, so there the change must also
 /// look deliberate. A small number is an offset from null, not a damaged null.
-pub fn damage(value: u64, maps: &Maps) -> Option<Damage> {
+fn damage(value: u64, maps: &Maps) -> Option<Damage> {
     if maps.holding(value).is_some() {
         return None;
     }
@@ -37,8 +48,15 @@ pub fn damage(value: u64, maps: &Maps) -> Option<Damage> {
         .find(|&halfword| with_halfword(value, halfword, 0) == 0)
         .filter(|&halfword| halfword > 0 || value == u64::from(SENTINEL))
         .map(|halfword| damage(halfword, 0));
-    let in_top_halfword =
-        || maps.holding(with_halfword(value, 3, 0)).map(|_| damage(3, with_halfword(value, 3, 0)));
+    let is_usual = |good: u64| {
+        let change = halfword_of(value, 3);
+        let deliberate = change == SENTINEL || (1..=SMALL_STEP).contains(&change);
+        maps.0.is_empty() && deliberate && USUAL.iter().any(|range| range.contains(&good))
+    };
+    let in_top_halfword = || {
+        let good = with_halfword(value, 3, 0);
+        (maps.holding(good).is_some() || is_usual(good)).then(|| damage(3, good))
+    };
     let in_middle_halfword = |halfword| {
         let found = halfword_of(value, halfword);
         maps.0.iter().find_map(|mapping| {
@@ -51,9 +69,17 @@ pub fn damage(value: u64, maps: &Maps) -> Option<Damage> {
     from_null.or_else(in_top_halfword).or_else(|| in_middle_halfword(2)).or_else(|| in_middle_halfword(1))
 }
 
+/// Tells of the first of these values that is damaged. Each comes with what holds it, such as a register.
+pub fn report(finding: &mut Finding, values: &[(String, u64)], maps: &Maps) {
+    let describe = |(holder, value): &(String, u64)| Some(damage(*value, maps)?.describe(holder, *value));
+    if let Some(hints) = values.iter().find_map(describe) {
+        finding.hints.extend(hints);
+        finding.points_at_library = true;
+    }
+}
+
 impl Damage {
-    /// Sentences about `holder`, such as a register, which has the damaged `value`.
-    pub fn describe(&self, holder: &str, value: u64) -> Vec<String> {
+    fn describe(&self, holder: &str, value: u64) -> Vec<String> {
         let original = match self.original {
             0 => "null".into(),
             original => format!("the good pointer {original:#018x}"),
@@ -66,8 +92,8 @@ impl Damage {
                  to {found:#06x}{sentinel}.",
                 low + 15
             ),
-            "A late write into a destroyed mutex leaves such a mark. Test this library for one with \
-             `lockrattle run mutex-destroy adapt-count`."
+            "A write to a freed mutex leaves such a mark. `--guard check` shows whether the program made one, \
+             and the workloads mutex-destroy and adapt-count whether the library does."
                 .into(),
         ]
     }

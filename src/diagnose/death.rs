@@ -2,6 +2,7 @@
 
 use super::frame::{self, Frame};
 use super::module::{Modules, Process};
+use super::python::PythonStacks;
 use super::unwind::{Origin, RawFrame, unwind};
 use super::{Snapshot, exception, fault, messages, misuse};
 use crate::process::signal_name;
@@ -37,21 +38,28 @@ pub fn death(snapshot: &Snapshot, modules: &Modules, output: &str) -> Finding {
     {
         return finding;
     }
-    // musl ends a smashed stack with a fault and no message.
-    let smashed = frames.iter().take(8).any(|frame| frame.function().as_deref() == Some("__stack_chk_fail"));
-    let mut finding = if signal.is_fault() && !smashed {
-        fault::describe(process, signal, &raw_frames[0].registers, &frames)
-    } else {
-        let mut finding = match number {
-            _ if smashed => messages::stack_smash(),
-            libc::SIGABRT => abort(process, &raw_frames, &frames, output),
-            _ => killed(number),
-        };
-        finding.signature = finding.signature.map(|signature| signature + &frame::trail(&frames));
-        frame::blame(&mut finding, frame::innermost_own(&frames));
-        finding
+    let mut finding = match signal.is_fault() && !is_smashed(&frames) {
+        true => fault::describe(process, signal, &raw_frames[0].registers, &frames),
+        false => without_fault(number, &frames, || abort(process, &raw_frames, &frames, output)),
     };
-    finding.stacks.push(frame::stack(title(snapshot, thread), &frames));
+    add_stacks(&mut finding, snapshot, thread, &frames);
+    finding
+}
+
+/// musl ends a smashed stack with a fault and no message.
+pub(super) fn is_smashed(frames: &[Frame]) -> bool {
+    frames.iter().take(8).any(|frame| frame.function().as_deref() == Some("__stack_chk_fail"))
+}
+
+/// A death that no faulting instruction explains. `abort` says why it aborted, if it did.
+pub(super) fn without_fault(signal: i32, frames: &[Frame], abort: impl FnOnce() -> Finding) -> Finding {
+    let mut finding = match signal {
+        _ if is_smashed(frames) => messages::stack_smash(),
+        libc::SIGABRT => abort(),
+        _ => killed(signal),
+    };
+    finding.signature = finding.signature.map(|signature| signature + &frame::trail(frames));
+    frame::blame(&mut finding, frame::innermost_own(frames));
     finding
 }
 
@@ -77,8 +85,12 @@ fn first_thread(process: Process) -> Option<(u32, Vec<RawFrame>)> {
     Some((thread.id, unwind(process, thread.registers?)))
 }
 
-fn title(snapshot: &Snapshot, thread: u32) -> String {
-    format!("thread {thread} of {}", snapshot.name)
+fn add_stacks(finding: &mut Finding, snapshot: &Snapshot, thread: u32, frames: &[Frame]) {
+    finding.stacks.push(frame::stack(format!("thread {thread} of {}", snapshot.name), frames));
+    let mut python = PythonStacks::default();
+    python.read(snapshot, frames);
+    finding.stacks.extend(python.take([thread].into_iter()));
+    python.finish(finding);
 }
 
 /// The first fault, if the thread is still inside a handler for one. The handler chose the `ending`.
@@ -92,7 +104,7 @@ fn handled_fault(process: Process, thread: u32, raw_frames: &[RawFrame], ending:
     let mut finding = fault::describe(process, signal, &raw_frames[depth].registers, &frames);
     let owner = frame::innermost_own(&handler).and_then(Frame::module_name).unwrap_or("the program");
     finding.hints.push(format!("A signal handler in {owner} caught this and turned it into {ending}."));
-    finding.stacks.push(frame::stack(title(process.snapshot, thread), &frames));
+    add_stacks(&mut finding, process.snapshot, thread, &frames);
     Some(finding)
 }
 

@@ -13,7 +13,7 @@ use crate::symbols::instruction;
 use crate::world::Kind;
 
 /// How far a field may be from its object's pointer, and a stack probe from the stack pointer.
-const NEAR: u64 = 1 << 16;
+pub const NEAR: u64 = 1 << 16;
 const ALLOCATOR: [&str; 6] = ["malloc", "free", "cfree", "calloc", "realloc", "malloc_consolidate"];
 
 /// The memory access that failed.
@@ -30,7 +30,7 @@ struct Access {
 pub fn describe(process: Process, signal: Signal, registers: &Registers, frames: &[Frame]) -> Finding {
     let code = process.bytes(registers.pc, 16);
     let name = signal_name(signal.number);
-    let place = frames.iter().find(|frame| frame.module.is_some());
+    let place = frames.iter().find(|frame| frame.label().is_some());
     let inside = place.and_then(Frame::label).map(|label| format!(" in {label}")).unwrap_or_default();
     let instruction =
         instruction::decode(process.arch, &code, registers.pc).map(|found| found.text).or_else(|| {
@@ -59,8 +59,12 @@ pub fn describe(process: Process, signal: Signal, registers: &Registers, frames:
                 access.address.map(|address| format!(" {} {address:#x}", access.verb)).unwrap_or_default();
             let mut finding = Finding::new(Kind::Crash, format!("{name}{target}{inside}."));
             finding.address = access.address.map(|address| format!("{address:#x}"));
-            finding.hints = hints(process, &access, registers, frames);
-            if instruction.as_deref() == Some("xend") {
+            damaged_pointer::report(&mut finding, &access.sources, &process.maps);
+            add_hints(&mut finding, &access, registers, frames);
+            let function = place.and_then(Frame::function);
+            if instruction.as_deref() == Some("xend")
+                || instruction.is_none() && function.as_deref() == Some("__lll_unlock_elision")
+            {
                 finding
                     .hints
                     .push("An elided mutex was unlocked while not locked. Try `--guard check`.".into());
@@ -146,10 +150,7 @@ fn x86_access(process: Process, known: Option<u64>, registers: &Registers, code:
     Some(Access { address: Some(source.1), verb: "jumping to", sources: vec![source] })
 }
 
-fn hints(process: Process, access: &Access, registers: &Registers, frames: &[Frame]) -> Vec<String> {
-    let damaged = access.sources.iter().find_map(|(holder, value)| {
-        damaged_pointer::damage(*value, &process.maps).map(|damage| damage.describe(holder, *value))
-    });
+fn add_hints(finding: &mut Finding, access: &Access, registers: &Registers, frames: &[Frame]) {
     let is_on_stack = |address: u64| registers.sp().is_some_and(|sp| sp.abs_diff(address) < 4096);
     let plain = match access.address {
         Some(..4096) => Some("The address is null, or a small offset from it."),
@@ -158,10 +159,10 @@ fn hints(process: Process, access: &Access, registers: &Registers, frames: &[Fra
         }
         _ => None,
     };
-    let mut hints = damaged.unwrap_or_else(|| plain.into_iter().map(Into::into).collect());
+    let hints = &mut finding.hints;
+    hints.extend(plain.filter(|_| hints.is_empty()).map(Into::into));
     let mut runtime = frames.iter().take_while(|frame| frame.is_runtime()).filter_map(Frame::function);
-    if runtime.any(|function| ALLOCATOR.contains(&function.as_str())) {
+    if runtime.any(|function| ALLOCATOR.contains(&function.trim_start_matches("__libc_"))) {
         hints.push("It is inside the allocator, so the heap was probably corrupted earlier.".into());
     }
-    hints
 }

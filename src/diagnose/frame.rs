@@ -4,11 +4,12 @@ use std::fmt;
 
 use super::module::Process;
 use super::unwind::{Origin, RawFrame};
+use crate::libc::Part;
 use crate::record::{Finding, Stack};
 use crate::symbols::{Call, demangle, function_name};
 
 /// More than this of one stack is never shown.
-const MOST_SHOWN: usize = 48;
+pub const MOST_SHOWN: usize = 48;
 /// How many of the program's own functions make a signature.
 const SIGNATURE_DEPTH: usize = 3;
 
@@ -35,6 +36,15 @@ pub struct Frame {
     /// The file's name and the address in it.
     pub module: Option<(String, u64)>,
     guessed: bool,
+    logged: Option<Logged>,
+}
+
+/// Of a frame that is known only from a log, whose `symbol` is the function's plain name.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Logged {
+    text: String,
+    /// For where the log names no module.
+    is_runtime: bool,
 }
 
 /// Names each raw frame. One in inlined code becomes several frames.
@@ -44,8 +54,14 @@ pub fn name(process: Process, raw_frames: &[RawFrame]) -> Vec<Frame> {
 
 fn name_one(process: Process, raw: &RawFrame) -> Vec<Frame> {
     let pc = raw.registers.pc;
-    let mut plain =
-        Frame { pc, symbol: None, source: None, module: None, guessed: raw.origin == Origin::Guessed };
+    let mut plain = Frame {
+        pc,
+        symbol: None,
+        source: None,
+        module: None,
+        guessed: raw.origin == Origin::Guessed,
+        logged: None,
+    };
     let Some(mapping) = process.maps.holding(raw.place()) else { return vec![plain] };
     let Some(file) = mapping.path.file_name().map(|name| name.to_string_lossy().replace(" (deleted)", ""))
     else {
@@ -61,13 +77,30 @@ fn name_one(process: Process, raw: &RawFrame) -> Vec<Frame> {
 }
 
 impl Frame {
+    pub fn logged(text: String, function: Option<String>, module: Option<&str>, is_runtime: bool) -> Self {
+        let (module, logged) = (module.map(|name| (name.into(), 0)), Some(Logged { text, is_runtime }));
+        Self { pc: 0, symbol: function, source: None, module, guessed: false, logged }
+    }
+
     /// With no parameters, and no suffix such as `.cold`.
     pub fn function(&self) -> Option<String> {
-        self.symbol.as_deref().map(function_name)
+        self.symbol.as_deref().map(if self.logged.is_some() { str::to_owned } else { function_name })
     }
 
     pub fn module_name(&self) -> Option<&str> {
         self.module.as_ref().map(|(name, _)| name.as_str())
+    }
+
+    pub fn is_guessed(&self) -> bool {
+        self.guessed
+    }
+
+    pub fn is_in_libc(&self) -> bool {
+        self.module_name().and_then(|name| Part::named(name.as_ref())).is_some()
+    }
+
+    pub fn is_in_musl(&self) -> bool {
+        self.module_name().is_some_and(|name| name == "libc.so" || name.contains("musl"))
     }
 
     /// Whether this is the runtime's code, or one of the C++ library's wrappers round it.
@@ -76,6 +109,7 @@ impl Frame {
             |name: String| ["std::", "__gthread", "__gnu_cxx::"].iter().any(|start| name.starts_with(start));
         self.module_name().is_some_and(|name| RUNTIMES.iter().any(|start| name.starts_with(start)))
             || self.function().is_some_and(is_wrapper)
+            || self.logged.as_ref().is_some_and(|logged| logged.is_runtime)
     }
 
     /// The function, or else the module: what stays the same when anything is rebuilt.
@@ -86,6 +120,9 @@ impl Frame {
 
 impl fmt::Display for Frame {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(logged) = &self.logged {
+            return f.write_str(&logged.text);
+        }
         let place =
             self.module.as_ref().map_or(format!("{:#x}", self.pc), |(name, at)| format!("{name}+{at:#x}"));
         let doubt = if self.guessed { "? " } else { "" };
@@ -99,7 +136,7 @@ impl fmt::Display for Frame {
 
 /// The innermost frame that is the program's own.
 pub fn innermost_own(frames: &[Frame]) -> Option<&Frame> {
-    frames.iter().find(|frame| !frame.is_runtime() && frame.module.is_some())
+    frames.iter().find(|frame| !frame.is_runtime() && frame.label().is_some())
 }
 
 /// Such as " in take < worker < main". Runtime frames are left out, as they differ between libraries.

@@ -1,12 +1,15 @@
-//! A hang: what each thread does, grouped, and the cycle of waits if there is one.
+//! A hang: its cause, and then what each thread does, grouped.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 
+use super::deadlock::{self, Deadlock};
+use super::examined::{Examined, examine};
 use super::frame::{self, Frame};
-use super::module::{Modules, Process};
-use super::unwind::unwind;
-use super::waits::{self, Wait};
-use super::{Activity, Snapshot, Thread};
+use super::module::Modules;
+use super::python::PythonStacks;
+use super::waits::{Holder, Target};
+use super::{Activity, Snapshot};
 use crate::record::Finding;
 use crate::world::Kind;
 
@@ -14,159 +17,127 @@ use crate::world::Kind;
 const MOST_GROUPS: usize = 200;
 const MOST_NAMED: usize = 6;
 
-struct Examined<'a> {
-    process: &'a Snapshot,
-    thread: &'a Thread,
-    frames: Vec<Frame>,
-    wait: Option<Wait>,
-    /// The position of the thread that it waits for.
-    awaited: Option<usize>,
+/// How it showed that processes hang.
+#[derive(Clone, Copy)]
+pub enum Symptom<'a> {
+    /// Nothing can wake any of their threads.
+    Proved,
+    /// As this sentence says.
+    Seen(&'a str),
 }
 
-/// Diagnoses processes that should have ended. `symptom` says how that showed, as a sentence.
-pub fn hang(snapshots: &[Snapshot], modules: &Modules, symptom: &str) -> Finding {
+/// Diagnoses processes that should have ended.
+pub fn hang(snapshots: &[Snapshot], modules: &Modules, symptom: Symptom) -> Finding {
     let threads = examine(snapshots, modules);
-    let cycle = cycle(&threads);
-    let (kind, verdict) = match cycle.is_empty() {
-        true => (Kind::Hang, describe_threads(&threads)),
-        false => (Kind::Deadlock, describe_cycle(&threads, &cycle)),
-    };
-    let mut finding = Finding::new(kind, format!("{symptom} {verdict}"));
+    let mut python = PythonStacks::default();
+    for snapshot in snapshots {
+        let own = threads.iter().filter(|thread| thread.pid == snapshot.pid);
+        python.read(snapshot, own.flat_map(|thread| &thread.frames));
+    }
+    describe(&threads, symptom, python)
+}
 
-    let mut order: Vec<usize> = (0..threads.len()).collect();
-    order.sort_by_key(|index| {
-        let examined = &threads[*index];
-        let wants_a_lock =
-            examined.wait.as_ref().is_some_and(|wait| wait.holder.and(wait.object.as_ref()).is_some());
-        (
-            !cycle.contains(index),
-            !examined.is_spinning(),
-            !wants_a_lock,
-            std::cmp::Reverse(examined.process.threads.len()),
-        )
-    });
+pub(super) fn describe(threads: &[Examined], symptom: Symptom, mut python: PythonStacks) -> Finding {
+    let is_proved = matches!(symptom, Symptom::Proved);
+    let deadlock = deadlock::find(threads, is_proved);
+    let order = by_blame(threads, deadlock.as_ref());
+    let certain = deadlock.as_ref().filter(|deadlock| deadlock.is_certain);
+    let cause = (deadlock.as_ref().map(|deadlock| deadlock.describe(threads)))
+        .or_else(|| Some(describe_suspect(threads, *order.first()?)));
+    let symptom = match symptom {
+        Symptom::Proved => {
+            "Every thread waits with no timeout, and no timer, signal handler or other process can wake one."
+        }
+        Symptom::Seen(sentence) => sentence,
+    };
+    let sentences = [cause, Some(symptom.into()), certain.is_none().then(|| count_threads(threads))];
+    let kind = if certain.is_some() { Kind::Deadlock } else { Kind::Hang };
+    let mut finding = Finding::new(kind, sentences.into_iter().flatten().collect::<Vec<_>>().join(" "));
+
     frame::blame(&mut finding, order.first().and_then(|&first| frame::innermost_own(&threads[first].frames)));
-    let telling = if cycle.is_empty() { &order } else { &cycle };
+    let telling = certain.map_or(&order, |deadlock| &deadlock.members);
     let essences: BTreeSet<String> = telling.iter().map(|&index| threads[index].essence()).collect();
     finding.signature =
         Some(format!("{kind} {}", essences.into_iter().take(8).collect::<Vec<_>>().join("; ")));
+    add_hints(&mut finding, threads, is_proved);
 
-    let groups = group(&threads, &order);
+    let groups = group(threads, &order);
     if groups.len() > MOST_GROUPS {
         finding.hints.push(format!("Only {MOST_GROUPS} of {} different stacks are shown.", groups.len()));
     }
     for (state, members) in groups.into_iter().take(MOST_GROUPS) {
         finding.stacks.push(frame::stack(format!("{}: {state}", role(&members)), &members[0].frames));
+        finding.stacks.extend(python.take(members.iter().map(|member| member.id)));
     }
+    python.finish(&mut finding);
     finding
 }
 
-fn examine<'a>(snapshots: &'a [Snapshot], modules: &Modules) -> Vec<Examined<'a>> {
-    let mut threads = Vec::new();
-    for snapshot in snapshots {
-        let process = Process { snapshot, modules };
-        for thread in &snapshot.threads {
-            let frames =
-                frame::name(process, &thread.registers.map(|at| unwind(process, at)).unwrap_or_default());
-            let wait = waits::of(process, thread, &frames);
-            threads.push(Examined { process: snapshot, thread, frames, wait, awaited: None });
-        }
-    }
-    let positions: HashMap<u32, usize> =
-        threads.iter().map(|examined| examined.thread.own_id).zip(0..).collect();
-    for examined in &mut threads {
-        examined.awaited = examined.wait.as_ref().and_then(|wait| positions.get(&wait.holder?).copied());
-    }
-    threads
-}
-
-impl Examined<'_> {
-    fn is_spinning(&self) -> bool {
-        match self.thread.activity {
-            Activity::Unknown => self.thread.registers.is_some() && self.wait.is_none(),
-            activity => activity == Activity::Spinning,
-        }
-    }
-
-    /// Whether nothing but the awaited thread can wake it.
-    fn is_stuck(&self) -> bool {
-        matches!(self.thread.activity, Activity::Asleep | Activity::Stopped | Activity::Unknown)
-            && self.wait.as_ref().is_some_and(|wait| !wait.is_timed)
-    }
-
-    fn state(&self, threads: &[Examined]) -> String {
-        let verb = match self.thread.activity {
-            Activity::Spinning => return "spinning".into(),
-            Activity::Unknown if self.is_spinning() => return "running, perhaps spinning".into(),
-            Activity::Polling => "polling",
-            Activity::Stopped => "stopped",
-            Activity::Asleep | Activity::Unknown => "blocked",
-        };
-        let Some(wait) = &self.wait else { return verb.into() };
-        let mut state = verb.to_owned();
-        state.extend(wait.function.as_ref().map(|function| format!(" in {function}")));
-        state.extend(wait.object.as_ref().map(|object| format!(" on {object}")));
-        let relation = if wait.object.is_some() { ", held by" } else { " for" };
-        match (self.awaited.map(|position| threads[position].thread.id), wait.holder) {
-            (Some(id), _) if id == self.thread.id => state += &format!("{relation} itself"),
-            (Some(id), _) => state += &format!("{relation} thread {id}"),
-            (None, Some(id)) => {
-                state += &format!("{relation} thread {id}, which has exited or is in another process")
-            }
-            (None, None) => {}
-        }
-        state + if wait.is_timed { ", with a timeout" } else { "" }
-    }
-
-    /// What is the same whenever this hang recurs. A spinning thread is caught at a different place each time.
-    fn essence(&self) -> String {
-        if self.is_spinning() {
-            return "spinning".into();
-        }
-        let place = frame::innermost_own(&self.frames).and_then(Frame::label);
-        format!("blocked in {}", place.unwrap_or_else(|| self.process.name.clone()))
-    }
-}
-
-/// The positions of threads that each wait for the next, for good.
-fn cycle(threads: &[Examined]) -> Vec<usize> {
-    let mut first_reached_from = vec![None; threads.len()];
-    for start in 0..threads.len() {
-        let (mut path, mut next) = (Vec::new(), Some(start));
-        while let Some(position) = next {
-            match first_reached_from[position].replace(start) {
-                None => path.push(position),
-                Some(origin) if origin == start => {
-                    return path.into_iter().skip_while(|&earlier| earlier != position).collect();
-                }
-                Some(_) => break,
-            }
-            next = threads[position].awaited.filter(|_| threads[position].is_stuck());
-        }
-    }
-    Vec::new()
-}
-
-fn describe_cycle(threads: &[Examined], cycle: &[usize]) -> String {
-    let link = |(&position, &next): (&usize, &usize)| {
-        let object = threads[position].wait.as_ref().and_then(|wait| wait.object.as_ref());
-        let holder =
-            if cycle.len() == 1 { "itself".into() } else { format!("thread {}", threads[next].thread.id) };
-        match object {
-            Some(object) => format!("waits for {object}, held by {holder}"),
-            None => format!("joins {holder}"),
-        }
+/// The positions of the threads, from the likeliest cause to those that merely wait for others to end.
+fn by_blame(threads: &[Examined], deadlock: Option<&Deadlock>) -> Vec<usize> {
+    let awaited_by = |is_wanted: fn(Target) -> bool| -> BTreeSet<usize> {
+        threads
+            .iter()
+            .filter(|thread| is_wanted(thread.target()))
+            .filter_map(|thread| thread.awaited)
+            .collect()
     };
-    let links: Vec<String> = cycle.iter().zip(cycle.iter().cycle().skip(1)).map(link).collect();
-    format!("Deadlock, in a cycle: thread {} {}.", threads[cycle[0]].thread.id, links.join(", which "))
+    let (holders, joined) = (awaited_by(Target::is_lock), awaited_by(|target| target == Target::Thread));
+    let mut sizes: HashMap<u32, usize> = HashMap::new();
+    threads.iter().for_each(|thread| *sizes.entry(thread.pid).or_default() += 1);
+    let mut order: Vec<usize> = (0..threads.len()).collect();
+    order.sort_by_cached_key(|position| {
+        let (thread, target) = (&threads[*position], threads[*position].target());
+        let bystander = matches!(target, Target::Thread | Target::Child);
+        let is_member = deadlock.is_some_and(|deadlock| deadlock.members.contains(position));
+        let signs = [
+            is_member,
+            !bystander,
+            holders.contains(position) && thread.awaited.is_none(),
+            thread.is_spinning(),
+            target.is_lock(),
+            joined.contains(position),
+            thread.is_stuck(),
+            // Python's and Java's joins look like any other wait.
+            thread.id != thread.pid && !is_member,
+        ];
+        Reverse((signs, sizes[&thread.pid]))
+    });
+    order
 }
 
-fn describe_threads(threads: &[Examined]) -> String {
+fn describe_suspect(threads: &[Examined], position: usize) -> String {
+    let suspect = &threads[position];
+    let wanted = threads.iter().find(|other| other.target().is_lock() && other.awaited == Some(position));
+    let holding = wanted.and_then(|other| {
+        Some(format!(", while it holds {}, which thread {} waits for", other.object()?, other.id))
+    });
+    format!("Thread {} is {}{}.", suspect.id, suspect.state(threads), holding.unwrap_or_default())
+}
+
+fn add_hints(finding: &mut Finding, threads: &[Examined], is_proved: bool) {
+    let waiters = || threads.iter().filter(|thread| thread.is_stuck() && thread.target().is_lock());
+    if waiters().any(|thread| thread.is_forked && thread.holder() == Holder::Unrecorded) {
+        let hint = "It is the child of a fork, so a thread of its parent may have held the lock at the time.";
+        finding.hints.push(hint.into());
+    }
+    // Until the hang is proved, the wake-up may be on its way.
+    if is_proved && waiters().any(|thread| thread.holder() == Holder::Nobody) {
+        finding.points_at_library = true;
+        finding.hints.push(
+            "A thread sleeps on a lock that is free. Either the program overwrote the lock, as by freeing or \
+             initialising it again, or the library lost a wake-up."
+                .into(),
+        );
+    }
+}
+
+fn count_threads(threads: &[Examined]) -> String {
     let count =
         |wanted: &dyn Fn(&Examined) -> bool| threads.iter().filter(|examined| wanted(examined)).count();
     let spinning = count(&|examined| examined.is_spinning());
     let [polling, stopped] = [Activity::Polling, Activity::Stopped]
-        .map(|activity| count(&|examined| examined.thread.activity == activity));
+        .map(|activity| count(&|examined| examined.activity == activity));
     let blocked = threads.len() - spinning - polling - stopped;
     let counts = [(spinning, "spinning"), (polling, "polling"), (stopped, "stopped"), (blocked, "blocked")];
     let parts: Vec<String> = counts
@@ -182,15 +153,14 @@ fn describe_threads(threads: &[Examined]) -> String {
 }
 
 /// Threads of one process with the same state and stack, in the given order.
-fn group<'a>(threads: &'a [Examined], order: &[usize]) -> Vec<(String, Vec<&'a Examined<'a>>)> {
+fn group<'a>(threads: &'a [Examined], order: &[usize]) -> Vec<(String, Vec<&'a Examined>)> {
     let mut groups: Vec<(String, Vec<&Examined>)> = Vec::new();
     let mut positions = HashMap::new();
     for examined in order.iter().map(|&index| &threads[index]) {
         let state = examined.state(threads);
         // Threads in one loop are at different instructions of it.
         let callers = examined.frames.get(usize::from(examined.is_spinning())..).unwrap_or_default();
-        let key =
-            (examined.process.pid, state.clone(), examined.frames.first().and_then(Frame::label), callers);
+        let key = (examined.pid, state.clone(), examined.frames.first().and_then(Frame::label), callers);
         let position = *positions.entry(key).or_insert(groups.len());
         if position == groups.len() {
             groups.push((state, Vec::new()));
@@ -201,14 +171,13 @@ fn group<'a>(threads: &'a [Examined], order: &[usize]) -> Vec<(String, Vec<&'a E
 }
 
 fn role(members: &[&Examined]) -> String {
-    let Examined { process, thread, .. } = members[0];
-    let name = thread.name.as_ref().filter(|&name| *name != process.name);
+    let Examined { process_name, id, name, .. } = members[0];
+    let name = name.as_ref().filter(|&name| name != process_name);
     let name = name.map(|name| format!(" \"{name}\"")).unwrap_or_default();
-    let ids: Vec<String> =
-        members.iter().take(MOST_NAMED).map(|member| member.thread.id.to_string()).collect();
+    let ids: Vec<String> = members.iter().take(MOST_NAMED).map(|member| member.id.to_string()).collect();
     let more = if members.len() > MOST_NAMED { ", …" } else { "" };
     match members.len() {
-        1 => format!("thread {}{name} of {}", thread.id, process.name),
-        count => format!("{count} threads ({}{more}) of {}", ids.join(", "), process.name),
+        1 => format!("thread {id}{name} of {process_name}"),
+        count => format!("{count} threads ({}{more}) of {process_name}", ids.join(", ")),
     }
 }

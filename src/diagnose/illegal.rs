@@ -25,6 +25,9 @@ pub fn explain(arch: Arch, code: &[u8], is_local: bool) -> String {
 }
 
 fn explain_for(arch: Arch, code: &[u8], is_local: bool, host_flags: Option<&str>) -> String {
+    if code.is_empty() {
+        return "Its bytes are not known. The usual cause is code that was built for a newer CPU.".into();
+    }
     let Some(needs) = needs(arch, code) else {
         let bytes: Vec<String> = code.iter().take(8).map(|byte| format!("{byte:02x}")).collect();
         return format!(

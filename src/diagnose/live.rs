@@ -12,7 +12,7 @@ use super::ptrace::{self, Stop};
 use super::registers::{Registers, SystemCall};
 use super::snapshot::{Activity, Memory, Snapshot, Thread};
 use crate::libc::Arch;
-use crate::process::{Mapping, Maps, State, Task, task_ids};
+use crate::process::{Mapping, Maps, State, Status, Task, has_waker, is_forked, task_ids};
 
 /// Long enough for a spinning thread to use several clock ticks.
 const WATCH: Duration = Duration::from_millis(100);
@@ -51,19 +51,17 @@ fn name_of(id: u32) -> Option<String> {
 
 /// A field of `/proc/ID/status`; the last value if it has several.
 pub fn status_number(id: u32, field: &str) -> Option<u32> {
-    let status = fs::read(format!("/proc/{id}/status")).ok()?;
-    let status = String::from_utf8_lossy(&status);
-    let values = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))?;
-    values.split_whitespace().last()?.parse().ok()
+    Status::read(id).number(field)
 }
 
 pub fn maps_of(id: u32) -> Maps {
-    Maps::parse(&fs::read(format!("/proc/{id}/maps")).unwrap_or_default())
+    Maps::of(id)
 }
 
 /// A snapshot of a process with these of its threads.
 pub fn snapshot(pid: u32, threads: Vec<Thread>) -> Snapshot {
     let thread = threads.first().map_or(pid, |thread| thread.id);
+    let ids: Vec<u32> = threads.iter().map(|thread| thread.id).collect();
     Snapshot {
         arch: Arch::HOST,
         pid,
@@ -75,6 +73,8 @@ pub fn snapshot(pid: u32, threads: Vec<Thread>) -> Snapshot {
         threads,
         signal: None,
         is_local: true,
+        has_waker: has_waker(&ids, &[]),
+        is_forked: is_forked(pid),
         gaps: Vec::new(),
     }
 }

@@ -1,9 +1,5 @@
 //! What runtimes and loaders print when they give up.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
-
 use crate::record::Finding;
 use crate::symbols::demangle;
 use crate::world::Kind;
@@ -13,11 +9,12 @@ const LONGEST: usize = 400;
 
 macro_rules! pattern {
     ($($text:literal),+) => {{
-        static PATTERN: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(concat!($($text),+)).expect("a valid pattern"));
+        static PATTERN: std::sync::LazyLock<regex::Regex> =
+            std::sync::LazyLock::new(|| regex::Regex::new(concat!($($text),+)).expect("a valid pattern"));
         &*PATTERN
     }};
 }
+pub(super) use pattern;
 
 /// One line of a program's text, fit for a message.
 pub fn excerpt(text: &str) -> String {
@@ -46,6 +43,10 @@ pub(super) fn stack_smash() -> Finding {
     finding(Kind::StackSmash, message.into(), "canary")
 }
 
+pub(super) fn corrupt_heap(line: &str) -> Finding {
+    finding(Kind::HeapCorruption, format!("The allocator found the heap corrupted: {line}"), &scrub(line))
+}
+
 pub(super) fn uncaught(type_name: &str, text: Option<&str>) -> Finding {
     let said = text.map(|text| format!(": {}", excerpt(text))).unwrap_or_default();
     let essence = format!("uncaught {type_name}{}", scrub(&said));
@@ -71,11 +72,7 @@ pub(super) fn abort_cause(text: &str) -> Option<Finding> {
         return Some(stack_smash());
     }
     if let Some(line) = allocator.find(text).map(|found| excerpt(found.as_str())) {
-        return Some(finding(
-            Kind::HeapCorruption,
-            format!("The allocator found the heap corrupted: {line}"),
-            &scrub(&line),
-        ));
+        return Some(corrupt_heap(&line));
     }
     if let Some(parts) = exception.captures(text) {
         let part = |a, b| parts.get(a).or(parts.get(b)).map(|part| part.as_str());

@@ -4,17 +4,21 @@
 
 pub mod core_file;
 mod damaged_pointer;
+mod deadlock;
 mod death;
+mod examined;
 mod exception;
 mod fault;
 mod frame;
 mod hang;
 mod illegal;
 pub mod live;
+pub mod log;
 pub mod messages;
 mod misuse;
 mod module;
 pub mod ptrace;
+mod python;
 pub mod registers;
 mod snapshot;
 mod unwind;
@@ -24,6 +28,6 @@ mod waits;
 mod evidence;
 
 pub use death::{death, death_unseen, exit_from_handler, is_fault_signal};
-pub use hang::hang;
+pub use hang::{Symptom, hang};
 pub use module::Modules;
 pub use snapshot::{Activity, Signal, Snapshot, Thread};

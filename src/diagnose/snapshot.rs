@@ -1,6 +1,6 @@
 //! A process at one moment.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::registers::{Registers, SystemCall};
 use crate::libc::Arch;
@@ -13,6 +13,10 @@ pub trait Memory {
 
     /// Where the file of a mapping can be opened, if it is still to be had.
     fn file_of(&self, mapping: &Mapping) -> Option<PathBuf>;
+
+    fn core_file(&self) -> Option<&Path> {
+        None
+    }
 }
 
 pub struct Snapshot {
@@ -30,6 +34,10 @@ pub struct Snapshot {
     pub signal: Option<Signal>,
     /// Whether the process is known to have run on this machine.
     pub is_local: bool,
+    /// Whether a signal handler or a timer could act in it, or that is not known.
+    pub has_waker: bool,
+    /// Whether it is known to be the child of a `fork` that has not called `exec`.
+    pub is_forked: bool,
     /// What could not be seen, one sentence each.
     pub gaps: Vec<String>,
 }
@@ -41,6 +49,8 @@ pub struct Thread {
     pub own_id: u32,
     pub name: Option<String>,
     pub registers: Option<Registers>,
+    /// Where its descriptor starts.
+    pub pointer: Option<u64>,
     pub call: Option<SystemCall>,
     pub activity: Activity,
 }
@@ -52,6 +62,7 @@ impl Thread {
             own_id: id,
             name: None,
             registers: Registers::from_kernel_set(arch, words),
+            pointer: arch.facts().registers.descriptor.and_then(|position| words.get(position).copied()),
             call: SystemCall::from_kernel_set(arch, words),
             activity: Activity::Unknown,
         }

@@ -12,6 +12,8 @@ use std::path::{Path, PathBuf};
 pub struct Mapping {
     pub range: Range<u64>,
     pub executable: bool,
+    /// Whether other processes that map it see its changes.
+    pub shared: bool,
     /// Where in the file the range starts.
     pub offset: u64,
     pub device: u64,
@@ -42,6 +44,7 @@ impl Mapping {
         Some(Self {
             range: hex(start)?..hex(end)?,
             executable: permissions.contains('x'),
+            shared: permissions.contains('s'),
             offset: hex(offset)?,
             device: libc::makedev(hex(major)? as u32, hex(minor)? as u32),
             inode: inode.parse().ok()?,
@@ -55,6 +58,11 @@ impl Mapping {
 pub struct Maps(pub Vec<Mapping>);
 
 impl Maps {
+    /// Of a live thread's process. Empty if they cannot be read.
+    pub fn of(id: u32) -> Self {
+        Self::parse(&std::fs::read(format!("/proc/{id}/maps")).unwrap_or_default())
+    }
+
     /// Leaves out lines that it cannot read, such as one that was cut off.
     pub fn parse(text: &[u8]) -> Self {
         Self(text.split(|byte| *byte == b'\n').filter_map(Mapping::parse).collect())

@@ -2,11 +2,15 @@
 
 mod maps;
 mod memory_file;
+mod status;
 mod task;
+mod wakers;
 
 pub use maps::{Mapping, Maps};
 pub use memory_file::{NO_CODE_FOLDER, code_folders, descriptor_path, memory_file};
-pub use task::{Futex, State, Task, parent_of, task_ids};
+pub use status::{Status, descendants, signal_set};
+pub use task::{Call, Futex, State, Task, is_forked, parent_of, task_ids};
+pub use wakers::{has_waker, is_within_reach};
 
 use std::io;
 use std::os::fd::RawFd;

@@ -8,6 +8,8 @@ use std::time::{Duration, SystemTime};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Task {
     pub state: State,
+    /// The system call that it sleeps in.
+    pub call: Option<Call>,
     pub cpu_time: Duration,
     /// How often it has left a CPU. While this stands still, a sleeping thread has not run.
     pub switches: u64,
@@ -28,6 +30,12 @@ pub enum State {
     Stopped,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Call {
+    pub number: libc::c_long,
+    pub arguments: [u64; 4],
+}
+
 /// A futex wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Futex {
@@ -42,10 +50,20 @@ pub fn task_ids(pid: u32) -> Vec<u32> {
     entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect()
 }
 
+/// A field of `/proc/PID/stat`, counted from the one after the command's name.
+fn stat_number(pid: u32, position: usize) -> Option<u32> {
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    String::from_utf8_lossy(&stat).rsplit_once(')')?.1.split_whitespace().nth(position)?.parse().ok()
+}
+
 /// `None` once the process is gone.
 pub fn parent_of(pid: u32) -> Option<u32> {
-    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    String::from_utf8_lossy(&stat).rsplit_once(')')?.1.split_whitespace().nth(1)?.parse().ok()
+    stat_number(pid, 1)
+}
+
+/// Whether a process is the child of a `fork`, and has not called `exec` since.
+pub fn is_forked(pid: u32) -> bool {
+    stat_number(pid, 6).is_some_and(|flags| flags & libc::PF_FORKNOEXEC as u32 != 0)
 }
 
 impl Task {
@@ -60,10 +78,11 @@ impl Task {
         // The command name comes before these and may hold anything.
         let fields: Vec<&str> = stat.rsplit_once(')')?.1.split_whitespace().collect();
         let ticks: u64 = fields.get(11..13)?.iter().filter_map(|field| field.parse::<u64>().ok()).sum();
+        let line = (*fields.first()? == "S").then(|| read("syscall")).flatten();
         let state = match *fields.first()? {
             "R" => State::Runnable,
             "T" | "t" => State::Stopped,
-            "S" => read("syscall").map_or(State::Hidden, |call| sleep_in(pid, &call)),
+            "S" => line.as_ref().map_or(State::Hidden, |line| sleep_in(pid, line)),
             "Z" | "X" => return None,
             _ => State::Delayed,
         };
@@ -71,24 +90,30 @@ impl Task {
         let counts =
             status.lines().filter_map(|line| line.split_once("ctxt_switches:")?.1.trim().parse::<u64>().ok());
         // Linux shows processes 100 ticks a second on every supported architecture.
-        Some(Self { state, cpu_time: Duration::from_millis(ticks * 10), switches: counts.sum() })
+        let cpu_time = Duration::from_millis(ticks * 10);
+        Some(Self { state, call: line.as_deref().and_then(Call::parse), cpu_time, switches: counts.sum() })
     }
 }
 
-/// Reads a line of `/proc/PID/syscall`: the call's number, then its arguments.
+impl Call {
+    /// Reads a line of `/proc/PID/syscall`: the call's number, then its arguments.
+    fn parse(line: &str) -> Option<Self> {
+        let mut words = line.split_whitespace();
+        let number = words.next()?.parse().ok()?;
+        let mut next = || u64::from_str_radix(words.next()?.strip_prefix("0x")?, 16).ok();
+        Some(Self { number, arguments: [next()?, next()?, next()?, next()?] })
+    }
+}
+
 fn sleep_in(pid: u32, line: &str) -> State {
-    let mut words = line.split_whitespace();
-    let number = match words.next() {
-        Some("running") => return State::Runnable,
-        number => number.and_then(|number| number.parse::<libc::c_long>().ok()),
-    };
-    let arguments: Vec<u64> =
-        words.filter_map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok()).collect();
-    match (number, &arguments[..]) {
-        (Some(libc::SYS_futex), &[address, operation, _, timeout, ..]) => State::Futex(Futex {
-            address,
-            for_good: timeout == 0 || is_distant(pid, operation as i32, timeout),
-        }),
+    match Call::parse(line) {
+        Some(Call { number: libc::SYS_futex, arguments: [address, operation, _, timeout] }) => {
+            State::Futex(Futex {
+                address,
+                for_good: timeout == 0 || is_distant(pid, operation as i32, timeout),
+            })
+        }
+        _ if line.starts_with("running") => State::Runnable,
         _ => State::Sleeping,
     }
 }

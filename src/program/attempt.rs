@@ -19,7 +19,7 @@ use super::supervisor::{Supervisor, Termination};
 use super::trace::{self, Caches, Tracer};
 use super::watch::{Reason, RunLimits, Watch};
 use crate::diagnose::{messages, ptrace};
-use crate::record::{Attachment, Finding};
+use crate::record::{Attachment, Finding, Stack};
 
 /// How much of a failing run's `{dir}` is kept.
 const MOST_FILES: usize = 8;
@@ -33,18 +33,24 @@ const START_UP: Duration = Duration::from_secs(1);
 pub static PTRACE_REFUSAL: OnceLock<String> = OnceLock::new();
 
 pub enum RunResult {
+    /// It had no failure that counts.
     Clean,
     Failed(Box<Finding>),
-    Ignored,
     Survived,
+    /// It outlived the cell's time, but had made no progress for this long.
+    Idle(Duration),
     /// It was ended before it could tell anything.
     Abandoned,
 }
 
 pub struct Attempt {
     pub result: RunResult,
+    /// Whether `--ignore` matched a failure.
+    pub has_ignored: bool,
     pub lifetime: Duration,
     pub notes: Vec<String>,
+    /// Of a run that was idle or silent when it was ended.
+    pub stacks: Vec<Stack>,
 }
 
 /// The error says why the cell cannot be run.
@@ -69,7 +75,8 @@ pub fn run(setup: &Setup, number: u64, limits: &RunLimits, caches: &mut Caches) 
     });
     let alarm = watch.alarm.get().filter(|_| tracer.was_stopped);
     let lifetime = alarm.map_or_else(|| watch.stopwatch.elapsed(), |alarm| alarm.age);
-    let (Tracer { injection, mut judge, was_stopped, .. }, termination) = (tracer, supervisor.termination());
+    let (Tracer { injection, mut judge, was_stopped, stacks, .. }, termination) =
+        (tracer, supervisor.termination());
     ensure!(
         was_stopped || termination != Termination::Stopped,
         "its parent process was killed, so its end was not seen"
@@ -77,7 +84,7 @@ pub fn run(setup: &Setup, number: u64, limits: &RunLimits, caches: &mut Caches) 
     judge.close(termination, is_traced);
 
     let reason = alarm.map(|alarm| alarm.reason);
-    let cut_short = reason == Some(Reason::Abandoned)
+    let cut_short = matches!(reason, Some(Reason::Abandoned | Reason::Interrupted))
         || reason == Some(Reason::Survived) && lifetime < START_UP && number > 0;
     let mut notes = injection.close(cut_short).map_err(anyhow::Error::msg)?;
     judge.error.map_or(Ok(()), |error| Err(anyhow::Error::msg(error)))?;
@@ -89,12 +96,14 @@ pub fn run(setup: &Setup, number: u64, limits: &RunLimits, caches: &mut Caches) 
             finding.recipe = recipe::of(setup.program, seed);
             RunResult::Failed(Box::new(finding))
         }
-        (None, Some(Reason::Abandoned)) => RunResult::Abandoned,
-        (None, _) if judge.has_ignored => RunResult::Ignored,
-        (None, Some(_)) => RunResult::Survived,
-        (None, None) => RunResult::Clean,
+        (None, Some(Reason::Abandoned | Reason::Interrupted)) => RunResult::Abandoned,
+        (None, Some(Reason::Survived)) => {
+            alarm.and_then(|alarm| alarm.idle).map_or(RunResult::Survived, RunResult::Idle)
+        }
+        (None, _) => RunResult::Clean,
     };
-    Ok(Attempt { result, lifetime, notes })
+    let has_ignored = judge.has_ignored || watch.output().has_ignored_line;
+    Ok(Attempt { result, has_ignored, lifetime, notes, stacks })
 }
 
 /// Its name varies only in digits, which signatures leave out.

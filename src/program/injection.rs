@@ -49,10 +49,15 @@ impl fmt::Display for Cause {
 
 struct Escape {
     pid: u32,
+    /// Whether the process has gone on to another program.
+    has_left: bool,
     path: PathBuf,
     cause: Cause,
     /// Whether a process that did not escape started after it, so that it may have been a wrapper.
     is_followed: bool,
+    has_threads: bool,
+    /// Whether a process that did not escape, and is no helper, came from it.
+    has_launched: bool,
 }
 
 impl Escape {
@@ -92,11 +97,14 @@ impl<'a> Injection<'a> {
             known.entry(identity).or_insert_with(|| Executable::read(&link).map(Rc::new)).clone()
         });
         self.steered.remove(&pid);
-        self.escapes.iter_mut().filter(|escape| escape.pid == pid).for_each(|escape| escape.pid = 0);
+        self.escapes.iter_mut().filter(|escape| escape.pid == pid).for_each(|escape| escape.has_left = true);
         match self.steer(pid, &path, executable.as_deref()) {
             Ok(None) => {
                 self.escapes.iter_mut().for_each(|escape| escape.is_followed = true);
                 self.any_steered = true;
+                if !is_system(&path) {
+                    self.launched(pid);
+                }
                 self.steered.insert(pid, path);
             }
             Ok(Some(cause)) => self.escaped(pid, path, cause),
@@ -108,8 +116,17 @@ impl<'a> Injection<'a> {
     }
 
     fn escaped(&mut self, pid: u32, path: PathBuf, cause: Cause) {
+        let has_threads = self.escapes.iter().any(|escape| escape.path == path && escape.has_threads);
         self.escapes.retain(|escape| escape.path != path);
-        self.escapes.push(Escape { pid, path, cause, is_followed: false });
+        self.escapes.push(Escape {
+            pid,
+            has_left: false,
+            path,
+            cause,
+            is_followed: false,
+            has_threads,
+            has_launched: false,
+        });
     }
 
     fn steer(
@@ -155,6 +172,21 @@ impl<'a> Injection<'a> {
     /// A process that starts threads is no mere helper. Only a static launcher may, as those in Go do.
     pub fn started_thread(&mut self, thread: u32) {
         self.condemn(thread, |escape| !matches!(escape.cause, Cause::Static) || is_system(&escape.path));
+        let Some(pid) = self.escapes.first().and_then(|_| live::status_number(thread, "Tgid")) else {
+            return;
+        };
+        match self.escapes.iter_mut().find(|escape| escape.pid == pid && !escape.has_left) {
+            Some(escape) => escape.has_threads = true,
+            None => self.launched(pid),
+        }
+    }
+
+    /// For a process that did not escape and is no helper.
+    fn launched(&mut self, pid: u32) {
+        let line = std::iter::successors(Some(pid), |&pid| live::status_number(pid, "PPid"));
+        for ancestor in line.take(if self.escapes.is_empty() { 0 } else { usize::MAX }) {
+            self.escapes.iter_mut().for_each(|escape| escape.has_launched |= escape.pid == ancestor);
+        }
     }
 
     /// The failure of an escaped process says nothing about the cell.
@@ -168,7 +200,7 @@ impl<'a> Injection<'a> {
             self.error = self
                 .escapes
                 .iter()
-                .find(|escape| Some(escape.pid) == pid && matters(escape))
+                .find(|escape| Some(escape.pid) == pid && !escape.has_left && matters(escape))
                 .map(Escape::error);
         }
     }
@@ -217,7 +249,9 @@ impl<'a> Injection<'a> {
     /// Notes on the helpers that escaped, or why the run cannot count. A run that was `cut_short` may
     /// not yet have got past its wrappers.
     pub fn close(self, cut_short: bool) -> Result<Vec<String>, String> {
-        let matters = |escape: &&Escape| !self.any_steered || !escape.is_followed && !is_system(&escape.path);
+        let is_wrapper =
+            |escape: &Escape| if escape.has_threads { escape.has_launched } else { escape.is_followed };
+        let matters = |escape: &&Escape| !self.any_steered || !is_wrapper(escape) && !is_system(&escape.path);
         let worst = self.escapes.iter().filter(matters).max_by_key(|escape| !is_system(&escape.path));
         let note = |escape: &Escape| format!("A helper, {}.", escape.error());
         match self.error.clone().or(worst.filter(|_| !cut_short).map(Escape::error)) {

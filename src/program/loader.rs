@@ -97,22 +97,26 @@ impl Loader {
     }
 }
 
-/// A process that is stopped at the end of `execve`.
+/// A thread that is stopped at the end of `execve`, or wherever it was interrupted.
 pub struct Tracee {
     pid: u32,
-    memory: File,
+    pub memory: File,
     /// The registers that it would start with.
-    registers: Vec<u64>,
+    pub registers: Vec<u64>,
     /// The signals that came while it made our system calls. Linux before 3.11 lets no tracer block them.
-    withheld: Vec<i32>,
+    pub withheld: Vec<i32>,
 }
 
 impl Tracee {
-    pub fn open(pid: u32) -> io::Result<(Self, Startup)> {
+    pub fn stopped(pid: u32) -> io::Result<Self> {
         let memory = File::options().read(true).write(true).open(format!("/proc/{pid}/mem"))?;
-        let registers = ptrace::registers(pid)?;
-        let startup = Startup::read(&memory, registers[LAYOUT.position(LAYOUT.sp)])?;
-        Ok((Self { pid, memory, registers, withheld: Vec::new() }, startup))
+        Ok(Self { pid, memory, registers: ptrace::registers(pid)?, withheld: Vec::new() })
+    }
+
+    pub fn open(pid: u32) -> io::Result<(Self, Startup)> {
+        let tracee = Self::stopped(pid)?;
+        let startup = Startup::read(&tracee.memory, tracee.registers[LAYOUT.position(LAYOUT.sp)])?;
+        Ok((tracee, startup))
     }
 
     /// Makes it start with this stack.
@@ -164,7 +168,7 @@ impl Tracee {
     }
 
     /// Has the process make a system call, with the instruction that has been put at its `pc`.
-    fn call(&mut self, number: libc::c_long, arguments: [u64; 6]) -> io::Result<u64> {
+    pub fn call(&mut self, number: libc::c_long, arguments: [u64; 6]) -> io::Result<u64> {
         let convention = &LAYOUT.system_calls;
         let mut registers = self.registers.clone();
         registers[convention.number] = number as u64;

@@ -22,6 +22,8 @@ pub struct Output<'a> {
     pub length: u64,
     pub is_closed: bool,
     pub matching_line: Option<String>,
+    /// Whether `--ignore` has excused such a line.
+    pub has_ignored_line: bool,
 }
 
 impl<'a> Output<'a> {
@@ -38,6 +40,7 @@ impl<'a> Output<'a> {
             length: 0,
             is_closed: false,
             matching_line: None,
+            has_ignored_line: false,
         };
         Ok((output, writer))
     }
@@ -92,7 +95,12 @@ impl<'a> Output<'a> {
             let mut lines = text
                 .split_inclusive(|&byte| byte == b'\n')
                 .map(|line| line.strip_suffix(b"\n").unwrap_or(line));
-            let line = lines.find(|line| matches(fail_on, line) && !matches(ignore, line));
+            let line = lines.find(|line| {
+                let is_failure = matches(fail_on, line);
+                let is_ignored = is_failure && matches(ignore, line);
+                self.has_ignored_line |= is_ignored;
+                is_failure && !is_ignored
+            });
             self.matching_line = line.map(|line| String::from_utf8_lossy(line).into_owned());
         }
         // A match may straddle the cut in an endless line.

@@ -6,12 +6,14 @@ use std::time::Duration;
 use super::attempt::{Attempt, PTRACE_REFUSAL, RunResult};
 use super::setup::Setup;
 use crate::engine::Progress;
-use crate::record::{Exposure, Finding, Signature};
+use crate::record::{Exposure, Finding, Signature, Stack};
 use crate::verdict::{Observed, Obstacle};
 
 /// Evidence is kept for this many different failures, and this many different notes.
 const MOST_FINDINGS: usize = 20;
 const MOST_NOTES: usize = 20;
+/// Being idle is often no fault, so only the most telling stacks of such a run are kept.
+const MOST_IDLE_STACKS: usize = 4;
 
 #[derive(Default)]
 pub struct RunTotals {
@@ -24,18 +26,30 @@ pub struct RunTotals {
     exposure: Exposure,
     findings: Vec<Finding>,
     notes: BTreeSet<String>,
+    stacks: Vec<Stack>,
 }
 
 impl RunTotals {
-    pub fn add(&mut self, attempt: Attempt) {
+    pub fn add(&mut self, mut attempt: Attempt) {
+        if let RunResult::Idle(_) = attempt.result {
+            attempt.stacks.truncate(MOST_IDLE_STACKS);
+        }
+        if !attempt.stacks.is_empty() {
+            self.stacks = attempt.stacks;
+        }
         match attempt.result {
             RunResult::Abandoned => return,
             RunResult::Clean => {}
-            RunResult::Ignored => self.exposure.ignored += 1,
             RunResult::Survived => self.exposure.survived += 1,
+            RunResult::Idle(time) => {
+                self.exposure.idle += 1;
+                self.exposure.idle_seconds += time.as_secs_f64();
+                attempt.lifetime = attempt.lifetime.saturating_sub(time);
+            }
             RunResult::Failed(finding) => self.add_failure(*finding),
         }
         self.runs += 1;
+        self.exposure.ignored += u64::from(attempt.has_ignored);
         self.exposure.seconds += attempt.lifetime.as_secs_f64();
         self.notes.extend(attempt.notes.into_iter().take(MOST_NOTES.saturating_sub(self.notes.len())));
     }
@@ -82,6 +96,7 @@ impl RunTotals {
             findings: self.findings,
             obstacle: self.error.map(Obstacle::Broken).or(doubt),
             notes,
+            stacks: self.stacks,
             cpus: setup.cpus.clone(),
             exposure: Some(self.exposure),
             ..Observed::default()

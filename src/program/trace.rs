@@ -6,11 +6,15 @@ use std::time::{Duration, Instant};
 
 use super::injection::{Executables, Injection};
 use super::judge::Judge;
+use super::sample::Sample;
+use super::stuck;
 use super::supervisor::Supervisor;
 use super::watch::{Alarm, Reason, Watch};
 use crate::diagnose::ptrace::{self, Stop};
-use crate::diagnose::{self, Modules, Signal, Snapshot, Thread, live};
+use crate::diagnose::{self, Activity, Modules, Signal, Snapshot, Symptom, Thread, live};
 use crate::libc::{Arch, Part};
+use crate::process::Task;
+use crate::record::Stack;
 use crate::world::Kind;
 
 pub const OPTIONS: i32 = libc::PTRACE_O_TRACESYSGOOD
@@ -46,6 +50,8 @@ pub struct Tracer<'a> {
     ending_since: Option<Instant>,
     /// Whether the alarm was acted on before the run ended by itself.
     pub was_stopped: bool,
+    /// Of a run that was idle or silent when it was ended, and had not failed.
+    pub stacks: Vec<Stack>,
 }
 
 impl<'a> Tracer<'a> {
@@ -55,8 +61,18 @@ impl<'a> Tracer<'a> {
         watch: &'a Watch<'a>,
         caches: &'a mut Caches,
     ) -> Self {
-        let (threads, signals) = Default::default();
-        Self { injection, judge, watch, caches, threads, signals, ending_since: None, was_stopped: false }
+        let (threads, signals, stacks) = Default::default();
+        Self {
+            injection,
+            judge,
+            watch,
+            caches,
+            threads,
+            signals,
+            stacks,
+            ending_since: None,
+            was_stopped: false,
+        }
     }
 
     /// Returns when the supervisor and every tracee have gone. Without ptrace there is only the supervisor.
@@ -71,17 +87,19 @@ impl<'a> Tracer<'a> {
             if self.ending_since.is_some() {
                 continue;
             }
+            let suspicion = self.watch.take_suspicion().filter(|_| is_traced);
+            let mut stops = suspicion.map(|sample| self.prove(supervisor, &sample)).unwrap_or_default();
             let alarm = self.watch.alarm.get();
             if alarm.is_some() || self.injection.error.is_some() {
                 self.was_stopped = true;
-                let stops = alarm.map(|alarm| self.examine(alarm)).unwrap_or_default();
+                alarm.into_iter().for_each(|alarm| self.examine(alarm, &mut stops, is_traced));
                 self.injection.verify_all();
                 if !stops.iter().any(|(thread, _)| *thread == supervisor.pid) {
                     supervisor.stop();
                 }
                 self.ending_since = Some(Instant::now());
-                stops.into_iter().for_each(|(thread, stop)| self.serve(supervisor, thread, stop));
             }
+            stops.into_iter().for_each(|(thread, stop)| self.serve(supervisor, thread, stop));
         }
     }
 
@@ -142,29 +160,71 @@ impl<'a> Tracer<'a> {
         }
     }
 
-    /// Looks for a hang. Returns the reports of the threads that it stopped for that.
-    fn examine(&mut self, alarm: &Alarm) -> Vec<(u32, Stop)> {
-        if alarm.processes.is_empty() || !self.judge.is_open() {
+    /// Raises the alarm if the run is stuck for good. Returns the reports of the threads that it stopped.
+    fn prove(&self, supervisor: &Supervisor, sample: &Sample) -> Vec<(u32, Stop)> {
+        // Whoever could have woken it may have done so, and gone, before the watcher looked for them.
+        if !self.judge.is_open() || Sample::take(supervisor.pid) != *sample {
             return Vec::new();
         }
-        let stops = live::stop(self.threads.iter().copied());
-        let snapshots: Vec<Snapshot> = alarm
-            .processes
-            .iter()
-            .take(MOST_PROCESSES)
-            .map(|&pid| live::whole(pid, &alarm.activities))
-            .collect();
-        let shown = humantime::format_duration;
-        let symptom = match alarm.reason {
-            Reason::Timeout(limit) => format!("It was still running at its timeout of {}.", shown(limit)),
-            Reason::Stall(limit) => format!("It stalled: it printed nothing for {}.", shown(limit)),
-            _ => "It was alive when the cell's time was up, but could never have ended.".into(),
-        };
-        let finding = diagnose::hang(&snapshots, &self.caches.modules, &symptom);
-        if alarm.reason != Reason::Survived || finding.kind == Kind::Deadlock {
-            self.judge.consider(finding);
+        let threads = || sample.threads().map(|(id, _)| *id);
+        // An orphan in another PID namespace leaves the supervisor's family, but is still traced.
+        let sampled: HashSet<u32> = threads().collect();
+        if self.threads.difference(&sampled).any(|&id| Task::read(id, id).is_some()) {
+            return Vec::new();
+        }
+        let stops = live::stop(threads());
+        let is_undisturbed = stops.len() == sampled.len()
+            && stops.iter().all(|(_, stop)| *stop == Stop::Event(libc::PTRACE_EVENT_STOP));
+        match is_undisturbed.then(|| stuck::next_alarm(sample)) {
+            Some(Ok(None)) => {
+                let (age, processes) = (self.watch.stopwatch.elapsed(), sample.pids());
+                let activities = threads().map(|id| (id, Activity::Asleep)).collect();
+                _ = self.watch.alarm.set(Alarm {
+                    reason: Reason::Stuck,
+                    age,
+                    idle: None,
+                    processes,
+                    activities,
+                });
+            }
+            Some(Ok(Some(time))) => self.watch.postpone_proof(time),
+            Some(Err(_)) => self.watch.postpone_proof(PATIENCE),
+            None => {}
         }
         stops
+    }
+
+    /// Looks for a hang. Adds the reports of the threads that it stops for that.
+    fn examine(&mut self, alarm: &Alarm, stops: &mut Vec<(u32, Stop)>, is_traced: bool) {
+        if alarm.processes.is_empty() || !self.judge.is_open() {
+            return;
+        }
+        if stops.is_empty() {
+            *stops = live::stop(self.threads.iter().copied());
+        }
+        let shown = humantime::format_duration;
+        let sentence = match alarm.reason {
+            Reason::Timeout(limit) => format!("It was still running at its timeout of {}.", shown(limit)),
+            Reason::Stall(limit) => format!("It stalled: it printed nothing for {}.", shown(limit)),
+            Reason::Interrupted => "It was still alive when it was interrupted.".into(),
+            _ => "It was still alive when the cell's time was up.".into(),
+        };
+        let symptom = if alarm.reason == Reason::Stuck { Symptom::Proved } else { Symptom::Seen(&sentence) };
+        let diagnose = |activities: &HashMap<u32, Activity>| {
+            let processes = alarm.processes.iter().take(MOST_PROCESSES);
+            let snapshots: Vec<Snapshot> = processes.map(|&pid| live::whole(pid, activities)).collect();
+            diagnose::hang(&snapshots, &self.caches.modules, symptom)
+        };
+        let mut finding = diagnose(&alarm.activities);
+        // A thread that was not stopped may have woken while its lock was being read.
+        if finding.kind == Kind::Deadlock && !is_traced {
+            finding = diagnose(&live::watch(&alarm.processes));
+        }
+        if finding.kind == Kind::Deadlock || !matches!(alarm.reason, Reason::Survived | Reason::Interrupted) {
+            self.judge.consider(finding);
+        } else if alarm.idle.is_some() || alarm.reason == Reason::Interrupted {
+            self.stacks = finding.stacks;
+        }
     }
 }
 

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Elision, Engine, Expectation, Finding, Guard, Placement, Signature, Smt, Verdict, Watched};
+use super::{
+    Elision, Engine, Expectation, Finding, Guard, Placement, Signature, Smt, Stack, Verdict, Watched,
+};
 use crate::libc::{Arch, Flavour, Libc};
 
 /// What was run, and what came of it.
@@ -151,6 +153,9 @@ pub struct Outcome {
     /// What was left out or went unusually, one sentence each.
     #[serde(default)]
     pub notes: Vec<String>,
+    /// The threads of a program's run that was idle or silent when it was ended.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stacks: Vec<Stack>,
     /// The CPUs that the threads were bound to, if any.
     #[serde(default)]
     pub cpus: Vec<usize>,
@@ -164,11 +169,16 @@ pub struct Outcome {
 /// How long a user's program was watched. `rounds` counts its runs, and `hits` those that failed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Exposure {
-    /// The lifetimes of all runs together.
+    /// The lifetimes of all runs together, less `idle_seconds`.
     pub seconds: f64,
-    /// Runs that were still alive when the cell's time was up.
+    /// Runs that were still making progress when the cell's time was up.
     pub survived: u64,
-    /// Runs whose failure `--ignore` matched.
+    /// Runs that were alive then but had stopped making any, and for how long in all.
+    #[serde(default)]
+    pub idle: u64,
+    #[serde(default)]
+    pub idle_seconds: f64,
+    /// Runs with a failure that `--ignore` matched.
     pub ignored: u64,
 }
 

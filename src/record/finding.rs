@@ -65,6 +65,9 @@ pub struct Finding {
     /// What the evidence suggests, one sentence each.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hints: Vec<String>,
+    /// Whether a program's failure bears a mark that a fault of the library would leave.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub points_at_library: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stacks: Vec<Stack>,
     /// The last lines that a program printed.
@@ -169,6 +172,7 @@ impl Finding {
             address: None,
             known_bug: None,
             hints: Vec::new(),
+            points_at_library: false,
             stacks: Vec::new(),
             output: None,
             files: Vec::new(),

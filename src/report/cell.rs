@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use super::describe_finding;
+use super::finding::stack_lines;
+use super::{all_clear, describe_finding};
 use crate::record::{CellRecord, Elision, Engine, Guard, Placement, Signature, Verdict};
 use crate::support::shell;
 use crate::support::text::{counted, grouped, last_component, one_line, shortened};
@@ -62,9 +63,13 @@ pub(super) fn work(record: &CellRecord) -> String {
     let outcome = &record.outcome;
     let hit = if record.engine == Engine::Program { "failure" } else { "hit" };
     let rounds = counted(outcome.rounds, record.engine.unit());
+    let ignored = match all_clear::exposure(record).ignored {
+        0 => String::new(),
+        count => format!(", {}", all_clear::ignored(count)),
+    };
     match outcome.verdict {
-        Verdict::Fail => format!("{} in {rounds}", counted(outcome.hits, hit)),
-        _ if record.engine == Engine::Program => rounds,
+        Verdict::Fail => format!("{} in {rounds}{ignored}", counted(outcome.hits, hit)),
+        _ if record.engine == Engine::Program => rounds + &ignored,
         _ => format!("{rounds}, {} in the race", grouped(outcome.reached)),
     }
 }
@@ -103,6 +108,7 @@ pub fn describe_cell_after(record: &CellRecord, earlier: &[CellRecord], folder: 
         .iter()
         .flat_map(|remark| remark.lines())
         .for_each(|line| text += &format!("\n     {line}"));
+    last_stacks(record).iter().for_each(|line| text += &format!("\n     {}", one_line(line)));
     if outcome.verdict == Verdict::Fail { format!("\n{text}\n") } else { text }
 }
 
@@ -124,8 +130,19 @@ pub(super) fn remarks(record: &CellRecord) -> Vec<String> {
     remarks.extend(record.throughput.as_ref().map(super::throughput::describe));
     remarks
         .extend(record.overtime.map(|seconds| format!("It went on for {seconds:.1} s more, for the floor.")));
+    remarks.extend(all_clear::remarks(record));
     remarks.extend(outcome.notes.iter().cloned());
     remarks
+}
+
+/// Where a program's run was when it was ended, if it seemed stuck.
+pub(super) fn last_stacks(record: &CellRecord) -> Vec<String> {
+    let stacks = &record.outcome.stacks;
+    let heading = match record.interrupted {
+        true => "When it was interrupted, a run had gone quiet. Its threads:",
+        false => "Where it was idle, the likeliest cause first:",
+    };
+    stacks.first().map(|_| heading.into()).into_iter().chain(stack_lines(stacks)).collect()
 }
 
 pub fn describe_control(record: &CellRecord) -> String {

@@ -1,16 +1,12 @@
 //! How a run opens and closes on the terminal: what was found, what was not tested, what to run next.
 
-use std::collections::HashSet;
-
-use super::finding::replay_command;
 use super::headline::{counts, headline};
 use super::items::{self, Item};
+use super::next::{next_command, next_when_clear, unrun_workloads, with_budget};
 use super::passes;
-use crate::record::{CellRecord, Engine, RunRecord, Smt, Summary, Verdict};
+use crate::record::{Engine, RunRecord, Smt, Summary};
 use crate::results::{Review, Standing};
-use crate::support::shell::{self, quoted};
 use crate::support::text::{counted, grouped, one_line};
-use crate::workloads;
 
 /// How many items of one standing the last lines hold.
 const MOST_ITEMS: usize = 40;
@@ -105,23 +101,6 @@ fn overtime(review: &Review) -> Option<String> {
     })
 }
 
-/// The run's own command with another budget.
-fn with_budget(review: &Review, budget: &str) -> Option<String> {
-    let words = review.runs.first()?.opening.command.iter().skip(2).map(String::as_str);
-    let (options, program): (Vec<&str>, Vec<&str>) = (
-        words.clone().take_while(|word| *word != "--").collect(),
-        words.skip_while(|word| *word != "--").collect(),
-    );
-    let before = std::iter::once(&"").chain(&options);
-    // A finished run has nothing to resume.
-    let kept = before.zip(&options).filter(|(before, word)| {
-        **before != "--budget"
-            && !["--budget", "--resume"].contains(&word.split('=').next().unwrap_or_default())
-    });
-    let words = ["lockrattle", "run"].into_iter().chain(kept.map(|(_, word)| *word));
-    Some(shell::joined(words.chain(["--budget", budget]).chain(program)))
-}
-
 /// The worst comes last, since that is what the tail of a log shows.
 pub(super) fn last_lines(review: &Review, summary: &Summary, items: &[Item]) -> Vec<String> {
     let mut lines = super::conclusions(review);
@@ -167,74 +146,4 @@ pub(super) fn not_tested(review: &Review, summary: &Summary) -> Option<String> {
         gaps.push(format!("SMT ({} here)", host.smt));
     }
     (!gaps.is_empty()).then(|| format!("Not tested: {}.", gaps.join("; ")))
-}
-
-fn unrun_workloads(review: &Review) -> usize {
-    let run: HashSet<&str> = review.records().map(|record| record.workload.as_str()).collect();
-    workloads::ALL.iter().filter(|workload| !run.contains(workload.name)).count()
-}
-
-/// What to do about the worst cell, if any needs something done.
-pub(super) fn next_command(review: &Review) -> Option<String> {
-    let replay = review
-        .with(Standing::New)
-        .find_map(|case| replay_command(case.worst_finding()?, &case.entry.run.folder));
-    let open = review.with(Standing::New).chain(review.with(Standing::Inconclusive));
-    replay.or_else(|| {
-        open.filter_map(|case| case.entry.record)
-            .filter(|record| !record.interrupted)
-            .find_map(|record| record.rerun.clone())
-    })
-}
-
-fn next_when_clear(review: &Review) -> String {
-    let Some(run) = review.runs.first() else { return "lockrattle run".into() };
-    let is_saved = !run.folder.as_os_str().is_empty();
-    if review.interrupted && is_saved {
-        return format!("lockrattle run --resume --out {}", quoted(&run.folder.to_string_lossy()));
-    }
-    if is_saved && (run.opening.plan.is_some() || run.opening.shard.is_some()) {
-        let others = if run.opening.shard.is_some() { " OTHER_SHARDS" } else { "" };
-        return format!(
-            "lockrattle report {}{others} --html report.html",
-            quoted(&run.folder.to_string_lossy())
-        );
-    }
-    let tested =
-        review.records().find(|record| matches!(record.outcome.verdict, Verdict::Pass | Verdict::Fail));
-    match tested {
-        // A plan's paths do not hold in the current directory.
-        Some(_) if run.opening.plan.is_some() => "lockrattle run all".into(),
-        Some(cell) if cell.engine == Engine::Program => {
-            let (options, runs) = (library_options(cell), cell.outcome.rounds.saturating_mul(10));
-            let bound = match cell.outcome.exposure.is_some_and(|exposure| exposure.survived > 0) {
-                true => format!("--duration {}s", (cell.seconds * 10.0).ceil()),
-                false => format!("--repeat {runs}"),
-            };
-            format!("lockrattle run{options} --guard check,shake {bound} -- {}", shell::joined(&cell.program))
-        }
-        Some(cell) if run_was_all(review) || cell.lock.is_some() => {
-            format!("lockrattle run all{} --budget 1h", library_options(cell))
-        }
-        Some(cell) => format!("lockrattle run all{}", library_options(cell)),
-        None => "lockrattle host (it shows what can be tested here)".into(),
-    }
-}
-
-/// `core` alone does not count as everything, even in a build that has no other workloads.
-fn run_was_all(review: &Review) -> bool {
-    unrun_workloads(review) == 0
-        && workloads::ALL.iter().any(|workload| !workload.is_in(workloads::Group::Core))
-}
-
-fn library_options(cell: &CellRecord) -> String {
-    let mut options = String::new();
-    if cell.libc.name != "host" {
-        options += &format!(" --libc {}", quoted(&cell.libc.name));
-    }
-    if !cell.preload.is_empty() {
-        options += &format!(" --preload {}", quoted(&cell.preload.join(":")));
-    }
-    options.extend(cell.lock.as_ref().map(|lock| format!(" --lock {}", quoted(lock))));
-    options
 }

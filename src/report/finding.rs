@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::record::{Finding, Listing, ListingColumn, Timeline};
+use crate::record::{Finding, Listing, ListingColumn, Stack, Timeline};
 use crate::support::shell::quoted;
 use crate::support::text::one_line;
 
@@ -38,15 +38,19 @@ pub(super) fn accusation(finding: &Finding) -> Vec<String> {
         lines.push(String::new());
         lines.extend(finding.timeline.as_ref().map(|_| "What happened:".into()));
     }
-    for stack in &finding.stacks {
-        lines.push(format!("  {}", stack.title));
-        lines.extend(stack.frames.iter().map(|frame| format!("    {frame}")));
-    }
+    lines.extend(stack_lines(&finding.stacks));
     if let Some(output) = finding.output.as_deref().filter(|output| !output.trim().is_empty()) {
         lines.push("Its last output:".into());
         lines.extend(output.lines().map(|line| format!("  | {}", line.replace('\t', "    "))));
     }
     lines
+}
+
+pub(super) fn stack_lines(stacks: &[Stack]) -> impl Iterator<Item = String> {
+    stacks.iter().flat_map(|stack| {
+        std::iter::once(format!("  {}", stack.title))
+            .chain(stack.frames.iter().map(|frame| format!("    {frame}")))
+    })
 }
 
 /// The lines that come after it.

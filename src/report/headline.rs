@@ -1,5 +1,6 @@
 //! A review in one line, and its counts.
 
+use super::all_clear::{caveats, exposure};
 use super::grouping::group;
 use crate::record::Summary;
 use crate::results::{Review, Standing};
@@ -10,6 +11,9 @@ pub(super) fn headline(review: &Review, summary: &Summary) -> String {
         (0, _) if summary.pass + summary.fail == 0 => "Nothing was tested".into(),
         (0, true) => "Nothing new".into(),
         (0, false) if summary.fail > 0 => "No unexpected fault was found".into(),
+        (0, false) if review.records().any(|record| exposure(record).ignored > 0) => {
+            "No fault that counts was found".into()
+        }
         (0, false) => "No fault was found".into(),
         (new, true) => format!("{} ({})", counted(new as u64, "new failure"), causes(review)),
         (new, false) => format!("{} ({})", counted(new as u64, "failure"), causes(review)),
@@ -21,6 +25,8 @@ pub(super) fn headline(review: &Review, summary: &Summary) -> String {
         (summary.expected, "expected"),
         (gone, "expected but gone"),
     ]));
+    let caveats = caveats(review);
+    parts.extend((!caveats.is_empty()).then(|| format!("but {}", caveats.join(", and "))));
     let open = summary.inconclusive + summary.error + summary.missing;
     let gaps: Vec<String> = [
         (open > 0).then(|| format!("{} without a result", counted(open as u64, "cell"))),

@@ -7,7 +7,7 @@ use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use super::grouping::group;
 use super::{describe_cell, items};
-use crate::record::{CellRecord, RunRecord};
+use crate::record::{CellRecord, Engine, RunRecord, Verdict};
 use crate::results::{Case, Review, Standing};
 use crate::support::text::{one_line, printable, timestamp};
 
@@ -78,7 +78,14 @@ fn add_suite(report: &mut Report, name: &str, run: &RunRecord, cases: impl Itera
 fn cell_case(case: &Case) -> TestCase {
     let key = case.entry.key;
     match case.entry.record {
-        Some(record) => test_case(&record.workload, key, record.seconds, status(case, record)),
+        Some(record) => {
+            let mut test = test_case(&record.workload, key, record.seconds, status(case, record));
+            // What a program's pass rests on has no other place.
+            if record.engine == Engine::Program && record.outcome.verdict == Verdict::Pass {
+                test.set_system_out(printable(&describe_cell(record, &case.entry.run.folder)));
+            }
+            test
+        }
         None => {
             let status = problem(NonSuccessKind::Error, "missing", "the run ended before this cell did", "");
             test_case(key.split(' ').next().unwrap_or_default(), key, 0.0, status)

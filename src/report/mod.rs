@@ -1,5 +1,6 @@
 //! Records as people read them. Nothing here knows more than the records say.
 
+mod all_clear;
 mod bisect;
 mod cell;
 mod closing;
@@ -12,6 +13,7 @@ mod html;
 mod items;
 mod junit;
 mod markdown;
+mod next;
 mod overview;
 mod passes;
 mod smt;

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::cell::{library, subject};
-use super::closing::{last_lines, next_command};
+use super::closing::last_lines;
 use super::grouping::group;
 use super::headline::counts;
+use super::next::next_command;
 use super::{describe_cell, items};
 use crate::record::Verdict;
 use crate::results::{Review, Standing};

@@ -65,6 +65,7 @@ pub fn judge(cell: &Cell, observed: Observed, limits: &Limits, time: Duration) -
         served_by: observed.served_by,
         observations: observed.observations,
         notes,
+        stacks: observed.stacks,
         cpus: observed.cpus,
         exposure: observed.exposure,
         watched: observed.watched,

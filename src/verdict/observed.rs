@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::engine::Progress;
-use crate::record::{Exposure, Finding, Signature, Tally, Watched};
+use crate::record::{Exposure, Finding, Signature, Stack, Tally, Watched};
 use crate::world::Function;
 
 /// All that an engine saw of one cell.
@@ -27,6 +27,7 @@ pub struct Observed {
     pub observations: BTreeMap<String, u64>,
     /// What only this engine has to say, one sentence each.
     pub notes: Vec<String>,
+    pub stacks: Vec<Stack>,
     pub cpus: Vec<usize>,
     pub exposure: Option<Exposure>,
     pub watched: Option<Watched>,

@@ -8,6 +8,7 @@ mod packages;
 
 mod binaries;
 mod fuzz;
+mod logs;
 mod stored;
 mod system;
 mod typed;

@@ -33,6 +33,17 @@ fn a_static_program_is_reported_and_a_static_helper_noted() {
 }
 
 #[test]
+fn a_static_program_with_threads_is_the_subject_unless_it_launches_one() {
+    let scratch = with(&["mapped.c"]);
+    scratch.compile("static", "program/wakers.c", "-static");
+    let run = |body| script(&scratch, "--repeat 1 --preload model:elision-fixed", body);
+    for body in ["./static launch; rm -f junk", "./static launch; ./mapped", "./static launch rm -f junk"] {
+        mentions(&run(body).exits(3).cell()["reason"], &["static escaped"]);
+    }
+    mentions(&run("./static launch ./mapped").exits(0).cell()["notes"], &["A helper"]);
+}
+
+#[test]
 fn a_program_that_insists_on_another_libc_is_an_error() {
     let scratch = with(&[]);
     scratch.copy_host_libc("copied");

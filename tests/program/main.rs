@@ -3,11 +3,13 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod all_clear;
 mod failures;
 mod guard;
 mod hangs;
 mod injection;
 mod inspect;
+mod logs;
 mod real;
 mod runs;
 mod story;

@@ -7,6 +7,7 @@ use lockrattle::libc::{Flavour, Libc};
 
 use crate::common::{Scratch, test_library};
 use crate::guard::MISUSES;
+use crate::hangs::{PROOF_OR_NOTHING, PROVED};
 use crate::{PLAIN_FRAMES, mentions, once, script, with};
 
 const GUARDS: &str = "--guard none,check,shake,settle,placebo";
@@ -45,6 +46,27 @@ fn the_guard_works_on_the_oldest_and_newest_libraries() {
                     .finding();
             mentions(&finding["message"], &[name]);
             mentions(&finding["stacks"], &[wrong, earlier]);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs real libraries"]
+#[cfg(target_arch = "x86_64")]
+fn hangs_are_proved_and_explained_on_stripped_old_and_new_libraries() {
+    for build in ["glibc-2.17", "glibc-2.43", "musl-1.2.5"].map(library) {
+        let scratch = Scratch::new();
+        compile_for(&scratch, &build, "hangs");
+        for (scene, kind, cause) in [
+            ("joins_under_lock", "deadlock", "mutex `accounts`"),
+            ("joins_its_waiter", "deadlock", "rwlock `catalogue`"),
+            ("forks_under_lock", "deadlock", "mutex `journal`"),
+            ("joins_a_sleeper", "hang", "condition variable"),
+        ] {
+            let options = format!("--libc {build} {PROOF_OR_NOTHING}");
+            let finding = once(&scratch, &options, &format!("./hangs {scene}")).finding();
+            assert_eq!(finding["kind"], kind, "{build}: {finding:#}");
+            mentions(&finding["message"], &[cause, PROVED]);
         }
     }
 }
@@ -105,6 +127,28 @@ mod programs {
         runs_clean(&scratch, &format!("git -C {} grep --no-index --threads 4 -c mutex", fixture("")));
     }
 
+    /// A script stands in for py-spy, and answers as its release 0.4 does.
+    #[test]
+    #[ignore = "needs python3"]
+    fn python_frames_come_from_py_spy_if_it_is_there() {
+        let scratch = Scratch::new();
+        let frame = r#"{"name":"take","filename":"a.py","line":3}"#;
+        let tool = format!(r#"#!/bin/sh{}echo '[{{"os_thread_id":'$5',"frames":[{frame}]}}]'"#, '\n');
+        let found =
+            Command::new("python3").args(["-c", "import sys; print(sys.executable)"]).output().unwrap();
+        let python = String::from_utf8(found.stdout).unwrap();
+        let body = "import _thread, signal; signal.signal(2, signal.SIG_DFL); l = _thread.allocate_lock(); l.acquire(); l.acquire()";
+        let run = || -> crate::common::Ran {
+            let mut command = scratch.command(&format!("run --repeat 1 {PROOF_OR_NOTHING} -- {python} -c"));
+            command.arg(body).env("PATH", scratch.path("")).output().unwrap().into()
+        };
+        run().exits(1).says(PROVED).says("With py-spy on the PATH");
+        std::fs::write(scratch.path("py-spy"), tool).unwrap();
+        std::fs::set_permissions(scratch.path("py-spy"), std::os::unix::fs::PermissionsExt::from_mode(0o755))
+            .unwrap();
+        run().exits(1).says(", in Python").says("take at a.py:3");
+    }
+
     #[test]
     #[ignore = "needs real libraries and a JDK"]
     fn java_runs_unchanged_and_its_crash_is_seen_through_its_handler() {
@@ -118,5 +162,12 @@ mod programs {
             [&finding["kind"], &finding["module"], &finding["address"]],
             ["crash", "libjvm.so", "0x10"]
         );
+        let files = std::fs::read_dir(scratch.path("")).unwrap().flatten().map(|entry| entry.file_name());
+        let log = files.flat_map(|name| name.into_string()).find(|name| name.starts_with("hs_err")).unwrap();
+        let logged =
+            &scratch.lockrattle(&format!("inspect --json {log}")).exits(1).records()[0]["findings"][0];
+        for field in ["kind", "module", "address", "instruction"] {
+            assert_eq!(logged[field], finding[field]);
+        }
     }
 }

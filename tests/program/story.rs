@@ -20,9 +20,13 @@ fn the_pool_crashes_only_under_the_late_write_and_bisect_names_it() {
 }
 
 #[test]
-fn settle_cures_it_placebo_does_not_and_check_acquits_the_program() {
+fn settle_cures_it_placebo_does_not_and_check_sees_no_misuse() {
     let options = format!("--elision off --repeat 20 --preload {SENTINEL} --guard settle,placebo,check");
     let ran = with(&["pool.c"]).lockrattle(&format!("run --json {options} -- ./pool 2 1000")).exits(1);
-    let cells = ran.says("Settle helps and placebo does not").says("found the program innocent").cells();
+    let cells = ran
+        .says("Settle helps and placebo does not")
+        .says(&format!("run mutex-destroy --preload {SENTINEL}`"))
+        .says("does not clear the program")
+        .cells();
     assert_eq!([&cells[0]["verdict"], &cells[1]["verdict"]], ["pass", "fail"]);
 }

@@ -121,7 +121,7 @@ mod tests {
     use super::*;
 
     fn row(values: [&str; 2], failures: u64, runs: u64) -> Row {
-        (values.map(Into::into).into(), Sample { failures, runs, survived: 0, hours: 1.0 })
+        (values.map(Into::into).into(), Sample { failures, runs, hours: 1.0, ..Sample::default() })
     }
 
     #[test]

@@ -1,14 +1,15 @@
 //! What a program's cells say together: each one's failure rate, and which factor is to blame.
 
 mod factor;
+mod guards;
 mod rate;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::record::{CellRecord, Guard, Placement, Smt, Verdict};
+use super::all_clear::ignored;
+use crate::record::{CellRecord, Placement, Smt, Verdict};
 use crate::support::shell;
 use crate::support::text::{counted, grouped, one_line, shortened};
-use crate::world::Kind;
 use factor::{Effect, Row, SAME};
 use rate::{Sample, Unit};
 
@@ -70,7 +71,9 @@ impl<'a> Study<'a> {
             }
         }
         // Where runs are cut off by the clock, their number means nothing.
-        let is_timed = rows.iter().any(|(_, sample)| sample.survived.saturating_mul(10) > sample.runs);
+        let is_timed = rows
+            .iter()
+            .any(|(_, sample)| sample.survived.saturating_add(sample.idle).saturating_mul(10) > sample.runs);
         Self { cells, factors, rows, unit: if is_timed { Unit::Hour } else { Unit::Run } }
     }
 
@@ -95,18 +98,25 @@ impl<'a> Study<'a> {
         lines.extend(
             (self.rows.len() > MOST_ROWS).then(|| format!("  and {} more", self.rows.len() - MOST_ROWS)),
         );
-        if self.rows.iter().all(|(_, sample)| sample.failures == 0) {
+        let total = self.rows.iter().fold(Sample::default(), |total, (_, sample)| total + *sample);
+        if total.ignored > 0 {
+            lines.push(format!("By --ignore, {}, and the rates leave that out.", ignored(total.ignored)));
+        }
+        if total.idle > 0 {
+            lines
+                .push("Idle time is not counted. If a run should end by itself, give it a --timeout.".into());
+        }
+        if total.failures > 0 {
+            lines.extend((0..self.factors.len()).flat_map(|position| self.verdict_on(position)));
+        } else if total.ignored == 0 {
             let compared = if self.factors.is_empty() { "" } else { ", so no factor made a difference" };
             let rare = match self.unit {
                 Unit::Run => "in one run of 1,000 takes about 3,000 runs",
                 Unit::Hour => "once a day takes about 72 hours",
             };
             lines.push(format!("No run failed{compared}. To see a failure that comes {rare}."));
-        } else {
-            lines.extend((0..self.factors.len()).flat_map(|position| self.verdict_on(position)));
         }
-        lines.extend(self.on_settle().map(Into::into));
-        lines.extend(self.on_check());
+        lines.extend(self.on_guards());
         lines
     }
 
@@ -127,13 +137,17 @@ impl<'a> Study<'a> {
             figure(least),
             figure(most)
         );
-        match self.unit {
+        let rates = match self.unit {
+            Unit::Hour if sample.survived == 0 => format!("{}: {per_hour}", self.tally(sample)),
             Unit::Hour => {
                 format!("{}, {} survived: {per_hour}", self.tally(sample), counted(sample.survived, "run"))
             }
             Unit::Run if sample.survived > 0 => format!("{per_run}; {per_hour}"),
             Unit::Run => per_run,
-        }
+        };
+        let left_out = [(sample.idle, "idle"), (sample.ignored, "ignored")];
+        let left_out = left_out.into_iter().filter(|(runs, _)| *runs > 0);
+        left_out.fold(rates, |rates, (runs, state)| format!("{rates}; {} {state}", grouped(runs)))
     }
 
     fn tally(&self, sample: &Sample) -> String {
@@ -200,46 +214,6 @@ impl<'a> Study<'a> {
             .map(|(value, sample)| format!("{value} ({})", self.tally(sample)));
         let more = (values.len() > MOST_VALUES).then(|| format!("{} others", values.len() - MOST_VALUES));
         shown.chain(more).collect::<Vec<_>>().join(", ")
-    }
-
-    /// What it means that `settle` helped, which depends on whether `placebo` did too.
-    fn on_settle(&self) -> Option<&'static str> {
-        let position = self.factors.iter().position(|name| name == "guard")?;
-        let is = |row: &Row, guard: Guard| row.0[position] == guard.name();
-        let fails_more = |worse: Guard, better: Guard| {
-            let pair: Vec<Row> =
-                self.rows.iter().filter(|row| is(row, worse) || is(row, better)).cloned().collect();
-            let effect = factor::effect(&pair, position, self.unit);
-            matches!(effect, Effect::Differs { comparison, .. } if comparison.values[0].0 == worse.name())
-        };
-        if fails_more(Guard::Placebo, Guard::Settle) {
-            return Some(
-                "Settle helps and placebo does not, which suggests a late access by the library. A failing \
-                 `lockrattle run mutex-destroy` on it would convict it.",
-            );
-        }
-        fails_more(Guard::None, Guard::Settle).then(|| {
-            match self.rows.iter().any(|row| is(row, Guard::Placebo)) {
-                true => "Settle cannot be told from placebo, so timing alone may explain why it helps.",
-                false => "Any delay can hide a program's own race, so compare settle with --guard placebo.",
-            }
-        })
-    }
-
-    fn on_check(&self) -> Option<String> {
-        let checked = || self.cells.iter().filter(|(record, _)| record.guard == Guard::Check);
-        let runs = checked().map(|(_, sample)| *sample).reduce(|a, b| a + b)?.runs;
-        let mut findings = checked().flat_map(|(record, _)| &record.outcome.findings);
-        Some(match findings.any(|finding| finding.kind == Kind::Misuse) {
-            true => {
-                "The check guard caught the program misusing a mutex. Fix that before suspecting the library."
-                    .into()
-            }
-            false => format!(
-                "The check guard found the program innocent of mutex misuse in {}.",
-                counted(runs, "run")
-            ),
-        })
     }
 }
 

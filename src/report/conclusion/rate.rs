@@ -23,6 +23,8 @@ pub struct Sample {
     pub failures: u64,
     pub runs: u64,
     pub survived: u64,
+    pub idle: u64,
+    pub ignored: u64,
     pub hours: f64,
 }
 
@@ -34,6 +36,8 @@ impl std::ops::Add for Sample {
             failures: self.failures.saturating_add(other.failures),
             runs: self.runs.saturating_add(other.runs),
             survived: self.survived.saturating_add(other.survived),
+            idle: self.idle.saturating_add(other.idle),
+            ignored: self.ignored.saturating_add(other.ignored),
             hours: self.hours + other.hours,
         }
     }
@@ -47,6 +51,8 @@ impl Sample {
             failures: outcome.hits.min(outcome.rounds),
             runs: outcome.rounds,
             survived: exposure.survived,
+            idle: exposure.idle,
+            ignored: exposure.ignored,
             hours: exposure.seconds / 3600.0,
         })
     }
@@ -109,7 +115,7 @@ mod tests {
     use super::*;
 
     fn sample(failures: u64, runs: u64) -> Sample {
-        Sample { failures, runs, survived: 0, hours: 2.0 }
+        Sample { failures, runs, hours: 2.0, ..Sample::default() }
     }
 
     fn assert_near(found: f64, expected: f64) {

@@ -7,7 +7,7 @@ use maud::{Markup, PreEscaped, html};
 
 use super::{look, plot};
 use crate::record::{CellRecord, Finding, Timeline};
-use crate::report::cell::{conditions, library, remarks, subject, work, workload};
+use crate::report::cell::{conditions, last_stacks, library, remarks, subject, work, workload};
 use crate::report::finding::{accusation, circumstances, replay_command};
 use crate::report::grid::Square;
 use crate::report::items;
@@ -48,6 +48,7 @@ fn cell(case: &Case, record: &CellRecord, compared: bool) -> Markup {
             @if let Some(was) = &case.was { p { (items::describe_fix(&case.entry, was)) } }
             @for gone in case.gone() { p { "The plan expects a failure here: " (gone.reason) } }
             @for remark in remarks(record) { p { (remark) } }
+            @if !record.outcome.stacks.is_empty() { pre { (last_stacks(record).join("\n")) } }
             @if let Some(command) = &record.rerun { code.command { (command) } }
         }
     }
