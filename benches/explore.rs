@@ -175,6 +175,15 @@ fn print_rates(workload: &str, home: &Path) {
     println!("{workload}, gain from a second core: {gain:.2} (two separate processes gain {ceiling:.2})");
 }
 
+fn print_bounds() {
+    for workload in ["mutex-contend", "rwlock-contend", "sem-contend", "spin-contend"] {
+        let limits = Limits { duration: Some(Duration::from_secs(2)), ..Limits::default() };
+        let observed =
+            explore::run(&Cell { threads: 2, ..cell(workload) }, &Job { jobs: 2, ..Job::new(1, limits) });
+        println!("{workload}, two threads, searched in 2 s: {:?}", observed.searched.unwrap());
+    }
+}
+
 fn print_time_to_bug(home: &Path) {
     let run = |seed: u32| {
         let mut command = Command::new(env!("CARGO_BIN_EXE_lockrattle"));
@@ -202,6 +211,7 @@ fn print_headline() {
     println!("a process's first boot, with an empty cache: {:.0} ms", boot());
     println!("a process's first boot, of a library seen before: {:.0} ms", boot());
     WORKLOADS.into_iter().for_each(|workload| print_rates(workload, homes[0].path()));
+    print_bounds();
     print_time_to_bug(homes[1].path());
 }
 

@@ -79,15 +79,18 @@ impl Contention {
     }
 
     pub fn run<W: World>(self, world: &W) {
-        let (hold, weight) = self.pick_hold(world, true);
+        let weight = self.pick_weight(world, true);
+        let hold = self.hold(weight);
         if world.time_lock(self.lock, hold.block, hold.release) {
             return;
         }
-        self.visit(world, hold, weight, Style::Block, || {
+        world.self_contained(|| {
+            let counter = self.enter(world, weight, Style::Block);
             spawn_others(world, move |world, role| self.contend(world, role));
             if world.parameter(1) == 0 {
                 world.wait_asleep(Role(1));
             }
+            self.leave(world, weight, counter);
         });
         self.contend(world, 0);
         join_others(world);
@@ -107,31 +110,52 @@ impl Contention {
     fn contend<W: World>(self, world: &W, role: u32) {
         let turns = if W::SEARCHES { world.parameter(2).min(2) } else { world.parameter(2) };
         for _ in 0..turns {
-            let style = match chosen(world, 0, Style::ALL) {
-                _ if role >= self.first_polling_role => Style::Try,
-                Style::Mixed => Style::ALL[world.choose(Style::Mixed as u32) as usize],
-                style => style,
-            };
-            let (hold, weight) = self.pick_hold(world, false);
-            self.visit(world, hold, weight, style, || world.linger());
+            world.self_contained(|| {
+                let (weight, counter) = world.self_contained(|| {
+                    let (style, weight) = (self.pick_style(world, role), self.pick_weight(world, false));
+                    (weight, self.enter(world, weight, style))
+                });
+                world.linger();
+                self.leave(world, weight, counter);
+            });
         }
     }
 
-    fn pick_hold<W: World>(self, world: &W, prefer_exclusive: bool) -> (Hold, i64) {
+    fn pick_style<W: World>(self, world: &W, role: u32) -> Style {
+        match chosen(world, 0, Style::ALL) {
+            _ if role >= self.first_polling_role => Style::Try,
+            Style::Mixed => Style::ALL[world.choose(Style::Mixed as u32) as usize],
+            style => style,
+        }
+    }
+
+    /// What the next holder adds to `INSIDE`.
+    fn pick_weight<W: World>(self, world: &W, prefer_exclusive: bool) -> i64 {
         match self.holds {
-            Holds::Exclusive(hold) => (hold, EXCLUSIVE),
-            Holds::ReadOrWrite if prefer_exclusive || world.choose(2) == 0 => (Hold::WRITE, EXCLUSIVE),
-            Holds::ReadOrWrite => (Hold::READ, 1),
-            Holds::Tokens(1) => (Hold::TOKEN, EXCLUSIVE),
-            Holds::Tokens(_) => (Hold::TOKEN, 1),
+            Holds::Exclusive(_) | Holds::Tokens(1) => EXCLUSIVE,
+            Holds::ReadOrWrite if prefer_exclusive || world.choose(2) == 0 => EXCLUSIVE,
+            Holds::ReadOrWrite | Holds::Tokens(_) => 1,
         }
     }
 
-    /// One critical section. The plain accesses come first and last, next to the lock's own fences.
-    fn visit<W: World>(self, world: &W, hold: Hold, weight: i64, style: Style, inside: impl FnOnce()) {
-        if world.load(INSIDE) != 0 {
-            world.reached();
+    fn hold(self, weight: i64) -> Hold {
+        match self.holds {
+            Holds::Exclusive(hold) => hold,
+            Holds::ReadOrWrite if weight == EXCLUSIVE => Hold::WRITE,
+            Holds::ReadOrWrite => Hold::READ,
+            Holds::Tokens(_) => Hold::TOKEN,
         }
+    }
+
+    /// Begins a critical section, and returns the counter. The plain accesses come first and last, next to
+    /// the lock's own fences.
+    fn enter<W: World>(self, world: &W, weight: i64, style: Style) -> u64 {
+        let hold = self.hold(weight);
+        world.self_contained(|| {
+            if world.load(INSIDE) != 0 {
+                world.reached();
+            }
+        });
         let how = match style {
             Style::Try => Acquire::Try,
             Style::Timed => Acquire::Timed,
@@ -140,9 +164,11 @@ impl Contention {
         if self.reentry.is_some() {
             expect(world, hold.release, Errno::NOT_PERMITTED, world.call(hold.release, &[self.lock.into()]));
         }
-        if !(style == Style::Expiring && hold.take_by(world, self.lock, Deadline::Imminent)) {
-            hold.take(world, self.lock, how);
-        }
+        world.self_contained(|| {
+            if !(style == Style::Expiring && hold.take_by(world, self.lock, Deadline::Imminent)) {
+                hold.take(world, self.lock, how);
+            }
+        });
         let counter = world.load_protected(COUNTER);
         let others = world.add(INSIDE, weight);
         let (exclusive, shared) = ((others >> 32) as u32, others as u32);
@@ -163,7 +189,10 @@ impl Contention {
         if let Some(reentry) = self.reentry {
             self.ask_again(world, hold, how, reentry);
         }
-        inside();
+        counter
+    }
+
+    fn leave<W: World>(self, world: &W, weight: i64, counter: u64) {
         if weight == EXCLUSIVE {
             world.add(INCREMENTS, 1);
         }
@@ -171,7 +200,7 @@ impl Contention {
         if weight == EXCLUSIVE {
             world.store_protected(COUNTER, counter + 1);
         }
-        hold.release(world, self.lock);
+        self.hold(weight).release(world, self.lock);
     }
 
     /// Leaves the lock held as it was, so that nobody else may get in.

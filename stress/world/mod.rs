@@ -9,6 +9,8 @@ mod life;
 mod object;
 mod violation;
 
+use core::hash::Hash;
+
 pub use custom_lock::{Conventions, LARGEST_LOCK, MOST_INIT_ARGUMENTS, STRICTEST_ALIGNMENT, Shape, Success};
 pub use function::{Arg, Deadline, Errno, Function};
 pub use life::{Ending, Handler, TlsLibrary};
@@ -40,6 +42,13 @@ pub trait World: Sized + 'static {
 
     /// A number below `choices`. This is a workload's only source of randomness.
     fn choose(&self, choices: u32) -> u32;
+
+    /// Runs a part of the role that passes nothing but its result on to the rest, so it must set no `Cell`.
+    /// A search can then take schedules that differ only in there for the same.
+    #[inline(always)]
+    fn self_contained<R: Hash>(&self, body: impl Fn() -> R) -> R {
+        body()
+    }
 
     /// Starts `role`. Only role 0 spawns, and it joins a role before spawning it again.
     fn spawn(&self, role: Role, body: impl FnOnce(&Self) + Copy + Send + 'static);

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use lockrattle::emulator::kernel::{ThreadId, members};
-use lockrattle::explore::schedule::{Moment, Question, Scheduler, Turn};
+use lockrattle::explore::schedule::{Moment, Question, Scheduler, State, Turn};
 use lockrattle::explore::simulation::{Control, ScheduleEnd};
 use lockrattle::libc::Libc;
 use lockrattle::plan::Cell;
@@ -22,7 +22,7 @@ struct SwitchOften {
 }
 
 impl Scheduler for SwitchOften {
-    fn turn(&mut self, turn: &Turn, _: &dyn Fn() -> u64) -> Option<ThreadId> {
+    fn turn(&mut self, turn: &Turn, _: &dyn Fn() -> State) -> Option<ThreadId> {
         self.turns_left = self.turns_left.saturating_sub(1);
         let position = self.generator.next_u32() % turn.ready.count_ones().max(1);
         members(turn.ready).nth(position as usize).filter(|_| self.turns_left > 0).or(Some(turn.default))

@@ -28,6 +28,15 @@ const TID_MASK: u32 = OWNER_DIED - 1;
 /// As in Linux, so that a circular robust list ends.
 const ROBUST_LIST_LIMIT: usize = 2048;
 
+/// Whether an operation touches no shared memory but its first word.
+pub(super) fn is_on_one_word(operation: u64, has_private_timeout: impl FnOnce() -> bool) -> bool {
+    match operation as u32 as u64 & !(PRIVATE | CLOCK_REALTIME) {
+        WAKE | WAKE_BITSET | TRYLOCK_PI | UNLOCK_PI => true,
+        WAIT | WAIT_BITSET | LOCK_PI | LOCK_PI2 => has_private_timeout(),
+        _ => false,
+    }
+}
+
 impl Machine {
     pub(super) fn futex(&mut self, thread: ThreadId, arguments: [u64; 6], choose: Chooser<'_>) -> Answer {
         let [address, operation, value, timeout, other, extra] = arguments;

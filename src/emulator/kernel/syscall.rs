@@ -90,8 +90,8 @@ impl Machine {
             Tkill => self.send_signal(a, b),
             Tgkill => self.send_signal(b, c),
 
-            ClockGettime => self.clock_gettime(a, b),
-            Gettimeofday => self.gettimeofday(a),
+            ClockGettime => self.clock_gettime(thread, a, b),
+            Gettimeofday => self.gettimeofday(thread, a),
             Time => self.time(a),
             ClockGetres => self.put(b, &[0, 1]),
             SchedYield => self.block(thread, WaitKind::Sleep, Some(self.now)),

@@ -2,6 +2,7 @@
 
 use super::errno::{Answer, EINVAL, fail};
 use super::{Machine, ThreadId, WaitKind};
+use crate::emulator::memory::Fault;
 
 pub const REALTIME: u64 = 0;
 pub const MONOTONIC: u64 = 1;
@@ -31,19 +32,32 @@ impl Machine {
         [time / SECOND, time % SECOND]
     }
 
+    /// Writes a time for a thread, unless the address is null. In its private memory, that stays out of the
+    /// digest, where it would tell states apart long after it has ceased to matter.
+    pub fn put_time(&mut self, thread: ThreadId, address: u64, fields: [u64; 2]) -> Result<(), Fault> {
+        let owner = self.threads[thread].cpu.owner;
+        for (at, field) in [address, address.wrapping_add(8)].into_iter().zip(fields).filter(|_| address != 0)
+        {
+            if !self.memory.store_private::<8>(owner, at, field) {
+                self.memory.store(at, 8, field)?;
+            }
+        }
+        Ok(())
+    }
+
     fn read_clock(&mut self, clock: u64) -> u64 {
         self.now += READING_TAKES;
         origin(clock) + self.now
     }
 
-    pub(super) fn clock_gettime(&mut self, clock: u64, address: u64) -> Answer {
+    pub(super) fn clock_gettime(&mut self, thread: ThreadId, clock: u64, address: u64) -> Answer {
         let time = self.read_clock(clock);
-        self.put(address, &[time / SECOND, time % SECOND])
+        Ok(self.put_time(thread, address, [time / SECOND, time % SECOND]).map(|()| 0)?)
     }
 
-    pub(super) fn gettimeofday(&mut self, address: u64) -> Answer {
+    pub(super) fn gettimeofday(&mut self, thread: ThreadId, address: u64) -> Answer {
         let time = self.read_clock(REALTIME);
-        self.put(address, &[time / SECOND, time % SECOND / 1000])
+        Ok(self.put_time(thread, address, [time / SECOND, time % SECOND / 1000]).map(|()| 0)?)
     }
 
     pub(super) fn time(&mut self, address: u64) -> Answer {

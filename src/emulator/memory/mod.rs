@@ -5,6 +5,7 @@
 //! there. A thread's stack is its own until its address is stored in shared memory or another thread
 //! touches it. The same goes for its thread-local variables, which lie above the stack.
 
+mod digests;
 mod mapping;
 mod regions;
 

@@ -4,6 +4,7 @@ use super::world::{MAX_ARGUMENTS, RUN_ROUTINE};
 use super::{Call, Flow, RoleEvent, RoleFault, RoleSimulation, RoleStep, boot};
 use crate::emulator::kernel::{self, Host, ThreadId};
 use crate::emulator::memory::Fault;
+use crate::explore::schedule::Footprint;
 use crate::explore::simulation::{Control, EventKind, Next, ScheduleEnd, end};
 use crate::world::{Arg, Deadline, Errno, Function, Kind, Violation};
 
@@ -110,12 +111,11 @@ impl RoleSimulation {
         let delay = match deadline {
             Deadline::Distant => DAY,
             // It may also have passed by the time the call looks at the clock.
-            Deadline::Imminent => [MILLISECOND, 0][self.ask(2, true, control) as usize],
+            Deadline::Imminent => [MILLISECOND, 0][self.ask_for_call(2, true, control) as usize],
         };
-        self.add_history(thread, self.machine.now);
-        let [seconds, nanoseconds] = self.machine.real_time_in(delay);
-        self.machine.memory.store(address, 8, seconds)?;
-        self.machine.memory.store(address + 8, 8, nanoseconds).map(drop)
+        self.threads[thread].add_history(self.machine.now);
+        let time = self.machine.real_time_in(delay);
+        self.machine.put_time(thread, address, time)
     }
 
     /// The thread's guest code has handed control back.
@@ -148,6 +148,9 @@ impl RoleSimulation {
     pub(super) fn finish_call(&mut self, thread: ThreadId, result: u64) -> Flow {
         if self.is_running_alone() {
             return end(ScheduleEnd::Clean);
+        } else if self.is_polling(thread) {
+            // `wait_asleep` can tell that it has stopped.
+            self.touch(Footprint::EVERYTHING);
         }
         let state = &mut self.threads[thread];
         let function = state.own.call.take().map(|call| call.function);
@@ -164,6 +167,7 @@ impl RoleSimulation {
         if let Some(role) = self.role_of(thread) {
             let stack = self.stack_of(thread, role);
             self.machine.memory.reclaim(self.machine.threads[thread].cpu.owner, stack);
+            self.forget_call(thread, stack);
         }
         let is_error_number =
             function.is_some_and(|function| !function.returns_value() && function != Function::Fork);

@@ -94,7 +94,7 @@ impl RoleSimulation {
                     self.threads[earlier].own.role = None;
                 }
                 self.subject.coroutines[created].follow(self.subject.scenario, body);
-                self.subject.created.expected.push((created, self.threads[thread].history));
+                self.subject.created.expected.push((created, self.threads[thread].lasting_history));
                 self.subject.created.unfinished |= 1 << created;
             }
             LifeRequest::Forget(Role(created)) => {

@@ -5,6 +5,7 @@ pub mod boot;
 mod calls;
 mod coroutine;
 mod fault;
+mod footprints;
 mod life;
 mod objects;
 mod requests;

@@ -74,6 +74,11 @@ impl Objects {
             .is_none_or(|object| object.contains(address, size) && object.is_for_the_library())
     }
 
+    /// A number for each, which says where it is and whether it is retired.
+    pub fn states(&self) -> impl Iterator<Item = u64> {
+        self.0.iter().map(|object| object.address << 1 | u64::from(object.is_retired))
+    }
+
     pub fn spot(&self, address: u64) -> Option<Spot> {
         self.near(address, 1).map(|object| object.spot(address))
     }

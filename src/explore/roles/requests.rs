@@ -2,6 +2,7 @@
 
 use super::world::{Request, RoleAction};
 use super::{Flow, RoleEvent, RoleFault, RoleSimulation, RoleStep};
+use crate::emulator::hash::absorb;
 use crate::emulator::kernel::ThreadId;
 use crate::explore::simulation::{Control, EventKind, Next, Readiness, ScheduleEnd, TIME_SLICE, end};
 use crate::world::Role;
@@ -22,7 +23,10 @@ impl RoleSimulation {
     pub(super) fn run_role(&mut self, thread: ThreadId, reply: u64, control: &mut Control<'_>) -> Flow {
         let role = self.threads[thread].own.role.expect("only a role's thread is resumed");
         self.add_history(thread, reply);
-        let reply = match self.subject.coroutines[role].resume(reply) {
+        let request = self.subject.coroutines[role].resume(reply);
+        // SAFETY: the role has just suspended itself with this request.
+        self.touch(unsafe { request.footprint() });
+        let reply = match request {
             Request::Act(action) => {
                 self.threads[thread].next = Next::Step(RoleStep::Act(action));
                 return Ok(());
@@ -45,11 +49,20 @@ impl RoleSimulation {
                 return Ok(());
             }
             Request::Life(request) => return self.answer_life(thread, role, request, control),
-            Request::Choose(choices) => self.ask(choices, false, control).into(),
+            Request::Choose(choices) => {
+                self.stop_if_known(control)?;
+                self.ask(choices, false, control).into()
+            }
+            Request::Mark => self.threads[thread].lasting_history,
+            Request::Forget(kept) => {
+                // The history still moves on, or a loop would seem to have come back to a known state.
+                self.forget_all_but(absorb(kept, 0x8057), thread);
+                0
+            }
             Request::Spawn(spawned, body) => {
                 self.forbid_transaction()?;
                 let (role_thread, history) =
-                    (self.subject.role_threads[spawned.0 as usize], self.threads[thread].history);
+                    (self.subject.role_threads[spawned.0 as usize], self.threads[thread].lasting_history);
                 self.subject.coroutines[spawned.0 as usize].follow(self.subject.scenario, body);
                 self.threads[role_thread.thread].next = Next::Resume(0);
                 self.add_history(role_thread.thread, history);
@@ -76,6 +89,7 @@ impl RoleSimulation {
                     return end(round.map_or_else(ScheduleEnd::Declined, |()| ScheduleEnd::Clean));
                 }
                 self.threads[thread].next = Next::Idle;
+                self.forget_all_but(0x9057, thread);
                 self.note_progress();
                 return Ok(());
             }
@@ -104,13 +118,18 @@ impl RoleSimulation {
     }
 
     #[inline(never)]
-    fn has_come_to_rest(&self, thread: ThreadId) -> bool {
+    pub(super) fn has_come_to_rest(&self, thread: ThreadId) -> bool {
         let state = &self.threads[thread];
-        // A loop that counts its turns or reads a clock is not recognised as spinning.
-        let is_polling = state.own.call.is_some_and(|call| state.steps >= call.first_step + TIME_SLICE / 8);
         matches!(state.next, Next::Step(RoleStep::Act(RoleAction::WaitAsleep(_))))
-            || is_polling
+            || self.is_polling(thread)
             || self.readiness(thread) != Readiness::Ready
+    }
+
+    /// A loop that counts its turns or reads a clock is not recognised as spinning.
+    #[inline(always)]
+    pub(super) fn is_polling(&self, thread: ThreadId) -> bool {
+        let state = &self.threads[thread];
+        state.own.call.is_some_and(|call| state.steps >= call.first_step + TIME_SLICE / 8)
     }
 
     pub(super) fn act(&mut self, thread: ThreadId, action: RoleAction) -> Flow {

@@ -7,6 +7,7 @@ use super::{
 use crate::emulator::cpu::Access;
 use crate::emulator::hash::absorb;
 use crate::emulator::kernel::{Fatal, Host, Syscall, SyscallEffect, ThreadId};
+use crate::explore::schedule::Footprint;
 use crate::explore::simulation::{Control, Readiness, ScheduleEnd, Subject};
 use crate::world::Unsupported;
 
@@ -18,6 +19,8 @@ impl Subject for Roles {
     type Refusal = Unsupported;
     type Place = Spot;
     type Event = RoleEvent;
+
+    const HAS_FOOTPRINTS: bool = true;
 
     fn start(simulation: &mut RoleSimulation, scenario: Scenario) -> ThreadId {
         for state in &mut simulation.threads {
@@ -72,6 +75,15 @@ impl Subject for Roles {
     }
 
     #[inline(always)]
+    fn footprint(step: RoleStep) -> Footprint {
+        step.footprint()
+    }
+
+    fn awaited(simulation: &RoleSimulation, step: RoleStep) -> Footprint {
+        simulation.awaited_by(step)
+    }
+
+    #[inline(always)]
     fn take_step(simulation: &mut RoleSimulation, thread: ThreadId, step: RoleStep) -> Flow {
         match step {
             RoleStep::Return(result) => simulation.finish_call(thread, result),
@@ -82,7 +94,7 @@ impl Subject for Roles {
 
     #[inline]
     fn hash(&self, hash: u64) -> u64 {
-        self.words.iter().fold(hash, |hash, &word| absorb(hash, word))
+        self.words.iter().copied().chain(self.objects.states()).fold(hash, absorb)
     }
 
     fn place(&self, address: u64) -> Option<Spot> {

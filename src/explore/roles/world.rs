@@ -1,6 +1,9 @@
 //! The world as a role sees it: every operation suspends the role with a request.
 
 use std::cell::Cell;
+use std::hash::{BuildHasher, Hash};
+
+use rustc_hash::FxBuildHasher;
 
 use super::coroutine::{Coroutine, Suspender};
 use super::life::LifeRequest;
@@ -79,6 +82,10 @@ pub enum Request {
     LeaveRoutine,
     Life(LifeRequest),
     Choose(u32),
+    /// The reply stands for all that the role has seen.
+    Mark,
+    /// This stands for all that still matters of it.
+    Forget(u64),
     Spawn(Role, Body),
     /// Starts watching an object, in a block from `malloc` or else in the role's own page.
     Track {
@@ -191,6 +198,13 @@ impl World for Explored {
 
     fn choose(&self, choices: u32) -> u32 {
         self.ask(Request::Choose(choices)) as u32
+    }
+
+    fn self_contained<R: Hash>(&self, body: impl Fn() -> R) -> R {
+        let mark = self.ask(Request::Mark);
+        let result = body();
+        self.ask(Request::Forget(FxBuildHasher.hash_one((mark, &result))));
+        result
     }
 
     fn spawn(&self, role: Role, body: impl FnOnce(&Self) + Copy + Send + 'static) {

@@ -3,10 +3,13 @@
 //! Left alone, a thread runs until it blocks, the next ready thread follows, and every other choice
 //! is its first option. A schedule is the list of its deviations from that.
 
+mod footprint;
 mod random;
 mod script;
 mod systematic;
+mod visited;
 
+pub use footprint::Footprint;
 pub use random::Random;
 pub use script::Script;
 pub use systematic::{Coverage, Systematic};
@@ -70,6 +73,19 @@ impl Turn {
     }
 }
 
+/// What a search that reduces needs to know at a turn.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct State {
+    /// Of all that the rest of the schedule depends on, in the guest and the subject.
+    pub hash: u64,
+    /// Of the steps since the scheduler's last turn.
+    pub steps: Footprint,
+    /// Of whatever decides if the waiting threads can go on.
+    pub awaited: Footprint,
+    /// Whether the thread that ran last is between a load-reserved and its store, which a switch makes fail.
+    pub has_reservation: bool,
+}
+
 /// Any other question.
 #[derive(Clone, Copy, Debug)]
 pub struct Question {
@@ -80,12 +96,21 @@ pub struct Question {
 }
 
 pub trait Scheduler {
-    /// The thread to run, or `None` if nothing new can come of going on. `state` hashes the state of
-    /// the guest and the subject.
-    fn turn(&mut self, turn: &Turn, state: &dyn Fn() -> u64) -> Option<ThreadId>;
+    /// The thread to run, or `None` if nothing new can come of going on. Only a scheduler that
+    /// `is_reducing` may ask for the `state`.
+    fn turn(&mut self, turn: &Turn, state: &dyn Fn() -> State) -> Option<ThreadId>;
 
     fn answer(&mut self, question: Question) -> u32;
 
     /// The first step from `now` on at which it might preempt that thread. It is not asked before.
     fn horizon(&mut self, now: Moment) -> u32;
+
+    fn is_reducing(&self) -> bool {
+        false
+    }
+
+    /// Whether anything new can come of going on, from a point that is no turn. Only `turn.default` can run.
+    fn is_new(&mut self, _turn: &Turn, _state: &dyn Fn() -> State) -> bool {
+        true
+    }
 }

@@ -7,7 +7,7 @@
 use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
-use super::{Moment, Question, Scheduler, Turn};
+use super::{Moment, Question, Scheduler, State, Turn};
 use crate::emulator::kernel::{MAX_THREADS, ThreadId, members};
 
 /// How one schedule behaves. Each number is the N of "one time in N", or zero for never.
@@ -88,7 +88,7 @@ impl Random {
 }
 
 impl Scheduler for Random {
-    fn turn(&mut self, turn: &Turn, _: &dyn Fn() -> u64) -> Option<ThreadId> {
+    fn turn(&mut self, turn: &Turn, _: &dyn Fn() -> State) -> Option<ThreadId> {
         self.decisions += 1;
         for thread in members(self.stalled) {
             self.stalled &= !(u64::from(self.stalled_until[thread] <= self.decisions) << thread);
@@ -147,7 +147,7 @@ mod tests {
             steps[thread] += 1;
             let turn =
                 Turn { at, ready: 0b110, yielding: 0, asleep: 0, default: thread, is_preemption: true };
-            thread = random.turn(&turn, &|| 0).unwrap();
+            thread = random.turn(&turn, &State::default).unwrap();
             wait = if thread == 1 { 0 } else { wait + 1 };
             longest = longest.max(wait);
         }

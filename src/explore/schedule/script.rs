@@ -1,6 +1,6 @@
 //! Repeats a schedule.
 
-use super::{Deviation, Moment, Question, Scheduler, Turn};
+use super::{Deviation, Moment, Question, Scheduler, State, Turn};
 use crate::emulator::kernel::ThreadId;
 
 /// Makes each deviation if its moment comes and it is possible then. The default makes none.
@@ -30,7 +30,7 @@ impl Script {
 }
 
 impl Scheduler for Script {
-    fn turn(&mut self, turn: &Turn, _: &dyn Fn() -> u64) -> Option<ThreadId> {
+    fn turn(&mut self, turn: &Turn, _: &dyn Fn() -> State) -> Option<ThreadId> {
         let is_possible =
             |thread: &u32| turn.options().checked_shr(*thread).is_some_and(|rest| rest & 1 != 0);
         Some(self.choice(turn.at).filter(is_possible).map_or(turn.default, |thread| thread as ThreadId))

@@ -10,7 +10,7 @@ use crate::engine::{FLOOR, Limits, Progress};
 use crate::explore::schedule::{Coverage, Systematic};
 use crate::record::Tally;
 
-/// How many states all of a cell's systematic searches together remember, at eight bytes each.
+/// How many states all of a cell's systematic searches may remember together, at 16 bytes each.
 const REMEMBERED_STATES: usize = 4 << 20;
 
 /// A unit that a worker is to run.

@@ -5,6 +5,7 @@
 //! the layout does not depend on how many workers there are.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use crate::explore::schedule::Coverage;
 
@@ -19,6 +20,11 @@ const MOST_AHEAD: u64 = 4096;
 /// A combination's systematic units must run one after another. They are at least this far apart, which
 /// leaves work for many cores.
 const SPACING: u64 = 8;
+
+/// Where half of the units are systematic, three quarters of these are, until all have covered `GOAL`.
+/// Random schedules come first, since they find most faults sooner.
+const HURRIED: Range<u64> = 1024..16384;
+const GOAL: Coverage = Coverage::Bounded(2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Unit {
@@ -35,6 +41,8 @@ pub struct Layout {
     /// The units that are laid out and not yet taken. The next to be laid out is `end`.
     waiting: VecDeque<Unit>,
     end: u64,
+    /// The combination of the next random unit.
+    next_random: usize,
 }
 
 impl Layout {
@@ -44,6 +52,7 @@ impl Layout {
             searches: vec![(Coverage::Nothing, 0); combinations],
             waiting: VecDeque::new(),
             end: 0,
+            next_random: combinations / 2,
         };
         layout.extend(0);
         layout
@@ -66,15 +75,22 @@ impl Layout {
 
     fn extend(&mut self, added: u64) {
         while self.end < added + (added / 8).clamp(LEAST_AHEAD, MOST_AHEAD) {
-            let (number, count) = (self.end, self.searches.len() as u64);
-            let (cycle, phase) = (number / self.period, number % self.period);
-            let combination = match phase {
-                0 => self.furthest_behind(number),
-                _ => ((cycle * (self.period - 1) + phase - 1 + count / 2) % count) as usize,
+            let (number, is_systematic) = (self.end, self.is_systematic(self.end));
+            let combination = if is_systematic {
+                self.furthest_behind(number)
+            } else {
+                let following = (self.next_random + 1) % self.searches.len();
+                std::mem::replace(&mut self.next_random, following)
             };
-            self.waiting.push_back(Unit { number, combination, is_systematic: phase == 0 });
+            self.waiting.push_back(Unit { number, combination, is_systematic });
             self.end += 1;
         }
+    }
+
+    fn is_systematic(&self, unit: u64) -> bool {
+        let is_hurried =
+            || HURRIED.contains(&unit) && self.searches.iter().any(|(coverage, _)| *coverage < GOAL);
+        unit.is_multiple_of(self.period) || (self.period == 2 && unit % 4 == 1 && is_hurried())
     }
 
     /// Among equals, it is the one that has waited longest.
@@ -92,13 +108,13 @@ impl Layout {
 mod tests {
     use super::*;
 
-    /// How many systematic and random units each of 32 combinations gets, after the first 1024.
-    fn shares(coverage: impl Fn(usize) -> Coverage) -> [[u32; 32]; 2] {
+    /// How many systematic and random units each of 32 combinations gets, of the 1024 from `first` on.
+    fn shares(first: u64, coverage: impl Fn(usize) -> Coverage) -> [[u32; 32]; 2] {
         let (mut layout, mut shares) = (Layout::new(32), [[0; 32]; 2]);
-        for number in 0..2048 {
+        for number in 0..first + 1024 {
             let unit = layout.take().unwrap();
             assert_eq!(unit.number, number);
-            shares[usize::from(!unit.is_systematic)][unit.combination] += u32::from(number >= 1024);
+            shares[usize::from(!unit.is_systematic)][unit.combination] += u32::from(number >= first);
             layout.note(unit, coverage(unit.combination));
         }
         shares
@@ -106,15 +122,22 @@ mod tests {
 
     #[test]
     fn systematic_units_go_to_the_combinations_that_are_behind() {
-        assert_eq!(shares(|_| Coverage::Bounded(1)), [[16; 32]; 2]);
-        let [systematic, random] = shares(|combination| Coverage::Bounded((combination % 8 != 3).into()));
+        assert_eq!(shares(2048, |_| GOAL), [[16; 32]; 2]);
+        let [systematic, random] =
+            shares(2048, |combination| Coverage::Bounded(2 + u8::from(combination % 8 != 3)));
         assert_eq!(systematic, std::array::from_fn(|combination| if combination % 8 == 3 { 128 } else { 0 }));
         assert_eq!(random, [16; 32]);
     }
 
     #[test]
+    fn random_schedules_give_way_only_for_a_while() {
+        let below_goal = [0, 2048, HURRIED.end].map(|first| shares(first, |_| Coverage::Nothing));
+        assert_eq!(below_goal, [[[16; 32]; 2], [[24; 32], [8; 32]], [[16; 32]; 2]]);
+    }
+
+    #[test]
     fn one_combination_gets_at_most_an_eighth_of_the_units() {
-        let [systematic, _] = shares(|combination| Coverage::Bounded((combination != 5).into()));
+        let [systematic, _] = shares(2048, |combination| Coverage::Bounded((combination != 5).into()));
         assert_eq!(systematic[5], 1024 / 8);
     }
 }

@@ -1,9 +1,9 @@
 //! Which threads can run, and asking the scheduler.
 
+use super::state::Lap;
 use super::{Control, EventKind, Flow, Next, Readiness, SOLO_STEPS, ScheduleEnd, Simulation, Subject, end};
-use crate::emulator::hash::{absorb, mix};
 use crate::emulator::kernel::{Machine, ThreadId, WaitKind, members};
-use crate::explore::schedule::{Deviation, Moment, Question, Scheduler, Script, Turn};
+use crate::explore::schedule::{Deviation, Footprint, Moment, Question, Scheduler, Script, State, Turn};
 
 /// After this many steps a thread lets the others have a turn, in case it is polling for them.
 pub const TIME_SLICE: u32 = 4096;
@@ -97,14 +97,9 @@ impl<S: Subject> Simulation<S> {
         };
     }
 
-    /// Picks the thread to take the next step, and says whether it has yet to come to that step.
-    pub(super) fn switch(&mut self, can_go_on: bool, control: &mut Control<'_>) -> Flow<S, bool> {
-        self.forbid_transaction()?;
-        self.spend_step()?;
-        if self.provisional.is_some() {
-            return self.resume_alone().map(|()| false);
-        }
-        let at = self.moment();
+    /// Those that are ready, yielding and asleep.
+    #[inline(always)]
+    pub(super) fn sort_threads(&self) -> (u64, u64, u64) {
         let (mut ready, mut yielding, mut asleep) = (0u64, 0u64, 0u64);
         for thread in 0..self.threads.len() {
             match self.readiness(thread) {
@@ -114,6 +109,18 @@ impl<S: Subject> Simulation<S> {
                 Readiness::Blocked => {}
             }
         }
+        (ready, yielding, asleep)
+    }
+
+    /// Picks the thread to take the next step, and says whether it has yet to come to that step.
+    pub(super) fn switch(&mut self, can_go_on: bool, control: &mut Control<'_>) -> Flow<S, bool> {
+        self.forbid_transaction()?;
+        self.spend_step()?;
+        if self.provisional.is_some() {
+            return self.resume_alone().map(|()| false);
+        }
+        let at = self.moment();
+        let (mut ready, mut yielding, asleep) = self.sort_threads();
         let is_preemption = can_go_on && at.step % TIME_SLICE != TIME_SLICE - 1;
         if can_go_on && !is_preemption {
             (ready, yielding) = (ready & !(1 << at.thread), yielding | 1 << at.thread);
@@ -128,9 +135,16 @@ impl<S: Subject> Simulation<S> {
         };
 
         let turn = Turn { at, ready, yielding, asleep, default, is_preemption };
+        let steps = self.take_footprint();
+        if self.is_reducing && self.has_come_round(&turn, steps) {
+            // A switch anywhere in the loop has been offered already.
+            self.touch(steps);
+            self.horizon = u32::MAX;
+            return Ok(false);
+        }
         let thread = match &mut self.prefix {
-            Some(script) => script.turn(&turn, &|| 0),
-            None => control.scheduler.turn(&turn, &|| self.state(is_preemption)),
+            Some(script) => script.turn(&turn, &State::default),
+            None => control.scheduler.turn(&turn, &|| self.state(is_preemption.into(), steps)),
         };
         let Some(thread) = thread else { return end(ScheduleEnd::Pruned) };
         if thread != default && self.prefix.is_none() {
@@ -138,12 +152,13 @@ impl<S: Subject> Simulation<S> {
             self.stats.preemptions += u32::from(turn.free() >> thread & 1 == 0);
         }
         if thread != at.thread {
+            self.lap = Lap::default();
             if is_preemption {
                 self.note(at.thread, EventKind::Preempted);
             }
             // As on a real CPU, a thread that loses its CPU loses its reservation.
             if self.machine.threads[at.thread].cpu.reservation.take().is_some() {
-                self.add_history(at.thread, 0x1057);
+                self.threads[at.thread].add_history(0x1057);
             }
         }
         if ready == 0 && !can_go_on {
@@ -166,8 +181,15 @@ impl<S: Subject> Simulation<S> {
                 if wait.deadline.is_some() { EventKind::TimedOut } else { EventKind::WokeSpuriously },
             );
         }
+        let now = self.machine.now;
         self.machine.end_wait(thread);
-        self.add_history(thread, 0x2057);
+        if self.machine.now != now {
+            self.touch(Footprint::SETS_CLOCK);
+        }
+        // It has left the word's queue, which is part of the word.
+        let queue = wait.futex_address().map(|word| Footprint::memory(word, 4, true));
+        self.touch(Footprint::READS_CLOCK | queue.unwrap_or_default());
+        self.threads[thread].add_history(0x2057);
         true
     }
 
@@ -184,8 +206,15 @@ impl<S: Subject> Simulation<S> {
 
     /// Asks the scheduler for a number below `options` on behalf of the running thread.
     pub fn ask(&mut self, options: u32, disturbs: bool, control: &mut Control<'_>) -> u32 {
-        let choice = self.split(control).1.ask(options, disturbs);
+        let choice = self.ask_for_call(options, disturbs, control);
         self.add_history(self.current, choice.into());
+        choice
+    }
+
+    /// As `ask`, for what matters only to the call that the thread is making.
+    pub fn ask_for_call(&mut self, options: u32, disturbs: bool, control: &mut Control<'_>) -> u32 {
+        let choice = self.split(control).1.ask(options, disturbs);
+        self.threads[self.current].add_history(choice.into());
         self.refresh_horizon(control);
         choice
     }
@@ -201,26 +230,6 @@ impl<S: Subject> Simulation<S> {
             preemptions: &mut self.stats.preemptions,
         };
         (&mut self.machine, asker)
-    }
-
-    /// A hash of everything that the rest of the schedule depends on.
-    fn state(&self, is_preemption: bool) -> u64 {
-        let machine = &self.machine;
-        let mut hash = mix(machine.memory.digest, 2 * self.current as u64 + u64::from(is_preemption));
-        hash = absorb(absorb(hash, machine.history), machine.now);
-        hash = self.subject.hash(hash);
-        for (state, thread) in self.threads.iter().zip(&machine.threads) {
-            let waits_on = thread.task.wait.map_or(0, |wait| wait.futex_address().unwrap_or(1));
-            let phase = match state.next {
-                Next::Idle => 0,
-                Next::Resume(_) => 1,
-                Next::Guest if state.spin.is_endless(&machine.memory) => 5,
-                Next::Guest => 2 + u64::from(state.spin.is_parked()),
-                _ => 4,
-            };
-            hash = absorb(absorb(hash, state.history), waits_on << 3 | phase);
-        }
-        hash
     }
 }
 

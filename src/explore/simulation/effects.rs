@@ -22,7 +22,8 @@ impl<S: Subject> Simulation<S> {
                 SyscallEffect::Notified { .. } => {}
                 SyscallEffect::Woke(woken) => {
                     self.touched |= 1 << woken;
-                    self.add_history(woken, self.machine.threads[woken].cpu.get(self.machine.abi.result));
+                    self.threads[woken]
+                        .add_history(self.machine.threads[woken].cpu.get(self.machine.abi.result));
                 }
                 SyscallEffect::Signalled(target) => self.note(thread, EventKind::Signalled(target)),
                 SyscallEffect::Refused(_) => {}

@@ -5,12 +5,14 @@
 
 use super::{Subject, ThreadState};
 use crate::emulator::cpu::{AccessKind, Bus};
+use crate::explore::schedule::Footprint;
 
 pub struct FastPath<'a, S: Subject> {
     pub state: &'a mut ThreadState<S::Step, S::Thread>,
     pub subject: &'a S,
     /// The first step that may not be taken here.
     pub limit: u32,
+    pub is_reducing: bool,
 }
 
 impl<S: Subject> FastPath<'_, S> {
@@ -18,6 +20,13 @@ impl<S: Subject> FastPath<'_, S> {
     #[inline(always)]
     fn admits(&self, kind: AccessKind) -> Option<u32> {
         (self.state.steps < self.limit).then_some(u32::from(kind != AccessKind::Joined))
+    }
+
+    #[inline(always)]
+    fn touch(&mut self, address: u64, size: u8, is_change: bool) {
+        if self.is_reducing {
+            self.state.footprint |= Footprint::memory(address, size, is_change);
+        }
     }
 }
 
@@ -30,6 +39,7 @@ impl<S: Subject> Bus for FastPath<'_, S> {
         }
         self.state.steps += steps;
         self.state.add_history(value);
+        self.touch(address, size, false);
         true
     }
 
@@ -41,6 +51,7 @@ impl<S: Subject> Bus for FastPath<'_, S> {
         }
         self.state.steps += steps;
         self.state.stored(is_change);
+        self.touch(address, size, is_change);
         true
     }
 }

@@ -7,7 +7,7 @@ use crate::emulator::cpu::Abort;
 use crate::emulator::cpu::{Access, AccessKind, Stop, TRANSACTION_DEPTH, TRAP_OPERAND, Trap};
 use crate::emulator::hash::mix_all;
 use crate::emulator::kernel::{Fatal, Host, ThreadId};
-use crate::explore::schedule::Moment;
+use crate::explore::schedule::{Footprint, Moment};
 
 /// How many instructions run between looks at the clock.
 pub const FUEL: i64 = 1 << 18;
@@ -30,7 +30,12 @@ impl<S: Subject> Simulation<S> {
             return self.run_towards_signal(thread, control);
         }
         let (limit, steps) = (self.fast_path_limit(thread), self.threads[thread].steps);
-        let fast_path = &mut FastPath { state: &mut self.threads[thread], subject: &self.subject, limit };
+        let fast_path = &mut FastPath {
+            state: &mut self.threads[thread],
+            subject: &self.subject,
+            limit,
+            is_reducing: self.is_reducing,
+        };
         let machine = &mut self.machine;
         let stop = machine.threads[thread].cpu.run_on(
             &mut machine.code,
@@ -48,6 +53,10 @@ impl<S: Subject> Simulation<S> {
             Stop::Access(access) if access.kind == AccessKind::Joined => return self.access(thread, access),
             Stop::Access(access) => {
                 let pc = self.machine.threads[thread].cpu.pc(&self.machine.code);
+                // Whether a switch is offered here depends on what the address holds.
+                if self.threads[thread].spin.is_watching() {
+                    self.touch(Footprint::memory(access.address, access.size, false));
+                }
                 let spin = &self.threads[thread].spin;
                 if access.stored.is_none()
                     && spin.would_stutter(pc, access.address, access.size, &self.machine.memory)
@@ -77,6 +86,7 @@ impl<S: Subject> Simulation<S> {
     #[cold]
     fn run_towards_signal(&mut self, thread: ThreadId, control: &mut Control<'_>) -> Flow<S> {
         self.forbid_transaction()?;
+        self.touch_unknown();
         if self.machine.threads[thread].cpu.is_between_traces() {
             self.add_history(thread, 0x3057);
             return self.machine.deliver_signal(thread).or_else(|fatal| self.fatal(thread, fatal));
@@ -88,7 +98,7 @@ impl<S: Subject> Simulation<S> {
     }
 
     /// A hash of a thread's registers and all the memory that it can see.
-    fn fingerprint(&self, thread: ThreadId) -> u64 {
+    pub(super) fn fingerprint(&self, thread: ThreadId) -> u64 {
         let cpu = &self.machine.threads[thread].cpu;
         mix_all(
             self.machine.memory.private_digest(cpu.owner) ^ self.machine.memory.digest,
@@ -171,6 +181,10 @@ impl<S: Subject> Simulation<S> {
             state.add_history(0x4057);
             return Ok(());
         };
+        if self.is_reducing {
+            let is_change = access.stored.is_some_and(|value| value != before);
+            state.footprint |= Footprint::memory(access.address, access.size, is_change);
+        }
         if let Some(value) = access.stored {
             state.stored(value != before);
         } else {
@@ -182,6 +196,9 @@ impl<S: Subject> Simulation<S> {
 
     pub(super) fn system_call(&mut self, thread: ThreadId, control: &mut Control<'_>) -> Flow<S> {
         self.forbid_transaction()?;
+        if self.is_reducing {
+            self.touch_kernel(thread);
+        }
         let (machine, mut asker) = self.split(control);
         let steps_before = asker.steps();
         let outcome = machine.system_call(thread, &mut |options| asker.ask(options, false));
@@ -198,11 +215,16 @@ impl<S: Subject> Simulation<S> {
             cpu.get(self.machine.abi.result),
             cpu.pc(&self.machine.code) - self.machine.abi.platform.syscall_length,
         );
-        self.add_history(thread, result ^ self.machine.now.rotate_left(32));
+        self.threads[thread].add_history(result ^ self.machine.now.rotate_left(32));
         self.review_effects(thread, pc)
     }
 
     fn trap(&mut self, thread: ThreadId, trap: Trap) -> Flow<S> {
+        match trap {
+            Trap::BeginTransaction | Trap::EndTransaction | Trap::AbortTransaction => {}
+            Trap::ReadCounter => self.touch(Footprint::SETS_CLOCK),
+            _ => self.touch_unknown(),
+        }
         let cpu = &mut self.machine.threads[thread].cpu;
         let depth = cpu.get(TRANSACTION_DEPTH);
         match trap {
@@ -221,7 +243,7 @@ impl<S: Subject> Simulation<S> {
             Trap::ReadCounter => {
                 let ticks = self.machine.share_counter(thread);
                 self.touched = u64::MAX;
-                self.add_history(thread, ticks);
+                self.threads[thread].add_history(ticks);
             }
             Trap::NotExecutable if Host::at(cpu.pc(&self.machine.code)).is_some_and(Host::is_callback) => {
                 return S::called_back(self, thread);
@@ -236,13 +258,14 @@ impl<S: Subject> Simulation<S> {
         self.stats.began_transaction = true;
         self.threads[thread].next = Next::Guest;
         let began = Moment { thread, step: self.threads[thread].steps };
-        let mut fate =
-            [None, Some(Abort::Persistent), Some(Abort::Conflict)][self.ask(3, true, control) as usize];
+        let mut fate = [None, Some(Abort::Persistent), Some(Abort::Conflict)]
+            [self.ask_for_call(3, true, control) as usize];
         if let Some(index) = self.forced_aborts.iter().position(|abort| abort.began == began) {
             (fate, self.threads[thread].steps) =
                 (Some(self.forced_aborts[index].cause), self.forced_aborts[index].steps);
             self.prefix.take_if(|_| index + 1 == self.forced_aborts.len());
-            self.add_history(thread, 0x5057 + u64::from(self.forced_aborts[index].cause.code()));
+            self.touch(self.forced_aborts[index].footprint);
+            self.threads[thread].add_history(0x5057 + u64::from(self.forced_aborts[index].cause.code()));
             self.refresh_horizon(control);
         }
         match fate {

@@ -10,6 +10,7 @@ mod end;
 mod fast_path;
 mod guest;
 mod spin;
+mod state;
 mod stuck;
 mod subject;
 #[cfg(test)]
@@ -24,8 +25,9 @@ pub use subject::Subject;
 pub use thread::{Next, Readiness, ThreadState};
 pub use trace::{Event, EventKind};
 
-use super::schedule::{Deviation, Moment, Scheduler, Script};
+use super::schedule::{Deviation, Footprint, Moment, Scheduler, Script};
 use crate::emulator::cpu::Abort;
+use crate::emulator::hash::absorb;
 use crate::emulator::kernel::{Machine, ThreadId};
 
 /// A transaction that turned out not to be able to commit.
@@ -35,6 +37,8 @@ struct ForcedAbort {
     cause: Abort,
     /// The thread's count of decisions when that came out.
     steps: u32,
+    /// What it had touched by then, since the scheduler's last turn.
+    footprint: Footprint,
 }
 
 /// What the last schedule did.
@@ -75,6 +79,12 @@ pub struct Simulation<S: Subject> {
     steps_left: u32,
     fuel: i64,
     refills: u32,
+    /// Whether the scheduler asks for states, and whether histories may still be cut short for it.
+    is_reducing: bool,
+    may_forget: bool,
+    /// The memory's loans and its count of foreign accesses, at the last turn.
+    sharing: (u64, u64),
+    lap: state::Lap,
 
     pub deviations: Vec<Deviation>,
     pub stats: ScheduleStats,
@@ -127,6 +137,10 @@ impl<S: Subject> Simulation<S> {
             steps_left: 0,
             fuel: 0,
             refills: 0,
+            is_reducing: false,
+            may_forget: false,
+            sharing: (0, 0),
+            lap: state::Lap::default(),
             deviations: Vec::new(),
             stats: ScheduleStats::default(),
             trace: None,
@@ -150,6 +164,7 @@ impl<S: Subject> Simulation<S> {
         self.forced_aborts.clear();
         self.stats.instructions = 0;
         self.stats.preemptions = 0;
+        self.is_reducing = control.scheduler.is_reducing();
         loop {
             self.reset(scenario);
             let Err(ending) = self.play(control);
@@ -161,9 +176,11 @@ impl<S: Subject> Simulation<S> {
                 (.., Some(fault)) => return ScheduleEnd::Fault(fault),
                 // The subject cannot be rolled back, so the whole schedule is.
                 (ScheduleEnd::Aborted(cause), Some(began), _) => {
+                    let footprint = self.take_footprint();
                     self.forced_aborts.push(ForcedAbort {
                         began,
                         cause,
+                        footprint,
                         steps: self.threads[began.thread].steps,
                     });
                 }
@@ -176,7 +193,8 @@ impl<S: Subject> Simulation<S> {
         self.machine.restore(std::mem::take(&mut self.touched));
         self.threads.truncate(self.initial_states.len());
         self.threads.iter_mut().zip(&self.initial_states).for_each(|(state, &initial)| state.clear(initial));
-        self.is_granted = false;
+        (self.is_granted, self.may_forget, self.sharing) = (false, self.is_reducing, (0, 0));
+        self.lap = state::Lap::default();
         self.trace.iter_mut().for_each(Vec::clear);
         (self.stats.reached, self.stats.began_transaction) = (false, false);
         self.transaction = None;
@@ -224,7 +242,10 @@ impl<S: Subject> Simulation<S> {
             Next::Access(access) => self.access(thread, access),
             Next::SystemCall => self.system_call(thread, control),
             Next::BeginTransaction => self.begin_transaction(thread, control),
-            Next::Step(step) => S::take_step(self, thread, step),
+            Next::Step(step) => {
+                self.touch(S::footprint(step));
+                S::take_step(self, thread, step)
+            }
             Next::Idle | Next::Resume(_) | Next::Guest => Ok(()),
         }
     }
@@ -255,10 +276,12 @@ impl<S: Subject> Simulation<S> {
         }
     }
 
-    /// Adds to what a thread has seen.
+    /// Adds to what a thread has seen, beyond the end of its present call.
     #[inline(always)]
     pub fn add_history(&mut self, thread: ThreadId, value: u64) {
-        self.threads[thread].add_history(value);
+        let state = &mut self.threads[thread];
+        state.add_history(value);
+        state.lasting_history = absorb(state.lasting_history, value);
     }
 
     /// Ends the running transaction, if there is one, as anything that enters the kernel would.

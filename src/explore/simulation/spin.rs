@@ -10,6 +10,7 @@
 
 use crate::emulator::kernel::members;
 use crate::emulator::memory::Memory;
+use crate::explore::schedule::Footprint;
 
 /// Reads are filed by their instruction's address, so those of a short loop never collide.
 const ENTRIES: usize = 64;
@@ -140,6 +141,18 @@ impl SpinDetector {
     /// Whether the loop reads anything that another thread could change.
     pub fn is_watching(&self) -> bool {
         self.repeated != 0
+    }
+
+    /// What decides whether a parked thread is ready.
+    pub fn awaited(&self) -> Footprint {
+        let reads = members(self.repeated).map(|entry| &self.reads[entry]);
+        match self.parking {
+            None => Footprint::NOTHING,
+            Some(Parking::Guess) => reads.fold(Footprint::NOTHING, |all, read| {
+                all | Footprint::memory(read.address, read.size, false)
+            }),
+            Some(Parking::Endless { .. } | Parking::Blind { .. }) => Footprint::EVERYTHING,
+        }
     }
 
     /// Whether anything that the loop reads has changed.

@@ -3,6 +3,7 @@
 use super::{Control, End, Flow, Readiness, Simulation};
 use crate::emulator::cpu::Access;
 use crate::emulator::kernel::{Fatal, Syscall, SyscallEffect, ThreadId};
+use crate::explore::schedule::Footprint;
 
 /// Gives a simulation's threads their work, and says what counts as a fault. The simulation runs the
 /// guest code and has the scheduler decide.
@@ -21,6 +22,10 @@ pub trait Subject: Sized {
     type Place: Copy;
     /// What it adds to a trace.
     type Event;
+
+    /// Whether it tells `Simulation::touch` of all that it reads or changes of the threads' common state,
+    /// beyond the `footprint` of its steps. Otherwise no two steps commute.
+    const HAS_FOOTPRINTS: bool = false;
 
     /// Forgets the last schedule, the guest being back at its snapshot. Returns the thread that runs first.
     fn start(simulation: &mut Simulation<Self>, scenario: Self::Scenario) -> ThreadId;
@@ -44,6 +49,15 @@ pub trait Subject: Sized {
 
     /// Whether the step, once it is ready, commutes with everything, so that no switch need come before it.
     fn commutes(step: Self::Step) -> bool;
+
+    fn footprint(_: Self::Step) -> Footprint {
+        Footprint::EVERYTHING
+    }
+
+    /// What the step's `readiness` depends on, besides which threads are ready.
+    fn awaited(_: &Simulation<Self>, _: Self::Step) -> Footprint {
+        Footprint::EVERYTHING
+    }
 
     fn take_step(simulation: &mut Simulation<Self>, thread: ThreadId, step: Self::Step) -> Flow<Self>;
 

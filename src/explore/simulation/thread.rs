@@ -3,6 +3,7 @@
 use super::spin::SpinDetector;
 use crate::emulator::cpu::Access;
 use crate::emulator::hash::absorb;
+use crate::explore::schedule::Footprint;
 
 /// What a thread does when it next runs. `Own` is a step that the subject defines.
 #[derive(Clone, Copy)]
@@ -35,6 +36,12 @@ pub struct ThreadState<Step, Own> {
     pub own: Own,
     /// A hash of all that it has seen, which determines its registers, its stack and `own`.
     pub history: u64,
+    /// The part of that which the subject has added, and which outlasts its calls.
+    pub lasting_history: u64,
+    /// A hash of its thread-local variables, when its last call returned.
+    pub(super) variables: u64,
+    /// What it has touched since the scheduler's last turn.
+    pub(super) footprint: Footprint,
     /// How many decisions have been named after it.
     pub steps: u32,
     pub spin: SpinDetector,
@@ -42,15 +49,25 @@ pub struct ThreadState<Step, Own> {
 
 impl<Step, Own: Default> ThreadState<Step, Own> {
     pub(super) fn new(next: Next<Step>) -> Self {
-        Self { next, own: Own::default(), history: 0, steps: 0, spin: SpinDetector::new() }
+        Self {
+            next,
+            own: Own::default(),
+            history: 0,
+            lasting_history: 0,
+            variables: 0,
+            footprint: Footprint::NOTHING,
+            steps: 0,
+            spin: SpinDetector::new(),
+        }
     }
 
     pub(super) fn clear(&mut self, next: Next<Step>) {
         (self.next, self.history, self.steps) = (next, 0, 0);
+        (self.lasting_history, self.variables, self.footprint) = (0, 0, Footprint::NOTHING);
         self.spin.clear();
     }
 
-    /// Adds to what it has seen.
+    /// Adds to what it has seen in its present call.
     #[inline(always)]
     pub fn add_history(&mut self, value: u64) {
         self.history = absorb(self.history, value);
