@@ -204,7 +204,7 @@ pub const BUGS: &[Bug] = &[
         Symptom::Fails(
             &exit_handlers::WORKLOAD,
             &[Kind::Abort, Kind::Crash],
-            &[Function::Exit, Function::Atexit]
+            &[Function::Exit, Function::Atexit, Function::OnExit]
         ),
         Some("That fix left a narrower race, bug 27749, until 2.34.")
     ),

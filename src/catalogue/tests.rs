@@ -108,13 +108,14 @@ fn a_crash_in_pthread_create_is_named_by_what_it_raced_with() {
     let function = Some(Function::ThreadCreate);
     let evidence = Evidence::Death(Death { kind: Kind::Crash, function, cause, output: String::new() });
     for (workload, params, bug) in [
-        ("thread-churn", [("end", "detached"), ("attributes", "huge-stack")], Some("glibc bug 20116")),
-        ("thread-churn", [("end", "join"), ("attributes", "huge-stack")], None),
-        ("dlopen-tls", [("change", "open"), ("static", "0")], Some("glibc bug 19329")),
-        ("dlopen-tls", [("change", "close"), ("static", "0")], Some("glibc bug 27111")),
+        ("thread-churn", &[("end", "detached"), ("attributes", "huge-stack")][..], Some("glibc bug 20116")),
+        ("thread-churn", &[("end", "join"), ("attributes", "huge-stack")], None),
+        ("dlopen-tls", &[("change", "open"), ("static", "0"), ("hold", "nobody")], Some("glibc bug 19329")),
+        ("dlopen-tls", &[("change", "close"), ("static", "0"), ("hold", "nobody")], Some("glibc bug 27111")),
     ] {
-        let set =
-            |finding: &mut Finding| finding.params = params.map(|(name, it)| (name.into(), it.into())).into();
+        let set = |finding: &mut Finding| {
+            finding.params = params.iter().map(|&(name, it)| (name.into(), it.into())).collect()
+        };
         assert_eq!(known_bug(workload, &evidence, set).as_deref(), bug, "{params:?}");
     }
 }

@@ -129,7 +129,7 @@ impl<'a> Watchdog<'a> {
         let has = |standing| team.standings.contains(&standing);
         let is_slow = has(Standing::Busy);
         let needed = match is_slow {
-            _ if has(Standing::Starved) => return None,
+            _ if has(Standing::Starved) || self.has_starved_stranger(worker.pid(), waited) => return None,
             true => SLOW_LIMIT,
             false if has(Standing::Hidden) || self.has_lively_stranger(worker.pid()) => UNSURE_LIMIT,
             false => Duration::ZERO,
@@ -149,13 +149,25 @@ impl<'a> Watchdog<'a> {
         Some(Stuck { kind, function, freed_by_nudge, waited, threads, positions, drawn, straddled })
     }
 
-    /// Whether a thread that the worker did not start, such as a preload's helper, could still act.
-    fn has_lively_stranger(&self, pid: u32) -> bool {
+    /// The threads that play no role: a preload's helpers, and a round's own as they start and end.
+    fn strangers(&self, pid: u32) -> impl Iterator<Item = Task> {
         let own = self.teams.iter().flat_map(|team| team.threads).map(|thread| thread.tid.load(Relaxed));
         let own: HashSet<u32> = own.chain([pid]).collect();
-        let mut strangers =
-            task_ids(pid).into_iter().filter(|tid| !own.contains(tid)).filter_map(|tid| Task::read(pid, tid));
-        strangers.any(|task| !matches!(task.state, State::Futex(Futex { for_good: true, .. })))
+        task_ids(pid)
+            .into_iter()
+            .filter(move |tid| !own.contains(tid))
+            .filter_map(move |tid| Task::read(pid, tid))
+    }
+
+    /// Whether one of them could still act.
+    fn has_lively_stranger(&self, pid: u32) -> bool {
+        self.strangers(pid).any(|task| !matches!(task.state, State::Futex(Futex { for_good: true, .. })))
+    }
+
+    fn has_starved_stranger(&self, pid: u32, waited: Duration) -> bool {
+        self.strangers(pid).any(|task| {
+            task.state == State::Delayed || (task.state == State::Runnable && task.cpu_time * 10 < waited)
+        })
     }
 }
 

@@ -19,6 +19,7 @@ pub const WORKLOAD: Workload = Workload {
     parameters: &[
         Parameter::choice("change", "what the loader does meanwhile", Change::NAMES),
         Parameter::switch("static", "1 opens a library of the initial-exec model (LR-5)"),
+        Parameter::choice("hold", "whom a signal handler holds during the change", &["nobody", "creator"]),
     ],
     tests: &[
         Function::Dlopen,
@@ -30,9 +31,13 @@ pub const WORKLOAD: Workload = Workload {
         Function::ThreadJoin,
     ],
     needs_own_process: true,
-    threads: Threads { least: 3, stressed: 3, searched: 3, teams: Teams::One },
-    words: |_| 5,
-    role_name: |role, roles| if role + 1 == roles { "loader" } else { creators::role_name(role, roles - 1) },
+    threads: Threads { least: 4, stressed: 4, searched: 4, teams: Teams::One },
+    words: |_| 4,
+    role_name: |role, roles| match roles - role {
+        1 => "loader",
+        2 => "holder",
+        _ => creators::role_name(role, roles - 2),
+    },
     ..Workload::DEFAULTS
 };
 
@@ -51,54 +56,81 @@ fn newcomer<W: World>(world: &W) -> Option<TlsLibrary> {
     (chosen(world, 0, Change::ALL) != Change::Close).then_some(library)
 }
 
+fn holds<W: World>(world: &W) -> bool {
+    chosen(world, 2, &[false, true])
+}
+
 const STAGE: Word = Word(1);
 const CHANGING: u64 = 1;
 const CHANGED: u64 = 2;
 /// The indices of the library that stays, and of the one that the loader opens.
 const RESIDENT: Word = Word(2);
 const NEWCOMER: Word = Word(3);
-const NEWCOMER_HANDLE: Word = Word(4);
 
-/// How many threads a creator may go through while it waits for the change.
-const MOST_THREADS: u32 = 16;
+/// How many threads the creators may go through while they wait for the change.
+const MOST_THREADS: u32 = 12;
 
 pub fn round<W: World>(world: &W) -> Round {
     // glibc's `M_PERTURB`. Freed memory is then overwritten, so that a late read of it shows.
     world.call(Function::Mallopt, &[Arg::Int(-6), Arg::Int(0x11)]);
-    let change = chosen(world, 0, Change::ALL);
-    let resident = open(world, TlsLibrary::First, RESIDENT)?;
-    let leaver = match change {
-        Change::Close | Change::Replace => load(world, TlsLibrary::Second)?,
-        Change::Open => 0,
+    open(world, TlsLibrary::First, RESIDENT)?;
+    // A variable's first use takes glibc's loader lock, and would keep a new thread out of the race.
+    world.call_for_value(Function::TlsGetAddr, &[Arg::Int(world.load(RESIDENT) as i64)]);
+    let leaver = match chosen(world, 0, Change::ALL) {
+        Change::Close | Change::Replace => Some(load(world, TlsLibrary::Second)?),
+        Change::Open => None,
     };
-    let loader = Role(world.roles() - 1);
-    world.spawn(loader, move |world| {
-        world.store(STAGE, CHANGING);
-        dawdle(world, 1024);
-        close(world, leaver);
-        let opened = newcomer(world).map_or(Ok(0), |library| open(world, library, NEWCOMER));
-        pass_on(world, opened.map(|handle| world.store(NEWCOMER_HANDLE, handle as u64)));
-        world.store(STAGE, CHANGED);
-    });
-    let outcome = creators::in_each(world, (world.roles() - 1) / 2, churn);
-    world.join(loader);
-    close(world, world.load(NEWCOMER_HANDLE) as i64);
-    close(world, resident);
+    let [holder, loader] = [2, 1].map(|from_end| Role(world.roles() - from_end));
+    world.spawn(loader, move |world| pass_on(world, change(world, leaver)));
+    if holds(world) {
+        world.spawn(holder, move |world| hold_creator(world, loader));
+    }
+    let outcome = creators::in_each(world, (world.roles() - 2) / 2, churn);
+    [holder, loader].into_iter().for_each(|role| world.join(role));
     outcome.and(passed_on(world))
 }
 
-/// The last thread stays until the change is over.
+fn change<W: World>(world: &W, leaver: Option<i64>) -> Round {
+    if holds(world) {
+        world.wait_until(STAGE, |stage| stage == CHANGING);
+    } else {
+        world.store(STAGE, CHANGING);
+        dawdle(world, 1024);
+    }
+    leaver.inspect(|handle| must(world, Function::Dlclose, &[Arg::Int(*handle)]));
+    let opened = newcomer(world).map_or(Ok(()), |library| open(world, library, NEWCOMER));
+    world.store(STAGE, CHANGED);
+    opened
+}
+
+/// Has the whole change happen at one instruction of role 0's, unless the loader needs a lock that it holds.
+fn hold_creator<W: World>(world: &W, loader: Role) {
+    let let_others_run =
+        |turns| (0..turns).take_while(|_| world.load(STAGE) != CHANGED).for_each(|_| world.back_off());
+    if W::SEARCHES {
+        let_others_run(world.choose(16));
+    }
+    dawdle(world, 2048);
+    world.suspend(Role(0));
+    world.store(STAGE, CHANGING);
+    if W::SEARCHES {
+        let_others_run(64);
+    } else {
+        world.wait_asleep(loader);
+    }
+    world.resume(Role(0));
+}
+
+/// The last thread stays until the change is over. With a hold it is the only one, and so has a new stack.
 fn churn<W: World>(world: &W, creator: Creator) -> Round {
     // A search finds its own moment.
-    if !W::SEARCHES {
+    if !W::SEARCHES && !holds(world) {
         world.wait_until(STAGE, |stage| stage >= CHANGING);
     }
-    // A static variable is most at risk in a thread whose stack is new, as only the first one's is.
-    let most = if newcomer(world) == Some(TlsLibrary::Static) { 0 } else { MOST_THREADS / creator.count };
-    for later in (0..=world.choose(most + 1)).rev() {
+    let most = if holds(world) { 0 } else { (MOST_THREADS >> world.choose(2)) / creator.count };
+    for later in (0..=most).rev() {
         let before = world.load(STAGE);
-        let thread =
-            Pthread::playing(world, creator.child(), Arg::NULL, move |world| routine(world, later == 0))?;
+        let thread = Pthread::playing(world, creator.child(), Arg::NULL, move |world| routine(world, later))?;
         if before != CHANGED && world.load(STAGE) >= CHANGING {
             world.reached();
         }
@@ -111,9 +143,12 @@ fn churn<W: World>(world: &W, creator: Creator) -> Round {
     Ok(())
 }
 
-fn routine<W: World>(world: &W, stays: bool) -> Ending {
-    use_variable(world, RESIDENT, TlsLibrary::First);
-    if stays {
+/// `later` is how many threads are to follow. Most end at once, which leaves more of the time to `pthread_create`.
+fn routine<W: World>(world: &W, later: u32) -> Ending {
+    if later % 4 == 1 || holds(world) {
+        use_variable(world, RESIDENT, TlsLibrary::First);
+    }
+    if later == 0 {
         world.wait_until(STAGE, |stage| stage == CHANGED);
     }
     if let Some(library) = newcomer(world) {
@@ -154,7 +189,7 @@ fn load<W: World>(world: &W, library: TlsLibrary) -> Result<i64, Unsupported> {
 }
 
 /// As `load`, and leaves the address of the library's index in a word.
-fn open<W: World>(world: &W, library: TlsLibrary, index: Word) -> Result<i64, Unsupported> {
+fn open<W: World>(world: &W, library: TlsLibrary, index: Word) -> Round {
     let handle = load(world, library)?;
     let name = TlsLibrary::INDEX.bytes().rfold(0, |name, byte| name << 8 | u64::from(byte));
     match with_variable(world, Some(name), |name| {
@@ -163,12 +198,5 @@ fn open<W: World>(world: &W, library: TlsLibrary, index: Word) -> Result<i64, Un
         0 => world.report(Violation::wrong(Function::Dlsym, "did not find a symbol that its library has")),
         address => world.store(index, address as u64),
     }
-    Ok(handle)
-}
-
-/// Zero is no library.
-fn close<W: World>(world: &W, handle: i64) {
-    if handle != 0 {
-        must(world, Function::Dlclose, &[Arg::Int(handle)]);
-    }
+    Ok(())
 }

@@ -27,7 +27,8 @@ pub const WORKLOAD: Workload = Workload {
     ..Workload::DEFAULTS
 };
 
-const STATUS: u8 = 42;
+/// It is also the argument of a handler from `on_exit`, and is no other handler's.
+const STATUS: u8 = 200;
 
 /// Whether the first of the early handlers has run.
 const EXITING: Word = Word(0);
@@ -76,13 +77,19 @@ fn registrar<W: World>(world: &W, role: u32) {
     for number in first + 1..first + if W::SEARCHES { 3 } else { HANDLERS_EACH } {
         world.reached();
         register(world, number);
+        // glibc has a path of its own for these. They are not counted.
+        if number % 2 == 1 {
+            world.call(Function::OnExit, &[Arg::Handler, Arg::NULL]);
+        }
         dawdle(world, pace);
     }
 }
 
 fn handler<W: World>(world: &W, number: u64) {
     let wrong = |complaint| world.report(Violation::wrong(Function::Exit, complaint));
-    if number >= u64::from(world.roles()) * HANDLERS_EACH {
+    if number == u64::from(STATUS) {
+        return;
+    } else if number >= u64::from(world.roles()) * HANDLERS_EACH {
         wrong("gave a handler an argument that nobody had registered");
     }
     let (early, bit) = (world.parameter(0), 1_u64 << (number % 64));

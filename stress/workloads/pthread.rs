@@ -15,7 +15,6 @@ const HARMLESS_SIGNAL: Arg = Arg::Int(23);
 
 /// glibc caches up to 40 MiB of stacks. A larger one is unmapped once another thread's is given back.
 pub const HUGE_STACK: i64 = 48 << 20;
-pub const SMALL_STACK: i64 = 256 << 10;
 
 /// A `pthread_t`.
 #[derive(Clone, Copy)]

@@ -9,7 +9,7 @@
 
 use super::calls::{chosen, dawdle, expect, must};
 use super::creators::{self, Creator};
-use super::pthread::{HUGE_STACK, Pthread, SMALL_STACK, set, with_attributes};
+use super::pthread::{HUGE_STACK, Pthread, set, with_attributes};
 use super::{Group, LeftOut, Parameter, Round, Teams, Threads, Workload};
 use crate::world::{Arg, Ending, Errno, Function, Object, Unsupported, Violation, Word, World};
 
@@ -54,6 +54,9 @@ numbered! {
         Scheduled = "scheduled",
     }
 }
+
+/// Whatever thread-local storage fits the stack of a role fits this one.
+const SMALL_STACK: i64 = 512 << 10;
 
 /// How many creators have begun and not ended.
 const AT_WORK: Word = Word(1);
@@ -127,7 +130,7 @@ fn fill_in<W: World>(world: &W, object: Object, attributes: Attributes, end: End
     match attributes {
         Attributes::Default => Ok(()),
         // POSIX lets a program neither free nor reuse a stack of its own, which only a search can afford.
-        Attributes::SmallStack if W::SEARCHES && world.choose(2) == 1 => {
+        Attributes::SmallStack if W::SEARCHES => {
             let [address, size] =
                 [world.call_for_value(Function::Malloc, &[Arg::Int(SMALL_STACK)]), SMALL_STACK];
             if address == 0 {
@@ -168,6 +171,10 @@ fn detach<W: World>(world: &W, creator: Creator, thread: Result<Pthread, Unsuppo
         world.wait_until(word, move |arrived| arrived == u64::from(creator.count));
     };
     meet(BEFORE_DETACH);
+    // The thread is then on its way out.
+    if world.choose(2) == 1 {
+        world.join(creator.child());
+    }
     let outcome = thread.map(|thread| must(world, Function::ThreadDetach, &[thread.id()]));
     meet(AFTER_DETACH);
     outcome

@@ -5,7 +5,7 @@
 //! and the next thread to be joined gets it unmapped. The fault then shows as a crash.
 
 use super::calls::expect;
-use super::pthread::{HUGE_STACK, Pthread, SMALL_STACK};
+use super::pthread::{HUGE_STACK, Pthread};
 use super::{Group, Round, Threads, Workload};
 use crate::world::{Errno, Function, ObjectSpec, Primitive, Role, Word, World};
 
@@ -23,6 +23,8 @@ pub const WORKLOAD: Workload = Workload {
 };
 
 const DETACHING: Word = Word(0);
+
+const SMALL_STACK: i64 = 256 << 10;
 
 pub fn round<W: World>(world: &W) -> Round {
     world.with_object(ObjectSpec::local(Primitive::Thread), |life| {

@@ -83,6 +83,7 @@ numbered! {
         Exit = "exit",
         /// What `atexit` and the destructors of C++ come to. glibc's `atexit` is in a static library.
         Atexit = "__cxa_atexit",
+        OnExit = "on_exit",
         Flockfile = "flockfile",
         Funlockfile = "funlockfile",
         Fputc = "fputc",

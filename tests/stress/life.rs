@@ -105,7 +105,7 @@ mod real {
             ("dlopen-tls --set change=open", "glibc bug 19329", "glibc-2.31-x86_64"),
             ("dlopen-tls --set change=close", "glibc bug 27111", "glibc-2.17-x86_64"),
             ("thread-keys --set heir=1 --set delete=during --set keys=0", "LR-4", "glibc-2.43-x86_64"),
-            ("dlopen-tls --set static=1 --set change=open", "LR-5", "glibc-2.43-x86_64"),
+            ("dlopen-tls --set static=1 --set change=open --set hold=creator", "LR-5", "glibc-2.43-x86_64"),
         ] {
             let finding = explore(&format!("{workload} --rounds 200000"), library).finding();
             assert_eq!(finding["known_bug"], bug, "{finding:#}");
