@@ -15,7 +15,8 @@ pub fn mix_all(state: u64, values: impl IntoIterator<Item = u64>) -> u64 {
     values.into_iter().fold(state, mix)
 }
 
-/// A cheaper `mix` for a state that is already a hash, as one that started at zero soon is.
+/// A cheaper `mix` for a state that is already a hash, as one that started at zero soon is. The value must not
+/// be the state itself, or both are lost.
 #[inline(always)]
 pub fn absorb(state: u64, value: u64) -> u64 {
     let product = u128::from(state ^ value ^ 0x243f_6a88_85a3_08d3) * 0xd6e8_feb8_6659_fd93;

@@ -53,7 +53,8 @@ impl RoleSimulation {
                 self.stop_if_known(control)?;
                 self.ask(choices, false, control).into()
             }
-            Request::Mark => self.threads[thread].lasting_history,
+            // The reply is added to the history, which its own value would cancel.
+            Request::Mark => absorb(self.threads[thread].lasting_history, 0xa057),
             Request::Forget(kept) => {
                 // The history still moves on, or a loop would seem to have come back to a known state.
                 self.forget_all_but(absorb(kept, 0x8057), thread);
