@@ -9,7 +9,7 @@ use std::{env, fs};
 
 /// libpthread comes before libc: before glibc 2.34, libc's own mutex functions only forward.
 const NEEDED: [&str; 3] = ["libpthread.so.0", "libdl.so.2", "libc.so.6"];
-const GUARDS: [&str; 4] = ["check", "shake", "settle", "placebo"];
+const GUARDS: [&str; 5] = ["check", "order", "shake", "settle", "placebo"];
 
 fn main() {
     println!("cargo::rerun-if-changed=stress");

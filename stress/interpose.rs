@@ -3,11 +3,15 @@
 // Each preload uses its own part of this.
 #![allow(dead_code)]
 
-use core::ffi::{CStr, c_char, c_int, c_void};
+#[path = "system_calls.rs"]
+pub mod system_calls;
+
+use core::ffi::{CStr, c_char, c_int, c_long, c_void};
 use core::sync::atomic::{AtomicI16, AtomicI32, AtomicPtr, AtomicU8, Ordering::Relaxed};
 
 unsafe extern "C" {
     fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void;
+    fn syscall(number: usize, ...) -> c_long;
     safe fn abort() -> !;
 }
 
@@ -25,13 +29,23 @@ impl Next {
         Self { name, address: AtomicPtr::new(core::ptr::null_mut()) }
     }
 
+    #[inline(always)]
     pub fn address(&self) -> *mut c_void {
-        let mut address = self.address.load(Relaxed);
-        if address.is_null() {
-            address = self.look_up();
-            self.address.store(address, Relaxed);
+        match self.address.load(Relaxed) {
+            address if address.is_null() => self.look_up_or_abort(),
+            address => address,
         }
-        address
+    }
+
+    #[cold]
+    fn look_up_or_abort(&self) -> *mut c_void {
+        self.look_up().unwrap_or_else(|| {
+            for text in [c"lockrattle: this C library has no ", self.name, c"\n"] {
+                // SAFETY: the kernel only reads the text.
+                unsafe { syscall(system_calls::WRITE, 2usize, text.as_ptr(), text.count_bytes()) };
+            }
+            abort()
+        })
     }
 
     /// Calls a function that takes one pointer.
@@ -47,30 +61,33 @@ impl Next {
         }
     }
 
-    /// On x86-64, glibc's `dlsym(RTLD_NEXT)` may give the obsolete condition variable.
-    #[cold]
-    fn look_up(&self) -> *mut c_void {
+    /// `None` if there is none. On x86-64, glibc's `dlsym(RTLD_NEXT)` may give the obsolete condition
+    /// variable, while `dlvsym` would pass over a later preload's.
+    pub fn look_up(&self) -> Option<*mut c_void> {
         type Dlvsym = unsafe extern "C" fn(*mut c_void, *const c_char, *const c_char) -> *mut c_void;
         let name = self.name.as_ptr();
         // SAFETY: the names are C strings, and `dlvsym` has this signature wherever it exists.
-        unsafe {
-            let versioned =
-                match self.name.to_bytes().starts_with(b"pthread_cond_") && cfg!(target_arch = "x86_64") {
-                    true => core::mem::transmute::<*mut c_void, Option<Dlvsym>>(dlsym(
-                        RTLD_DEFAULT,
-                        c"dlvsym".as_ptr(),
-                    )),
-                    false => None,
-                };
-            let current = versioned.map(|dlvsym| dlvsym(RTLD_NEXT, name, c"GLIBC_2.3.2".as_ptr()));
-            let address =
-                current.filter(|address| !address.is_null()).unwrap_or_else(|| dlsym(RTLD_NEXT, name));
-            if address.is_null() { abort() } else { address }
-        }
+        let address = unsafe {
+            let found = dlsym(RTLD_NEXT, name);
+            let has_versions = cfg!(target_arch = "x86_64")
+                && self.name.to_bytes().starts_with(b"pthread_cond_")
+                && !found.is_null()
+                && is_glibc();
+            let dlvsym = has_versions.then(|| dlsym(RTLD_DEFAULT, c"dlvsym".as_ptr()));
+            match dlvsym.and_then(|dlvsym| core::mem::transmute::<*mut c_void, Option<Dlvsym>>(dlvsym)) {
+                Some(dlvsym) if dlvsym(RTLD_NEXT, name, c"GLIBC_2.2.5".as_ptr()) == found => {
+                    dlvsym(RTLD_NEXT, name, c"GLIBC_2.3.2".as_ptr())
+                }
+                _ => found,
+            }
+        };
+        self.address.store(address, Relaxed);
+        (!address.is_null()).then_some(address)
     }
 }
 
 /// Whether the C library is glibc rather than musl.
+#[inline(always)]
 pub fn is_glibc() -> bool {
     static ANSWER: AtomicU8 = AtomicU8::new(0);
     if ANSWER.load(Relaxed) == 0 {

@@ -15,6 +15,12 @@ exports! {
     pthread_attr_init pthread_attr_setstack pthread_create sigaction strlen syscall
 }
 
+// For the guards.
+exports! {
+    _pthread_cleanup_pop _pthread_cleanup_push dladdr dlerror pthread_getspecific pthread_key_create
+    pthread_self pthread_setspecific
+}
+
 // The compiler's atomics ask it what the CPU can do. Every glibc for aarch64 has it.
 #[cfg(target_arch = "aarch64")]
 exports! { getauxval }

@@ -5,10 +5,11 @@ use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 
-use crate::program::guard::{SEED_VARIABLE, image};
+use crate::libc::{self, Arch};
+use crate::program::guard::{SEED_VARIABLE, fit, image};
 use crate::record::Guard;
 use crate::support::shell::quoted;
 
@@ -16,27 +17,35 @@ use crate::support::shell::quoted;
 #[derive(Args)]
 #[command(after_help = "\
 Modes:
-  check    aborts with both stacks when the program misuses a mutex
+  check    aborts with both stacks when the program misuses a lock
+  order    aborts when threads take locks in orders that could deadlock
   shake    adds seeded delays round lock operations, to make a rare race frequent
   settle   works round any late access by pthread_mutex_unlock
   placebo  does the work of settle without its guarantee, for comparison
 
+A program built with AddressSanitizer also needs ASAN_OPTIONS=verify_asan_link_order=0.
+
 Example:
   lockrattle guard settle --out settle.so")]
 pub struct GuardCommand {
-    /// check, shake, settle or placebo
+    /// check, order, shake, settle or placebo
     mode: Guard,
     /// The shared object to write
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
+    /// The libc that it will run on: it exports only the functions of that one
+    #[arg(long, value_name = "SPEC", default_value = "host")]
+    libc: String,
 }
 
 impl GuardCommand {
     pub fn execute(self) -> Result<u8> {
         let image = image(self.mode)
-            .context("`none` is no library; the modes are check, shake, settle and placebo")?;
-        let path =
-            replace(&self.out, image).with_context(|| format!("cannot write {}", self.out.display()))?;
+            .context("`none` is no library; the modes are check, order, shake, settle and placebo")?;
+        let [libc] = &libc::resolve(&self.libc)?[..] else { bail!("--libc must name one build") };
+        ensure!(libc.arch == Arch::HOST, "the guard is for {}, not {}", Arch::HOST, libc.arch);
+        let path = replace(&self.out, &fit(image, libc)?)
+            .with_context(|| format!("cannot write {}", self.out.display()))?;
         let seed = if self.mode == Guard::Shake { format!("{SEED_VARIABLE}=1 ") } else { String::new() };
         super::print(&format!(
             "Wrote the {} guard. Put it before any other preload:\n  {seed}LD_PRELOAD={} PROGRAM",

@@ -25,7 +25,7 @@ mod unwind;
 mod waits;
 
 #[path = "../../stress/guard/evidence.rs"]
-mod evidence;
+pub mod evidence;
 
 pub use death::{death, death_unseen, exit_from_handler, is_fault_signal};
 pub use hang::{Symptom, hang};

@@ -54,7 +54,7 @@ pub struct Matrix {
     /// An environment variable; giving one name twice makes an axis
     #[arg(long, value_name = "NAME=VALUE", help_heading = AXES)]
     pub env: Vec<String>,
-    /// For programs: none, check, shake, settle or placebo [default: none]
+    /// For programs: none, check, order, shake, settle or placebo [default: none]
     #[arg(long, value_delimiter = ',', help_heading = AXES)]
     pub guard: Vec<Guard>,
     #[command(flatten)]

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
 use super::executable::{Executable, provided_versions};
-use super::guard;
+use super::guard::{self, CountsFile};
 use super::loader::Loader;
 use super::supervisor::Launch;
 use crate::arch::elf;
@@ -37,6 +37,7 @@ pub struct Setup<'a> {
     pub foreign: Option<(Loader, BTreeSet<String>)>,
     /// Canonical paths, the guard first.
     pub preloads: Vec<PathBuf>,
+    pub counts: Option<CountsFile>,
     /// The elision switch, where it has any effect.
     tunable: Option<&'static str>,
     /// Empty if the program may use all.
@@ -83,6 +84,7 @@ impl<'a> Setup<'a> {
             first: Executable::read(&executable),
             executable,
             foreign,
+            counts: preloads.first().map_or(Ok(None), |first| CountsFile::beside(first, cell.guard))?,
             preloads,
             tunable: (cell.libc.has_elision && host.info.htm)
                 .then(|| elision_switch(cell.elision == Elision::On)),
@@ -107,12 +109,15 @@ impl<'a> Setup<'a> {
     }
 
     /// The colon-separated variables that steer a process, each with the entries that are this cell's.
-    pub fn steering(&self) -> [(&'static str, Vec<&OsStr>); 4] {
+    pub fn steering(&self) -> [(&'static str, Vec<&OsStr>); 5] {
         let folders = self.cell.libc.search_path.iter().filter(|_| self.foreign.is_some());
         let tunable = || self.tunable.iter().map(OsStr::new).collect();
+        // AddressSanitizer will not start behind another library, unless it is told to.
+        let link_order = self.preloads.first().map(|_| OsStr::new("verify_asan_link_order=0"));
         [
             ("LD_LIBRARY_PATH", folders.map(|folder| folder.as_os_str()).collect()),
             ("LD_PRELOAD", self.preloads.iter().map(|path| path.as_os_str()).collect()),
+            ("ASAN_OPTIONS", link_order.into_iter().collect()),
             (TUNABLES[0], tunable()),
             (TUNABLES[1], tunable()),
         ]
@@ -214,7 +219,7 @@ fn place_preloads(cell: &Cell) -> Result<(Vec<PathBuf>, Option<TempDir>)> {
         Ok(path)
     };
     if let Some(image) = guard::image(cell.guard) {
-        paths.push(write(format!("lockrattle-guard-{}.so", cell.guard), image)?);
+        paths.push(write(format!("lockrattle-guard-{}.so", cell.guard), &guard::fit(image, &cell.libc)?)?);
     }
     for (position, preload) in cell.preload.iter().enumerate() {
         paths.push(match preload {

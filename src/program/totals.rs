@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::attempt::{Attempt, PTRACE_REFUSAL, RunResult};
+use super::guard::CountsFile;
 use super::setup::Setup;
 use crate::engine::Progress;
 use crate::record::{Exposure, Finding, Signature, Stack};
@@ -99,6 +100,7 @@ impl RunTotals {
             stacks: self.stacks,
             cpus: setup.cpus.clone(),
             exposure: Some(self.exposure),
+            watched: setup.counts.as_ref().map(CountsFile::read),
             ..Observed::default()
         };
         (observed, self.time)

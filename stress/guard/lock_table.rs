@@ -1,6 +1,5 @@
 //! A table of small locks, outside the program's memory and chosen by a mutex's address.
 
-use core::ffi::c_int;
 use core::sync::atomic::AtomicI32;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
@@ -27,17 +26,9 @@ fn start() {
     extern "C" fn note_process() {
         PROCESS.store(system::process_id(), Relaxed);
     }
-    type Handler = Option<extern "C" fn()>;
-    type AtFork = extern "C" fn(Handler, Handler, Handler, usize) -> c_int;
     note_process();
     crate::UNLOCK.address();
-    // SAFETY: both take three handlers; glibc's also takes the library that owns them, here none.
-    let at_fork = unsafe {
-        system::function::<AtFork>(c"__register_atfork").or_else(|| system::function(c"pthread_atfork"))
-    };
-    if let Some(at_fork) = at_fork {
-        at_fork(None, None, Some(note_process), 0);
-    }
+    system::at_fork(None, None, Some(note_process));
 }
 
 /// Holds a lock of the table until it is dropped.

@@ -16,8 +16,8 @@ intercept! {
     pthread_mutex_unlock: UNLOCK => unlock;
 }
 
-fn unlock(next: &interpose::Next, arguments: caller::Arguments, _: caller::Caller) -> core::ffi::c_int {
-    let Some(held) = lock_table::acquire(arguments.0 as usize) else { return 0 };
+fn unlock(call: caller::Intercepted) -> core::ffi::c_int {
+    let Some(held) = lock_table::acquire(call.arguments[0]) else { return 0 };
     drop(held);
-    arguments.pass_to(next)
+    call.pass_on()
 }

@@ -1,19 +1,20 @@
 //! Ends the program over a misuse. What is printed here must do when there is no harness.
 
-use core::ffi::{CStr, c_char, c_int};
+use core::ffi::{CStr, c_int};
 use core::fmt::{self, Write};
 use core::mem::MaybeUninit;
 use core::sync::atomic::{AtomicI32, Ordering};
 
-use crate::evidence::{Call, Evidence, Misuse, PREFIX, STACK_BYTES};
-use crate::system;
+use crate::evidence::{Call, Charge, Evidence, Misuse, PREFIX, STACK_BYTES};
+use crate::object::Object;
+use crate::system::{self, Place};
 
 unsafe extern "C" {
     safe fn abort() -> !;
 }
 
 #[unsafe(export_name = "lockrattle_misuse_v1")]
-static mut EVIDENCE: MaybeUninit<Evidence> = MaybeUninit::zeroed();
+static mut EVIDENCE: MaybeUninit<Evidence<{ crate::MOST_CALLS }>> = MaybeUninit::zeroed();
 
 /// The thread that is reporting.
 static REPORTER: AtomicI32 = AtomicI32::new(0);
@@ -27,16 +28,19 @@ impl Write for StandardError {
     }
 }
 
+/// `earlier` are the calls that made this one wrong.
 #[cold]
-pub fn report_misuse(misuse: Misuse, mutex: usize, earlier: Option<Call>) -> ! {
+#[inline(never)]
+pub fn report(misuse: Misuse, object: Object, earlier: impl IntoIterator<Item = Call>) -> ! {
     let me = system::thread_id();
     match REPORTER.compare_exchange(0, me, Ordering::AcqRel, Ordering::Acquire) {
         Ok(_) => {
             // SAFETY: only the reporter gets here, and all zeroes is valid evidence.
-            let evidence = unsafe { &mut *(&raw mut EVIDENCE).cast::<Evidence>() };
-            (evidence.misuse, evidence.mutex) = (misuse as u64 + 1, mutex as u64);
-            evidence.earlier = earlier.unwrap_or(evidence.earlier);
-            let _ = describe(misuse, evidence, me);
+            let evidence = unsafe { (&raw mut EVIDENCE).cast::<Evidence<{ crate::MOST_CALLS }>>().as_mut() };
+            let Some(Evidence { charge, calls }) = evidence else { abort() };
+            let count = calls.iter_mut().zip(earlier).map(|(kept, call)| *kept = call).count();
+            *charge = Charge::new(misuse, object.primitive, object.address as u64, count);
+            let _ = describe(misuse, object, &calls[..count], me);
         }
         Err(reporter) if reporter == me => {}
         // The reporter's abort ends this sleep, unless it needs a lock that this thread holds.
@@ -46,13 +50,18 @@ pub fn report_misuse(misuse: Misuse, mutex: usize, earlier: Option<Call>) -> ! {
     abort()
 }
 
-fn describe(misuse: Misuse, evidence: &Evidence, me: i32) -> fmt::Result {
-    writeln!(StandardError, "{PREFIX}{misuse}: {} ({:#x})", misuse.explanation(), evidence.mutex)?;
-    let earlier = &evidence.earlier;
-    if earlier.pc != 0 {
-        writeln!(StandardError, "  thread {} {} it here:", earlier.thread, misuse.earlier_verb())?;
-        print_frame(earlier.pc as usize, "")?;
-        let (words, _) = earlier.stack[..STACK_BYTES.min(earlier.length as usize)].as_chunks();
+fn describe(misuse: Misuse, object: Object, earlier: &[Call], me: i32) -> fmt::Result {
+    let explanation = misuse.explanation(object.primitive);
+    writeln!(StandardError, "{PREFIX}{misuse}: {explanation} ({:#x})", object.address)?;
+    for call in earlier.iter().filter(|call| call.pc != 0) {
+        match misuse {
+            Misuse::LockOrder => {
+                writeln!(StandardError, "  thread {} asked for {:#x} here:", call.thread, call.object)
+            }
+            _ => writeln!(StandardError, "  thread {} {} here:", call.thread, call.action()),
+        }?;
+        print_frame(call.pc as usize, "")?;
+        let (words, _) = call.stack[..STACK_BYTES.min(call.length as usize)].as_chunks();
         for word in words.iter().map(|&word| usize::from_ne_bytes(word)).filter(|&word| follows_call(word)) {
             print_frame(word, "? ")?;
         }
@@ -97,28 +106,11 @@ fn follows_call(address: usize) -> bool {
     is_call
 }
 
-#[repr(C)]
-struct DlInfo {
-    file: *const c_char,
-    base: usize,
-    symbol: *const c_char,
-    symbol_address: usize,
-}
-
 /// Prints what `addr2line` needs. An address in no library, or in the guard itself, is left out.
 fn print_frame(address: usize, doubt: &str) -> fmt::Result {
-    // SAFETY: this is `dladdr`'s signature, and it fills the zeroed struct with null or C strings.
-    unsafe {
-        let Some(dladdr) = system::function::<extern "C" fn(usize, &mut DlInfo) -> c_int>(c"dladdr") else {
-            return Ok(());
-        };
-        let (mut info, mut own): (DlInfo, DlInfo) = core::mem::zeroed();
-        dladdr(&raw const REPORTER as usize, &mut own);
-        if dladdr(address, &mut info) == 0 || info.base == own.base {
-            return Ok(());
-        }
-        let text = |text: *const c_char| text.as_ref().and_then(|text| CStr::from_ptr(text).to_str().ok());
-        let (file, symbol) = (text(info.file).unwrap_or("?"), text(info.symbol).unwrap_or(""));
-        writeln!(StandardError, "    {doubt}{file}+{:#x} {symbol}", address - info.base)
-    }
+    let is_foreign = |place: &Place| Place::own().is_none_or(|own| own.base != place.base);
+    let Some(place) = Place::of(address).filter(is_foreign) else { return Ok(()) };
+    let [file, symbol] = place.names().map(|name| name.map(CStr::to_str).and_then(Result::ok));
+    let (file, symbol) = (file.unwrap_or("?"), symbol.unwrap_or(""));
+    writeln!(StandardError, "    {doubt}{file}+{:#x} {symbol}", address - place.base)
 }

@@ -16,7 +16,7 @@ intercept! {
     pthread_mutex_unlock: UNLOCK => unlock;
 }
 
-fn unlock(next: &interpose::Next, arguments: caller::Arguments, _: caller::Caller) -> core::ffi::c_int {
-    let Some(_held) = lock_table::acquire(arguments.0 as usize) else { return 0 };
-    arguments.pass_to(next)
+fn unlock(call: caller::Intercepted) -> core::ffi::c_int {
+    let Some(_held) = lock_table::acquire(call.arguments[0]) else { return 0 };
+    call.pass_on()
 }

@@ -14,8 +14,7 @@ use core::ffi::{CStr, c_char, c_int};
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
-use caller::{Arguments, Caller};
-use interpose::Next;
+use caller::{Intercepted, mix};
 use system::Once;
 
 /// A place in the program is delayed at half of its first passes and then ever less often. So a rare
@@ -63,17 +62,17 @@ fn given_seed() -> Option<u64> {
     }
 }
 
-fn shaken(next: &Next, arguments: Arguments, caller: Caller) -> c_int {
+fn shaken(call: Intercepted) -> c_int {
     if !STARTED.ready(start) {
         return 0;
     }
-    let place = if caller.pc == 0 { arguments.0 as usize } else { caller.pc } % PLACES;
+    let place = if call.caller.pc == 0 { call.arguments[0] } else { call.caller.pc } % PLACES;
     let pass = PASSES[place].fetch_add(1, Relaxed);
     let draw = mix(mix(SEED.load(Relaxed) ^ (place as u64) << 52) ^ pass);
     let odds = (2 * (1 + pass / EAGER_PASSES)).min(RAREST);
     let shortest = if pass < EAGER_PASSES { SHORTEST_EARLY } else { SHORTEST_LATER };
     maybe_sleep(draw, odds, shortest);
-    let result = arguments.pass_to(next);
+    let result = call.pass_on();
     maybe_sleep(mix(draw), odds, shortest);
     result
 }
@@ -83,12 +82,4 @@ fn maybe_sleep(draw: u64, odds: u64, shortest: u64) {
         let least = shortest << ((draw & 0xffff) % DOUBLINGS);
         system::sleep(least + (draw >> 16 & 0xffff) % least);
     }
-}
-
-/// One step of SplitMix64.
-fn mix(value: u64) -> u64 {
-    let value = value.wrapping_add(0x9e37_79b9_7f4a_7c15);
-    let value = (value ^ value >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    let value = (value ^ value >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-    value ^ value >> 31
 }

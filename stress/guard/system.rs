@@ -3,16 +3,17 @@
 // Each guard uses its own part of this.
 #![allow(dead_code)]
 
-#[path = "../system_calls.rs"]
-mod system_calls;
-
 use core::ffi::{CStr, c_char, c_int, c_long, c_void};
 use core::sync::atomic::{AtomicI32, Ordering};
 
-use system_calls::*;
+use crate::interpose::system_calls::*;
+
+const READ_WRITE: usize = 3;
 
 unsafe extern "C" {
     fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void;
+    fn dladdr(address: usize, place: &mut Place) -> c_int;
+    safe fn dlerror() -> *const c_char;
     fn syscall(number: usize, ...) -> c_long;
     safe fn __errno_location() -> *mut c_int;
 }
@@ -76,6 +77,18 @@ pub fn sleep(microseconds: u64) {
     let _ = unsafe { call(NANOSLEEP, [time.as_ptr() as usize, 0, 0, 0, 0]) };
 }
 
+/// The time on a clock, in nanoseconds.
+pub fn now(clock: usize) -> i64 {
+    let mut time = [0i64; 2];
+    // SAFETY: `time` is a timespec.
+    let _ = unsafe { call(CLOCK_GETTIME, [clock, time.as_mut_ptr() as usize, 0, 0, 0]) };
+    nanoseconds(time)
+}
+
+pub fn nanoseconds([seconds, fraction]: [i64; 2]) -> i64 {
+    seconds.saturating_mul(1_000_000_000).saturating_add(fraction)
+}
+
 pub fn write_error(text: &[u8]) {
     // SAFETY: the kernel only reads `text`.
     let _ = unsafe { call(WRITE, [2, text.as_ptr() as usize, text.len(), 0, 0]) };
@@ -83,11 +96,24 @@ pub fn write_error(text: &[u8]) {
 
 /// Fresh zeroed memory that is never given back. The program's allocator may itself take mutexes.
 pub fn allocate<T>() -> Option<*mut T> {
-    const READ_WRITE: usize = 3;
     const PRIVATE_ANONYMOUS: usize = 0x22;
     // SAFETY: the kernel picks an unused address.
     let address = unsafe { call(MMAP, [0, size_of::<T>(), READ_WRITE, PRIVATE_ANONYMOUS, usize::MAX]) };
     address.ok().map(|address| address as *mut T)
+}
+
+/// Shares a file that already holds a `T`.
+pub fn map_file<T>(path: &CStr) -> Option<*mut T> {
+    const WORKING_FOLDER: isize = -100;
+    const FOR_UPDATE: usize = 0o2000002;
+    const SHARED: usize = 1;
+    // SAFETY: the path is a C string, the descriptor is ours, and the kernel picks an unused address.
+    unsafe {
+        let file = call(OPENAT, [WORKING_FOLDER as usize, path.as_ptr() as usize, FOR_UPDATE, 0, 0]).ok()?;
+        let address = call(MMAP, [0, size_of::<T>(), READ_WRITE, SHARED, file]);
+        let _ = call(CLOSE, [file, 0, 0, 0, 0]);
+        address.ok().map(|address| address as *mut T)
+    }
 }
 
 /// Whether the 8 bytes at `address` can be read.
@@ -113,6 +139,60 @@ pub unsafe fn function<F: Copy>(name: &CStr) -> Option<F> {
     unsafe {
         let address = dlsym(core::ptr::null_mut(), name.as_ptr());
         (!address.is_null()).then(|| core::mem::transmute_copy(&address))
+    }
+}
+
+/// Keeps the guard's failed look-ups from showing in the program's next `dlerror`.
+pub fn forget_failed_look_ups() {
+    dlerror();
+}
+
+/// A `Dl_info`.
+#[repr(C)]
+pub struct Place {
+    file: *const c_char,
+    /// Where the module starts.
+    pub base: usize,
+    symbol: *const c_char,
+    symbol_address: usize,
+}
+
+impl Place {
+    pub fn of(address: usize) -> Option<Self> {
+        // SAFETY: all zeroes is a valid `Place`, which the call only fills in.
+        unsafe {
+            let mut place = core::mem::zeroed();
+            (dladdr(address, &mut place) != 0).then_some(place)
+        }
+    }
+
+    /// A place in the guard itself.
+    pub fn own() -> Option<Self> {
+        Self::of(process_id as *const () as usize)
+    }
+
+    /// The module's file and the symbol.
+    pub fn names(&self) -> [Option<&CStr>; 2] {
+        // SAFETY: each is null or a C string.
+        [self.file, self.symbol].map(|name| unsafe { name.as_ref().map(|name| CStr::from_ptr(name)) })
+    }
+}
+
+/// Whether both functions exist, and one module has them.
+pub fn are_neighbours(functions: [Option<*mut c_void>; 2]) -> bool {
+    let [first, second] = functions.map(|function| Some(Place::of(function? as usize)?.base));
+    first.is_some() && first == second
+}
+
+pub type ForkHandler = Option<extern "C" fn()>;
+
+pub fn at_fork(before: ForkHandler, in_parent: ForkHandler, in_child: ForkHandler) {
+    type AtFork = extern "C" fn(ForkHandler, ForkHandler, ForkHandler, usize) -> c_int;
+    // SAFETY: both take three handlers; glibc's also takes the library that owns them, here none.
+    let register =
+        unsafe { function::<AtFork>(c"__register_atfork").or_else(|| function(c"pthread_atfork")) };
+    if let Some(register) = register {
+        register(before, in_parent, in_child, 0);
     }
 }
 

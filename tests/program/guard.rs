@@ -2,8 +2,10 @@
 
 use std::process::Command;
 
-use crate::common::Ran;
-use crate::{mentions, once, with};
+use serde_json::json;
+
+use crate::common::{Ran, Scratch};
+use crate::{PLAIN_FRAMES, confined, mentions, once, script, with};
 
 /// Each scene, its name in a report, and the functions that make the wrong call and the one before it.
 pub const MISUSES: [[&str; 4]; 4] = [
@@ -28,8 +30,99 @@ fn check_reports_each_misuse_with_both_stacks() {
 
 #[test]
 fn every_mode_allows_what_is_legal() {
-    let ran = once(&with(&["mutexes.c"]), "--guard check,shake,settle,placebo", "./mutexes legal");
-    assert_eq!(ran.exits(0).cells().len(), 4);
+    let ran = once(&with(&["mutexes.c"]), "--guard check,order,shake,settle,placebo", "./mutexes legal");
+    assert_eq!(ran.exits(0).cells().len(), 5);
+}
+
+/// The scenes of a fixture that is built on `twins.h`, each with what a report of it must say.
+fn scenes(scratch: &Scratch, options: &str, program: &str) -> Vec<(String, String)> {
+    let options = format!("run --elision off --repeat 1 {options} --");
+    scratch.lockrattle(&format!("{options} ./{program} --list scenes")).exits(0);
+    let list = std::fs::read_to_string(scratch.path("scenes")).unwrap();
+    let scenes = list.lines().map(|line| line.split_once(' ').unwrap());
+    let scenes: Vec<_> = scenes.map(|(scene, report)| (scene.into(), report.into())).collect();
+    assert!(scenes.len() >= 10, "{list}");
+    scenes
+}
+
+/// Runs all the twins of `program` under both guards, and each fault under the one that must report it.
+pub fn faults_are_found_and_twins_are_not(scratch: &Scratch, options: &str, program: &str, guard: &str) {
+    for (scene, report) in scenes(scratch, options, program) {
+        once(scratch, &format!("{options} --guard check,order"), &format!("./{program} {scene} twin"))
+            .exits(0);
+        let finding =
+            once(scratch, &format!("{options} --guard {guard}"), &format!("./{program} {scene}")).finding();
+        assert_eq!(finding["kind"], if guard == "check" { "misuse" } else { "lock-order" }, "{finding:#}");
+        mentions(&finding["message"], &[&report]);
+        let stacks = finding["stacks"].as_array().unwrap();
+        mentions(&stacks[0]["frames"], &["wrong"]);
+        mentions(&stacks[1]["frames"], &["earlier"]);
+        match report.strip_suffix(" threads") {
+            Some(threads) => assert_eq!(stacks.len().to_string(), threads),
+            None if report.contains("fork") => mentions(&stacks[2], &["in_child_of_holder", "forked"]),
+            None => assert_eq!(stacks.len(), 2),
+        }
+    }
+}
+
+pub fn legal_programs_pass(scratch: &Scratch, options: &str) {
+    for (scene, _) in scenes(scratch, options, "legal").iter().filter(|(_, report)| report == "legal") {
+        once(scratch, &format!("{options} --guard check,order"), &format!("./legal {scene}")).exits(0);
+    }
+}
+
+#[test]
+fn check_tells_each_misuse_of_each_object_from_its_twin() {
+    faults_are_found_and_twins_are_not(&with(&["misuses.c"]), "", "misuses", "check");
+}
+
+#[test]
+fn order_reports_a_cycle_unless_something_rules_it_out() {
+    let scratch = with(&["orders.c", "confined.c"]);
+    faults_are_found_and_twins_are_not(&scratch, "", "orders", "order");
+    let finding = once(&scratch, "--guard order", "./orders writer_against_reader").finding();
+    mentions(&finding["stacks"][0]["title"], &["held mutex `mutexes`", "asked for rwlock `table`"]);
+    mentions(&finding["stacks"][1]["title"], &["held rwlock `table`", "asked for mutex `mutexes`"]);
+    let untraced =
+        confined(&scratch, "run --json --elision off --repeat 1 --guard order -- ./orders ring_of_three");
+    assert_eq!(untraced.finding()["kind"], "lock-order");
+}
+
+#[test]
+fn what_only_looks_wrong_is_allowed_and_all_is_counted() {
+    let scratch = with(&["legal.c"]);
+    legal_programs_pass(&scratch, "");
+    let twice = "./legal known_calls; exec env -i ./legal known_calls";
+    let cells = script(&scratch, "--repeat 3 --guard check,order,shake", twice).exits(0).cells();
+    let calls = json!({"mutex": 12000, "cond": 6, "rwlock": 12, "spin": 18, "sem": 24, "barrier": 30, "forgotten": 0});
+    assert_eq!(cells.iter().map(|cell| &cell["watched"]).collect::<Vec<_>>(), [&calls, &calls, &json!(null)]);
+    for cell in once(&scratch, "--guard check,order", "./legal a_million_locks").exits(0).cells() {
+        assert!(cell["watched"]["forgotten"].as_u64().unwrap() > 0, "{cell:#}");
+    }
+}
+
+#[test]
+fn the_quarantine_hides_no_damage_from_the_allocator() {
+    let finding =
+        once(&with(&["legal.c"]), "--guard check", "./legal block_with_a_lock_freed_twice").finding();
+    assert_eq!(finding["kind"], "heap-corruption");
+}
+
+#[test]
+#[ignore = "needs the sanitizers' runtimes"]
+fn sanitized_programs_run_under_every_guard() {
+    let scratch = Scratch::new();
+    for sanitizer in ["address", "thread"] {
+        scratch.compile(
+            "misuses",
+            "program/misuses.c",
+            &format!("{PLAIN_FRAMES} -O0 -fsanitize={sanitizer}"),
+        );
+        // Their shadow memory clashes with the address randomisation of recent kernels.
+        let run = |guards, scene| once(&scratch, guards, &format!("setarch -R ./misuses {scene}"));
+        run("--guard check,order,shake,settle,placebo", "waits_with_two_mutexes twin").exits(0);
+        assert_eq!(run("--guard check", "waits_with_two_mutexes").finding()["kind"], "misuse");
+    }
 }
 
 #[test]
@@ -54,6 +147,7 @@ fn a_written_guard_works_by_itself() {
         run("double_unlock").says("double unlock").says("unlocked it here").says("is here").status,
         None
     );
+    scratch.lockrattle("guard order --libc nonesuch --out x.so").exits(2).says("nonesuch");
     scratch.lockrattle("guard none --out x.so").exits(2);
     scratch.lockrattle("guard chek --out x.so").exits(2).says("check");
     scratch.lockrattle("guard check --out no/such/x.so").exits(2).says("cannot write");

@@ -6,11 +6,11 @@ use std::process::Command;
 use lockrattle::libc::{Flavour, Libc};
 
 use crate::common::{Scratch, test_library};
-use crate::guard::MISUSES;
+use crate::guard::{MISUSES, faults_are_found_and_twins_are_not, legal_programs_pass};
 use crate::hangs::{PROOF_OR_NOTHING, PROVED};
 use crate::{PLAIN_FRAMES, mentions, once, script, with};
 
-const GUARDS: &str = "--guard none,check,shake,settle,placebo";
+const GUARDS: &str = "--guard none,check,order,shake,settle,placebo";
 
 fn library(name: &str) -> String {
     test_library(&format!("{name}-{}", std::env::consts::ARCH)).display().to_string()
@@ -23,7 +23,8 @@ fn fixture(name: &str) -> String {
 /// Links a fixture against a build, with the host's headers.
 fn compile_for(scratch: &Scratch, build: &str, name: &str) {
     let libc = Libc::locate(build).unwrap();
-    let files = libc.library("libpthread.so.0").into_iter().chain([libc.main_library()]);
+    let parts = ["libpthread.so.0", "libdl.so.2", "librt.so.1"];
+    let files = parts.iter().filter_map(|part| libc.library(part)).chain([libc.main_library()]);
     let mut flags = format!("{PLAIN_FRAMES} -DANY_LIBC -nodefaultlibs -Wl,--allow-shlib-undefined");
     files.for_each(|file| flags += &format!(" {}", file.display()));
     if libc.flavour == Flavour::Musl {
@@ -73,6 +74,19 @@ fn hangs_are_proved_and_explained_on_stripped_old_and_new_libraries() {
 
 #[test]
 #[ignore = "needs real libraries"]
+#[cfg(target_arch = "x86_64")]
+fn check_and_order_know_each_librarys_objects_and_offer_only_its_functions() {
+    for build in ["glibc-2.12", "musl-1.2.5"].map(library) {
+        let (scratch, options) = (Scratch::new(), format!("--libc {build}"));
+        ["misuses", "orders", "legal"].iter().for_each(|name| compile_for(&scratch, &build, name));
+        faults_are_found_and_twins_are_not(&scratch, &options, "misuses", "check");
+        faults_are_found_and_twins_are_not(&scratch, &options, "orders", "order");
+        legal_programs_pass(&scratch, &options);
+    }
+}
+
+#[test]
+#[ignore = "needs real libraries"]
 fn an_old_libc_reaches_the_program_through_a_shell_that_is_too_new_for_it() {
     let (scratch, build) = (Scratch::new(), library("glibc-2.17"));
     compile_for(&scratch, &build, "mapped");
@@ -102,10 +116,15 @@ fn a_program_that_is_too_new_is_an_error_and_bisect_steps_round_it() {
 #[test]
 #[ignore = "needs real libraries"]
 fn the_guard_works_under_allocators_that_take_mutexes() {
-    let scratch = with(&["mutexes.c"]);
+    let scratch = with(&["mutexes.c", "misuses.c"]);
     for allocator in ["libjemalloc.so.2", "libtcmalloc_minimal.so.4"] {
         let preload = test_library("allocators").join(allocator);
         once(&scratch, &format!("--preload {} {GUARDS}", preload.display()), "./mutexes legal").exits(0);
+        let options = format!("--preload {} --guard check", preload.display());
+        mentions(
+            &once(&scratch, &options, "./misuses mutex_locked_after_free").finding()["message"],
+            &["freed"],
+        );
     }
 }
 
@@ -113,7 +132,7 @@ mod programs {
     use super::*;
 
     fn runs_clean(scratch: &Scratch, command: &str) {
-        assert_eq!(once(scratch, GUARDS, command).exits(0).cells().len(), 5);
+        assert_eq!(once(scratch, GUARDS, command).exits(0).cells().len(), 6);
         once(scratch, &format!("--libc {} --guard check", library("glibc-2.43")), command).exits(0);
     }
 
