@@ -48,6 +48,11 @@ impl Object {
         self.mutex_kind() & if is_glibc() { 16 } else { 4 } != 0
     }
 
+    /// Whether it is of the kind that may be elided.
+    pub fn is_plain(self) -> bool {
+        self.mutex_kind() & 0x7f == 0
+    }
+
     pub fn is_recursive(self) -> bool {
         self.mutex_kind() & 3 == 1
     }
@@ -74,4 +79,10 @@ impl Object {
         };
         (owner != 0).then_some(owner)
     }
+}
+
+/// Whether a barrier with these attributes is for one process alone.
+pub fn is_private_barrier(attributes: usize) -> bool {
+    // SAFETY: the program passed null or the attributes, which are one number that is 0 by default.
+    unsafe { (attributes as *const i32).as_ref() }.is_none_or(|sharing| *sharing == 0)
 }

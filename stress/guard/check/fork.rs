@@ -36,6 +36,8 @@ pub fn start() {
 
 pub fn watch() {
     fn before(_: [usize; 4], caller: Caller) {
+        // `_Fork` or a bare `clone` may have made this process, and those run no handlers.
+        PROCESS.store(system::process_id(), Relaxed);
         if let Some(log) = ThreadLog::mine() {
             log.notes.fork.write(0, Action::Forked, log.thread(), caller, true);
         }

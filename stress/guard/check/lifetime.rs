@@ -14,7 +14,7 @@ use crate::evidence::{Action, Misuse, Primitive};
 use crate::functions::{Standard, Use, Wake};
 use crate::held::{Access, Flag};
 use crate::interpose::is_glibc;
-use crate::object::Object;
+use crate::object::{Object, is_private_barrier};
 use crate::report::report;
 use crate::thread_log::ThreadLog;
 
@@ -66,10 +66,7 @@ pub fn init(Use { object, log, call }: Use) -> c_int {
     require_allocated(object);
     let is_private = match (object.primitive, call.arguments[1]) {
         (Primitive::Sem | Primitive::Spin, is_shared) => is_shared as c_int == 0,
-        // SAFETY: it is null or a barrier's attributes, which are one number that is 0 by default.
-        (Primitive::Barrier, attributes) => {
-            unsafe { (attributes as *const c_int).as_ref() }.is_none_or(|it| *it == 0)
-        }
+        (Primitive::Barrier, attributes) => is_private_barrier(attributes),
         _ => false,
     };
     shadow::set_private(object, is_private);
@@ -118,7 +115,7 @@ pub fn require_idle(object: Object, me: Option<&ThreadLog>, [if_held, if_awaited
     let is_held = |holder: &Holder| {
         let is_elided = || {
             me.is_some_and(|me| ptr::eq(me, holder.log))
-                && !object.knows_its_owner()
+                && object.is_plain()
                 && locks::refuses_a_try(object, Access::Exclusive)
         };
         holder.is_native() && (is_taken(object, Access::Exclusive) || is_mutex && is_elided())

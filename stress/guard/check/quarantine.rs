@@ -82,9 +82,12 @@ pub fn admit(block: Block, reason: Reason, caller: Caller, is_deep: bool) {
     place.free.write(block.start, Action::Freed, thread, caller, is_deep);
     place.size.store(block.size, Relaxed);
     queue.bytes.fetch_add(block.size, Relaxed);
-    let whole =
-        if block.size <= MARKED_WHOLE { block.granules() } else { block.start..block.start + GRANULE };
-    shadow::mark_freed(whole, block.granules());
+    if block.size <= MARKED_WHOLE {
+        shadow::mark_all_freed(block.granules());
+    } else {
+        shadow::mark_all_freed(block.start..block.start + GRANULE);
+        shadow::mark_objects_freed(block.granules());
+    }
     place.start.store(block.start, Release);
 
     if queue.bytes.load(Relaxed) > MOST_BYTES {

@@ -48,9 +48,11 @@ fn home(address: usize) -> usize {
 #[inline(always)]
 fn bytes_at(slot: usize, address: usize) -> Option<&'static Bytes> {
     let region = &REGIONS[slot];
+    if region.end.load(Relaxed) != end_of_region(address) {
+        return None;
+    }
     // SAFETY: it is null, or mapped for good.
-    (region.end.load(Relaxed) == end_of_region(address))
-        .then(|| unsafe { region.bytes.load(Acquire).as_ref() })?
+    unsafe { region.bytes.load(Acquire).as_ref() }
 }
 
 /// The slot of the region that holds `address`, or else the vacant one where it belongs.
@@ -146,29 +148,29 @@ pub fn is_freed(address: usize) -> bool {
     byte(address).is_some_and(|byte| byte.load(Relaxed) == FREED)
 }
 
-/// Visits each byte that is not 0, with its address, until `visit` returns true. `range` is whole granules.
+/// Here and below, a range is of whole granules.
+#[inline(always)]
+fn by_region(mut range: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+    core::iter::from_fn(move || {
+        let end = (!range.is_empty()).then(|| range.end.min(end_of_region(range.start) + 1))?;
+        Some(core::mem::replace(&mut range.start, end)..end)
+    })
+}
+
+/// Visits each byte that is not 0, with its address, until `visit` returns true.
 #[inline(always)]
 fn any(range: Range<usize>, mut visit: impl FnMut(usize, &AtomicU8) -> bool) -> bool {
-    let mut at = range.start;
-    while at < range.end {
-        let end = range.end.min((at / REGION + 1) * REGION);
-        if let Some(bytes) = find(at) {
-            while at < end {
-                let eight = &bytes[index(at)..][..8];
-                let count = 8.min((end - at) / GRANULE);
-                // SAFETY: there are eight. Only a use of memory that is being freed could race with this.
-                let word = unsafe { eight.as_ptr().cast::<u64>().read_unaligned() };
-                let is_set = |(_, byte): &(usize, &AtomicU8)| byte.load(Relaxed) != 0;
-                if word << (64 - 8 * count) != 0
-                    && (eight[..count].iter().enumerate().filter(is_set))
-                        .any(|(offset, byte)| visit(at + offset * GRANULE, byte))
-                {
-                    return true;
-                }
-                at += 8 * GRANULE;
+    for part in by_region(range) {
+        let Some(bytes) = find(part.start) else { continue };
+        for at in part.clone().step_by(8 * GRANULE) {
+            let (eight, count) = (&bytes[index(at)..][..8], 8.min((part.end - at) / GRANULE));
+            // SAFETY: there are eight. Those of another block may be changing, and are shifted out.
+            let word = unsafe { eight.as_ptr().cast::<u64>().read_unaligned() } << (64 - 8 * count);
+            let mut set = eight[..count].iter().enumerate().filter(|(_, byte)| byte.load(Relaxed) != 0);
+            if word != 0 && set.any(|(offset, byte)| visit(at + offset * GRANULE, byte)) {
+                return true;
             }
         }
-        at = end;
     }
     false
 }
@@ -189,12 +191,18 @@ pub fn for_each_object(range: Range<usize>, mut visit: impl FnMut(Object)) {
     });
 }
 
-/// Marks all of `whole`, and the known objects in `range`. Half of the regions are kept for objects.
-pub fn mark_freed(whole: Range<usize>, range: Range<usize>) {
-    let add = |address| find(address).or_else(|| find_or_add(address, MOST_REGIONS / 2));
-    for address in whole.step_by(GRANULE) {
-        add(address).into_iter().for_each(|bytes| bytes[index(address)].store(FREED, Release));
+/// Half of the regions are kept for objects.
+pub fn mark_all_freed(range: Range<usize>) {
+    for part in by_region(range) {
+        if let Some(bytes) = find(part.start).or_else(|| find_or_add(part.start, MOST_REGIONS / 2)) {
+            bytes[index(part.start)..][..part.len() / GRANULE]
+                .iter()
+                .for_each(|byte| byte.store(FREED, Release));
+        }
     }
+}
+
+pub fn mark_objects_freed(range: Range<usize>) {
     fill(range, FREED);
 }
 

@@ -10,7 +10,9 @@ use crate::caller::slot_of;
 use crate::counts;
 use crate::evidence::LONGEST_CYCLE;
 
-const OBJECT_BITS: u32 = 11;
+const KEY_BITS: u32 = 11;
+/// So many lanes fill a cache line.
+const GROUP: usize = 16;
 
 /// For each lane, the latest epoch that is known to be over. A lane belongs to one thread at a time, from
 /// its first dependency on.
@@ -21,8 +23,16 @@ static WIDTH: AtomicUsize = AtomicUsize::new(0);
 /// Each lane's latest epoch, and whether its thread has ended.
 static LATEST: Clock = Clock::new();
 static IS_VACANT: [AtomicBool; LONGEST_CYCLE] = [const { AtomicBool::new(false) }; LONGEST_CYCLE];
-/// What has been published, by the address of an object or a thread.
-static PUBLISHED: [Clock; 1 << OBJECT_BITS] = [const { Clock::new() }; 1 << OBJECT_BITS];
+/// A clock for each hash of the address of an object or a thread. Each group of lanes lies apart, so that
+/// a program with few threads touches few pages.
+// SAFETY: all zeroes is a valid number.
+static PUBLISHED: [[[AtomicU32; GROUP]; 1 << KEY_BITS]; LONGEST_CYCLE / GROUP] =
+    unsafe { core::mem::zeroed() };
+
+/// Returns whether that changed it.
+fn raise(epoch: &AtomicU32, to: u32) -> bool {
+    epoch.load(Relaxed) < to && epoch.fetch_max(to, Relaxed) < to
+}
 
 impl Clock {
     const fn new() -> Self {
@@ -33,10 +43,10 @@ impl Clock {
         self.0.iter().take(WIDTH.load(Acquire)).map(|epoch| epoch.load(Relaxed))
     }
 
-    /// Returns whether that changed it.
-    fn absorb(&self, other: &Self) -> bool {
-        let later = self.0.iter().zip(other.epochs()).filter(|(own, epoch)| own.load(Relaxed) < *epoch);
-        later.inspect(|(own, epoch)| _ = own.fetch_max(*epoch, Relaxed)).count() > 0
+    /// Each of its epochs, and the published one of the same lane.
+    fn beside_published(&self, key: usize) -> impl Iterator<Item = (&AtomicU32, &AtomicU32)> {
+        let lanes = self.0.iter().take(WIDTH.load(Acquire)).enumerate();
+        lanes.map(move |(lane, own)| (own, &PUBLISHED[lane / GROUP][slot_of(key, KEY_BITS)][lane % GROUP]))
     }
 }
 
@@ -72,11 +82,17 @@ impl ThreadTime {
     /// All that this thread has done comes before what follows a later `follow` of the same key.
     pub fn publish(&self, key: usize) {
         self.is_published.store(true, Relaxed);
-        PUBLISHED[slot_of(key, OBJECT_BITS)].absorb(&self.clock);
+        self.clock.beside_published(key).for_each(|(own, published)| _ = raise(published, own.load(Relaxed)));
     }
 
     pub fn follow(&self, key: usize) {
-        if self.clock.absorb(&PUBLISHED[slot_of(key, OBJECT_BITS)]) {
+        if self
+            .clock
+            .beside_published(key)
+            .filter(|(own, published)| raise(own, published.load(Relaxed)))
+            .count()
+            > 0
+        {
             self.changed();
         }
     }

@@ -10,7 +10,7 @@ use crate::caller::slot_of;
 use crate::evidence::Primitive;
 use crate::functions::{Patience, Standard, Use, Wake, has_acquired};
 use crate::held::{Access, Flag};
-use crate::object::Object;
+use crate::object::{Object, is_private_barrier};
 use crate::thread_log::{self, ThreadLog};
 
 const BARRIER_BITS: u32 = 8;
@@ -110,9 +110,7 @@ pub fn init(Use { object, log, call }: Use) -> c_int {
         Primitive::Mutex | Primitive::Rwlock | Primitive::Spin => identity::renew(object),
         Primitive::Barrier => {
             let barrier = &BARRIERS[slot_of(object.address, BARRIER_BITS)];
-            // SAFETY: it is null or a barrier's attributes, which are one number that is 0 by default.
-            let is_private =
-                unsafe { (call.arguments[1] as *const c_int).as_ref() }.is_none_or(|it| *it == 0);
+            let is_private = is_private_barrier(call.arguments[1]);
             barrier.address.store(if is_private { object.address } else { 0 }, Relaxed);
             barrier.size.store((call.arguments[2] as u32).into(), Relaxed);
             barrier.arrivals.store(0, Relaxed);
