@@ -14,7 +14,7 @@ fn pairs(criterion: &mut Criterion) {
     let program = scratch.compile("pairs", "program/pairs.c", "");
     let mut group = criterion.benchmark_group("lock and unlock");
     group.sample_size(20).warm_up_time(Duration::from_millis(500)).measurement_time(Duration::from_secs(2));
-    for mode in ["none", "check", "settle", "placebo"] {
+    for mode in ["none", "check", "order", "settle", "placebo"] {
         let preload = (mode != "none").then(|| {
             scratch.lockrattle(&format!("guard {mode} --out {mode}.so")).exits(0);
             ("LD_PRELOAD", scratch.path(format!("{mode}.so")))

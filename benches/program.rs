@@ -1,7 +1,7 @@
 //! What the harness adds to a run of a program.
 //!
 //! `cargo bench --bench program` times that with criterion. `cargo bench --bench program -- table` prints
-//! what `check` costs real programs and what `shake` gains, as docs/programs.md quotes them.
+//! what `shake` gains, as docs/programs.md quotes it.
 
 #[path = "../tests/common/mod.rs"]
 mod common;
@@ -11,8 +11,6 @@ use std::time::{Duration, Instant};
 
 use common::{Scratch, test_library};
 use criterion::Criterion;
-
-const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/program");
 
 fn main() {
     let scratch = Scratch::new();
@@ -46,26 +44,6 @@ fn measure(scratch: &Scratch, arguments: &str, field: &str) -> Vec<f64> {
 }
 
 fn print_table(scratch: &Scratch) {
-    Command::new("javac")
-        .arg("-d")
-        .arg(scratch.path(""))
-        .arg(format!("{FIXTURES}/Work.java"))
-        .output()
-        .unwrap();
-    std::fs::write(scratch.path("data"), "some text\n".repeat(2_000_000)).unwrap();
-    for (runs, command) in [
-        (20, format!("python3 {FIXTURES}/work.py")),
-        (20, "java -cp . Work".into()),
-        (20, "xz -T2 -0 --block-size=65536 -c data".into()),
-        (50, "git -C /usr/include grep --no-index --threads 2 -c pthread_mutex".into()),
-    ] {
-        let seconds = measure(
-            scratch,
-            &format!("--repeat {runs} --guard none,check -- {command}"),
-            "/exposure/seconds",
-        );
-        println!("check costs {:+.1}% on {command}", 100.0 * (seconds[1] / seconds[0] - 1.0));
-    }
     scratch.compile("order", "program/order.c", "");
     let hits = measure(scratch, "--repeat 1000 --guard none,shake -- ./order", "/hits");
     println!("the order violation fails {} of 1,000 runs, and {} under shake", hits[0], hits[1]);
