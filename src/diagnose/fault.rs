@@ -61,10 +61,12 @@ pub fn describe(process: Process, signal: Signal, registers: &Registers, frames:
             finding.address = access.address.map(|address| format!("{address:#x}"));
             damaged_pointer::report(&mut finding, &access.sources, &process.maps);
             add_hints(&mut finding, &access, registers, frames);
-            let function = place.and_then(Frame::function);
-            if instruction.as_deref() == Some("xend")
-                || instruction.is_none() && function.as_deref() == Some("__lll_unlock_elision")
-            {
+            // Where a log has no code, the function tells. Only x86 faults there.
+            let commits = match instruction.as_deref() {
+                Some(text) => text == "xend",
+                None => place.and_then(Frame::function).is_some_and(|name| name == "__lll_unlock_elision"),
+            };
+            if commits && process.arch.facts().encoding == Encoding::X86 {
                 finding
                     .hints
                     .push("An elided mutex was unlocked while not locked. Try `--guard check`.".into());

@@ -77,6 +77,8 @@ fn waits_are_a_deadlock_only_if_the_text_says_who_holds_the_locks() {
         .says("p *(pthread_mutex_t *) 0x")
         .says("--timeout");
     assert_eq!(finding(text.replace("p accounts", "p others"))["kind"], "hang");
+    let half_an_owner = &text[..text.rfind("__owner = ").unwrap() + 12];
+    assert!(!finding(half_an_owner).to_string().contains("has exited"));
 }
 
 #[test]

@@ -195,9 +195,10 @@ impl<'t> Session<'t> {
         let Some(expression) = self.expression.take() else { return };
         let owner = match pattern!(r"__(owner|cur_writer|writer)$").is_match(&expression) {
             true => captured(pattern!(r"= ([0-9]+)$"), value),
-            false => {
-                captured(pattern!(r"(?:__owner|__cur_writer|__writer|Owner ID|Writer ID) = ([0-9]+)"), value)
-            }
+            false => captured(
+                pattern!(r"(?:__owner|__cur_writer|__writer|Owner ID|Writer ID) = ([0-9]+)[, }]"),
+                value,
+            ),
         };
         let owner = owner.and_then(|owner| owner.parse().ok());
         self.locks.extend(owner.map(|owner| Printed { expression, thread: self.selected, owner }));
