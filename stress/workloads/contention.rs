@@ -151,11 +151,7 @@ impl Contention {
     /// the lock's own fences.
     fn enter<W: World>(self, world: &W, weight: i64, style: Style) -> u64 {
         let hold = self.hold(weight);
-        world.self_contained(|| {
-            if world.load(INSIDE) != 0 {
-                world.reached();
-            }
-        });
+        world.reached_if_set(INSIDE);
         let how = match style {
             Style::Try => Acquire::Try,
             Style::Timed => Acquire::Timed,

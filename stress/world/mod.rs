@@ -168,6 +168,14 @@ pub trait World: Sized + 'static {
     /// Declares that this round did what the workload is for. A cell with no such round cannot pass.
     fn reached(&self);
 
+    /// As `reached`, if the word is not zero. The role learns nothing, so a search need not order this.
+    #[inline(always)]
+    fn reached_if_set(&self, word: Word) {
+        if self.load(word) != 0 {
+            self.reached();
+        }
+    }
+
     /// Counts one occurrence of the workload's observation number `index`.
     fn observe(&self, index: usize);
 

@@ -15,7 +15,8 @@ use lockrattle::world::{Arg, Deadline, Function, Object, ObjectSpec, Primitive, 
 use crate::RUN_PLAIN;
 use crate::common::{Scratch, test_library};
 
-/// What a schedule came to: its fault if any, and its words.
+/// What a schedule came to: its fault if any, and its words. Each observation is an outcome too, also in a
+/// schedule that was stopped.
 type Outcomes = BTreeSet<(Option<String>, Vec<u64>)>;
 
 struct Case {
@@ -81,6 +82,8 @@ impl Case {
                 };
                 assert!(self.simulation.stats.preemptions <= bound.into());
                 outcomes.extend(fault.map(|fault| (fault, self.simulation.words().to_vec())));
+                outcomes
+                    .extend(self.simulation.subject.observations.iter().map(|&it| (None, vec![it as u64])));
                 search.advance();
                 schedules += 1;
             }
@@ -215,6 +218,22 @@ fn steps_that_commute_cost_no_schedules() {
     assert_eq!(schedules(20), schedules(3));
 }
 
+#[test]
+fn what_came_before_a_self_contained_part_is_not_forgotten() {
+    let choose_and_wait = |world: &Explored| {
+        together(world, |world, role| {
+            let choice = world.choose(2);
+            world.self_contained(|| {
+                world.self_contained(|| world.add(Word(0), 1));
+                world.wait_until(Word(0), |arrived| arrived == 2);
+            });
+            world.store(Word(1 + role as u32), choice.into());
+        });
+        Ok(())
+    };
+    assert_eq!(Case::new(choose_and_wait, 2, None, false).compare(1).0[0].len(), 4);
+}
+
 /// Values of the contention workloads' `acquire`, `start` and `turns`.
 const LOCK: u64 = 0;
 const TRYLOCK: u64 = 1;
@@ -240,7 +259,7 @@ fn contention_on_faulty_locks() {
 #[test]
 fn a_contention_cell_completes_bound_2_on_any_number_of_cores() {
     let [one, many] = [1, 3].map(|jobs| {
-        let command = format!("{RUN_PLAIN} sem-contend --threads 2 --rounds 64000 --jobs {jobs}");
+        let command = format!("{RUN_PLAIN} sem-contend --threads 2 --rounds 80000 --jobs {jobs}");
         let cell = Scratch::new().lockrattle(&command).exits(0).cell();
         ["preemption_bound", "reached", "rotation"].map(|field| cell[field].clone())
     });
@@ -277,9 +296,18 @@ fn drawn(world: &Explored) -> Round {
             together(world, move |world, role| {
                 let seen = (0..world.parameter(1)).fold(0, |seen, index| {
                     let number = mix_all(world.parameter(0), [role, index]);
-                    let act = || act(world, number / 2, mutex, semaphore);
-                    16 * seen
-                        + if number.is_multiple_of(2) { act() } else { world.self_contained(|| act() % 2) }
+                    let observed = |place, value| {
+                        world.observe(mix_all(role, [index, seen, place, value]) as usize);
+                        value
+                    };
+                    let act = || observed(0, act(world, number / 3, mutex, semaphore));
+                    let part = || world.self_contained(|| act() % 2);
+                    let kept = match number % 3 {
+                        0 => act(),
+                        1 => part(),
+                        _ => world.self_contained(|| observed(1 + part(), world.load(Word(0))) % 2),
+                    };
+                    16 * seen + kept
                 });
                 world.store(Word(3 + role as u32), seen);
             });

@@ -44,7 +44,7 @@ impl RoleStep {
         match self {
             Self::Act(Load(word) | WaitUntil(word, _)) => Footprint::variable(word.0, false),
             Self::Act(Store(word, _) | Add(word, _)) => Footprint::variable(word.0, true),
-            Self::Return(_) | Self::Act(BackOff) => Footprint::NOTHING,
+            Self::Return(_) | Self::Act(BackOff | ReachedIfSet(_)) => Footprint::NOTHING,
             _ => Footprint::EVERYTHING,
         }
     }
@@ -61,7 +61,8 @@ impl RoleSimulation {
                     self.readiness(thread) == Readiness::Ready && self.has_come_to_rest(thread);
                 if rests_though_ready { Footprint::EVERYTHING } else { Footprint::NOTHING }
             }
-            RoleStep::Return(_) | RoleStep::Act(Load(_) | Store(..) | Add(..) | Join(_) | BackOff) => {
+            RoleStep::Return(_)
+            | RoleStep::Act(Load(_) | ReachedIfSet(_) | Store(..) | Add(..) | Join(_) | BackOff) => {
                 Footprint::NOTHING
             }
             _ => Footprint::EVERYTHING,

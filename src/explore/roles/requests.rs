@@ -139,6 +139,10 @@ impl RoleSimulation {
             RoleAction::Load(word) | RoleAction::WaitUntil(word, _) => {
                 Ok(self.subject.words[word.0 as usize])
             }
+            RoleAction::ReachedIfSet(word) => {
+                self.stats.reached |= self.subject.words[word.0 as usize] != 0;
+                Ok(0)
+            }
             RoleAction::Store(word, value) => {
                 self.subject.words[word.0 as usize] = value;
                 self.note_progress();

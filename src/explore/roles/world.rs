@@ -56,6 +56,7 @@ impl Condition {
 #[derive(Clone, Copy)]
 pub enum RoleAction {
     Load(Word),
+    ReachedIfSet(Word),
     Store(Word, u64),
     Add(Word, i64),
     WaitUntil(Word, Condition),
@@ -359,6 +360,10 @@ impl World for Explored {
 
     fn reached(&self) {
         self.ask(Request::Reached);
+    }
+
+    fn reached_if_set(&self, word: Word) {
+        self.act(RoleAction::ReachedIfSet(word));
     }
 
     fn observe(&self, index: usize) {

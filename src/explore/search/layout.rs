@@ -13,18 +13,21 @@ use crate::explore::schedule::Coverage;
 pub const UNIT: u64 = 32;
 
 /// How many units may be under way or waiting to be added up. More of them keep workers busy behind a
-/// slow unit, and fewer let a short cell react sooner. In between, it is an eighth of those added.
+/// slow unit, and fewer let a short cell react sooner. In between, it is 1/32 of those added.
 const LEAST_AHEAD: u64 = 128;
 const MOST_AHEAD: u64 = 4096;
 
 /// A combination's systematic units must run one after another. They are at least this far apart, which
 /// leaves work for many cores.
 const SPACING: u64 = 8;
+/// The same for one that is short of `GOAL`, up to the end of `HURRIED`. A few have most of the schedules.
+const HURRIED_SPACING: u64 = 2;
 
-/// Where half of the units are systematic, three quarters of these are, until all have covered `GOAL`.
-/// Random schedules come first, since they find most faults sooner.
-const HURRIED: Range<u64> = 1024..16384;
+/// Where half of the units are systematic, seven in eight of these are, while only the last bound is left
+/// before `GOAL`. Random schedules come first, since they find most faults sooner.
+const HURRIED: Range<u64> = 1024..32768;
 const GOAL: Coverage = Coverage::Bounded(2);
+const NEAR_GOAL: Coverage = Coverage::Bounded(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Unit {
@@ -74,7 +77,7 @@ impl Layout {
     }
 
     fn extend(&mut self, added: u64) {
-        while self.end < added + (added / 8).clamp(LEAST_AHEAD, MOST_AHEAD) {
+        while self.end < added + (added / 32).clamp(LEAST_AHEAD, MOST_AHEAD) {
             let (number, is_systematic) = (self.end, self.is_systematic(self.end));
             let combination = if is_systematic {
                 self.furthest_behind(number)
@@ -88,18 +91,19 @@ impl Layout {
     }
 
     fn is_systematic(&self, unit: u64) -> bool {
-        let is_hurried =
-            || HURRIED.contains(&unit) && self.searches.iter().any(|(coverage, _)| *coverage < GOAL);
-        unit.is_multiple_of(self.period) || (self.period == 2 && unit % 4 == 1 && is_hurried())
+        let is_near_goal = || self.searches.iter().map(|(coverage, _)| *coverage).min() == Some(NEAR_GOAL);
+        unit.is_multiple_of(self.period)
+            || (self.period == 2 && unit % 8 != 7 && HURRIED.contains(&unit) && is_near_goal())
     }
 
     /// Among equals, it is the one that has waited longest.
     fn furthest_behind(&mut self, unit: u64) -> usize {
         let searches = self.searches.iter_mut().enumerate();
-        let (combination, (_, due)) = searches
+        let (combination, (coverage, due)) = searches
             .min_by_key(|(_, (coverage, due))| (*due > unit, *coverage, *due))
             .expect("a search has a combination");
-        *due = unit + SPACING;
+        let is_hurried = unit < HURRIED.end && *coverage < GOAL;
+        *due = unit + if is_hurried { HURRIED_SPACING } else { SPACING };
         combination
     }
 }
@@ -131,13 +135,15 @@ mod tests {
 
     #[test]
     fn random_schedules_give_way_only_for_a_while() {
-        let below_goal = [0, 2048, HURRIED.end].map(|first| shares(first, |_| Coverage::Nothing));
-        assert_eq!(below_goal, [[[16; 32]; 2], [[24; 32], [8; 32]], [[16; 32]; 2]]);
+        let near_goal = [0, 2048, HURRIED.end].map(|first| shares(first, |_| NEAR_GOAL)[1]);
+        assert_eq!(near_goal, [[16; 32], [4; 32], [16; 32]]);
+        assert_eq!(shares(2048, |_| Coverage::Bounded(0))[1], [16; 32]);
     }
 
     #[test]
-    fn one_combination_gets_at_most_an_eighth_of_the_units() {
-        let [systematic, _] = shares(2048, |combination| Coverage::Bounded((combination != 5).into()));
-        assert_eq!(systematic[5], 1024 / 8);
+    fn one_combination_gets_half_of_the_units_up_to_the_goal_and_then_an_eighth() {
+        let share =
+            |bound| shares(2048, |combination| Coverage::Bounded(bound + u8::from(combination != 5)))[0][5];
+        assert_eq!([share(1), share(2)], [1024 / 2, 1024 / 8]);
     }
 }
