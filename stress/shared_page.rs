@@ -149,7 +149,7 @@ pub struct ThreadStatus {
     /// Each parameter's position in its rotation, in the current round.
     pub positions: [AtomicU8; MAX_PARAMETERS],
     /// The value that was drawn for the current round, or zero.
-    pub drawn: AtomicU32,
+    pub drawn: AtomicU64,
     /// Whether any role has shut a live object's page in the current round. A library that blocks
     /// SIGSEGV, or needs the kernel to reach its futex word, fails of that through no fault of its own.
     pub straddled: AtomicBool,
@@ -222,7 +222,7 @@ pub struct Report {
     pub function: u32,
     pub primitive: u32,
     pub positions: [u8; MAX_PARAMETERS],
-    pub drawn: u32,
+    pub drawn: u64,
     pub straddled: u32,
     /// Where `before` and `after` start, from the start of the object.
     pub offset: i64,

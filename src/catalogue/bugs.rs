@@ -329,7 +329,10 @@ fn spins_blindly_in_a_timed_rwlock_call(state: &State) -> bool {
     matches!(
         state,
         State::Spinning(
-            Function::RwlockTimedrdlock | Function::RwlockTimedwrlock,
+            Function::RwlockTimedrdlock
+                | Function::RwlockTimedwrlock
+                | Function::RwlockClockrdlock
+                | Function::RwlockClockwrlock,
             Some(Loop { is_watching: false, .. }),
         )
     )

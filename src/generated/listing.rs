@@ -19,6 +19,7 @@ fn name(program: &Program, object: u8) -> String {
     let letter = |object| match program.variety(object) {
         Some(Variety::Mutex(_)) => "m",
         Some(Variety::Rwlock(_)) => "rw",
+        Some(Variety::Spin(_)) => "sp",
         Some(Variety::Sem { .. }) => "s",
         Some(Variety::Cond { .. }) => "c",
         Some(Variety::Barrier { .. }) => "b",
@@ -38,7 +39,11 @@ fn declaration(program: &Program, object: u8, Declaration { variety, storage }: 
         Variety::Mutex(mutex_type) => (format!("{mutex_type} mutex"), by_last_user),
         Variety::Rwlock(rwlock_type) => (format!("{rwlock_type} rwlock"), by_last_user),
         Variety::Sem { sharing, tokens } => (format!("{sharing} semaphore of value {tokens}"), by_last_user),
-        Variety::Cond { .. } => ("condition variable".into(), "; calls after its destroy are skipped"),
+        Variety::Spin(sharing) => (format!("{sharing} spinlock"), by_last_user),
+        Variety::Cond { is_monotonic, .. } => (
+            format!("{}condition variable", if is_monotonic { "monotonic " } else { "" }),
+            "; calls after its destroy are skipped",
+        ),
         Variety::Barrier { members } => {
             (format!("barrier for {}", members.count_ones()), "; the last round's serial thread destroys it")
         }
@@ -63,17 +68,19 @@ fn column(program: &Program, thread: u8) -> Vec<String> {
     folded(&lines)
 }
 
-fn text(program: &Program, &Step { object, op, .. }: &Step) -> String {
+fn text(program: &Program, step: &Step) -> String {
+    let &Step { object, op, timing, .. } = step;
     let own = name(program, object);
-    let function = op.function().map_or("", |function| function.name().trim_start_matches("pthread_"));
+    let function = step.function().map_or("", |function| function.name().trim_start_matches("pthread_"));
+    let clock = if timing == Timing::Timed { String::new() } else { format!(", {timing}") };
     let deadline = |patience| match patience {
-        Patience::Until(Deadline::Imminent) => ", soon",
-        Patience::Until(Deadline::Distant) => ", never",
-        Patience::Block | Patience::Try => "",
+        Patience::Until(Deadline::Imminent) => format!("{clock}, soon"),
+        Patience::Until(Deadline::Distant) => format!("{clock}, never"),
+        Patience::Block | Patience::Try => String::new(),
     };
     match (op, program.variety(object)) {
         (Op::Lock(_, patience) | Op::Take(patience), _) => format!("{function}({own}{})", deadline(patience)),
-        (Op::Wait(patience, times), Some(Variety::Cond { mutex })) => {
+        (Op::Wait(patience, times), Some(Variety::Cond { mutex, .. })) => {
             let repetition = match times {
                 Times::Exactly(1) => String::new(),
                 Times::Exactly(times) => format!("{times}× "),
@@ -81,6 +88,10 @@ fn text(program: &Program, &Step { object, op, .. }: &Step) -> String {
             };
             format!("{repetition}{function}({own}, {}{})", name(program, mutex), deadline(patience))
         }
+        (Op::Reenter(patience), _) => format!("{function}({own}{}) again", deadline(patience)),
+        (Op::Abandon, _) => format!("[a new thread exits holding {own}]"),
+        (Op::Enquire, _) => format!("{function}(thread A)"),
+        (Op::Decide(_), _) => String::new(),
         (Op::Close, _) => format!("{function}({own})\ncond_destroy({own})"),
         (Op::Pace, _) => format!("[await a waiter on {own}]"),
         (Op::Settle, _) => format!("[await all due on {own}]"),

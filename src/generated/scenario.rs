@@ -19,9 +19,9 @@ pub fn scenario_of(record: &CellRecord, finding: &Finding) -> Option<&'static Wo
     let sleep = |state: &State| match state {
         State::Asleep(function, Some(Futex { word: Word::InObject(primitive, offset), .. })) => {
             let field = layout::field_in(libc.kind, &libc.version, libc.arch, *primitive, *offset);
-            Some((*function, field.map(|field| field.name)))
+            Some((function.without_clock(), field.map(|field| field.name)))
         }
-        State::Asleep(function, _) => Some((*function, None)),
+        State::Asleep(function, _) => Some((function.without_clock(), None)),
         _ => None,
     };
     let sleeps: Vec<Sleep> = finding.evidence.as_ref()?.states().filter_map(sleep).collect();
@@ -38,7 +38,9 @@ fn scenario(program: &Program, sleeps: &[Sleep]) -> Option<&'static Workload> {
 
     let cond_waits = [Function::CondWait, Function::CondTimedwait];
     let signals_compete = only(|variety| matches!(variety, Variety::Cond { .. } | Variety::Mutex(_)))
-        && count(|op| matches!(op, Op::Notify(Reach::One) | Op::NotifyBare(Reach::One))) > 1
+        && count(|op| {
+            matches!(op, Op::Notify(Reach::One) | Op::NotifyBare(Reach::One) | Op::NotifyLate(Reach::One))
+        }) > 1
         && threads_that(program, |op| matches!(op, Op::Wait(..))) > 1;
     let writer_expires = only(|variety| matches!(variety, Variety::Rwlock(_)))
         && count(|op| op == Op::Lock(Mode::Write, Patience::BRIEF)) > 0;

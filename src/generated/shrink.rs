@@ -64,11 +64,13 @@ fn weight(program: &Program) -> (usize, usize) {
             usize::from(patience != Patience::Block) + usize::from(times != Times::Exactly(1))
         }
         Op::Notify(reach) | Op::NotifyBare(reach) => usize::from(reach == Reach::All),
+        Op::Abandon | Op::SetCeiling => 2,
         _ => 0,
     };
     let of_object = |Declaration { variety, storage }: &Declaration| {
         usize::from(*variety != variety.plain()) + usize::from(*storage != Storage::Stack)
     };
+    let of_step = |step: &Step| of_step(step) + usize::from(step.timing != Timing::Timed);
     let details = program.steps.iter().map(of_step).chain(program.objects.iter().flatten().map(of_object));
     (program.steps.len(), details.sum())
 }

@@ -47,7 +47,7 @@ pub fn parse_value(parameter: &Parameter, text: &str) -> Result<u64> {
             Ok(suggest::position(&format!("value of {}", parameter.name), text, names)? as u64)
         }
         Values::Number { least, most, .. } => parse_number(parameter, text, least, most),
-        Values::Drawn => parse_number(parameter, text, 1, u32::MAX.into()),
+        Values::Drawn => parse_number(parameter, text, 1, Values::MOST_DRAWN),
     }
 }
 

@@ -17,7 +17,7 @@ pub struct Found {
     /// The parameters of its round.
     pub positions: [u8; MAX_PARAMETERS],
     /// The value that was drawn for it, or zero.
-    pub drawn: u32,
+    pub drawn: u64,
     /// Whether a guard page caught the very instruction.
     pub trapped: bool,
 }

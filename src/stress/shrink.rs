@@ -19,7 +19,7 @@ const IN_ALL: Duration = Duration::from_secs(3);
 pub fn shrink<'a>(cell: &Assignment<'a>, seed: u64, mut found: Found) -> (Assignment<'a>, Found, String) {
     let mut assignment = cell.fixed_at(found.positions);
     if let Some(index) = WORKLOAD.drawn().filter(|_| found.drawn != 0) {
-        assignment.rotations[index].values = vec![found.drawn.into()];
+        assignment.rotations[index].values = vec![found.drawn];
     }
     found.finding.params = assignment.names_at(found.positions);
     let original = Genome::read(|index| assignment.rotations[index].values[0]);

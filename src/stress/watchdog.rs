@@ -37,7 +37,7 @@ pub struct Stuck {
     /// By role.
     pub threads: Vec<(Activity, Standing)>,
     pub positions: [u8; MAX_PARAMETERS],
-    pub drawn: u32,
+    pub drawn: u64,
     pub straddled: bool,
 }
 

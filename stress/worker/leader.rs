@@ -6,7 +6,7 @@ use crate::rotation::{Batch, Positions, Rotation};
 use crate::sys::MICROSECOND;
 use crate::thread::{Thread, raise};
 use crate::tuning::Aim;
-use crate::workloads::{self, Round};
+use crate::workloads::{self, Round, Values};
 use crate::world::{Arg, Function, ObjectSpec, Primitive, Unsupported, World};
 use crate::{library, shared_page};
 
@@ -109,8 +109,8 @@ impl Leader<'_> {
         let (thread, status, state) = (self.thread, self.thread.status, &self.thread.team.round.0);
         thread.team.clear_words();
         if let Some(index) = self.undrawn {
-            let drawn = 1 + thread.random(u32::MAX);
-            thread.team.values[index].store(drawn.into(), Relaxed);
+            let drawn = Values::draw(thread.random(u32::MAX));
+            thread.team.values[index].store(drawn, Relaxed);
             status.drawn.store(drawn, Relaxed);
         }
         let delay = (thread.team.aim() == Aim::Delay).then(|| self.delays.pick(thread));

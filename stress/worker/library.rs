@@ -27,13 +27,33 @@ fn look_up(name: &CStr) -> usize {
     unsafe { dlsym(core::ptr::null_mut(), name.as_ptr()) as usize }
 }
 
-/// Finds every function and tells the harness where.
+/// Where the file that holds a function is loaded, or zero.
+fn file_of(function: Function) -> usize {
+    // SAFETY: this is the signature of `dladdr`, whose `Dl_info` is four pointers, and null is `None`.
+    let dladdr = unsafe {
+        core::mem::transmute::<usize, Option<extern "C" fn(usize, &mut [usize; 4]) -> c_int>>(look_up(
+            c"dladdr",
+        ))
+    };
+    let mut info = [0; 4];
+    dladdr.map(|dladdr| dladdr(ENTRIES[function as usize].load(Relaxed), &mut info));
+    info[1]
+}
+
+/// Finds every function and tells the harness where. A preload with locks of its own may lack the calls that
+/// take a clock, and the libc's would then break those locks, so they count as absent.
 pub fn resolve() {
     for (index, symbol) in shared_page().orders.symbols.iter().enumerate() {
         let address =
             CStr::from_bytes_until_nul(symbol).ok().filter(|name| !name.is_empty()).map_or(0, look_up);
         ENTRIES[index].store(address, Relaxed);
         shared_page().functions[index].store(address as u64, Relaxed);
+    }
+    for (timed, clocked) in Function::CLOCKED {
+        if file_of(timed) != file_of(clocked) {
+            ENTRIES[clocked as usize].store(0, Relaxed);
+            shared_page().functions[clocked as usize].store(0, Relaxed);
+        }
     }
     CLOCK_GETTIME.store(look_up(c"clock_gettime"), Relaxed);
     // SAFETY: this is the signature of `getpagesize`, and null is `None`.

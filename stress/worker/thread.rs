@@ -195,7 +195,8 @@ impl Thread {
             None => 0,
             Some(Arg::Int(number)) => *number as usize,
             Some(Arg::Object(object)) => Slot::of(*object).address(),
-            Some(Arg::Deadline(deadline)) => self.set_deadline(*deadline),
+            Some(Arg::Deadline(deadline)) => self.set_deadline(*deadline, library::real_time),
+            Some(Arg::MonotonicDeadline(deadline)) => self.set_deadline(*deadline, library::now),
             Some(Arg::Function(function)) => library::entry(*function).map_or(0, |entry| entry as usize),
             Some(Arg::Routine) => run_routine as *const () as usize,
             Some(Arg::Handler) => created::run_handler as *const () as usize,
@@ -203,13 +204,13 @@ impl Thread {
         }
     }
 
-    fn set_deadline(&self, deadline: Deadline) -> usize {
+    fn set_deadline(&self, deadline: Deadline, clock: fn() -> u64) -> usize {
         const YEAR: u64 = 365 * 86_400 * 1_000_000_000;
         let wait = match deadline {
             Deadline::Distant => YEAR,
             Deadline::Imminent => self.random(50 * MICROSECOND as u32).into(),
         };
-        self.deadline.set(Timespec::from_nanos(library::real_time() + wait));
+        self.deadline.set(Timespec::from_nanos(clock() + wait));
         self.deadline.as_ptr() as usize
     }
 

@@ -1,5 +1,6 @@
 //! Library calls with their results checked.
 
+use super::timing::Timing;
 use crate::world::{Arg, Deadline, Errno, Function, Kind, Object, Role, Violation, World};
 
 numbered! {
@@ -18,6 +19,8 @@ pub struct Hold {
     pub attempt: Function,
     pub timed: Option<Function>,
     pub release: Function,
+    /// How `timed` takes its deadline.
+    pub timing: Timing,
 }
 
 impl Hold {
@@ -26,31 +29,42 @@ impl Hold {
         attempt: Function::MutexTrylock,
         timed: Some(Function::MutexTimedlock),
         release: Function::MutexUnlock,
+        timing: Timing::Timed,
     };
     pub const READ: Self = Self {
         block: Function::RwlockRdlock,
         attempt: Function::RwlockTryrdlock,
         timed: Some(Function::RwlockTimedrdlock),
         release: Function::RwlockReadUnlock,
+        timing: Timing::Timed,
     };
     pub const WRITE: Self = Self {
         block: Function::RwlockWrlock,
         attempt: Function::RwlockTrywrlock,
         timed: Some(Function::RwlockTimedwrlock),
         release: Function::RwlockUnlock,
+        timing: Timing::Timed,
     };
     pub const SPIN: Self = Self {
         block: Function::SpinLock,
         attempt: Function::SpinTrylock,
         timed: None,
         release: Function::SpinUnlock,
+        timing: Timing::Timed,
     };
     pub const TOKEN: Self = Self {
         block: Function::SemWait,
         attempt: Function::SemTrywait,
         timed: Some(Function::SemTimedwait),
         release: Function::SemPost,
+        timing: Timing::Timed,
     };
+
+    /// The same hold, with its deadlines given in this way.
+    #[inline(always)]
+    pub fn with(self, timing: Timing) -> Self {
+        Self { timed: self.timed.map(|timed| timing.function(timed)), timing, ..self }
+    }
 
     /// The function that takes the hold in this way.
     pub fn function(self, how: Acquire) -> Function {
@@ -88,7 +102,8 @@ impl Hold {
     pub fn take_by<W: World>(self, world: &W, object: Object, deadline: Deadline) -> bool {
         match self.timed {
             Some(timed) => {
-                let result = world.call(timed, &[object.into(), Arg::Deadline(deadline)]);
+                let [first, second] = self.timing.arguments(deadline);
+                let result = world.call(timed, &[object.into(), first, second]);
                 self.outcome(world, timed, Some(deadline), result)
             }
             None => self.try_take(world, object),

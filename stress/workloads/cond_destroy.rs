@@ -28,8 +28,8 @@ pub const WORKLOAD: Workload = Workload {
     ..Workload::DEFAULTS
 };
 
-const WAITING: Word = Word(0);
-const RELEASED: Word = Word(1);
+pub(super) const WAITING: Word = Word(0);
+pub(super) const RELEASED: Word = Word(1);
 
 pub fn round<W: World>(world: &W) -> Round {
     let waiters = u64::from(world.roles() - 1);
@@ -38,7 +38,8 @@ pub fn round<W: World>(world: &W) -> Round {
     with_local(world, Primitive::Mutex, |mutex| {
         world.with_object(spec, |cond| {
             must(world, Function::CondInit, &[cond.into(), Arg::NULL]);
-            spawn_others(world, move |world, _| wait(world, cond, mutex));
+            let deadline = chosen(world, 2, &[None, Some(Deadline::Distant), Some(Deadline::Imminent)]);
+            spawn_others(world, move |world, _| wait(world, cond, mutex, deadline, true));
             world.wait_until(WAITING, move |waiting| waiting == waiters);
             world.approach(cond);
             Hold::MUTEX.take(world, mutex, Acquire::Block);
@@ -52,20 +53,21 @@ pub fn round<W: World>(world: &W) -> Round {
     Ok(())
 }
 
-fn wait<W: World>(world: &W, cond: Object, mutex: Object) {
-    let mut deadline = chosen(world, 2, &[None, Some(Deadline::Distant), Some(Deadline::Imminent)]);
+/// A waiter's part. `is_aimed_at` makes its waits releasing calls.
+pub(super) fn wait<W: World>(
+    world: &W,
+    cond: Object,
+    mutex: Object,
+    mut deadline: Option<Deadline>,
+    is_aimed_at: bool,
+) {
     Hold::MUTEX.take(world, mutex, Acquire::Block);
     world.add(WAITING, 1);
     while world.load_protected(RELEASED) == 0 {
-        let (function, result) = match deadline {
-            None => {
-                (Function::CondWait, world.releasing_call(Function::CondWait, &[cond.into(), mutex.into()]))
-            }
-            Some(deadline) => {
-                let args = [cond.into(), mutex.into(), Arg::Deadline(deadline)];
-                (Function::CondTimedwait, world.releasing_call(Function::CondTimedwait, &args))
-            }
-        };
+        let function = if deadline.is_some() { Function::CondTimedwait } else { Function::CondWait };
+        let args = [cond.into(), mutex.into(), deadline.map_or(Arg::NULL, Arg::Deadline)];
+        let result =
+            if is_aimed_at { world.releasing_call(function, &args) } else { world.call(function, &args) };
         if deadline == Some(Deadline::Imminent) && result == Errno::TIMED_OUT {
             // Timing out for ever would make a search endless.
             deadline = Some(Deadline::Distant);

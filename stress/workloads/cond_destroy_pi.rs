@@ -4,9 +4,10 @@
 //! After the broadcast nobody is blocked on the condition variable, so it may be destroyed, mutex held or not.
 
 use super::calls::{Acquire, Hold, destroy, join_others, must, spawn_others};
+use super::cond_destroy::{RELEASED, WAITING, wait};
 use super::setup::MutexType;
 use super::{Group, Round, Threads, Workload};
-use crate::world::{Arg, Function, ObjectSpec, Primitive, Role, Storage, Word, World};
+use crate::world::{Arg, Function, ObjectSpec, Primitive, Role, Storage, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "cond-destroy-pi",
@@ -25,23 +26,13 @@ pub const WORKLOAD: Workload = Workload {
     ..Workload::DEFAULTS
 };
 
-const WAITING: Word = Word(0);
-const RELEASED: Word = Word(1);
-
 pub fn round<W: World>(world: &W) -> Round {
     let waiters = u64::from(world.roles() - 1);
     world.with_object(MutexType::PriorityInheriting.spec(Storage::Stack), |mutex| {
         MutexType::PriorityInheriting.init(world, mutex)?;
         world.with_object(ObjectSpec::local(Primitive::Cond), |cond| {
             must(world, Function::CondInit, &[cond.into(), Arg::NULL]);
-            spawn_others(world, move |world, _| {
-                Hold::MUTEX.take(world, mutex, Acquire::Block);
-                world.add(WAITING, 1);
-                while world.load_protected(RELEASED) == 0 {
-                    must(world, Function::CondWait, &[cond.into(), mutex.into()]);
-                }
-                Hold::MUTEX.release(world, mutex);
-            });
+            spawn_others(world, move |world, _| wait(world, cond, mutex, None, false));
             world.wait_until(WAITING, move |waiting| waiting == waiters);
             Hold::MUTEX.take(world, mutex, Acquire::Block);
             if world.wait_asleep(Role(1)) {

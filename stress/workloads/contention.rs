@@ -3,9 +3,12 @@
 //! A lost wake-up leaves a role stuck, which the engine sees. Rounds are short so that later
 //! releases have little chance to hide one.
 
-use super::calls::{Acquire, Hold, chosen, expect, join_others, spawn_others};
+use super::calls::{Acquire, Hold, expect, join_others, spawn_others};
+use super::priority::in_real_time;
+use super::setup::Reentry;
+use super::timing::Timing;
 use super::{Parameter, Values};
-use crate::world::{Arg, Deadline, Errno, Kind, Object, Role, Violation, Word, World};
+use crate::world::{Deadline, Errno, Kind, Object, Role, Violation, Word, World};
 
 /// The low half counts shared holders, the high half exclusive ones.
 const INSIDE: Word = Word(0);
@@ -28,7 +31,7 @@ numbered! {
     }
 }
 
-/// These three come first in each contention workload's parameters, in this order.
+/// Each contention workload has these three parameters, in this order.
 pub const ACQUIRE: Parameter = Parameter::choice("acquire", "how the lock is taken", Style::NAMES);
 pub const START: Parameter =
     Parameter::choice("start", "whether a waiter is asleep before the first release", &["asleep", "running"]);
@@ -56,13 +59,6 @@ pub enum Holds {
     Tokens(u32),
 }
 
-/// What a lock that knows its holder does when that thread asks for it again.
-#[derive(Clone, Copy)]
-pub enum Reentry {
-    Counted,
-    Refused,
-}
-
 /// An initialised lock to contend for.
 #[derive(Clone, Copy)]
 pub struct Contention {
@@ -71,11 +67,24 @@ pub struct Contention {
     /// Roles from this one on only poll. Many threads spinning on few CPUs would take minutes.
     pub first_polling_role: u32,
     pub reentry: Option<Reentry>,
+    pub timing: Timing,
+    /// Whether the roles run at real-time priority, as role 0 already does.
+    pub is_real_time: bool,
+    /// The position of the parameter `acquire`, and the style that its first value stands for.
+    pub acquire: (u8, Style),
 }
 
 impl Contention {
     pub fn new(lock: Object, holds: Holds) -> Self {
-        Self { lock, holds, first_polling_role: u32::MAX, reentry: None }
+        Self {
+            lock,
+            holds,
+            first_polling_role: u32::MAX,
+            reentry: None,
+            timing: Timing::Timed,
+            is_real_time: false,
+            acquire: (0, Style::Block),
+        }
     }
 
     pub fn run<W: World>(self, world: &W) {
@@ -86,8 +95,11 @@ impl Contention {
         }
         world.self_contained(|| {
             let counter = self.enter(world, weight, Style::Block);
-            spawn_others(world, move |world, role| self.contend(world, role));
-            if world.parameter(1) == 0 {
+            spawn_others(world, move |world, role| match self.is_real_time {
+                true => _ = in_real_time(world, || self.contend(world, role)),
+                false => self.contend(world, role),
+            });
+            if self.parameter(world, 1) == 0 {
                 world.wait_asleep(Role(1));
             }
             self.leave(world, weight, counter);
@@ -107,8 +119,12 @@ impl Contention {
         }
     }
 
+    fn parameter<W: World>(self, world: &W, position: usize) -> u64 {
+        world.parameter(usize::from(self.acquire.0) + position)
+    }
+
     fn contend<W: World>(self, world: &W, role: u32) {
-        let turns = if W::SEARCHES { world.parameter(2).min(2) } else { world.parameter(2) };
+        let turns = self.parameter(world, 2).min(if W::SEARCHES { 2 } else { u64::MAX });
         for _ in 0..turns {
             world.self_contained(|| {
                 let (weight, counter) = world.self_contained(|| {
@@ -122,7 +138,7 @@ impl Contention {
     }
 
     fn pick_style<W: World>(self, world: &W, role: u32) -> Style {
-        match chosen(world, 0, Style::ALL) {
+        match Style::ALL[self.acquire.1 as usize + self.parameter(world, 0) as usize] {
             _ if role >= self.first_polling_role => Style::Try,
             Style::Mixed => Style::ALL[world.choose(Style::Mixed as u32) as usize],
             style => style,
@@ -150,7 +166,7 @@ impl Contention {
     /// Begins a critical section, and returns the counter. The plain accesses come first and last, next to
     /// the lock's own fences.
     fn enter<W: World>(self, world: &W, weight: i64, style: Style) -> u64 {
-        let hold = self.hold(weight);
+        let hold = self.hold(weight).with(self.timing);
         world.reached_if_set(INSIDE);
         let how = match style {
             Style::Try => Acquire::Try,
@@ -183,7 +199,7 @@ impl Contention {
             });
         }
         if let Some(reentry) = self.reentry {
-            self.ask_again(world, hold, how, reentry);
+            reentry.check(world, hold, self.lock, how);
         }
         counter
     }
@@ -197,24 +213,5 @@ impl Contention {
             world.store_protected(COUNTER, counter + 1);
         }
         self.hold(weight).release(world, self.lock);
-    }
-
-    /// Leaves the lock held as it was, so that nobody else may get in.
-    fn ask_again<W: World>(self, world: &W, hold: Hold, how: Acquire, reentry: Reentry) {
-        let (function, args) = (hold.function(how), [self.lock.into(), Arg::Deadline(Deadline::Distant)]);
-        let expected = match (reentry, how) {
-            (Reentry::Counted, _) => Errno::OK,
-            (Reentry::Refused, Acquire::Try) => Errno::BUSY,
-            (Reentry::Refused, _) => Errno::DEADLOCK,
-        };
-        expect(
-            world,
-            function,
-            expected,
-            world.call(function, &args[..1 + usize::from(how == Acquire::Timed)]),
-        );
-        if expected == Errno::OK {
-            hold.release(world, self.lock);
-        }
     }
 }

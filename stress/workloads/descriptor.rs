@@ -162,8 +162,18 @@ pub enum Values {
     Choice(&'static [&'static str]),
     /// Any number from `least` to `most`; `usual` rotates.
     Number { usual: &'static [u64], least: u64, most: u64 },
-    /// Any 32-bit number but 0, which stands for none: the engine then draws one for each round.
+    /// Any number up to `MOST_DRAWN` but 0, which stands for none: the engine then draws one for each round.
     Drawn,
+}
+
+impl Values {
+    /// The bits above the lowest 32 are a version, so that an earlier release's numbers keep their meaning.
+    pub const MOST_DRAWN: u64 = Self::draw(u32::MAX);
+
+    /// A number of the newest version.
+    pub const fn draw(bits: u32) -> u64 {
+        1 << 32 | bits as u64
+    }
 }
 
 impl Parameter {

@@ -6,9 +6,11 @@ mod creators;
 mod descriptor;
 mod expiring_writer;
 mod handoff;
+mod priority;
 mod pthread;
 mod rwlock_mix;
 mod setup;
+mod timing;
 mod variable;
 
 pub use descriptor::{Group, LeftOut, Need, Parameter, Teams, Threads, Values, Workload};
@@ -33,6 +35,7 @@ macro_rules! workloads {
 pub mod adapt_count;
 pub mod alloc_churn;
 pub mod barrier_destroy;
+pub mod clock_contend;
 pub mod cond_completion;
 pub mod cond_destroy;
 pub mod cond_destroy_pi;
@@ -47,6 +50,7 @@ pub mod mutex_contend;
 pub mod mutex_destroy;
 pub mod mutex_elided_trylock;
 pub mod mutex_first_lock;
+pub mod mutex_types;
 pub mod robust_dead_owner;
 pub mod rwlock_contend;
 pub mod rwlock_delayed_hang;
@@ -84,6 +88,8 @@ workloads! {
     spin_contend,
     sem_contend,
     cond_completion,
+    mutex_types,
+    clock_contend,
     cond_lost_wakeup,
     cond_stolen_signal,
     rwlock_overtaken_writer,

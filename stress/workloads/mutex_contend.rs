@@ -1,7 +1,7 @@
 //! Contention on a mutex.
 
 use super::calls::{Hold, chosen, destroy};
-use super::contention::{self, Contention, Holds, Reentry};
+use super::contention::{self, Contention, Holds};
 use super::setup::MutexType;
 use super::{Group, Parameter, Round, Threads, Values, Workload};
 use crate::world::{Function, Storage, World};
@@ -29,12 +29,7 @@ const OWNERSHIP: Parameter = Parameter {
 
 pub fn round<W: World>(world: &W) -> Round {
     let mutex_type = chosen(world, 3, MutexType::ALL);
-    let reentry = match mutex_type {
-        _ if world.parameter(4) == 0 => None,
-        MutexType::Recursive => Some(Reentry::Counted),
-        MutexType::ErrorCheck => Some(Reentry::Refused),
-        _ => None,
-    };
+    let reentry = mutex_type.reentry().filter(|_| world.parameter(4) != 0);
     world.with_object(mutex_type.spec(Storage::Stack), |mutex| {
         mutex_type.init(world, mutex)?;
         Contention { reentry, ..Contention::new(mutex, Holds::Exclusive(Hold::MUTEX)) }.run(world);

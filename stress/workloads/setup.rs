@@ -1,8 +1,11 @@
 //! Initialising objects of every variety.
 
-use super::calls::{expect, must};
+use super::calls::{Acquire, Hold, expect, must};
+use super::timing::CLOCK_MONOTONIC;
 use super::{Parameter, Round};
-use crate::world::{Arg, Errno, Function, Object, ObjectSpec, Primitive, Storage, Unsupported, World};
+use crate::world::{
+    Arg, Deadline, Errno, Function, Object, ObjectSpec, Primitive, Storage, Unsupported, World,
+};
 
 numbered! {
     /// The varieties of `pthread_mutex_t`.
@@ -16,6 +19,13 @@ numbered! {
         Robust = "robust",
         PriorityInheriting = "pi",
         Shared = "shared",
+        RobustRecursive = "robust-recursive",
+        RobustErrorCheck = "robust-errorcheck",
+        RobustInheriting = "robust-pi",
+        InheritingRecursive = "pi-recursive",
+        InheritingErrorCheck = "pi-errorcheck",
+        PriorityProtect = "protect",
+        ProtectRecursive = "protect-recursive",
     }
 }
 
@@ -39,28 +49,104 @@ numbered! {
 /// A `…attr_set…` function and its argument. glibc and musl agree on the numbers.
 type Setting = (Function, i64);
 
-impl MutexType {
-    pub const PARAMETER: Parameter = Parameter::choice("type", "the mutex's attributes", Self::NAMES);
+const RECURSIVE: Setting = (Function::MutexattrSettype, 1);
+const ERROR_CHECK: Setting = (Function::MutexattrSettype, 2);
+const ROBUST: Setting = (Function::MutexattrSetrobust, 1);
+const INHERIT: Setting = (Function::MutexattrSetprotocol, 1);
+const PROTECT: Setting = (Function::MutexattrSetprotocol, 2);
+const SHARED: Setting = (Function::MutexattrSetpshared, 1);
 
+/// What a lock that knows its holder does when that thread asks for it again.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reentry {
+    Counted,
+    Refused,
+    /// The same, but an attempt may say `EDEADLK` for `EBUSY`, as glibc's does where the kernel knows the holder.
+    RefusedEitherWay,
+}
+
+impl MutexType {
+    /// Those with one attribute at most, which need no privilege.
+    pub const BASIC: &[Self] = Self::ALL.split_at(Self::Shared as usize + 1).0;
+    pub const PARAMETER: Parameter =
+        Parameter::choice("type", "the mutex's attributes", Self::NAMES.split_at(Self::BASIC.len()).0);
+
+    fn settings(self) -> &'static [Setting] {
+        match self {
+            Self::Default => &[],
+            Self::Normal => &[(Function::MutexattrSettype, 0)],
+            Self::Adaptive => &[(Function::MutexattrSettype, 3)],
+            Self::Recursive => &[RECURSIVE],
+            Self::ErrorCheck => &[ERROR_CHECK],
+            Self::Robust => &[ROBUST],
+            Self::PriorityInheriting => &[INHERIT],
+            Self::Shared => &[SHARED],
+            Self::RobustRecursive => &[ROBUST, RECURSIVE],
+            Self::RobustErrorCheck => &[ROBUST, ERROR_CHECK],
+            Self::RobustInheriting => &[ROBUST, INHERIT],
+            Self::InheritingRecursive => &[INHERIT, RECURSIVE],
+            Self::InheritingErrorCheck => &[INHERIT, ERROR_CHECK],
+            Self::PriorityProtect => &[PROTECT],
+            Self::ProtectRecursive => &[PROTECT, RECURSIVE],
+        }
+    }
+
+    pub fn is_robust(self) -> bool {
+        self.settings().contains(&ROBUST)
+    }
+
+    pub fn inherits(self) -> bool {
+        self.settings().contains(&INHERIT)
+    }
+
+    pub fn has_ceiling(self) -> bool {
+        self.settings().contains(&PROTECT)
+    }
+
+    pub fn reentry(self) -> Option<Reentry> {
+        match self.settings() {
+            [.., RECURSIVE] => Some(Reentry::Counted),
+            [ERROR_CHECK] => Some(Reentry::Refused),
+            [.., ERROR_CHECK] => Some(Reentry::RefusedEitherWay),
+            _ => None,
+        }
+    }
+
+    #[inline]
     pub fn spec(self, storage: Storage) -> ObjectSpec {
-        let kernel_visible = matches!(self, Self::Robust | Self::PriorityInheriting | Self::Shared);
+        let kernel_visible = self.is_robust() || self.inherits() || self == Self::Shared;
         ObjectSpec { primitive: Primitive::Mutex, storage, kernel_visible }
     }
 
     pub fn init<W: World>(self, world: &W, mutex: Object) -> Round {
-        let setting = match self {
-            Self::Default => None,
-            Self::Normal => Some((Function::MutexattrSettype, 0)),
-            Self::Recursive => Some((Function::MutexattrSettype, 1)),
-            Self::ErrorCheck => Some((Function::MutexattrSettype, 2)),
-            Self::Adaptive => Some((Function::MutexattrSettype, 3)),
-            Self::Robust => Some((Function::MutexattrSetrobust, 1)),
-            Self::PriorityInheriting => Some((Function::MutexattrSetprotocol, 1)),
-            Self::Shared => Some((Function::MutexattrSetpshared, 1)),
-        };
         let attributes = [Function::MutexattrInit, Function::MutexattrDestroy];
-        init_with(world, Function::MutexInit, mutex, attributes, setting)
+        init_with(world, Function::MutexInit, mutex, attributes, self.settings())
     }
+}
+
+impl Reentry {
+    /// Asks for a lock that this role holds, and leaves it held as it was, so that nobody else may get in.
+    pub fn check<W: World>(self, world: &W, hold: Hold, lock: Object, how: Acquire) {
+        let (function, [first, second]) = (hold.function(how), hold.timing.arguments(Deadline::Distant));
+        let args = [lock.into(), first, second];
+        let result = world.call(function, &args[..if how == Acquire::Timed { 3 } else { 1 }]);
+        let expected = match (self, how, result) {
+            (Self::Counted, ..) => Errno::OK,
+            (Self::RefusedEitherWay, _, Errno::DEADLOCK) => Errno::DEADLOCK,
+            (_, Acquire::Try, _) => Errno::BUSY,
+            _ => Errno::DEADLOCK,
+        };
+        expect(world, function, expected, result);
+        if expected == Errno::OK {
+            hold.release(world, lock);
+        }
+    }
+}
+
+/// Initialises a condition variable whose timed waits go by the monotonic clock.
+pub fn init_monotonic_cond<W: World>(world: &W, cond: Object) -> Round {
+    let attributes = [Function::CondattrInit, Function::CondattrDestroy];
+    init_with(world, Function::CondInit, cond, attributes, &[(Function::CondattrSetclock, CLOCK_MONOTONIC)])
 }
 
 impl RwlockType {
@@ -71,13 +157,13 @@ impl RwlockType {
     }
 
     pub fn init<W: World>(self, world: &W, rwlock: Object) -> Round {
-        let setting = match self {
-            Self::Default => None,
-            Self::PreferWriter => Some((Function::RwlockattrSetkind, 2)),
-            Self::Shared => Some((Function::RwlockattrSetpshared, 1)),
+        let settings: &[Setting] = match self {
+            Self::Default => &[],
+            Self::PreferWriter => &[(Function::RwlockattrSetkind, 2)],
+            Self::Shared => &[(Function::RwlockattrSetpshared, 1)],
         };
         let attributes = [Function::RwlockattrInit, Function::RwlockattrDestroy];
-        init_with(world, Function::RwlockInit, rwlock, attributes, setting)
+        init_with(world, Function::RwlockInit, rwlock, attributes, settings)
     }
 }
 
@@ -127,17 +213,19 @@ fn init_with<W: World>(
     function: Function,
     object: Object,
     [create, destroy]: [Function; 2],
-    setting: Option<Setting>,
+    settings: &[Setting],
 ) -> Round {
-    let Some((set, value)) = setting else {
+    if settings.is_empty() {
         return init(world, function, &[object.into(), Arg::NULL]);
-    };
+    }
     world.with_object(ObjectSpec::local(Primitive::Attributes), |attributes| {
         must(world, create, &[attributes.into()]);
-        let result = match world.call(set, &[attributes.into(), Arg::Int(value)]) {
-            Errno::OK => init(world, function, &[object.into(), attributes.into()]),
+        let apply = |&(set, value): &Setting| match world.call(set, &[attributes.into(), Arg::Int(value)]) {
+            Errno::OK => Ok(()),
             error => Err(Unsupported { function: set, error }),
         };
+        let result = settings.iter().try_for_each(apply);
+        let result = result.and_then(|()| init(world, function, &[object.into(), attributes.into()]));
         must(world, destroy, &[attributes.into()]);
         result
     })

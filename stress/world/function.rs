@@ -10,7 +10,9 @@ numbered! {
         MutexLock = "pthread_mutex_lock",
         MutexTrylock = "pthread_mutex_trylock",
         MutexTimedlock = "pthread_mutex_timedlock",
+        MutexClocklock = "pthread_mutex_clocklock",
         MutexUnlock = "pthread_mutex_unlock",
+        MutexSetprioceiling = "pthread_mutex_setprioceiling",
         MutexattrInit = "pthread_mutexattr_init",
         MutexattrDestroy = "pthread_mutexattr_destroy",
         MutexattrSettype = "pthread_mutexattr_settype",
@@ -21,6 +23,10 @@ numbered! {
         CondDestroy = "pthread_cond_destroy",
         CondWait = "pthread_cond_wait",
         CondTimedwait = "pthread_cond_timedwait",
+        CondClockwait = "pthread_cond_clockwait",
+        CondattrInit = "pthread_condattr_init",
+        CondattrDestroy = "pthread_condattr_destroy",
+        CondattrSetclock = "pthread_condattr_setclock",
         CondSignal = "pthread_cond_signal",
         CondBroadcast = "pthread_cond_broadcast",
         RwlockInit = "pthread_rwlock_init",
@@ -28,9 +34,11 @@ numbered! {
         RwlockRdlock = "pthread_rwlock_rdlock",
         RwlockTryrdlock = "pthread_rwlock_tryrdlock",
         RwlockTimedrdlock = "pthread_rwlock_timedrdlock",
+        RwlockClockrdlock = "pthread_rwlock_clockrdlock",
         RwlockWrlock = "pthread_rwlock_wrlock",
         RwlockTrywrlock = "pthread_rwlock_trywrlock",
         RwlockTimedwrlock = "pthread_rwlock_timedwrlock",
+        RwlockClockwrlock = "pthread_rwlock_clockwrlock",
         RwlockUnlock = "pthread_rwlock_unlock",
         /// The same function. A custom lock has another for its readers.
         RwlockReadUnlock = "pthread_rwlock_unlock",
@@ -48,6 +56,7 @@ numbered! {
         SemWait = "sem_wait",
         SemTrywait = "sem_trywait",
         SemTimedwait = "sem_timedwait",
+        SemClockwait = "sem_clockwait",
         SemPost = "sem_post",
         BarrierInit = "pthread_barrier_init",
         BarrierDestroy = "pthread_barrier_destroy",
@@ -55,6 +64,8 @@ numbered! {
         Malloc = "malloc",
         Free = "free",
         Once = "pthread_once",
+        ThreadSetschedparam = "pthread_setschedparam",
+        ThreadGetschedparam = "pthread_getschedparam",
         MutexConsistent = "pthread_mutex_consistent",
         ThreadattrInit = "pthread_attr_init",
         ThreadattrDestroy = "pthread_attr_destroy",
@@ -97,6 +108,20 @@ numbered! {
 }
 
 impl Function {
+    /// Each function that takes a clock, after the one that does the same by its object's clock.
+    pub const CLOCKED: [(Self, Self); 5] = [
+        (Self::MutexTimedlock, Self::MutexClocklock),
+        (Self::CondTimedwait, Self::CondClockwait),
+        (Self::RwlockTimedrdlock, Self::RwlockClockrdlock),
+        (Self::RwlockTimedwrlock, Self::RwlockClockwrlock),
+        (Self::SemTimedwait, Self::SemClockwait),
+    ];
+
+    /// The function that does the same and takes no clock. Most are that themselves.
+    pub fn without_clock(self) -> Self {
+        Self::CLOCKED.iter().find(|(_, clocked)| *clocked == self).map_or(self, |(timed, _)| *timed)
+    }
+
     /// Whether both are the same function of the C library.
     pub fn is(self, other: Self) -> bool {
         self.name() == other.name()
@@ -111,6 +136,7 @@ impl Function {
                 | Self::SemWait
                 | Self::SemTrywait
                 | Self::SemTimedwait
+                | Self::SemClockwait
                 | Self::SemPost
         )
     }
@@ -137,25 +163,26 @@ impl Function {
     }
 
     /// Whether the function may rightly wait, asleep or spinning, for another role.
-    pub const fn acquires(self) -> bool {
+    pub fn acquires(self) -> bool {
         self.awaits_event()
             || matches!(
-                self,
+                self.without_clock(),
                 Self::MutexLock
                     | Self::MutexTimedlock
                     | Self::RwlockRdlock
                     | Self::RwlockTimedrdlock
                     | Self::RwlockWrlock
                     | Self::RwlockTimedwrlock
+                    | Self::MutexSetprioceiling
                     | Self::SpinLock
                     | Self::Once
             )
     }
 
     /// Whether the function waits for an event that another role announces, rather than for a lock.
-    pub const fn awaits_event(self) -> bool {
+    pub fn awaits_event(self) -> bool {
         matches!(
-            self,
+            self.without_clock(),
             Self::CondWait | Self::CondTimedwait | Self::SemWait | Self::SemTimedwait | Self::BarrierWait
         )
     }
@@ -169,6 +196,8 @@ pub enum Arg {
     Object(Object),
     /// The address of a `timespec` on the real-time clock.
     Deadline(Deadline),
+    /// The same on the monotonic clock.
+    MonotonicDeadline(Deadline),
     /// The address of a library function, for a new thread to start in.
     Function(Function),
     /// The address of the routine that was given to `World::once`.

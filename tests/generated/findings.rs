@@ -79,5 +79,5 @@ fn stress_names_the_program_that_failed() {
 
 #[test]
 fn there_is_no_program_number_zero() {
-    Scratch::new().lockrattle("run generated --set program=0").exits(2).says("from 1 to 4294967295");
+    Scratch::new().lockrattle("run generated --set program=0").exits(2).says("from 1 to 8589934591");
 }

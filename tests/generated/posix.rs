@@ -1,5 +1,13 @@
 //! POSIX's objects, each change of them one atomic step. Whatever POSIX leaves undefined is a panic.
 
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Attributes {
+    pub is_recursive: bool,
+    pub checks_errors: bool,
+    pub is_robust: bool,
+    pub has_ceiling: bool,
+}
+
 /// Sets of threads are bit masks.
 #[derive(Debug, Default)]
 pub struct Lock {
@@ -9,9 +17,32 @@ pub struct Lock {
     pub callers: u8,
     /// Those of them that readers may have to queue behind.
     pub waiting_writers: u8,
+    pub attributes: Attributes,
+    /// How often its holder has taken it again.
+    depth: u32,
+    /// Whether a holder has died, and nobody has made it consistent.
+    pub is_inconsistent: bool,
 }
 
 impl Lock {
+    pub fn with(attributes: Attributes) -> Self {
+        Self { attributes, ..Self::default() }
+    }
+
+    /// If the thread holds it already, whether it may take it again.
+    pub fn reenter(&mut self, thread: u8) -> Option<bool> {
+        let Attributes { is_recursive, checks_errors, .. } = self.attributes;
+        (self.writer == thread && (is_recursive || checks_errors)).then(|| {
+            self.depth += u32::from(is_recursive);
+            is_recursive
+        })
+    }
+
+    pub fn die_holding(&mut self) {
+        assert!(self.attributes.is_robust && !self.is_inconsistent, "a thread dies with {self:?}");
+        (self.writer, self.is_inconsistent) = (0, true);
+    }
+
     pub fn try_take(&mut self, thread: u8, is_shared: bool, prefers_writers: bool) -> bool {
         assert_eq!((self.writer | self.readers) & thread, 0, "a thread asks for a lock that it holds");
         let in_the_way = match is_shared {
@@ -31,13 +62,19 @@ impl Lock {
             0,
             "a thread releases a lock that it does not hold"
         );
-        (self.writer, self.readers) = (self.writer & !thread, self.readers & !thread);
+        assert!(!self.is_inconsistent, "a thread releases a mutex that it has not made consistent");
+        match self.depth.checked_sub(1) {
+            Some(depth) => self.depth = depth,
+            None => (self.writer, self.readers) = (self.writer & !thread, self.readers & !thread),
+        }
     }
 }
 
 #[derive(Debug)]
 pub enum State {
     Uninitialised,
+    Attributes(Attributes),
+    Variable(u64),
     Lock(Lock),
     Sem {
         value: i64,
@@ -83,11 +120,17 @@ impl State {
 
     pub fn destroy(&mut self) {
         let is_idle = match *self {
-            Self::Lock(Lock { writer, readers, callers, .. }) => writer | readers | callers == 0,
+            Self::Lock(Lock { writer, readers, callers, is_inconsistent, .. }) => {
+                writer | readers | callers == 0 && !is_inconsistent
+            }
             Self::Sem { takers, .. } => takers == 0,
             Self::Cond { blocked, notifiers } => blocked | notifiers == 0,
             Self::Barrier { blocked, .. } => blocked == 0,
-            Self::Uninitialised | Self::Once { .. } | Self::Destroyed => false,
+            Self::Uninitialised
+            | Self::Attributes(_)
+            | Self::Variable(_)
+            | Self::Once { .. }
+            | Self::Destroyed => false,
         };
         assert!(is_idle, "a thread destroys {self:?}");
         *self = Self::Destroyed;

@@ -10,7 +10,7 @@ use lockrattle::world::*;
 use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
-use crate::posix::{Lock, State};
+use crate::posix::{Attributes, Lock, State};
 
 type Body = Box<dyn FnOnce(&Reference)>;
 
@@ -20,7 +20,7 @@ struct Shared {
     /// Without liberties nothing can make up for a wake-up that a program forgets.
     takes_liberties: bool,
     prefers_writers: bool,
-    words: [Cell<u64>; OBJECTS],
+    words: [Cell<u64>; 2 * OBJECTS],
     objects: RefCell<Vec<State>>,
     spawned: RefCell<Vec<(usize, Body)>>,
     running: Cell<u8>,
@@ -29,6 +29,10 @@ struct Shared {
     /// How many calls are in progress on each object.
     calls: RefCell<Vec<u32>>,
     early_destroys: Cell<u32>,
+    /// Whether it has the calls that take a clock, and lets threads have priorities.
+    is_complete: bool,
+    /// The threads at real-time priority.
+    real_time: Cell<u8>,
 }
 
 impl Shared {
@@ -58,6 +62,8 @@ pub fn run(genome: Genome, seed: u64) -> u32 {
         blocked: 0.into(),
         calls: RefCell::default(),
         early_destroys: 0.into(),
+        is_complete: !seed.is_multiple_of(5),
+        real_time: 0.into(),
     });
     let mut threads: [Option<LocalGenerator<(), ()>>; THREADS] = Default::default();
     let (mut current, patience) = (0, 1 + shared.below(12));
@@ -125,6 +131,13 @@ impl Reference {
     }
 
     fn acquire(&self, lock: Object, is_shared: bool, refusal: Option<Errno>) -> Errno {
+        match self.with(lock, |state| state.lock().reenter(self.own)) {
+            Some(true) => return Errno::OK,
+            Some(false) => return refusal.filter(|error| *error == Errno::BUSY).unwrap_or(Errno::DEADLOCK),
+            None => {}
+        }
+        let has_ceiling = self.with(lock, |state| state.lock().attributes.has_ceiling);
+        assert!(!has_ceiling || self.shared.real_time.get() & self.own != 0, "a thread has no priority");
         let waits = if is_shared || refusal == Some(Errno::BUSY) { 0 } else { self.own };
         let mark = |lock: &mut Lock, is_inside: bool| {
             lock.callers = if is_inside { lock.callers | self.own } else { lock.callers & !self.own };
@@ -135,7 +148,43 @@ impl Reference {
         let attempt = || self.with(lock, |state| state.lock().try_take(self.own, is_shared, prefers_writers));
         let result = self.strive(refusal, attempt);
         self.with(lock, |state| mark(state.lock(), false));
-        result
+        let is_inconsistent = self.with(lock, |state| state.lock().is_inconsistent);
+        if result == Errno::OK && is_inconsistent { Errno::OWNER_DIED } else { result }
+    }
+
+    /// A created thread is known by the mutex that it is to take, which it does while it is being joined.
+    fn manage_thread(&self, function: Function, args: &[Arg]) -> Errno {
+        match (function, args) {
+            (
+                Function::ThreadCreate,
+                [Arg::Object(id), _, Arg::Function(Function::MutexLock), Arg::Object(mutex)],
+            ) => {
+                self.step(*id, |state| *state = State::Variable(mutex.0));
+            }
+            (Function::ThreadJoin, [Arg::Int(mutex), _]) => {
+                self.acquire(Object(*mutex as u64), false, None);
+                self.step(Object(*mutex as u64), |state| state.lock().die_holding());
+                self.when(|| Some(()));
+            }
+            (Function::ThreadSetschedparam, _) if !self.shared.is_complete => return Errno::NOT_PERMITTED,
+            (Function::ThreadSetschedparam, _) => self.shared.real_time.update(|threads| threads ^ self.own),
+            (Function::ThreadGetschedparam, [Arg::Int(1), ..]) => {}
+            _ => refuse(function.name()),
+        }
+        Errno::OK
+    }
+
+    fn set_attribute(&self, object: Object, function: Function, value: i64) {
+        self.with(object, |state| {
+            let State::Attributes(attributes) = state else { panic!("{function} on {state:?}") };
+            match (function, value) {
+                (Function::MutexattrSettype, 1) => attributes.is_recursive = true,
+                (Function::MutexattrSettype, 2) => attributes.checks_errors = true,
+                (Function::MutexattrSetrobust, 1) => attributes.is_robust = true,
+                (Function::MutexattrSetprotocol, 2) => attributes.has_ceiling = true,
+                _ => {}
+            }
+        });
     }
 
     fn take_token(&self, semaphore: Object, refusal: Option<Errno>) -> Errno {
@@ -189,14 +238,40 @@ impl Reference {
 
     fn perform(&self, function: Function, object: Object, args: &[Arg]) -> Errno {
         use Function::*;
-        let timeout = args.contains(&Arg::Deadline(Deadline::Imminent)).then_some(Errno::TIMED_OUT);
+        let is_imminent = |arg: &Arg| {
+            matches!(arg, Arg::Deadline(Deadline::Imminent) | Arg::MonotonicDeadline(Deadline::Imminent))
+        };
+        let timeout = args.iter().any(is_imminent).then_some(Errno::TIMED_OUT);
+        if function != function.without_clock() && !self.shared.is_complete {
+            return Errno::NO_SUCH_FUNCTION;
+        }
         let initialise = |fresh| self.step(object, |state| *state = fresh);
-        match (function, args) {
-            (MutexLock | MutexTimedlock | RwlockWrlock | RwlockTimedwrlock, _) => {
+        match (function.without_clock(), args) {
+            (MutexSetprioceiling, _) => {
+                assert_eq!(self.acquire(object, false, None), Errno::OK);
+                self.step(object, |state| state.lock().release(self.own));
+            }
+            (MutexConsistent, _) => {
+                self.step(object, |state| assert!(std::mem::take(&mut state.lock().is_inconsistent)))
+            }
+            (MutexattrInit | RwlockattrInit | CondattrInit, _) => {
+                self.with(object, |state| *state = State::Attributes(Attributes::default()))
+            }
+            (_, [_, Arg::Int(value)]) if function.name().contains("attr_set") => {
+                self.set_attribute(object, function, *value)
+            }
+            (MutexInit, [_, Arg::Object(given)]) => {
+                let attributes =
+                    self.with(*given, |state| if let State::Attributes(it) = state { *it } else { panic!() });
+                initialise(State::Lock(Lock::with(attributes)));
+            }
+            (SpinLock | MutexLock | MutexTimedlock | RwlockWrlock | RwlockTimedwrlock, _) => {
                 return self.acquire(object, false, timeout);
             }
             (RwlockRdlock | RwlockTimedrdlock, _) => return self.acquire(object, true, timeout),
-            (MutexTrylock | RwlockTrywrlock, _) => return self.acquire(object, false, Some(Errno::BUSY)),
+            (SpinTrylock | MutexTrylock | RwlockTrywrlock, _) => {
+                return self.acquire(object, false, Some(Errno::BUSY));
+            }
             (RwlockTryrdlock, _) => return self.acquire(object, true, Some(Errno::BUSY)),
             (SemWait | SemTimedwait, _) => return self.take_token(object, timeout),
             (SemTrywait, _) => return self.take_token(object, Some(Errno::AGAIN)),
@@ -206,13 +281,13 @@ impl Reference {
             (BarrierWait, _) => return self.meet(object),
             (CondSignal | CondBroadcast, _) => self.notify(object, function == CondBroadcast),
             (SemPost, _) => self.step(object, |state| *state.sem().0 += 1),
-            (MutexInit | RwlockInit, _) => initialise(State::Lock(Lock::default())),
+            (MutexInit | RwlockInit | SpinInit, _) => initialise(State::Lock(Lock::default())),
             (CondInit, _) => initialise(State::Cond { blocked: 0, notifiers: 0 }),
             (SemInit, [.., Arg::Int(value)]) => initialise(State::Sem { value: *value, takers: 0 }),
             (BarrierInit, [.., Arg::Int(members @ 1..)]) => {
                 initialise(State::Barrier { members: *members as u32, blocked: 0 });
             }
-            (MutexDestroy | RwlockDestroy | SemDestroy | CondDestroy | BarrierDestroy, _) => {
+            (SpinDestroy | MutexDestroy | RwlockDestroy | SemDestroy | CondDestroy | BarrierDestroy, _) => {
                 self.step(object, State::destroy);
             }
             _ if function.name().ends_with("_unlock") => {
@@ -272,7 +347,10 @@ impl World for Reference {
     }
 
     fn call(&self, function: Function, args: &[Arg]) -> Errno {
-        let [Arg::Object(object), ..] = *args else { refuse("a call on no object") };
+        let object = match *args {
+            [Arg::Object(object), ..] if function != Function::ThreadCreate => object,
+            _ => return self.manage_thread(function, args),
+        };
         self.shared.calls.borrow_mut()[object.0 as usize - 1] += 1;
         let result = self.perform(function, object, args);
         self.when(|| Some(()));
@@ -296,17 +374,25 @@ impl World for Reference {
     }
 
     fn poke(&self, control: Object, _: u32, value: u16) {
-        assert_eq!(value, 0);
-        self.with(control, |state| *state = State::Once { is_running: false, is_done: false });
+        self.with(control, |state| {
+            if !matches!(state, State::Variable(_)) {
+                assert_eq!(value, 0);
+                *state = State::Once { is_running: false, is_done: false };
+            }
+        });
     }
 
     fn with_object<R>(&self, spec: ObjectSpec, body: impl FnOnce(Object) -> R) -> R {
-        self.shared.objects.borrow_mut().push(State::Uninitialised);
+        self.shared.objects.borrow_mut().push(if spec.primitive == Primitive::Variable {
+            State::Variable(0)
+        } else {
+            State::Uninitialised
+        });
         self.shared.calls.borrow_mut().push(0);
         let object = Object(self.shared.objects.borrow().len() as u64);
         let result = body(object);
         match spec.primitive {
-            Primitive::Attributes => {}
+            Primitive::Attributes | Primitive::Variable => {}
             Primitive::Once => assert_ne!(spec.storage, Storage::Stack),
             _ => self
                 .with(object, |state| assert!(matches!(state, State::Destroyed), "{state:?} was left over")),
@@ -343,7 +429,7 @@ impl World for Reference {
     }
 
     fn call_for_value(&self, function: Function, _: &[Arg]) -> i64 {
-        refuse(function.name())
+        if function == Function::ThreadSelf { self.own.into() } else { refuse(function.name()) }
     }
 
     fn create(&self, _: Role, _: Object, _: Arg, _: impl FnOnce(&Self) -> Ending) -> Errno {
@@ -370,8 +456,11 @@ impl World for Reference {
         refuse("free")
     }
 
-    fn peek(&self, _: Object, _: u32) -> u16 {
-        refuse("object layouts")
+    fn peek(&self, variable: Object, offset: u32) -> u16 {
+        self.with(variable, |state| match state {
+            State::Variable(value) => (*value >> (8 * offset)) as u16,
+            _ => refuse("object layouts"),
+        })
     }
 
     fn abort_transaction(&self) {
@@ -379,6 +468,6 @@ impl World for Reference {
     }
 
     fn observe(&self, _: usize) {
-        refuse("a stand-in for a type")
+        assert!(!self.shared.is_complete, "a stand-in was used for nothing");
     }
 }

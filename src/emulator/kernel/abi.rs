@@ -22,7 +22,7 @@ numbered! {
         Readlink = "readlink", Readlinkat = "readlinkat", Rseq = "rseq", SchedGetaffinity = "sched_getaffinity",
         SchedGetparam = "sched_getparam", SchedGetscheduler = "sched_getscheduler",
         SchedPriorityMax = "sched_get_priority_max", SchedPriorityMin = "sched_get_priority_min",
-        SchedSetscheduler = "sched_setscheduler",
+        SchedSetparam = "sched_setparam", SchedSetscheduler = "sched_setscheduler",
         SchedSetaffinity = "sched_setaffinity", SchedYield = "sched_yield", Select = "select",
         SetRobustList = "set_robust_list", SetTidAddress = "set_tid_address", Sigaction = "rt_sigaction",
         Sigaltstack = "sigaltstack", Sigprocmask = "rt_sigprocmask", Stat = "stat", Statx = "statx",

@@ -9,6 +9,7 @@ mod maps;
 mod pipes;
 mod platform;
 mod scope;
+mod scheduling;
 mod signal_frame;
 mod signals;
 mod syscall;
@@ -26,6 +27,7 @@ pub use scope::SyscallScope;
 pub use signal_frame::FrameLayout;
 pub use signals::{SIGABRT, SIGFPE, SIGILL, SIGSEGV, SIGTRAP, signal_name};
 pub use threads::{MAX_THREADS, Thread, ThreadId, Wait, WaitKind, members};
+pub use time::{MONOTONIC, REALTIME};
 
 use super::cpu::{Code, Cpu, MODEL, Model, Tier};
 use super::memory::{Fault, Memory, Owner};

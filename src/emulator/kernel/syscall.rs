@@ -1,6 +1,7 @@
 //! Carries out the system calls that are modelled. Any other is an error that names it.
 
 use super::errno::*;
+use super::scheduling::priorities;
 use super::threads::PID;
 use super::{CPUS, Chooser, Fatal, Machine, Syscall, SyscallEffect, ThreadId, WaitKind};
 use crate::emulator::hash::mix_all;
@@ -146,16 +147,21 @@ impl Machine {
                 .into_iter()
                 .filter(|&at| at != 0)
                 .try_fold(0, |_, at| Ok(self.memory.store(at, 4, 0).map(|_| 0)?)),
-            SchedGetparam => Ok(self.memory.store(b, 4, 0).map(|_| 0)?),
+            SchedGetscheduler => self.policy(thread, a),
+            SchedSetscheduler => self.set_scheduler(thread, a, b, c),
+            SchedGetparam => self.get_priority(thread, a, b),
+            SchedSetparam => {
+                self.policy(thread, a).and_then(|policy| self.set_scheduler(thread, a, policy, b))
+            }
+            SchedPriorityMin => Ok(priorities(a)?[0]),
+            SchedPriorityMax => Ok(priorities(a)?[1]),
             Getrandom => {
                 let bytes: Vec<_> =
                     (0..b.min(256)).map(|index| mix_all(self.history, [index]) as u8).collect();
                 Ok(self.memory.write(a, &bytes).map(|()| bytes.len() as u64)?)
             }
             // These change nothing that the model has.
-            Fcntl | Membarrier | SchedSetaffinity | SchedGetscheduler | SchedPriorityMax
-            | SchedPriorityMin => Ok(0),
-            SchedSetscheduler => Ok(0),
+            Fcntl | Membarrier | SchedSetaffinity => Ok(0),
             Prctl if matches!(a as u32, PR_SET_NAME | PR_SET_TIMERSLACK) => Ok(0),
             Prctl => fail(EINVAL),
             // Libraries manage without these, as they must on older kernels.

@@ -2,6 +2,7 @@
 
 use super::errno::{Answer, EAGAIN, ETIMEDOUT, Failure, fail, unsupported};
 use super::pipes::PipeEnd;
+use super::scheduling::Scheduling;
 use super::signals::{AlternateStack, Queued};
 use super::{Chooser, Fatal, Host, Machine, SyscallEffect};
 use crate::emulator::cpu::Cpu;
@@ -89,6 +90,7 @@ pub struct Task {
     /// Whether its caller expects it to end the process, and will then run no other thread.
     pub may_exit: bool,
     pub(super) tid: u32,
+    pub(super) scheduling: Scheduling,
     pub(super) clear_tid: u64,
     pub(super) robust_list: u64,
     pub(super) blocked_signals: u64,
@@ -174,6 +176,7 @@ impl Machine {
         }
         self.abi.answer(&mut thread.cpu, Ok(0));
         thread.task.clear_tid = if flags & CHILD_CLEARTID != 0 { child_tid } else { 0 };
+        thread.task.scheduling = self.threads[parent].task.scheduling;
         thread.task.blocked_signals = self.threads[parent].task.blocked_signals;
         if thread.cpu.owner != Owner::BOOT {
             thread.cpu.owner = Owner::thread(child);

@@ -26,9 +26,9 @@ fn origin(clock: u64) -> u64 {
 }
 
 impl Machine {
-    /// The seconds and nanoseconds that the real-time clock will show in `delay` nanoseconds.
-    pub fn real_time_in(&self, delay: u64) -> [u64; 2] {
-        let time = origin(REALTIME) + self.now + delay;
+    /// The seconds and nanoseconds that a clock will show in `delay` nanoseconds.
+    pub fn time_in(&self, clock: u64, delay: u64) -> [u64; 2] {
+        let time = origin(clock) + self.now + delay;
         [time / SECOND, time % SECOND]
     }
 

@@ -59,8 +59,16 @@ pub fn boot(
         process.machine.files.add(&path, &tls_library(libc.arch, library), &path, None);
     }
     let symbols = Function::ALL.iter().map(|function| Lock::symbol_for(lock, *function));
-    let functions =
+    let mut functions: Vec<u64> =
         symbols.map(|symbol| symbol.map_or(Ok(0), |name| process.find(name))).collect::<Result<_>>()?;
+    // A preload with locks of its own may lack the calls that take a clock, and the libc's would break those locks.
+    for (timed, clocked) in Function::CLOCKED {
+        let file =
+            |function: Function| process.machine.file_at(functions[function as usize]).map(|file| file.path);
+        if file(timed) != file(clocked) {
+            functions[clocked as usize] = 0;
+        }
+    }
     let conventions = lock.map_or(Conventions::POSIX, Lock::conventions);
     let thread_functions = process.thread_functions()?;
     let role_threads = (0..roles)

@@ -74,8 +74,10 @@ impl RoleSimulation {
                     written.or_else(|fault| self.fatal(thread, fault.into()))?;
                     stack
                 }
-                Arg::Deadline(deadline) => {
-                    self.put_deadline(thread, stack, deadline, control)
+                Arg::Deadline(deadline) | Arg::MonotonicDeadline(deadline) => {
+                    let clock =
+                        if matches!(arg, Arg::Deadline(_)) { kernel::REALTIME } else { kernel::MONOTONIC };
+                    self.put_deadline(thread, stack, (clock, deadline), control)
                         .or_else(|fault| self.fatal(thread, fault.into()))?;
                     stack
                 }
@@ -105,7 +107,7 @@ impl RoleSimulation {
         &mut self,
         thread: ThreadId,
         address: u64,
-        deadline: Deadline,
+        (clock, deadline): (u64, Deadline),
         control: &mut Control<'_>,
     ) -> Result<(), Fault> {
         let delay = match deadline {
@@ -114,7 +116,7 @@ impl RoleSimulation {
             Deadline::Imminent => [MILLISECOND, 0][self.ask_for_call(2, true, control) as usize],
         };
         self.threads[thread].add_history(self.machine.now);
-        let time = self.machine.real_time_in(delay);
+        let time = self.machine.time_in(clock, delay);
         self.machine.put_time(thread, address, time)
     }
 

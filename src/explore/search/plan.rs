@@ -3,6 +3,7 @@
 use crate::explore::roles::{MAX_PARAMETERS, Scenario};
 use crate::libc::layout;
 use crate::plan::{Cell, Rotation};
+use crate::workloads::Values;
 
 /// Every combination of the cell's parameter values, the plainest first. Each has a systematic search
 /// of its own.
@@ -47,7 +48,7 @@ pub fn undrawn(cell: &Cell) -> Option<usize> {
 /// The scenario with a value for the parameter at that position, if there is one.
 pub fn drawing(position: Option<usize>, mut scenario: Scenario, seed: u64) -> Scenario {
     if let Some(index) = position {
-        scenario.parameters[index] = (seed >> 32).max(1);
+        scenario.parameters[index] = Values::draw((seed >> 32) as u32);
     }
     scenario
 }

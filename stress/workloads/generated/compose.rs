@@ -4,6 +4,7 @@
 //!
 //! - locks are taken in the order of their numbers, and nobody waits for an event while holding one,
 //!   so every lock becomes free again;
+//! - a thread that is to die with a mutex waits only for that, while its creator waits as if it took it itself;
 //! - all threads go through barriers in the same order;
 //! - the owner never depends on a post or a signal, so it gets to its end. There it makes every post
 //!   that is not certain to come from elsewhere, and closes every condition variable.
@@ -14,7 +15,7 @@ use super::sketch::{Idea, Manner, Piece, Sketch};
 use crate::world::Storage;
 
 /// Where in the mask `plain` the bits for the objects' types start, and those for their storage.
-const TYPE_BITS: usize = PIECES;
+pub const TYPE_BITS: usize = PIECES;
 const STORAGE_BITS: usize = TYPE_BITS + OBJECTS;
 pub const PLAIN_BITS: usize = STORAGE_BITS + OBJECTS;
 
@@ -34,6 +35,8 @@ struct Composer {
     /// A bit for each thread that may by now be waiting for the owner's end.
     dependent: u8,
     supplies: [Supply; OBJECTS],
+    /// That of the piece which is being added.
+    timing: Timing,
 }
 
 pub fn compose(sketch: &Sketch, omit: u64, plain: u64) -> Program {
@@ -47,10 +50,11 @@ pub fn compose(sketch: &Sketch, omit: u64, plain: u64) -> Program {
         })
     });
     let mut composer = Composer {
-        program: Program { objects, steps: List::new(Step { thread: 0, object: 0, op: Op::Lull }) },
+        program: Program { objects, steps: List::new(Step::FILLER) },
         held: [List::new((0, Mode::Mutex)); THREADS],
         dependent: 0,
         supplies: Default::default(),
+        timing: Timing::Timed,
     };
     for (index, piece) in sketch.pieces.iter().enumerate().filter(|(index, _)| !has(omit, *index)) {
         composer.add(if has(plain, index) { plain_piece(*piece) } else { *piece });
@@ -63,14 +67,22 @@ fn plain_piece(piece: Piece) -> Piece {
         Idea::Wait(_) => Idea::Wait(Times::Exactly(1)),
         Idea::Notify(..) => Idea::Notify(Reach::One, Manner::Locked),
         Idea::Borrow => Idea::Take,
+        Idea::Reenter | Idea::Abandon | Idea::SetCeiling => Idea::Hold(Mode::Mutex),
         other => other,
     };
-    Piece { idea, patience: Patience::Block, ..piece }
+    Piece { idea, patience: Patience::Block, timing: Timing::Timed, ..piece }
 }
 
 impl Composer {
     fn push(&mut self, thread: u8, object: u8, op: Op) {
-        self.program.steps.push(Step { thread, object, op });
+        let timing = match op {
+            Op::Lock(Mode::Spin, _) => Timing::Timed,
+            Op::Lock(_, Patience::Until(_))
+            | Op::Take(Patience::Until(_))
+            | Op::Wait(Patience::Until(_), _) => self.timing,
+            _ => Timing::Timed,
+        };
+        self.program.steps.push(Step { thread, object, op, timing });
     }
 
     /// Releases the thread's locks from number `first` on.
@@ -87,7 +99,7 @@ impl Composer {
     }
 
     fn mutex_of(&self, object: u8) -> Option<u8> {
-        if let Variety::Cond { mutex } = self.program.variety(object)? { Some(mutex) } else { None }
+        if let Variety::Cond { mutex, .. } = self.program.variety(object)? { Some(mutex) } else { None }
     }
 
     fn under_mutex(&mut self, thread: u8, cond: u8, op: Op) {
@@ -109,12 +121,26 @@ impl Composer {
         patience
     }
 
-    fn add(&mut self, Piece { thread, object, idea, patience, is_nested }: Piece) {
+    fn add(&mut self, Piece { thread, object, idea, patience, timing, is_nested }: Piece) {
+        self.timing = timing;
         if !is_nested {
             self.release(thread, 0);
         }
         match idea {
+            Idea::Hold(Mode::Spin) => {
+                // Its holder waits for nothing, since those who spin may have taken its CPU.
+                self.lock(
+                    thread,
+                    object,
+                    Mode::Spin,
+                    if patience.gives_up() { Patience::Try } else { Patience::Block },
+                );
+                self.release(thread, object);
+            }
             Idea::Hold(mode) => self.lock(thread, object, mode, patience),
+            Idea::Reenter | Idea::Abandon | Idea::SetCeiling | Idea::Enquire => {
+                self.use_attributes(thread, object, idea, patience)
+            }
             Idea::Take | Idea::Borrow => self.take(thread, object, patience, idea == Idea::Borrow),
             Idea::Post => {
                 self.supplies[usize::from(object)].shortfall -= i32::from(self.dependent >> thread & 1 == 0);
@@ -130,6 +156,10 @@ impl Composer {
                 self.under_mutex(thread, object, op);
             }
             Idea::Notify(reach, Manner::Bare) => self.push(OWNER, object, Op::NotifyBare(reach)),
+            Idea::Notify(reach, Manner::Late) => {
+                self.under_mutex(thread, object, Op::Decide(reach));
+                self.push(thread, object, Op::NotifyLate(reach));
+            }
             Idea::Notify(reach, manner) => {
                 if manner == Manner::Paced {
                     self.release(thread, 0);
@@ -148,6 +178,33 @@ impl Composer {
             }
             Idea::Lull => self.push(OWNER, 0, Op::Lull),
         }
+    }
+
+    /// What a mutex's type does not allow becomes a plain use of it.
+    fn use_attributes(&mut self, thread: u8, mutex: u8, idea: Idea, patience: Patience) {
+        let Some(Variety::Mutex(mutex_type)) = self.program.variety(mutex) else { return };
+        // The model knows of one death, and a condition wait expects none.
+        let may_die = mutex_type.is_robust()
+            && !(0..OBJECTS as u8).any(|cond| self.mutex_of(cond) == Some(mutex))
+            && !self.program.steps.iter().any(|step| step.object == mutex && step.op == Op::Abandon);
+        let op = match idea {
+            Idea::Abandon if may_die => Op::Abandon,
+            Idea::SetCeiling if mutex_type.has_ceiling() => Op::SetCeiling,
+            Idea::Enquire => return self.push(thread, mutex, Op::Enquire),
+            _ => {
+                self.lock(thread, mutex, Mode::Mutex, patience);
+                if idea == Idea::Reenter && mutex_type.reentry().is_some() {
+                    self.push(
+                        thread,
+                        mutex,
+                        Op::Reenter(if patience == Patience::BRIEF { Patience::LONG } else { patience }),
+                    );
+                }
+                return;
+            }
+        };
+        self.release(thread, mutex);
+        self.push(thread, mutex, op);
     }
 
     fn take(&mut self, thread: u8, semaphore: u8, patience: Patience, wants_to_borrow: bool) {
@@ -201,7 +258,7 @@ impl Composer {
             objects: core::array::from_fn(|index| {
                 objects[index].filter(|_| self.program.uses(index as u8) > 0)
             }),
-            steps: List::new(Step { thread: 0, object: 0, op: Op::Lull }),
+            steps: List::new(Step::FILLER),
         };
         for step in steps.iter() {
             if step.op == Op::Lull || kept.variety(step.object).is_some() {

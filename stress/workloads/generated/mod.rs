@@ -1,13 +1,15 @@
 //! Small legal programs, composed from a number and checked against a model of POSIX.
 //!
-//! A `Genome` names a program. `sketch` draws its pieces at random, `compose` makes a `Program` of any
-//! selection of them, and `run` carries that out, asking the `model` about each result.
+//! A `Genome` names a program. `sketch` draws its pieces at random, `second_version` varies them, `compose` makes a `Program` of any
+//! selection of them, and a `runner` for each thread carries that out, asking the `model` about each result.
 
 mod compose;
+mod lead;
 mod list;
 mod model;
 mod program;
-mod run;
+mod runner;
+mod second_version;
 mod sketch;
 
 pub use compose::PLAIN_BITS;
@@ -15,7 +17,7 @@ pub use program::*;
 pub use sketch::Mix;
 
 use self::list::List;
-use self::sketch::Piece;
+use self::sketch::{Piece, Sketch};
 use super::{Group, Parameter, Round, Teams, Threads, Values, Workload};
 use crate::world::{Function, World};
 
@@ -27,6 +29,7 @@ pub const WORKLOAD: Workload = Workload {
         (Group::Cond, &[Mix::Cond as u64]),
         (Group::Sem, &[Mix::Sem as u64]),
         (Group::Barrier, &[Mix::Barrier as u64]),
+        (Group::Spin, &[Mix::Spin as u64]),
         (Group::Once, &[Mix::Once as u64]),
     ],
     summary: "checks random legal programs against a model of POSIX, and shrinks one that fails",
@@ -37,7 +40,10 @@ pub const WORKLOAD: Workload = Workload {
         Parameter { name: "omit", help: "a bit for each piece of it to leave out", values: MASK },
         Parameter { name: "plain", help: "a bit for each detail of it to make plain", values: MASK },
     ],
-    observations: &["the library declined an object's type, so the default type stood in"],
+    observations: &[
+        "the library declined an object's type, so the default type stood in",
+        "the library has no call for a clock, so the timed call stood in",
+    ],
     tests: &[
         Function::MutexLock,
         Function::CondWait,
@@ -53,7 +59,7 @@ pub const WORKLOAD: Workload = Workload {
         searched: THREADS as u32,
         teams: Teams::Many,
     },
-    words: |_| OBJECTS as u32,
+    words: |_| 2 * OBJECTS as u32,
     role_name: |role, _| THREAD_NAMES.get(role as usize).unwrap_or(&"unused thread"),
     ..Workload::DEFAULTS
 };
@@ -84,14 +90,19 @@ impl Genome {
 
     /// What the bits of `omit` stand for.
     pub fn pieces(self) -> List<Piece, PIECES> {
-        sketch::sketch(self.mix, self.number).pieces
+        self.sketch().pieces
     }
 
     pub fn program(self) -> Program {
-        compose::compose(&sketch::sketch(self.mix, self.number), self.omit, self.plain)
+        compose::compose(&self.sketch(), self.omit, self.plain)
+    }
+
+    fn sketch(self) -> Sketch {
+        let sketch = sketch::sketch(self.mix, self.number);
+        if self.number >> 32 == 0 { sketch } else { second_version::vary(&sketch, self.mix, self.number) }
     }
 }
 
 pub fn round<W: World>(world: &W) -> Round {
-    run::lead(world)
+    lead::lead(world)
 }

@@ -37,7 +37,7 @@ impl Counter {
     }
 }
 
-/// A mutex or a rwlock. A *visit* lasts from before a lock call until it has failed, or until its unlock
+/// A mutex, a rwlock or a spinlock. A *visit* lasts from before a lock call until it has failed, or until its unlock
 /// has returned. Only during a visit can a thread hold the lock.
 #[derive(Clone, Copy)]
 pub struct Lock(pub u64);
@@ -75,6 +75,10 @@ impl Lock {
     const HURRIED: Counter = Counter(8);
     /// Visits that will make no further call but an unlock.
     const SPENT: Counter = Counter(9);
+    /// A thread has been told to die with the mutex; it has been joined; a later holder has been told of it.
+    pub const DOOMED: i64 = 1 << 60;
+    pub const DEAD: i64 = 1 << 61;
+    pub const RECOVERED: i64 = 1 << 62;
 
     fn asker(mode: Mode, patience: Patience) -> i64 {
         Side::of(mode).asking.one() + i64::from(patience.gives_up()) * Self::HURRIED.one()
@@ -120,6 +124,27 @@ impl Lock {
     pub fn may_grant(self, mode: Mode) -> Ruling {
         let holders = self.opposing(mode, |side| side.holding);
         require(holders == 0, Kind::Exclusion, "succeeded while other threads held the lock", 0, holders)
+    }
+
+    /// On the same state, for a call that did or did not say that the last holder had died.
+    pub fn may_report(self, a_death: bool) -> Ruling {
+        let is_untold = |stage: i64| self.0 as i64 & (stage | Self::RECOVERED) == stage;
+        match a_death {
+            true => require(
+                is_untold(Self::DOOMED),
+                Kind::WrongResult,
+                "said that a holder had died, and none had",
+                0,
+                0,
+            ),
+            false => require(
+                !is_untold(Self::DEAD),
+                Kind::WrongResult,
+                "did not say that the last holder had died",
+                0,
+                0,
+            ),
+        }
     }
 
     /// On the states before a failed call and after it. A waiting writer is excuse enough for a reader.
@@ -229,23 +254,28 @@ impl Sem {
 /// A signal puts the library in debt: one of the threads that were waiting then has to return. Any such
 /// return pays the oldest debt that it can, even one that is spurious or a time-out. That pays as many as
 /// any other matching would, so a debt that stays is a signal that woke none of the threads it was for.
+///
+/// A signal that is sent after the unlock may rightly wake a later waiter, so any return can pay for it.
 #[derive(Clone, Copy, Default)]
 pub struct Cond {
     /// A bit for each thread that is inside a wait.
     waiters: u8,
     /// For each debt, oldest first, the waiters that can pay it. Debt number `n` has more than `n`.
     debts: [u8; THREADS],
+    /// How many such late signals are unpaid. With the debts, they are no more than the waiters.
+    late_debts: u8,
     pub is_closed: bool,
 }
 
 impl Cond {
     pub fn unpack(word: u64) -> Self {
         let bytes = word.to_le_bytes();
-        Self { is_closed: bytes[0] != 0, waiters: bytes[1], debts: core::array::from_fn(|n| bytes[2 + n]) }
+        let debts = core::array::from_fn(|n| bytes[2 + n]);
+        Self { is_closed: bytes[0] != 0, waiters: bytes[1], debts, late_debts: bytes[7] }
     }
 
     pub fn pack(self) -> u64 {
-        let mut bytes = [self.is_closed.into(), self.waiters, 0, 0, 0, 0, 0, 0];
+        let mut bytes = [self.is_closed.into(), self.waiters, 0, 0, 0, 0, 0, self.late_debts];
         bytes[2..2 + THREADS].copy_from_slice(&self.debts);
         u64::from_le_bytes(bytes)
     }
@@ -258,14 +288,31 @@ impl Cond {
         if let Some(paid) = self.debts.iter().position(|payers| payers >> thread & 1 != 0) {
             self.debts.copy_within(paid + 1.., paid);
             self.debts[THREADS - 1] = 0;
+        } else {
+            self.late_debts = self.late_debts.saturating_sub(1);
         }
         self.debts.iter_mut().chain([&mut self.waiters]).for_each(|set| *set &= !(1 << thread));
     }
 
     pub fn notify(&mut self, reach: Reach) {
-        let (waiters, count) = (self.waiters, self.waiting());
+        if reach == Reach::All {
+            self.late_debts = 0;
+        }
+        let (waiters, count) = (self.waiters, self.waiting().saturating_sub(self.late_debts.into()));
         let unowed = self.debts[..count].iter_mut().filter(|payers| **payers == 0);
         unowed.take(if reach == Reach::All { THREADS } else { 1 }).for_each(|payers| *payers = waiters);
+    }
+
+    /// For a call that will be made after the unlock.
+    pub fn notify_late(&mut self, reach: Reach) {
+        match reach {
+            Reach::All => self.notify(reach),
+            Reach::One => self.late_debts += u8::from(self.unpaid() < self.waiting()),
+        }
+    }
+
+    fn unpaid(self) -> usize {
+        self.debts.iter().filter(|payers| **payers != 0).count() + usize::from(self.late_debts)
     }
 
     pub fn waiting(self) -> usize {
@@ -274,11 +321,11 @@ impl Cond {
 
     /// Whether every waiter is already owed a wake-up, and there is one.
     pub fn is_saturated(self) -> bool {
-        self.debts[..self.waiting()].last().is_some_and(|payers| *payers != 0)
+        self.waiting() > 0 && self.unpaid() >= self.waiting()
     }
 
     pub fn owes(self) -> bool {
-        self.debts[0] != 0
+        self.unpaid() > 0
     }
 }
 

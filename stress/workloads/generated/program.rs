@@ -3,6 +3,7 @@
 use super::list::List;
 use crate::workloads::calls::Hold;
 pub use crate::workloads::setup::{MutexType, RwlockType, Sharing};
+pub use crate::workloads::timing::Timing;
 use crate::world::{Deadline, Function, Storage};
 
 pub const THREADS: usize = 4;
@@ -10,8 +11,8 @@ pub const OBJECTS: usize = 4;
 /// The most pieces in a sketch.
 pub const PIECES: usize = 32;
 
-/// No piece gives more than four steps, with the post that it may be owed; nor does an object's ending.
-const STEPS: usize = 4 * PIECES + 5 * OBJECTS;
+/// No piece gives more than five steps, with the post that it may be owed; nor does an object's ending.
+const STEPS: usize = 5 * PIECES + 5 * OBJECTS;
 
 /// The thread that never waits for a post or a signal without a deadline, and ends by sending those
 /// that the others still need.
@@ -35,12 +36,14 @@ pub struct Declaration {
 pub enum Variety {
     Mutex(MutexType),
     Rwlock(RwlockType),
+    Spin(Sharing),
     Sem {
         sharing: Sharing,
         tokens: u8,
     },
     Cond {
         mutex: u8,
+        is_monotonic: bool,
     },
     /// With a bit for each thread that meets there.
     Barrier {
@@ -54,6 +57,8 @@ pub struct Step {
     pub thread: u8,
     pub object: u8,
     pub op: Op,
+    /// How its deadline is given, if it has one.
+    pub timing: Timing,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,6 +66,13 @@ pub enum Op {
     Lock(Mode, Patience),
     /// Does nothing if the lock was refused.
     Unlock(Mode),
+    /// Asks for a mutex that knows its holder, and leaves it held as it was. Does nothing if that was refused.
+    Reenter(Patience),
+    /// Creates a thread that takes a robust mutex and exits, and joins it.
+    Abandon,
+    SetCeiling,
+    /// Asks for the owner's priority, which changes as it takes a mutex with a ceiling.
+    Enquire,
     Take(Patience),
     Post,
     /// Under the mutex, waits this often, or until the condition variable is closed if that is sooner.
@@ -69,6 +81,9 @@ pub enum Op {
     Notify(Reach),
     /// Without the mutex. Only the owner does this, since only it knows that the object still exists.
     NotifyBare(Reach),
+    /// Under the mutex, decides on the thread's next `NotifyLate`, unless the condition variable is closed.
+    Decide(Reach),
+    NotifyLate(Reach),
     /// Under the mutex, forbids further use, broadcasts and destroys.
     Close,
     Meet,
@@ -87,6 +102,7 @@ pub enum Mode {
     Mutex,
     Read,
     Write,
+    Spin,
 }
 
 /// How long a call is prepared to wait.
@@ -119,6 +135,11 @@ impl Program {
         (0..THREADS as u8).filter(|thread| self.steps_of(*thread).next().is_some())
     }
 
+    /// Those of them besides the owner.
+    pub fn others(&self) -> impl Iterator<Item = u8> {
+        self.threads().filter(|thread| *thread != OWNER)
+    }
+
     pub fn variety(&self, object: u8) -> Option<Variety> {
         self.objects[usize::from(object)].map(|declaration| declaration.variety)
     }
@@ -130,39 +151,59 @@ impl Program {
 }
 
 impl Variety {
+    pub fn has_ceiling(self) -> bool {
+        matches!(self, Self::Mutex(mutex_type) if mutex_type.has_ceiling())
+    }
+
     /// The same, with no attributes.
     pub fn plain(self) -> Self {
         match self {
             Self::Mutex(_) => Self::Mutex(MutexType::Default),
             Self::Rwlock(_) => Self::Rwlock(RwlockType::Default),
             Self::Sem { tokens, .. } => Self::Sem { sharing: Sharing::Private, tokens },
+            Self::Spin(_) => Self::Spin(Sharing::Private),
+            Self::Cond { mutex, .. } => Self::Cond { mutex, is_monotonic: false },
             other => other,
         }
     }
 }
 
 impl Step {
+    pub(super) const FILLER: Self = Self { thread: 0, object: 0, op: Op::Lull, timing: Timing::Timed };
+
+    /// The function that it is there to call.
+    pub fn function(&self) -> Option<Function> {
+        self.op.function().map(|function| self.timing.function(function))
+    }
+
     /// Whether this is a use of the object. A lock and its unlock are one.
     pub fn uses(&self, object: u8) -> bool {
-        self.object == object && !matches!(self.op, Op::Unlock(_) | Op::Pace | Op::Settle | Op::Lull)
+        self.object == object
+            && !matches!(
+                self.op,
+                Op::Unlock(_) | Op::Reenter(_) | Op::Enquire | Op::Pace | Op::Settle | Op::Lull
+            )
     }
 }
 
 impl Op {
-    /// The function that it is there to call.
-    pub fn function(self) -> Option<Function> {
+    fn function(self) -> Option<Function> {
         Some(match self {
             Self::Lock(mode, patience) => patience.function(mode.hold()),
             Self::Unlock(mode) => mode.hold().release,
+            Self::Reenter(patience) => patience.function(Hold::MUTEX),
+            Self::Abandon => Function::MutexLock,
+            Self::SetCeiling => Function::MutexSetprioceiling,
+            Self::Enquire => Function::ThreadGetschedparam,
             Self::Take(patience) => patience.function(Hold::TOKEN),
             Self::Post => Function::SemPost,
             Self::Wait(Patience::Until(_), _) => Function::CondTimedwait,
             Self::Wait(..) => Function::CondWait,
-            Self::Notify(reach) | Self::NotifyBare(reach) => reach.function(),
+            Self::Notify(reach) | Self::NotifyBare(reach) | Self::NotifyLate(reach) => reach.function(),
             Self::Close => Function::CondBroadcast,
             Self::Meet => Function::BarrierWait,
             Self::Once => Function::Once,
-            Self::Pace | Self::Settle | Self::Lull => return None,
+            Self::Decide(_) | Self::Pace | Self::Settle | Self::Lull => return None,
         })
     }
 }
@@ -173,6 +214,7 @@ impl Mode {
             Self::Mutex => Hold::MUTEX,
             Self::Read => Hold::READ,
             Self::Write => Hold::WRITE,
+            Self::Spin => Hold::SPIN,
         }
     }
 }

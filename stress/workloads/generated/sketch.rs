@@ -3,7 +3,7 @@
 //! Each program first draws a style, which switches most features off. A fault needs some features and
 //! is masked by others, so many narrow programs find more than programs that each have everything.
 //!
-//! Replay files name programs by number, so a change here needs a new recipe format.
+//! Replay files name programs by number, so nothing here may change what a number gives.
 
 use super::list::List;
 use super::program::*;
@@ -20,6 +20,7 @@ numbered! {
         Once = "once",
         /// Several objects, of any kinds.
         Mixed = "mixed",
+        Spin = "spin",
     }
 }
 
@@ -35,6 +36,7 @@ pub struct Piece {
     pub object: u8,
     pub idea: Idea,
     pub patience: Patience,
+    pub timing: Timing,
     /// Whether it should come inside the locks that the thread holds.
     pub is_nested: bool,
 }
@@ -42,6 +44,13 @@ pub struct Piece {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Idea {
     Hold(Mode),
+    /// Asks for a mutex again while it holds it.
+    Reenter,
+    /// Has a new thread take a robust mutex and exit.
+    Abandon,
+    SetCeiling,
+    /// Asks for the owner's priority.
+    Enquire,
     Take,
     Post,
     /// Takes a token and gives it back.
@@ -60,24 +69,26 @@ pub enum Manner {
     /// Locked, once there is a waiter for it.
     Paced,
     Bare,
+    /// Decided under the mutex, and sent after the unlock.
+    Late,
 }
 
 /// SplitMix64.
-struct Dice(u64);
+pub struct Dice(pub u64);
 
 impl Dice {
-    fn below(&mut self, limit: usize) -> usize {
+    pub fn below(&mut self, limit: usize) -> usize {
         self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
         let bits = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
         let bits = (bits ^ bits >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
         (((bits >> 32) * limit as u64) >> 32) as usize
     }
 
-    fn pick<T: Copy>(&mut self, options: &[T]) -> T {
+    pub fn pick<T: Copy>(&mut self, options: &[T]) -> T {
         options[self.below(options.len())]
     }
 
-    fn chance(&mut self, eighths: u8) -> bool {
+    pub fn chance(&mut self, eighths: u8) -> bool {
         self.below(8) < eighths.into()
     }
 
@@ -141,7 +152,14 @@ struct Sketcher {
 pub fn sketch(mix: Mix, number: u64) -> Sketch {
     let mut dice = Dice(number << 3 | mix as u64);
     let style = Style::draw(&mut dice);
-    let piece = Piece { thread: 0, object: 0, idea: Idea::Lull, patience: Patience::Block, is_nested: false };
+    let piece = Piece {
+        thread: 0,
+        object: 0,
+        idea: Idea::Lull,
+        patience: Patience::Block,
+        timing: Timing::Timed,
+        is_nested: false,
+    };
     let object = Declaration { variety: Variety::Once, storage: Storage::Heap };
     let sketch = Sketch { objects: List::new(object), pieces: List::new(piece) };
     let mut sketcher = Sketcher { dice, style, sketch, occupied: 0 };
@@ -169,7 +187,8 @@ impl Sketcher {
 
     fn declare(&mut self, kind: Mix) {
         let variety = match kind {
-            Mix::Mutex | Mix::Mixed => Variety::Mutex(self.dice.lean(MutexType::ALL)),
+            Mix::Mutex | Mix::Mixed => Variety::Mutex(self.dice.lean(MutexType::BASIC)),
+            Mix::Spin => Variety::Spin(self.dice.lean(Sharing::ALL)),
             Mix::Rwlock => Variety::Rwlock(self.dice.pick(RwlockType::ALL)),
             Mix::Sem => {
                 Variety::Sem { sharing: self.dice.lean(Sharing::ALL), tokens: self.dice.lean(&[0, 1, 2]) }
@@ -181,7 +200,7 @@ impl Sketcher {
                     self.declare(Mix::Mutex);
                     next
                 });
-                Variety::Cond { mutex: mutex as u8 }
+                Variety::Cond { mutex: mutex as u8, is_monotonic: false }
             }
             Mix::Barrier => {
                 let everybody = (1 << self.style.threads) - 1;
@@ -205,7 +224,7 @@ impl Sketcher {
         let (thread, idea) = self.draw_idea(self.sketch.objects[object].variety);
         let patience = self.draw_patience();
         let is_nested = self.dice.chance(self.style.nesting);
-        let piece = Piece { thread, object: object as u8, idea, patience, is_nested };
+        let piece = Piece { thread, object: object as u8, idea, patience, timing: Timing::Timed, is_nested };
         self.sketch.pieces.push(piece);
         if idea == Idea::Wait(Times::UntilClosed) && !patience.gives_up() && thread != OWNER {
             self.occupied |= 1 << thread;
@@ -227,6 +246,7 @@ impl Sketcher {
         let gives = taker == OWNER || dice.chance(style.giving);
         match variety {
             Variety::Mutex(_) => (anybody, Idea::Hold(Mode::Mutex)),
+            Variety::Spin(_) => (anybody, Idea::Hold(Mode::Spin)),
             Variety::Rwlock(_) if dice.chance(style.reads) => (anybody, Idea::Hold(Mode::Read)),
             Variety::Rwlock(_) => (anybody, Idea::Hold(Mode::Write)),
             Variety::Sem { .. } if dice.chance(style.borrows) => (taker, Idea::Borrow),

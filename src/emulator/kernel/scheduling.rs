@@ -1,0 +1,52 @@
+//! Scheduling policies and priorities. Any thread may have any, and they decide nothing: with enough CPUs,
+//! threads run in every order whatever their priorities.
+
+use super::errno::{Answer, EINVAL, ESRCH, fail};
+use super::{Machine, ThreadId};
+
+const SCHED_FIFO: u32 = 1;
+const SCHED_RR: u32 = 2;
+const SCHED_BATCH: u32 = 3;
+const SCHED_IDLE: u32 = 5;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Scheduling {
+    policy: u32,
+    priority: u32,
+}
+
+/// The lowest and the highest priority of a policy.
+pub(super) fn priorities(policy: u64) -> Answer<[u64; 2]> {
+    match policy as u32 {
+        SCHED_FIFO | SCHED_RR => Ok([1, 99]),
+        0 | SCHED_BATCH | SCHED_IDLE => Ok([0, 0]),
+        _ => fail(EINVAL),
+    }
+}
+
+impl Machine {
+    fn scheduling(&mut self, caller: ThreadId, tid: u64) -> Answer<&mut Scheduling> {
+        match if tid as u32 == 0 { Some(caller) } else { self.thread_with_tid(tid as u32) } {
+            Some(thread) => Ok(&mut self.threads[thread].task.scheduling),
+            None => fail(ESRCH),
+        }
+    }
+
+    pub(super) fn policy(&mut self, caller: ThreadId, tid: u64) -> Answer {
+        Ok(self.scheduling(caller, tid)?.policy.into())
+    }
+
+    pub(super) fn get_priority(&mut self, caller: ThreadId, tid: u64, address: u64) -> Answer {
+        let priority = self.scheduling(caller, tid)?.priority;
+        Ok(self.memory.store(address, 4, priority.into()).map(|_| 0)?)
+    }
+
+    pub(super) fn set_scheduler(&mut self, caller: ThreadId, tid: u64, policy: u64, address: u64) -> Answer {
+        let (priority, [least, most]) = (self.memory.load(address, 4)?, priorities(policy)?);
+        if !(least..=most).contains(&priority) {
+            return fail(EINVAL);
+        }
+        *self.scheduling(caller, tid)? = Scheduling { policy: policy as u32, priority: priority as u32 };
+        Ok(0)
+    }
+}

@@ -1,0 +1,42 @@
+//! Real-time priority, without which a thread cannot take a priority-protect mutex.
+
+use super::Round;
+use super::calls::must;
+use super::variable::with_variable;
+use crate::world::{Arg, Errno, Function, Unsupported, World};
+
+const SCHED_OTHER: i64 = 0;
+const SCHED_RR: i64 = 2;
+
+/// The lowest, and so below or at every ceiling.
+const PRIORITY: u64 = 1;
+
+/// Runs `body` at real-time priority, unless the host forbids that.
+pub fn in_real_time<W: World, R>(world: &W, body: impl FnOnce() -> R) -> Result<R, Unsupported> {
+    schedule(world, SCHED_RR, PRIORITY)?;
+    let result = body();
+    schedule(world, SCHED_OTHER, 0).map(|()| result)
+}
+
+fn schedule<W: World>(world: &W, policy: i64, priority: u64) -> Round {
+    let (function, own) = (Function::ThreadSetschedparam, Arg::Int(own_id(world)));
+    with_variable(world, Some(priority), |parameters| {
+        match world.call(function, &[own, Arg::Int(policy), parameters.into()]) {
+            Errno::OK => Ok(()),
+            error => Err(Unsupported { function, error }),
+        }
+    })
+}
+
+pub fn own_id<W: World>(world: &W) -> i64 {
+    world.call_for_value(Function::ThreadSelf, &[])
+}
+
+/// Asks for a living thread's priority, while that thread may be changing it by taking a mutex.
+pub fn enquire<W: World>(world: &W, thread: i64) {
+    with_variable(world, None, |policy| {
+        with_variable(world, None, |parameters| {
+            must(world, Function::ThreadGetschedparam, &[Arg::Int(thread), policy.into(), parameters.into()]);
+        });
+    });
+}
