@@ -33,6 +33,8 @@ mod catalogue;
 #[doc(hidden)]
 pub mod cli;
 #[doc(hidden)]
+pub mod coverage;
+#[doc(hidden)]
 pub mod diagnose;
 #[doc(hidden)]
 pub mod emulator;

@@ -15,7 +15,7 @@ const LAYERS: &[&[&str]] = &[
     &["sleigh"],
     &["symbols"],
     &["emulator", "record"],
-    &["diagnose", "host", "results"],
+    &["coverage", "diagnose", "host", "results"],
     &["plan", "report"],
     &["generated", "verdict"],
     &["catalogue", "explore", "program", "stress"],

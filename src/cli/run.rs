@@ -37,6 +37,9 @@ pub struct RunCommand {
     /// Shows each cell as it ends, with all its notes, instead of a table of the passes
     #[arg(long, short)]
     verbose: bool,
+    /// Shows which of the library's synchronisation code explore reached, and which it did not
+    #[arg(long)]
+    coverage: bool,
     /// Exits as `git bisect run` expects: 0 good, 1 bad, 125 cannot tell, 128 bad usage
     #[arg(long)]
     git_bisect: bool,
@@ -109,13 +112,16 @@ impl RunCommand {
     ) -> Result<(Run<'a>, Folder)> {
         let options = Options {
             matrix: &self.matrix,
-            bounds: self.bounds,
+            bounds: Bounds { coverage: self.coverage, ..self.bounds },
             jobs: self.common.jobs.map(NonZeroUsize::get),
         };
         let mut plan = match &self.plan {
             Some(path) => Plan::read(path, options, &host.info)?,
             None => Plan::of(options, &host.info)?,
         };
+        if self.coverage && plan.tasks.iter().all(|task| task.cell.engine != Engine::Explore) {
+            bail!("--coverage needs a cell of --engine explore, since only that sees which instructions run");
+        }
         let baseline = read_baseline(&self.baseline, self.common.out.as_slice())?;
         let folder = Folder::open(self.common.out.as_deref().filter(|_| !self.dry_run))?;
         let earlier = self.earlier(&mut plan.warnings)?;

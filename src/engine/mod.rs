@@ -18,6 +18,8 @@ pub struct Limits {
     pub rounds: Option<u64>,
     /// Count hits instead of stopping at the first.
     pub keep_going: bool,
+    /// Say which of the library's code was reached.
+    pub coverage: bool,
     /// It is one of a bisect's many short runs, whose confidence comes from their number and not from the floor.
     pub is_sample: bool,
 }

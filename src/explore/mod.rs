@@ -20,7 +20,9 @@ pub use instructions::instructions_run;
 pub use lock_check::check_lock;
 
 use anyhow::{Result, bail};
+use rustc_hash::FxHashSet;
 
+use crate::coverage;
 use crate::engine::{Job, Limits, Progress};
 use crate::generated;
 use crate::plan::Cell;
@@ -97,8 +99,13 @@ pub fn run(cell: &Cell, job: &Job) -> Observed {
     // Starting up can take all of a short cell's time. Until it has reached the floor, it gets that back.
     let overtime = job.limits.overtime.max(job.stopwatch.elapsed());
     let job = &Job { limits: Limits { overtime, ..job.limits }, ..job.clone() };
+    let mut reached = FxHashSet::from_iter(simulation.machine.code.take_reached());
     let summary = search::search(&WorkloadSpace::new(cell, &combinations), &mut simulation, job);
     tally::add_counts(&mut observed, cell, &combinations, &declined, &summary);
+    if job.limits.coverage {
+        reached.extend(&summary.counts.reached_code);
+        observed.code_coverage = Some(Box::new(coverage::measure(&simulation.copy_machine(), &reached)));
+    }
     for hit in &summary.counts.first_hits {
         match present(cell, &mut simulation, &combinations, hit) {
             // Two generated programs may have shrunk to the same fault.

@@ -28,6 +28,9 @@ pub struct Bounds {
     /// Count hits instead of stopping a cell at its first
     #[arg(long)]
     pub keep_going: bool,
+    /// Set by `run --coverage`.
+    #[arg(skip)]
+    pub coverage: bool,
 }
 
 impl Bounds {
@@ -38,6 +41,7 @@ impl Bounds {
             budget: other.budget.or(self.budget),
             rounds: other.rounds.or(self.rounds),
             keep_going: other.keep_going || self.keep_going,
+            coverage: other.coverage || self.coverage,
         }
     }
 

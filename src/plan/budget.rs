@@ -106,6 +106,7 @@ impl<'a> Allotment<'a> {
             duration: most,
             rounds: bounds.rounds,
             keep_going: bounds.keep_going,
+            coverage: bounds.coverage,
             ..Limits::default()
         };
         self.charge_overtime(spent);

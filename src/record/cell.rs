@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Elision, Engine, Expectation, Finding, Guard, Placement, Signature, Smt, Stack, Verdict, Watched,
+    CodeCoverage, Elision, Engine, Expectation, Finding, Guard, Placement, Signature, Smt, Stack, Verdict, Watched,
 };
 use crate::libc::{Arch, Flavour, Libc};
 
@@ -133,6 +133,9 @@ pub struct Outcome {
     /// What a pass covered, as a sentence.
     #[serde(default)]
     pub coverage: Option<String>,
+    /// With `--coverage`, what explore reached of the library's synchronisation code.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub code_coverage: Option<Box<CodeCoverage>>,
     /// For a pass of explore: it ran every schedule with up to this many preemptions, or every one at all.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub preemption_bound: Option<u32>,

@@ -2,6 +2,7 @@
 
 mod bisect;
 mod cell;
+mod code_coverage;
 mod finding;
 mod names;
 mod run;
@@ -10,6 +11,7 @@ mod watched;
 
 pub use bisect::{BisectRecord, Direction, RevisionRecord};
 pub use cell::{CellRecord, Exposure, LibcInfo, Outcome, Tally, Throughput};
+pub use code_coverage::{CodeCoverage, FunctionCoverage, Offsets};
 pub use finding::{Attachment, Finding, Listing, ListingColumn, Stack, StuckThread, Timeline, TimelineEvent};
 pub use names::{Elision, Engine, Guard, Placement, Smt, Verdict};
 pub use run::{HostInfo, Move, RunRecord, Shard, Summary, exit};

@@ -103,7 +103,8 @@ fn overtime(review: &Review) -> Option<String> {
 
 /// The worst comes last, since that is what the tail of a log shows.
 pub(super) fn last_lines(review: &Review, summary: &Summary, items: &[Item]) -> Vec<String> {
-    let mut lines = super::conclusions(review);
+    let mut lines = super::code_coverage::describe(review);
+    lines.extend(super::conclusions(review));
     lines.extend(not_tested(review, summary));
     for alike in items.chunk_by(|a, b| a.standing == b.standing).rev() {
         for item in alike.iter().take(MOST_ITEMS) {

@@ -4,6 +4,7 @@ mod all_clear;
 mod bisect;
 mod cell;
 mod closing;
+mod code_coverage;
 mod conclusion;
 mod finding;
 mod grid;

@@ -1,5 +1,7 @@
 //! The functions in a file's symbol tables.
 
+use std::ops::Range;
+
 use object::{Object, ObjectSymbol, SymbolKind};
 
 use crate::arch::elf::File;
@@ -16,6 +18,28 @@ struct Function {
 pub struct Functions {
     /// Sorted by start, with one name for each.
     functions: Vec<Function>,
+}
+
+/// A function that programs can link to today.
+#[derive(Clone, Debug)]
+pub struct Export {
+    pub name: String,
+    pub address: u64,
+    pub size: u64,
+}
+
+/// Those that are kept only for old programs, under a hidden version, are left out.
+pub fn exports(file: &File) -> Vec<Export> {
+    let versions = file.elf_section_table().versions(file.endian(), file.data()).ok().flatten();
+    (file.dynamic_symbols())
+        .filter(|symbol| symbol.kind() == SymbolKind::Text && !symbol.is_undefined())
+        .filter(|symbol| {
+            versions.as_ref().is_none_or(|it| !it.version_index(file.endian(), symbol.index()).is_hidden())
+        })
+        .filter_map(|symbol| {
+            Some(Export { name: symbol.name().ok()?.into(), address: symbol.address(), size: symbol.size() })
+        })
+        .collect()
 }
 
 impl Functions {
@@ -46,9 +70,16 @@ impl Functions {
 
     /// The function that holds `address`, and the offset into it. Never a mere neighbour.
     pub fn locate(&self, address: u64) -> Option<(&str, u64)> {
+        self.around(address).map(|function| (function.name.as_str(), address - function.start))
+    }
+
+    pub fn extent(&self, address: u64) -> Option<Range<u64>> {
+        self.around(address).map(|function| function.start..function.start.saturating_add(function.size))
+    }
+
+    fn around(&self, address: u64) -> Option<&Function> {
         let after = self.functions.partition_point(|function| function.start <= address);
-        let function = &self.functions[after.checked_sub(1)?];
-        let offset = address - function.start;
-        (offset < function.size).then_some((function.name.as_str(), offset))
+        Some(&self.functions[after.checked_sub(1)?])
+            .filter(|function| address - function.start < function.size)
     }
 }

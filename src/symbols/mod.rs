@@ -10,6 +10,7 @@ mod place;
 mod unwind_tables;
 
 pub use demangle::{demangle, function_name};
+pub use functions::Export;
 pub use module::{Call, Module};
 pub use place::Place;
 pub use unwind_tables::UnwindTables;

@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use gimli::{BaseAddresses, LittleEndian};
 use object::{CompressionFormat, Object, ObjectSection, ObjectSegment, ObjectSymbol, SymbolKind};
 
-use super::functions::Functions;
+use super::functions::{self, Export, Functions};
 use super::instruction::{self, Instruction};
 use super::unwind_tables::{Reader, UnwindTables};
 use crate::arch::{Arch, elf};
@@ -101,9 +101,22 @@ impl Module {
 
     /// The function that holds `address`, and the offset into it. Never a mere neighbour.
     pub fn function_at(&self, address: u64) -> Option<(&str, u64)> {
-        self.functions
-            .get_or_init(|| Functions::read(&self.file(), self.debug_file().as_deref()))
-            .locate(address)
+        self.functions().locate(address)
+    }
+
+    /// The addresses of the function that holds `address`, whether or not it has a name.
+    pub fn extent_at(&self, address: u64) -> Option<Range<u64>> {
+        let described =
+            self.unwind_tables().description(address).map(|it| it.initial_address()..it.end_address());
+        self.functions().extent(address).or(described)
+    }
+
+    pub fn exports(&self) -> Vec<Export> {
+        functions::exports(&self.file())
+    }
+
+    fn functions(&self) -> &Functions {
+        self.functions.get_or_init(|| Functions::read(&self.file(), self.debug_file().as_deref()))
     }
 
     fn debug_file(&self) -> Option<Vec<u8>> {

@@ -61,6 +61,7 @@ pub fn judge(cell: &Cell, observed: Observed, limits: &Limits, time: Duration) -
         hits: observed.counts.hits.max((verdict == Verdict::Fail).into()),
         elision_active: observed.elision_active,
         findings: observed.findings,
+        code_coverage: observed.code_coverage,
         rotation: observed.rotation,
         served_by: observed.served_by,
         observations: observed.observations,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::engine::Progress;
-use crate::record::{Exposure, Finding, Signature, Stack, Tally, Watched};
+use crate::record::{CodeCoverage, Exposure, Finding, Signature, Stack, Tally, Watched};
 use crate::world::Function;
 
 /// All that an engine saw of one cell.
@@ -19,6 +19,7 @@ pub struct Observed {
     pub elision_active: bool,
     /// For each parameter that rotated, the rounds of each value that the library offers.
     pub rotation: BTreeMap<String, BTreeMap<String, Tally>>,
+    pub code_coverage: Option<Box<CodeCoverage>>,
     pub declined: Vec<Declined>,
     /// The file that really served each tested function.
     pub served_by: BTreeMap<String, String>,

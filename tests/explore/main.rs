@@ -8,6 +8,7 @@ mod cache;
 mod compiled;
 mod faults;
 mod kernel;
+mod mutation;
 mod real;
 mod reduction;
 mod replay;

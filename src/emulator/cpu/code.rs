@@ -39,13 +39,16 @@ pub struct Code {
     compiling: Compiling,
     /// The instructions that have been interpreted since then.
     interpreted: u64,
-    translator: Translator,
+    pub(super) translator: Translator,
     /// The first operation of the trace for each address, and the other way round.
     entries: FxHashMap<u64, u32>,
     pub(super) starts: FxHashMap<u32, u64>,
     /// A direct-mapped cache of `entries`, for returns and indirect jumps.
     recent: Box<[(u64, u32); RECENT_TARGETS]>,
     listing: Option<BTreeMap<u64, Arc<Instruction>>>,
+    /// The first operation of each trace, in order, and the addresses of its instructions.
+    traces: Vec<(usize, Arc<[u64]>)>,
+    reached: Vec<u64>,
 }
 
 impl Code {
@@ -62,6 +65,8 @@ impl Code {
             starts: FxHashMap::default(),
             recent,
             listing: None,
+            traces: Vec::new(),
+            reached: Vec::new(),
         }
     }
 
@@ -112,6 +117,22 @@ impl Code {
         self.listing.iter().flat_map(BTreeMap::values).cloned().collect()
     }
 
+    /// The addresses of the instructions that have first run since the last call, among some that had run
+    /// before. Each exit of a trace is noted only once, so keeping track costs no time.
+    #[inline]
+    pub fn take_reached(&mut self) -> Vec<u64> {
+        std::mem::take(&mut self.reached)
+    }
+
+    /// The exit at operation `index` is being taken for the first time.
+    pub(super) fn note_exit(&mut self, index: usize) {
+        if let Some((_, addresses)) =
+            self.traces[..self.traces.partition_point(|trace| trace.0 <= index)].last()
+        {
+            self.reached.extend(addresses.iter().take(self.program.ops[index].b.into()));
+        }
+    }
+
     pub fn registers(&self) -> &'static RegisterFile {
         &self.translator.decoder.registers
     }
@@ -144,6 +165,9 @@ impl Code {
                 _ => self.translator.trace(memory, address, limit),
             };
             if emit(&trace.lifter, &mut self.program).is_ok() {
+                if self.translator.tier == Tier::Optimised {
+                    self.traces.push((entry, trace.instructions.iter().map(|it| it.address).collect()));
+                }
                 if let Some(listing) = &mut self.listing {
                     listing.extend(
                         trace.instructions.into_iter().map(|instruction| (instruction.address, instruction)),

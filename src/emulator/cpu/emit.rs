@@ -295,13 +295,14 @@ impl Emitter<'_> {
         let mut end = match exit.target {
             Target::Address(imm) => Op { imm, ..Op::new(Opcode::Link) },
             Target::Computed(address) => {
-                Op { a: self.homes[address.0 as usize], ..Op::new(Opcode::JumpIndirect) }
+                Op { a: self.homes[address.0 as usize], ..Op::new(Opcode::FirstExit) }
             }
             Target::Trap(trap, resume) => {
                 self.program.traps.push((trap, resume));
-                Op { imm: self.program.traps.len() as u64 - 1, ..Op::new(Opcode::Trap) }
+                Op { imm: self.program.traps.len() as u64 - 1, padding: 1, ..Op::new(Opcode::FirstExit) }
             }
         };
+        end.b = exit.instructions;
         if exit.when == Graph::TRUE {
             end.d = exit.instructions;
             self.push(end);

@@ -128,6 +128,11 @@ pub fn interpret(
                         ops = &code.program.ops;
                         leave!(count, entry)
                     }
+                    Opcode::FirstExit => {
+                        next -= 1;
+                        open_exit(code, next);
+                        ops = &code.program.ops;
+                    }
                     Opcode::Trap => break Handover::Before(next - 1),
                 }
             };
@@ -145,9 +150,17 @@ fn slot_at(slots: &mut [u64; SLOTS], slot: Slot) -> &mut u64 {
     unsafe { slots.get_unchecked_mut(usize::from(slot)) }
 }
 
+#[cold]
+fn open_exit(code: &mut Code, index: usize) {
+    code.note_exit(index);
+    let op = &mut code.program.ops[index];
+    op.opcode = if op.padding == 0 { Opcode::JumpIndirect } else { Opcode::Trap };
+}
+
 /// Translates the target of the `Link` at `index`, and makes what leads there go straight to it.
 #[cold]
 fn link(code: &mut Code, memory: &Memory, index: usize) -> usize {
+    code.note_exit(index);
     let link = code.program.ops[index];
     let entry = code.entry(memory, link.imm);
     let ops = &mut code.program.ops;

@@ -5,6 +5,7 @@
 //! traces, `emit` lowers what is live to operations (`op`), and `run` runs them: by `interpret`
 //! at first, and as `native` code once they are hot. Both reach memory through a `port`.
 
+mod analyse;
 mod code;
 mod decode;
 mod emit;
@@ -25,6 +26,7 @@ mod run;
 mod translate;
 pub(super) mod wide;
 
+pub use analyse::{Analysis, Constant, Constants, Way};
 pub use code::{Code, Compiling};
 pub use isa::{Abort, Isa, Model};
 pub use op::{AccessKind, Slot, Trap};

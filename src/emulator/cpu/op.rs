@@ -216,12 +216,15 @@ macro_rules! declare_opcodes {
             /// Goes on at operation `imm`.
             Jump,
             /// Goes on at the guest address `imm`, and becomes a `Jump`. If `a` is not zero, the `If`
-            /// that many operations back leads here.
+            /// that many operations back leads here. `b` of the trace's instructions have run.
             Link,
             /// Goes on at the guest address in `a`.
             JumpIndirect,
             /// Stops with trap number `imm`.
             Trap,
+            /// Notes that `b` of the trace's instructions have run, and becomes a `Trap` if `padding` is
+            /// not zero, or else a `JumpIndirect`.
+            FirstExit,
         }
 
         impl Opcode {

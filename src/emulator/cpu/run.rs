@@ -174,7 +174,7 @@ impl Cpu {
             *fuel -= i64::from(op.d);
             self.position = Position::Address(resume);
             return Some(Stop::Trap(trap));
-        } else if matches!(op.opcode, Link | Jump) {
+        } else if matches!(op.opcode, Link | Jump | FirstExit | JumpIndirect) {
             return None;
         }
         let is_store = matches!(op.opcode, Store1 | Store2 | Store4 | Store8 | StoreSpecial);

@@ -39,7 +39,7 @@ struct FlagUse {
 #[derive(Clone)]
 pub struct Translator {
     pub decoder: &'static Decoder,
-    semantics: &'static Semantics,
+    pub semantics: &'static Semantics,
     pub tier: Tier,
     flag_uses: FxHashMap<u64, FlagUse>,
 }

@@ -2,7 +2,7 @@
 
 use super::platform::Platform;
 use super::signal_frame::FrameSlots;
-use crate::emulator::cpu::{Cpu, RegisterFile, Slot};
+use crate::emulator::cpu::{Constant, Constants, Cpu, RegisterFile, Slot};
 use crate::emulator::memory::{Fault, Memory};
 
 numbered! {
@@ -155,6 +155,17 @@ impl Abi {
             _ => Err((self.platform.syscall_name)(number as _)
                 .map_or_else(|| format!("number {number}"), str::to_owned)),
         }
+    }
+
+    /// As `syscall`, as far as these constants tell.
+    pub fn foreseen_syscall(&self, constants: &Constants) -> Option<(Syscall, [Option<Constant>; 6])> {
+        let syscall = (*self.syscalls.get(constants.get(&self.syscall_number)?.value as usize)?)?;
+        Some((syscall, self.syscall_arguments.map(|slot| constants.get(&slot).copied())))
+    }
+
+    /// What a function that is called through a pointer can rely on.
+    pub fn constants_on_entry(&self, address: u64) -> Constants {
+        self.entry_register.iter().map(|&slot| (slot, Constant { value: address, origin: address })).collect()
     }
 
     /// Ends a system call with a result or an error number.

@@ -1,5 +1,7 @@
 //! What some schedules have come to.
 
+use rustc_hash::FxHashSet;
+
 use super::space::{FaultOf, ScenarioOf, Space};
 use crate::explore::schedule::Deviation;
 use crate::explore::simulation::{End, ScheduleEnd, Simulation};
@@ -23,6 +25,8 @@ pub struct Counts<P: Space> {
     /// The first hit of each fault.
     pub first_hits: Vec<Hit<P>>,
     pub error: Option<String>,
+    /// The addresses of the instructions that have run.
+    pub reached_code: FxHashSet<u64>,
 }
 
 impl<P: Space> Counts<P> {
@@ -36,6 +40,7 @@ impl<P: Space> Counts<P> {
             notes: P::Notes::default(),
             first_hits: Vec::new(),
             error: None,
+            reached_code: FxHashSet::default(),
         }
     }
 
@@ -47,8 +52,9 @@ impl<P: Space> Counts<P> {
         scenario: ScenarioOf<P>,
         is_systematic: bool,
         ending: End<P::Subject>,
-        simulation: &Simulation<P::Subject>,
+        simulation: &mut Simulation<P::Subject>,
     ) {
+        self.reached_code.extend(simulation.machine.code.take_reached());
         self.rounds += 1;
         self.reached += u64::from(simulation.stats.reached || matches!(ending, ScheduleEnd::Fault(_)));
         self.began_transaction |= simulation.stats.began_transaction;
@@ -83,6 +89,7 @@ impl<P: Space> Counts<P> {
         self.began_transaction |= later.began_transaction;
         P::add_notes(&mut self.notes, later.notes);
         later.first_hits.into_iter().for_each(|hit| self.add_hit(space, hit));
+        self.reached_code.extend(later.reached_code);
         self.error = self.error.take().or(later.error);
     }
 }

@@ -9,6 +9,7 @@ use std::io::{Result, Write};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::closing::not_tested;
+use super::code_coverage;
 use super::grid::{Grid, Heading, Square};
 use super::headline::{counts, headline};
 use super::items::{self, Item};
@@ -69,6 +70,7 @@ pub fn write_html(review: &Review, out: &mut dyn Write) -> Result<()> {
             h2 { "What makes a difference" }
             pre { (conclusions.join("\n")) }
         }
+        (code_coverage(review))
         (missing_cells(review))
         h2 { "Runs" }
         ul { @for line in sources(review).into_iter().chain(not_tested(review, &summary)) { li { (line) } } }
@@ -148,6 +150,26 @@ fn table(grid: &Grid, compared: bool) -> Markup {
                 }
             } } }
         } }
+    }
+}
+
+fn code_coverage(review: &Review) -> Markup {
+    let tables = code_coverage::tables(review);
+    html! {
+        @if !tables.is_empty() { h2 { "Code coverage" } }
+        @for table in tables {
+            details {
+                summary { (table.summary) }
+                div.scroll { table.coverage {
+                    thead { tr {
+                        @for heading in code_coverage::HEADINGS { th scope="col" { (heading) } }
+                        th scope="col" { "All instructions not reached" }
+                    } }
+                    tbody { @for row in table.rows { tr { @for cell in row.cells { td { (cell) } } td.quiet { (row.gaps) } } } }
+                } }
+                p { (table.uncalled) }
+            }
+        }
     }
 }
 

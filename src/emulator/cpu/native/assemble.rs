@@ -242,7 +242,7 @@ impl Assembler {
                 self.code.constant(Rdx, Reason::Lost.at(index as u32));
                 self.follow_line();
             }
-            Opcode::Link | Opcode::Trap => self.leave(Reason::Before, index),
+            Opcode::Link | Opcode::Trap | Opcode::FirstExit => self.leave(Reason::Before, index),
             other => unreachable!("{other:?} does not end a trace"),
         }
         (self.accumulated, self.prepaid) = (None, 0);

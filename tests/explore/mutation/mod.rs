@@ -1,0 +1,68 @@
+//! Mutation testing: one instruction of a real libc is broken, and its group of workloads must notice.
+
+mod mutants;
+mod page;
+mod trial;
+
+use rand::SeedableRng;
+use rand::seq::IndexedRandom;
+use rand_xoshiro::Xoshiro256PlusPlus;
+
+use mutants::{Build, Operator};
+use trial::{Effort, Trials};
+
+/// One for each architecture of explore.
+const BUILDS: [&str; 3] = ["glibc-2.39-x86_64", "glibc-2.39-aarch64", "glibc-2.43-ppc64le"];
+
+mod real {
+    use super::*;
+
+    /// From the small groups, where every mutant without an argument dies within this many schedules.
+    #[test]
+    #[ignore = "needs the real libraries"]
+    fn a_sample_of_the_mutants_is_killed() {
+        let mut random = Xoshiro256PlusPlus::seed_from_u64(1);
+        for (name, operator) in
+            BUILDS.into_iter().zip([Operator::PlainAtomic, Operator::NoWake, Operator::PlainAtomic])
+        {
+            let build = Build::read(name);
+            let is_drawn = |mutant: &&mutants::Mutant| {
+                mutant.operator == operator
+                    && page::argument(name, mutant).is_none()
+                    && mutant.groups.len() == 1
+                    && ["sem", "barrier", "spin", "once"].contains(&mutant.groups[0].name())
+            };
+            let candidates: Vec<_> = build.mutants.iter().filter(is_drawn).collect();
+            let mut trials =
+                Trials::new(&build, env!("CARGO_BIN_EXE_lockrattle").into(), Effort::Rounds(3000));
+            for mutant in candidates.sample(&mut random, 1) {
+                assert!(
+                    trials.kill(mutant).is_some(),
+                    "{name}: {} at {} survived",
+                    mutant.operator,
+                    mutant.place
+                );
+            }
+        }
+    }
+
+    #[test]
+    #[ignore = "needs the real libraries"]
+    fn every_operator_has_its_mutants_on_every_architecture() {
+        for name in BUILDS {
+            let mutants = Build::read(name).mutants;
+            let count = |operator| mutants.iter().filter(|mutant| mutant.operator == operator).count();
+            let counts = Operator::ALL.map(count);
+            assert!(matches!(counts, [140.., 25.., 10..]), "{name}: {counts:?}");
+        }
+    }
+}
+
+/// Run by `scripts/mutate`.
+mod soak {
+    #[test]
+    #[ignore = "takes many minutes"]
+    fn write_the_page() {
+        super::page::write();
+    }
+}
