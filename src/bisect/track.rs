@@ -55,6 +55,7 @@ impl Track {
             duration,
             overtime: self.length.unwrap_or_default() * 3,
             is_sample: true,
+            coverage: false,
             // A program runs once.
             rounds: bounds.rounds.or(duration.is_none().then_some(1)),
             // A failure that both ends have must not end a run before the one that matters can show.

@@ -1,6 +1,7 @@
 //! JUnit XML, kept to what the schema of Jenkins's xUnit plugin allows. A suite is a run, and a test case a cell.
 
 use std::io::{Error, Result, Write};
+use std::ops::RangeFrom;
 use std::time::Duration;
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
@@ -12,13 +13,14 @@ use crate::results::{Case, Review, Standing};
 use crate::support::text::{one_line, printable, timestamp};
 
 pub fn write_junit(review: &Review, out: &mut dyn Write) -> Result<()> {
-    let mut report = Report::unnamed();
+    writeln!(out, "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>")?;
+    let mut ids = 0..;
     for cases in group(review.cases.iter().map(|case| (std::ptr::from_ref(case.entry.run), case))) {
         let run = &cases[0].entry.run.opening;
         let shard =
             run.shard.as_ref().map(|shard| format!(" {}/{}", shard.number, shard.of)).unwrap_or_default();
         let name = format!("{}{shard}", run.plan.as_deref().unwrap_or("lockrattle run"));
-        add_suite(&mut report, &name, run, cases.into_iter().map(cell_case));
+        write_suite(suite(&mut ids, &name, run, cases.into_iter().map(cell_case)), out)?;
     }
     let mut absent = items::items(review);
     absent.retain(|item| item.case.is_none());
@@ -27,40 +29,33 @@ pub fn write_junit(review: &Review, out: &mut dyn Write) -> Result<()> {
             let status = problem(NonSuccessKind::Error, "missing", &item.title, &item.lines.join("\n"));
             test_case("missing", &item.title, 0.0, status)
         });
-        add_suite(&mut report, "missing runs", &RunRecord::default(), cases);
+        write_suite(suite(&mut ids, "missing runs", &RunRecord::default(), cases), out)?;
     }
-    writeln!(out, "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>")?;
-    report.serialize(SkipLines { lines: 2, out }).map_err(Error::other)
+    writeln!(out, "</testsuites>")
 }
 
-/// Drops quick-junit's own declaration and root tag, whose count of skipped cases the schema refuses.
-struct SkipLines<'a> {
-    lines: usize,
-    out: &'a mut dyn Write,
+/// One at a time, to bound the memory, and without quick-junit's root tag, whose count of skipped cases the
+/// schema refuses. A `<` in text is escaped, so only tags can match.
+fn write_suite(suite: TestSuite, out: &mut dyn Write) -> Result<()> {
+    let mut report = Report::unnamed();
+    let text = report.add_test_suite(suite).to_string().map_err(Error::other)?;
+    let (start, end) =
+        text.find("<testsuite ").zip(text.rfind("</testsuites>")).expect("a report holds its suite");
+    write!(out, "    {}", &text[start..end])
 }
 
-impl Write for SkipLines<'_> {
-    fn write(&mut self, bytes: &[u8]) -> Result<usize> {
-        if self.lines == 0 {
-            return self.out.write(bytes);
-        }
-        let line_end = bytes.iter().position(|&byte| byte == b'\n');
-        self.lines -= usize::from(line_end.is_some());
-        Ok(line_end.map_or(bytes.len(), |end| end + 1))
-    }
-
-    fn flush(&mut self) -> Result<()> {
-        self.out.flush()
-    }
-}
-
-fn add_suite(report: &mut Report, name: &str, run: &RunRecord, cases: impl Iterator<Item = TestCase>) {
+fn suite(
+    ids: &mut RangeFrom<usize>,
+    name: &str,
+    run: &RunRecord,
+    cases: impl Iterator<Item = TestCase>,
+) -> TestSuite {
     let (mut suite, host) = (TestSuite::new(one_line(name)), &run.host);
     suite.add_test_cases(cases);
     let times = suite.test_cases.iter().filter_map(|case| case.time);
     suite.set_time(times.fold(Duration::ZERO, Duration::saturating_add));
     let attributes = [
-        ("id", report.test_suites.len().to_string()),
+        ("id", ids.next().unwrap_or_default().to_string()),
         ("package", "lockrattle".into()),
         ("hostname", one_line(if host.name.trim().is_empty() { "localhost" } else { &host.name })),
         // Ant's format has no time zone, which `set_timestamp` would add.
@@ -72,7 +67,7 @@ fn add_suite(report: &mut Report, name: &str, run: &RunRecord, cases: impl Itera
         [("kernel", &*host.kernel), ("cpu", &host.cpu), ("smt", host.smt.name()), ("seed", &seed)];
     suite.add_properties(properties.map(|(name, value)| (name.to_owned(), one_line(value))));
     suite.set_system_out("").set_system_err("");
-    report.add_test_suite(suite);
+    suite
 }
 
 fn cell_case(case: &Case) -> TestCase {

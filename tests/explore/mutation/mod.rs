@@ -53,7 +53,7 @@ mod real {
             let mutants = Build::read(name).mutants;
             let count = |operator| mutants.iter().filter(|mutant| mutant.operator == operator).count();
             let counts = Operator::ALL.map(count);
-            assert!(matches!(counts, [140.., 25.., 10..]), "{name}: {counts:?}");
+            assert!(matches!(counts, [(140..), (25..), (10..)]), "{name}: {counts:?}");
         }
     }
 }

@@ -43,11 +43,13 @@ struct Tried<'a> {
 }
 
 /// `LOCKRATTLE` is the binary. `MUTANTS` is a pattern for the build, operator and place of those to try; with
-/// it, the page is left alone.
+/// it, the page is left alone, and `ROUNDS` may replace the budget on a busy machine.
 pub fn write() {
     let binary = std::env::var_os("LOCKRATTLE").expect("run this through scripts/mutate");
     let only =
         std::env::var("MUTANTS").ok().filter(|it| !it.is_empty()).map(|it| regex::Regex::new(&it).unwrap());
+    let rounds = std::env::var("ROUNDS").ok().filter(|_| only.is_some());
+    let effort = rounds.map_or(Effort::Budget(BUDGET), |rounds| Effort::Rounds(rounds.parse().unwrap()));
     let mut page = format!(
         "# Mutation score\n\nWritten by `scripts/mutate`. Each mutant is a copy of a real build with one instruction of a synchronisation function \
          broken.\nIt is killed if `run GROUP --engine explore --budget {}s --seed 1`, on {} CPUs, gives a finding that the build itself does not.\n\n\
@@ -60,7 +62,7 @@ pub fn write() {
     );
     for build_name in BUILDS {
         let build = Build::read(build_name);
-        let mut trials = Trials::new(&build, binary.clone().into(), Effort::Budget(BUDGET));
+        let mut trials = Trials::new(&build, binary.clone().into(), effort);
         let is_wanted = |mutant: &&Mutant| {
             only.as_ref().is_none_or(|it| it.is_match(&format!("{build_name} {}", name(mutant))))
         };
