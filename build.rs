@@ -68,6 +68,8 @@ fn is_linting() -> bool {
 }
 
 fn rustc(crate_type: &str, source: &Path, output: &Path) -> Command {
+    // The worker is large, and a debug build of the package need not wait for its best code.
+    let is_hasty = crate_type == "bin" && env::var_os("PROFILE").is_some_and(|profile| profile == "debug");
     let rustc = env::var_os("RUSTC").expect("cargo sets RUSTC");
     // Without the wrapper, clippy would silently skip this code.
     let mut command = match env::var_os("RUSTC_WORKSPACE_WRAPPER").filter(|wrapper| !wrapper.is_empty()) {
@@ -80,7 +82,8 @@ fn rustc(crate_type: &str, source: &Path, output: &Path) -> Command {
     };
     command.args(["--edition=2024", "--crate-type", crate_type, "--target"]);
     command.arg(env::var_os("TARGET").expect("cargo sets TARGET"));
-    command.args(["-Cpanic=abort", "-Clto=fat", "-Copt-level=3", "-Ccodegen-units=1", "-Cstrip=debuginfo"]);
+    command.args(["-Cpanic=abort", "-Clto=fat", "-Ccodegen-units=1", "-Cstrip=debuginfo"]);
+    command.arg(if is_hasty { "-Copt-level=1" } else { "-Copt-level=3" });
     if let Some(linker) = env::var_os("RUSTC_LINKER") {
         command.arg(format!("-Clinker={}", linker.to_string_lossy()));
     }

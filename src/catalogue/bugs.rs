@@ -244,6 +244,16 @@ pub const BUGS: &[Bug] = &[
         ),
         remark: Some("To avoid it, create no thread during the dlopen of such a library."),
     },
+    Bug {
+        flavour: Flavour::Glibc,
+        name: "LR-11",
+        source: Source::Ours {
+            what: "the time-out that leaves its thread at a mutex's priority ceiling",
+            seen_in: "glibc 2.31 to 2.43",
+        },
+        symptom: Symptom::Fails(&mutex_ceiling::WORKLOAD, &[Kind::WrongResult], &[Function::MutexTimedlock]),
+        remark: Some("To avoid it, take such a mutex with no deadline."),
+    },
     glibc!(
         19431,
         "2.24",

@@ -80,6 +80,13 @@ impl Inventory {
                 .functions
                 .extend(Search { machine, library, bodies: BTreeMap::new() }.descend(roots.collect()));
         }
+        // Several source files may each have a copy of a static function.
+        let names: Vec<String> = inventory.functions.iter().map(|function| function.name.clone()).collect();
+        for function in &mut inventory.functions {
+            if names.iter().filter(|name| **name == function.name).count() > 1 {
+                function.name += &format!("@{:#x}", function.start - function.bias);
+            }
+        }
         inventory.functions.sort_by(|a, b| (a.groups[0], &a.name).cmp(&(b.groups[0], &b.name)));
         inventory
     }
@@ -169,7 +176,8 @@ impl Search<'_> {
             .collect()
     }
 
-    fn descend(mut self, roots: Vec<(u64, Group)>) -> Vec<SyncFunction> {
+    fn descend(mut self, mut roots: Vec<(u64, Group)>) -> Vec<SyncFunction> {
+        roots.sort_by_key(|&(address, group)| (group, address));
         let mut queue: Vec<(u64, Group)> = roots
             .iter()
             .filter_map(|&(address, group)| Some((self.function_at(address, Constants::default())?, group)))

@@ -103,7 +103,7 @@ pub fn run(cell: &Cell, job: &Job) -> Observed {
     let summary = search::search(&WorkloadSpace::new(cell, &combinations), &mut simulation, job);
     tally::add_counts(&mut observed, cell, &combinations, &declined, &summary);
     if job.limits.coverage {
-        reached.extend(&summary.counts.reached_code);
+        reached.extend(&summary.reached_code);
         observed.code_coverage = Some(Box::new(coverage::measure(&simulation.copy_machine(), &reached)));
     }
     for hit in &summary.counts.first_hits {

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    CodeCoverage, Elision, Engine, Expectation, Finding, Guard, Placement, Signature, Smt, Stack, Verdict, Watched,
+    CodeCoverage, Elision, Engine, Expectation, Finding, Guard, Placement, Signature, Smt, Stack, Verdict,
+    Watched,
 };
 use crate::libc::{Arch, Flavour, Libc};
 

@@ -46,6 +46,7 @@ pub mod exit_handlers;
 pub mod exit_streams;
 pub mod fork_stdio_deadlock;
 pub mod generated;
+pub mod mutex_ceiling;
 pub mod mutex_contend;
 pub mod mutex_destroy;
 pub mod mutex_elided_trylock;
@@ -115,6 +116,7 @@ workloads! {
     rwlock_delayed_hang,
     cond_destroy_pi,
     rwlock_timeout_spin,
+    mutex_ceiling,
     generated,
 }
 

@@ -2,20 +2,26 @@
 
 use super::Round;
 use super::calls::must;
-use super::variable::with_variable;
+use super::variable::{value_of, with_variable};
 use crate::world::{Arg, Errno, Function, Unsupported, World};
 
 const SCHED_OTHER: i64 = 0;
 const SCHED_RR: i64 = 2;
 
 /// The lowest, and so below or at every ceiling.
-const PRIORITY: u64 = 1;
+pub const PRIORITY: u64 = 1;
 
 /// Runs `body` at real-time priority, unless the host forbids that.
 pub fn in_real_time<W: World, R>(world: &W, body: impl FnOnce() -> R) -> Result<R, Unsupported> {
     schedule(world, SCHED_RR, PRIORITY)?;
     let result = body();
-    schedule(world, SCHED_OTHER, 0).map(|()| result)
+    // A library that takes the thread to be at a ceiling still refuses this. `mutex-ceiling` tests for that.
+    if schedule(world, SCHED_OTHER, 0).is_err() {
+        with_variable(world, Some(0), |parameters| {
+            world.call(Function::SchedSetscheduler, &[Arg::Int(0), Arg::Int(SCHED_OTHER), parameters.into()]);
+        });
+    }
+    Ok(result)
 }
 
 fn schedule<W: World>(world: &W, policy: i64, priority: u64) -> Round {
@@ -25,6 +31,14 @@ fn schedule<W: World>(world: &W, policy: i64, priority: u64) -> Round {
             Errno::OK => Ok(()),
             error => Err(Unsupported { function, error }),
         }
+    })
+}
+
+/// The priority at which the kernel runs this role.
+pub fn effective_priority<W: World>(world: &W) -> i64 {
+    with_variable(world, Some(0), |parameters| {
+        must(world, Function::SchedGetparam, &[Arg::Int(0), parameters.into()]);
+        value_of(world, parameters)
     })
 }
 

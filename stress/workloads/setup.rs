@@ -143,6 +143,17 @@ impl Reentry {
     }
 }
 
+pub fn init_mutex_with_ceiling<W: World>(world: &W, mutex: Object, ceiling: i64) -> Round {
+    let attributes = [Function::MutexattrInit, Function::MutexattrDestroy];
+    init_with(
+        world,
+        Function::MutexInit,
+        mutex,
+        attributes,
+        &[PROTECT, (Function::MutexattrSetprioceiling, ceiling)],
+    )
+}
+
 /// Initialises a condition variable whose timed waits go by the monotonic clock.
 pub fn init_monotonic_cond<W: World>(world: &W, cond: Object) -> Round {
     let attributes = [Function::CondattrInit, Function::CondattrDestroy];

@@ -6,6 +6,7 @@ mod common;
 mod bad_input;
 mod cache;
 mod compiled;
+mod coverage;
 mod faults;
 mod kernel;
 mod mutation;

@@ -29,6 +29,7 @@ fn catches(breach: &str, mix: &str, kind: &str, words: &str) {
 #[test]
 fn a_lock_must_exclude() {
     catches("TRYLOCK_ALWAYS_SUCCEEDS", "mutex", "exclusion", "pthread_mutex_trylock succeeded while");
+    catches("SPIN_TRYLOCK_ALWAYS_SUCCEEDS", "spin", "exclusion", "succeeded while");
     catches("READS_BESIDE_A_WRITER", "rwlock", "exclusion", "pthread_rwlock_tryrdlock succeeded while");
 }
 
@@ -40,6 +41,17 @@ fn a_lock_call_needs_a_reason_to_give_up() {
 }
 
 #[test]
+fn a_deadline_is_on_the_clock_that_the_call_names() {
+    catches("CLOCKLOCK_IGNORES_ITS_CLOCK", "mutex", "wrong-result", "pthread_mutex_clocklock");
+}
+
+#[test]
+fn a_mutex_knows_its_holder_and_tells_of_its_death() {
+    catches("HIDES_A_DEATH", "mutex", "wrong-result", "did not say that the last holder had died");
+    catches("TRYLOCK_REFUSES_ITS_HOLDER", "mutex", "wrong-result", "expected 0, saw 16");
+}
+
+#[test]
 fn tokens_are_neither_invented_nor_withheld() {
     catches("TRYWAIT_INVENTS_A_TOKEN", "sem", "wrong-result", "that nobody had posted");
     catches("TRYWAIT_SPARES_THE_LAST_TOKEN", "sem", "wrong-result", "tokens to spare");
@@ -48,6 +60,7 @@ fn tokens_are_neither_invented_nor_withheld() {
 #[test]
 fn a_signal_wakes_a_waiter_and_that_gets_its_mutex_back() {
     catches("SIGNALS_NOBODY", "cond", "lost-wakeup", "was owed a wake-up");
+    catches("SIGNALS_ONLY_UNDER_THE_MUTEX", "cond", "lost-wakeup", "was owed a wake-up");
     catches("WAIT_FORGETS_ITS_MUTEX", "cond", "exclusion", "pthread_cond_wait succeeded while");
 }
 

@@ -1,7 +1,5 @@
 //! What some schedules have come to.
 
-use rustc_hash::FxHashSet;
-
 use super::space::{FaultOf, ScenarioOf, Space};
 use crate::explore::schedule::Deviation;
 use crate::explore::simulation::{End, ScheduleEnd, Simulation};
@@ -25,8 +23,8 @@ pub struct Counts<P: Space> {
     /// The first hit of each fault.
     pub first_hits: Vec<Hit<P>>,
     pub error: Option<String>,
-    /// The addresses of the instructions that have run.
-    pub reached_code: FxHashSet<u64>,
+    /// Each schedule in which its worker first ran some instructions, and their addresses.
+    pub(super) first_runs: Vec<(u64, Vec<u64>)>,
 }
 
 impl<P: Space> Counts<P> {
@@ -40,7 +38,7 @@ impl<P: Space> Counts<P> {
             notes: P::Notes::default(),
             first_hits: Vec::new(),
             error: None,
-            reached_code: FxHashSet::default(),
+            first_runs: Vec::new(),
         }
     }
 
@@ -54,7 +52,8 @@ impl<P: Space> Counts<P> {
         ending: End<P::Subject>,
         simulation: &mut Simulation<P::Subject>,
     ) {
-        self.reached_code.extend(simulation.machine.code.take_reached());
+        let addresses = simulation.machine.code.take_reached();
+        self.first_runs.extend((!addresses.is_empty()).then_some((number, addresses)));
         self.rounds += 1;
         self.reached += u64::from(simulation.stats.reached || matches!(ending, ScheduleEnd::Fault(_)));
         self.began_transaction |= simulation.stats.began_transaction;
@@ -89,7 +88,6 @@ impl<P: Space> Counts<P> {
         self.began_transaction |= later.began_transaction;
         P::add_notes(&mut self.notes, later.notes);
         later.first_hits.into_iter().for_each(|hit| self.add_hit(space, hit));
-        self.reached_code.extend(later.reached_code);
         self.error = self.error.take().or(later.error);
     }
 }

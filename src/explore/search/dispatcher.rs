@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 
+use rustc_hash::FxHashSet;
+
 use super::counts::Counts;
 use super::layout::{Layout, UNIT, Unit};
 use super::space::Space;
@@ -31,6 +33,8 @@ pub struct Report<P: Space> {
 /// A whole search.
 pub struct Summary<P: Space> {
     pub counts: Counts<P>,
+    /// The addresses of the instructions that have run.
+    pub reached_code: FxHashSet<u64>,
     pub combinations: Vec<(Tally, Coverage)>,
 }
 
@@ -62,7 +66,7 @@ impl<'a, P: Space> Dispatcher<'a, P> {
         let capacity = (REMEMBERED_STATES / combinations.next_power_of_two()).max(1);
         Self {
             space,
-            layout: Layout::new(combinations),
+            layout: Layout::new(combinations, space.systematic_scenario(0).is_none()),
             limits,
             searches: (0..combinations).map(|_| Some(Box::new(Systematic::new(capacity)))).collect(),
             deferred: VecDeque::new(),
@@ -70,7 +74,11 @@ impl<'a, P: Space> Dispatcher<'a, P> {
             early: BTreeMap::new(),
             added: 0,
             exhausted_combinations: 0,
-            summary: Summary { counts: Counts::new(), combinations: vec![Default::default(); combinations] },
+            summary: Summary {
+                counts: Counts::new(),
+                reached_code: FxHashSet::default(),
+                combinations: vec![Default::default(); combinations],
+            },
             untried: (0..combinations)
                 .flat_map(|combination| space.values(combination).iter().copied().enumerate())
                 .collect(),
@@ -146,6 +154,13 @@ impl<'a, P: Space> Dispatcher<'a, P> {
         if let Some(coverage) = coverage.filter(|coverage| coverage > covered) {
             self.exhausted_combinations += usize::from(coverage == Coverage::Everything);
             *covered = coverage;
+        }
+        for (schedule, addresses) in &counts.first_runs {
+            let known = self.summary.reached_code.len();
+            self.summary.reached_code.extend(addresses);
+            if self.summary.reached_code.len() > known {
+                self.layout.follow_up(unit, *schedule);
+            }
         }
         self.layout.note(unit, *covered);
         self.summary.counts.add(self.space, counts);

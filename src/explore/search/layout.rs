@@ -3,6 +3,10 @@
 //! A pass states the bound that every combination has completed, so systematic units go to those that
 //! are behind. A unit is laid out when one far before it is added up, and those are added in order. So
 //! the layout does not depend on how many workers there are.
+//!
+//! Where each schedule draws its own scenario, none is systematic. Some units then go back to a scenario
+//! that was the first to reach some code, since the code that is still unreached lies next to that. Each
+//! worker takes those units in order, so the first to reach an instruction always says so.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -29,11 +33,17 @@ const HURRIED: Range<u64> = 1024..32768;
 const GOAL: Coverage = Coverage::Bounded(2);
 const NEAR_GOAL: Coverage = Coverage::Bounded(1);
 
+/// One unit in so many may go back to a scenario, and each scenario gets so many such units.
+const REVISIT_EVERY: u64 = 4;
+const REVISITS: usize = 4;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Unit {
     pub number: u64,
     pub combination: usize,
     pub is_systematic: bool,
+    /// The earlier schedule whose scenario all of its own have.
+    pub revisits: Option<u64>,
 }
 
 pub struct Layout {
@@ -46,16 +56,21 @@ pub struct Layout {
     end: u64,
     /// The combination of the next random unit.
     next_random: usize,
+    is_drawn: bool,
+    /// The combination and the schedule for each unit that is to go back. The newest, and so rarest, come first.
+    revisits: Vec<(usize, u64)>,
 }
 
 impl Layout {
-    pub fn new(combinations: usize) -> Self {
+    pub fn new(combinations: usize, is_drawn: bool) -> Self {
         let mut layout = Self {
             period: (2 * SPACING / combinations as u64).clamp(2, SPACING),
             searches: vec![(Coverage::Nothing, 0); combinations],
             waiting: VecDeque::new(),
             end: 0,
             next_random: combinations / 2,
+            is_drawn,
+            revisits: Vec::new(),
         };
         layout.extend(0);
         layout
@@ -76,24 +91,39 @@ impl Layout {
         self.extend(unit.number + 1);
     }
 
+    /// A schedule of this unit, which is being added up, has reached code that no earlier one did.
+    pub fn follow_up(&mut self, unit: Unit, schedule: u64) {
+        if self.is_drawn {
+            self.revisits.extend([(unit.combination, unit.revisits.unwrap_or(schedule)); REVISITS]);
+        }
+    }
+
     fn extend(&mut self, added: u64) {
         while self.end < added + (added / 32).clamp(LEAST_AHEAD, MOST_AHEAD) {
             let (number, is_systematic) = (self.end, self.is_systematic(self.end));
-            let combination = if is_systematic {
+            let revisit = self.revisits.pop_if(|_| number.is_multiple_of(REVISIT_EVERY));
+            let combination = if let Some((combination, _)) = revisit {
+                combination
+            } else if is_systematic {
                 self.furthest_behind(number)
             } else {
                 let following = (self.next_random + 1) % self.searches.len();
                 std::mem::replace(&mut self.next_random, following)
             };
-            self.waiting.push_back(Unit { number, combination, is_systematic });
+            self.waiting.push_back(Unit {
+                number,
+                combination,
+                is_systematic,
+                revisits: revisit.map(|it| it.1),
+            });
             self.end += 1;
         }
     }
 
     fn is_systematic(&self, unit: u64) -> bool {
         let is_near_goal = || self.searches.iter().map(|(coverage, _)| *coverage).min() == Some(NEAR_GOAL);
-        unit.is_multiple_of(self.period)
-            || (self.period == 2 && unit % 8 != 7 && HURRIED.contains(&unit) && is_near_goal())
+        let is_hurried = || self.period == 2 && unit % 8 != 7 && HURRIED.contains(&unit) && is_near_goal();
+        !self.is_drawn && (unit.is_multiple_of(self.period) || is_hurried())
     }
 
     /// Among equals, it is the one that has waited longest.
@@ -114,7 +144,7 @@ mod tests {
 
     /// How many systematic and random units each of 32 combinations gets, of the 1024 from `first` on.
     fn shares(first: u64, coverage: impl Fn(usize) -> Coverage) -> [[u32; 32]; 2] {
-        let (mut layout, mut shares) = (Layout::new(32), [[0; 32]; 2]);
+        let (mut layout, mut shares) = (Layout::new(32, false), [[0; 32]; 2]);
         for number in 0..first + 1024 {
             let unit = layout.take().unwrap();
             assert_eq!(unit.number, number);
@@ -145,5 +175,25 @@ mod tests {
         let share =
             |bound| shares(2048, |combination| Coverage::Bounded(bound + u8::from(combination != 5)))[0][5];
         assert_eq!([share(1), share(2)], [1024 / 2, 1024 / 8]);
+    }
+
+    #[test]
+    fn only_a_drawn_scenario_that_reached_new_code_is_revisited() {
+        let revisits = |is_drawn| {
+            let mut layout = Layout::new(3, is_drawn);
+            let mut next = || {
+                let unit = layout.take().unwrap();
+                if unit.number == 5 {
+                    layout.follow_up(unit, 170);
+                }
+                layout.note(unit, Coverage::Nothing);
+                unit
+            };
+            let units: Vec<Unit> = (0..500).map(|_| next()).collect();
+            let is_same =
+                |unit: &&Unit| (unit.combination, unit.revisits) == (units[5].combination, Some(170));
+            [units.iter().filter(is_same).count(), units.iter().filter_map(|unit| unit.revisits).count()]
+        };
+        assert_eq!([revisits(true), revisits(false)], [[REVISITS; 2], [0; 2]]);
     }
 }

@@ -116,8 +116,8 @@ impl<'a, P: Space> Search<'a, P> {
             let (scheduler, scenario): (&mut dyn Scheduler, _) = match &mut search {
                 Some((search, scenario)) => (*search, *scenario),
                 None => {
-                    let seed = mix(self.job.seed, number);
-                    random = Random::new(seed);
+                    random = Random::new(mix(self.job.seed, number));
+                    let seed = mix(self.job.seed, unit.revisits.unwrap_or(number));
                     (&mut random, self.space.random_scenario(unit.combination, seed))
                 }
             };
