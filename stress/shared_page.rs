@@ -135,6 +135,8 @@ pub struct ValueCounts {
 #[repr(C, align(128))]
 pub struct ThreadStatus {
     pub tid: AtomicU32,
+    /// The same, unless a created thread plays the role. That one may be cancelled, and vanish without a word.
+    pub own_tid: AtomicU32,
     activity: AtomicU32,
     /// Calls that succeeded. Spinning on a busy lock is no progress.
     pub progress: AtomicU64,

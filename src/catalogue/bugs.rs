@@ -49,6 +49,8 @@ const DESTROY_LATER: Option<&str> =
 const NO_ELISION: Option<&str> =
     Some("To avoid it, switch elision off, or give the mutex the type PTHREAD_MUTEX_NORMAL.");
 
+const NO_INHERITANCE: Option<&str> = Some("To avoid it, cancel no waiter whose mutex inherits priorities.");
+
 const OVERTAKEN_WRITER: Symptom = Symptom::Stuck(&rwlock_overtaken_writer::WORKLOAD, Function::RwlockRdlock);
 
 const NO_SUCH_THREAD: Symptom =
@@ -255,6 +257,66 @@ pub const BUGS: &[Bug] = &[
         remark: Some("To avoid it, take such a mutex with no deadline."),
     },
     glibc!(
+        12683,
+        "2.41",
+        Symptom::Any(&[
+            Symptom::Fails(&cancel_late::WORKLOAD, &[Kind::WrongResult], &[Function::Read]),
+            Symptom::With(
+                &cancel_late::WORKLOAD,
+                0,
+                &[1],
+                &Symptom::Stuck(&cancel_late::WORKLOAD, Function::SemWait)
+            ),
+        ]),
+        Some("To avoid it, cancel no thread in a call whose effect must not be lost.")
+    ),
+    glibc!(
+        14652,
+        "2.17",
+        cancelled_under_pi(&Symptom::Threads(&[pauses_in_a_condition_wait])),
+        NO_INHERITANCE
+    ),
+    Bug {
+        flavour: Flavour::Glibc,
+        name: "LR-9",
+        source: Source::Ours {
+            what: "the signal that a cancelled waiter keeps under a priority-inheriting mutex",
+            seen_in: "glibc 2.12 and 2.17 for x86-64",
+        },
+        symptom: Symptom::With(
+            &cancel_cond::WORKLOAD,
+            0,
+            &[cancel_cond::Meanwhile::Signal as u64],
+            &cancelled_under_pi(&Symptom::Stuck(&cancel_cond::WORKLOAD, Function::CondWait)),
+        ),
+        remark: NO_INHERITANCE,
+    },
+    Bug {
+        flavour: Flavour::Glibc,
+        name: "LR-10",
+        source: Source::Ours {
+            what: "the asynchronous request that meets pthread_setcancelstate",
+            seen_in: "glibc 2.12 to 2.39",
+        },
+        symptom: Symptom::With(
+            &cancel_late::WORKLOAD,
+            0,
+            &[2],
+            &Symptom::Fails(
+                &cancel_late::WORKLOAD,
+                &[Kind::WrongResult],
+                &[Function::ThreadCancel, Function::ThreadJoin],
+            ),
+        ),
+        remark: Some("To avoid it, change the cancelability state only while the type is deferred."),
+    },
+    glibc!(
+        32782,
+        "2.42",
+        Symptom::Repeats(&cancel_thread::WORKLOAD, Function::ThreadCancel),
+        Some("To avoid it, use only deferred cancellation.")
+    ),
+    glibc!(
         19431,
         "2.24",
         Symptom::Stuck(&fork_stdio_deadlock::WORKLOAD, Function::Fork),
@@ -321,6 +383,15 @@ const fn cond_destroy_under_pi(symptom: Symptom) -> Bug {
         symptom,
         remark: Some("To avoid it, unlock the mutex before destroying the condition variable."),
     }
+}
+
+const fn cancelled_under_pi(symptom: &'static Symptom) -> Symptom {
+    Symptom::With(&cancel_cond::WORKLOAD, 1, &[1], symptom)
+}
+
+/// What glibc does when the kernel says that the thread has the mutex already.
+fn pauses_in_a_condition_wait(state: &State) -> bool {
+    matches!(state, State::Asleep(Function::CondWait | Function::CondTimedwait, None))
 }
 
 fn waits_for_a_pi_mutex(state: &State) -> bool {

@@ -15,6 +15,8 @@ pub enum Symptom {
     Stuck(&'static Workload, Function),
     /// The workload has a finding of one of these kinds, in one of these functions.
     Fails(&'static Workload, &'static [Kind], &'static [Function]),
+    /// The workload blames this function for a count that should have been one, and is higher.
+    Repeats(&'static Workload, Function),
     /// The library has ended the workload's process, from whichever call.
     Ends(&'static Workload),
     /// For each test, a thread of a hang that meets it.
@@ -49,6 +51,11 @@ impl Symptom {
                 record.workload == workload.name
                     && kinds.contains(&evidence.kind())
                     && functions.iter().any(is_in)
+            }
+            Self::Repeats(workload, function) => {
+                record.workload == workload.name
+                    && is_in(function)
+                    && matches!(evidence, Evidence::Promise(promise) if promise.expected == 1 && promise.observed > 1)
             }
             Self::Ends(workload) => record.workload == workload.name && evidence.kind() == Kind::ExitStatus,
             Self::With(workload, parameter, wanted, symptom) => {

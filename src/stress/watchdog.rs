@@ -197,8 +197,9 @@ impl Team<'_> {
     /// Looks at every thread. Says whether that gave fresh standings.
     fn examine(&mut self, pid: u32) -> bool {
         let sample = |thread: &ThreadStatus| {
-            let task =
-                Task::read(pid, thread.tid.load(Relaxed)).filter(|task| task.state != State::Stopped)?;
+            let (tid, own_tid) = (thread.tid.load(Relaxed), thread.own_tid.load(Relaxed));
+            let task = Task::read(pid, tid).or_else(|| (tid != 0).then(|| Task::read(pid, own_tid))?);
+            let task = task.filter(|task| task.state != State::Stopped)?;
             Some(Sample {
                 task,
                 activity: thread.activity(),

@@ -58,10 +58,16 @@ pub fn create(
     let args = [id.into(), attributes, Arg::Int(start as i64), Arg::Int(argument as i64)];
     let result = creator.call(Function::ThreadCreate, &args);
     if result != Errno::OK {
-        role.status.set_activity(Activity::Waiting);
-        role.finish_kept();
+        hand_back(role);
     }
     result
+}
+
+/// Leaves a role to its own thread again.
+pub fn hand_back(role: &Thread) {
+    role.status.tid.store(role.status.own_tid.load(Relaxed), Relaxed);
+    role.status.set_activity(Activity::Waiting);
+    role.finish_kept();
 }
 
 /// The role that the calling thread was created for.
@@ -79,13 +85,11 @@ extern "C" fn start(thread: &'static Thread) -> u64 {
     let tid = sys::thread_id();
     thread.created.tid.store(tid, Relaxed);
     team::bind(thread);
-    let sleeper = thread.status.tid.swap(tid, Relaxed);
+    thread.status.tid.store(tid, Relaxed);
     thread.status.set_activity(Activity::Working);
     thread.run_kept();
     let ending = thread.created.ending.get();
-    thread.status.tid.store(sleeper, Relaxed);
-    thread.status.set_activity(Activity::Waiting);
-    thread.finish_kept();
+    hand_back(thread);
     match (ending, library::entry(Function::ThreadExit)) {
         // SAFETY: it takes one pointer, and unwinds only this frame, which has nothing to drop.
         (Some(Ending::Exit(value)), Some(exit)) => unsafe { exit(value as usize, 0, 0, 0) as u64 },

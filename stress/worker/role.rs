@@ -56,6 +56,17 @@ impl World for Thread {
         self.created.handler.set(Some(handler));
     }
 
+    fn with_cleanup_buffer(&self, body: impl FnOnce(Arg)) {
+        let mut buffer = [0_usize; 4];
+        body(Arg::Int((&raw mut buffer).expose_provenance() as i64));
+        // Its frame must outlast the body.
+        core::hint::black_box(&mut buffer);
+    }
+
+    fn forget(&self, role: Role) {
+        created::hand_back(self.team.thread(role.0));
+    }
+
     fn exit(&self, status: u8, epilogue: fn(&Self, u8)) -> ! {
         round_process::exit(self, status, epilogue)
     }

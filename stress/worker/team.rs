@@ -257,7 +257,7 @@ pub fn bind(thread: &Thread) {
 extern "C" fn thread_main(index: usize) -> *mut c_void {
     let (orders, thread) = (&shared_page().orders, thread_at(index as u32));
     bind(thread);
-    thread.status.tid.store(sys::thread_id(), Relaxed);
+    [&thread.status.own_tid, &thread.status.tid].iter().for_each(|tid| tid.store(sys::thread_id(), Relaxed));
     // Running teams would starve the main thread while it still has threads to start.
     if THREADS_READY.value.fetch_add(1, core::sync::atomic::Ordering::SeqCst) + 1 == orders.threads.into() {
         THREADS_READY.add(0);

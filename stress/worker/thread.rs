@@ -31,7 +31,7 @@ pub struct Thread {
     /// How many bodies it has begun.
     begun: Padded<AtomicU64>,
     /// How many bodies have been put here. Only the role that puts them writes it.
-    sent: Padded<Cell<u64>>,
+    sent: Padded<AtomicU64>,
     /// How many nudges this thread has taken. It shows that the thread is getting CPU time.
     pub nudges: AtomicU32,
     pub suspension: Watch,
@@ -69,7 +69,7 @@ impl Thread {
             mailbox: Padded(Mailbox { delivered: Watch::new(), run: Cell::new(|_, _| {}), capture }),
             own_finished: Padded(Watch::new()),
             begun: Padded(AtomicU64::new(0)),
-            sent: Padded(Cell::new(0)),
+            sent: Padded(AtomicU64::new(0)),
             nudges: AtomicU32::new(0),
             suspension: Watch::new(),
             routine: Cell::new(None),
@@ -103,7 +103,7 @@ impl Thread {
         unsafe { mailbox.capture.get().cast::<F>().write(body) };
         // SAFETY: `run_kept` passes the capture that was just written.
         mailbox.run.set(|thread, capture| unsafe { capture.cast::<F>().read()(thread) });
-        self.sent.0.set(self.sent.0.get() + 1);
+        raise(&self.sent.0, 1);
     }
 
     #[inline(always)]
@@ -114,7 +114,7 @@ impl Thread {
 
     /// Lets the role be joined, after a body that was not for its own thread.
     pub fn finish_kept(&self) {
-        self.finished().store(self.sent.0.get());
+        self.finished().store(self.sent.0.load(Relaxed));
     }
 
     /// Has this thread run `body`. Role 0 calls it, while this thread is idle.
@@ -122,7 +122,7 @@ impl Thread {
         self.keep(body);
         let mailbox = &self.mailbox.0;
         // A plain store leaves with those before it. An exchange would let the polling thread take the line back first.
-        mailbox.delivered.value.store(self.sent.0.get(), Release);
+        mailbox.delivered.value.store(self.sent.0.load(Relaxed), Release);
         fence(SeqCst);
         mailbox.delivered.wake_sleepers();
     }
@@ -149,9 +149,9 @@ impl Thread {
         if self.role == 1 { &self.team.hand_over.0.finished } else { &self.own_finished.0 }
     }
 
-    /// Whether everything sent has been run. Role 0 is never idle.
+    /// Whether every body that was put here has been run. Role 0 is never idle.
     pub fn is_idle(&self) -> bool {
-        self.role != 0 && self.finished().load() == self.mailbox.0.delivered.load()
+        self.role != 0 && self.finished().load() == self.sent.0.load(Relaxed)
     }
 
     /// Whether it waits for a word or a role, and not for its next body.
@@ -161,7 +161,7 @@ impl Thread {
     }
 
     pub fn wait_until_idle(&self, other: &Self) {
-        self.wait(other.finished(), |finished| finished == other.sent.0.get());
+        self.wait(other.finished(), |finished| finished == other.sent.0.load(Relaxed));
     }
 
     #[inline(always)]

@@ -1,6 +1,7 @@
 //! The workloads. Each is one file with a `WORKLOAD` and a `round`, and a line in each list here.
 
 mod calls;
+mod cancellation;
 mod contention;
 mod creators;
 mod descriptor;
@@ -36,6 +37,11 @@ pub mod adapt_count;
 pub mod alloc_churn;
 pub mod barrier_destroy;
 pub mod clock_contend;
+pub mod cancel_cond;
+pub mod cancel_late;
+pub mod cancel_once;
+pub mod cancel_sem;
+pub mod cancel_thread;
 pub mod cond_completion;
 pub mod cond_destroy;
 pub mod cond_destroy_pi;
@@ -109,6 +115,11 @@ workloads! {
     dlopen_tls,
     exit_handlers,
     exit_streams,
+    cancel_cond,
+    cancel_sem,
+    cancel_late,
+    cancel_once,
+    cancel_thread,
     fork_stdio_deadlock,
     sem_stale_post,
     sem_held_post,

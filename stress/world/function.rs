@@ -107,6 +107,19 @@ numbered! {
         TlsGetAddr = "__tls_get_addr",
         Memcpy = "memcpy",
         Mallopt = "mallopt",
+
+        ThreadCancel = "pthread_cancel",
+        Testcancel = "pthread_testcancel",
+        Setcancelstate = "pthread_setcancelstate",
+        Setcanceltype = "pthread_setcanceltype",
+        /// POSIX's are macros. Both libraries also have these, which take the room for the handler first.
+        CleanupPush = "_pthread_cleanup_push",
+        CleanupPop = "_pthread_cleanup_pop",
+        Pause = "pause",
+        Pipe = "pipe",
+        Read = "read",
+        Write = "write",
+        Close = "close",
     }
 }
 
@@ -141,7 +154,7 @@ impl Function {
                 | Self::SemTimedwait
                 | Self::SemClockwait
                 | Self::SemPost
-        )
+        ) || matches!(self, Self::Pipe | Self::Close)
     }
 
     /// Reads what the function returned as an error number.
@@ -159,10 +172,12 @@ impl Function {
         matches!(self, Self::Malloc | Self::Fmemopen | Self::Getdelim)
             || matches!(self, Self::ThreadSelf | Self::Getspecific | Self::Memcpy)
             || matches!(self, Self::Dlopen | Self::Dlsym | Self::TlsGetAddr)
+            || matches!(self, Self::Read | Self::Write)
     }
 
     pub const fn returns_nothing(self) -> bool {
         matches!(self, Self::Free | Self::Flockfile | Self::Funlockfile)
+            || matches!(self, Self::Testcancel | Self::CleanupPush | Self::CleanupPop)
     }
 
     /// Whether the function may rightly wait, asleep or spinning, for another role.

@@ -8,7 +8,7 @@ pub enum Ending {
     Exit(u64),
 }
 
-/// What a role runs as a key's destructor or an exit handler, with the value that was given for it.
+/// What a role runs as a key's destructor, an exit handler or a clean-up handler, with the value that was given for it.
 pub type Handler<W> = fn(&W, u64);
 
 numbered! {

@@ -66,6 +66,12 @@ pub trait World: Sized + 'static {
     /// Says what `Arg::Handler` runs on this role's thread. It may do all that the role may.
     fn set_handler(&self, handler: Handler<Self>);
 
+    /// Runs `body` with the room that `Function::CleanupPush` needs, on this created role's own stack.
+    fn with_cleanup_buffer(&self, body: impl FnOnce(Arg));
+
+    /// Declares that a created role's thread has been joined, whose body a cancellation may have cut short.
+    fn forget(&self, _role: Role) {}
+
     /// Calls `exit` in role 0 of a workload that `needs_own_process`. Once the process has ended, `epilogue`
     /// gets its status, and can still read the words and the objects on the roles' stacks.
     fn exit(&self, status: u8, epilogue: fn(&Self, u8)) -> !;

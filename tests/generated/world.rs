@@ -440,6 +440,10 @@ impl World for Reference {
         refuse("a handler")
     }
 
+    fn with_cleanup_buffer(&self, _: impl FnOnce(Arg)) {
+        refuse("a clean-up handler")
+    }
+
     fn exit(&self, _: u8, _: fn(&Self, u8)) -> ! {
         refuse("exit")
     }

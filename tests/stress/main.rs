@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod cancellation;
 mod endings;
 mod floor;
 mod healthy;

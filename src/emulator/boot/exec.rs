@@ -8,7 +8,7 @@ use object::read::elf::{FileHeader, ProgramHeader};
 use super::program;
 use crate::arch::elf;
 use crate::emulator::cpu::Model;
-use crate::emulator::kernel::{File, Host, Machine};
+use crate::emulator::kernel::{File, Host, Machine, VDSO};
 use crate::emulator::memory::{Backing, PAGE, Protection};
 
 const STACK_SIZE: u64 = 1 << 20;
@@ -27,10 +27,11 @@ pub fn exec(
     loader: &File,
     needed: &[&str],
     environment: &[String],
+    announces_vdso: bool,
 ) -> Result<Layout> {
     // An unwinder reads the code at a return address that it has no table for.
     machine.memory.map(Host::Return.address() & !(PAGE - 1), PAGE, Protection::READ, Backing::Zero);
-    machine.map_signal_trampoline();
+    machine.map_vdso();
     machine.map_vsyscalls();
     let image = program::image(machine.abi.platform, &loader.path, needed);
     let program = machine.allocate(program::SIZE).context("no room for the program")?.start;
@@ -72,8 +73,10 @@ pub fn exec(
         (25, random),
         (31, name),
     ];
-    words
-        .extend(auxiliary.into_iter().chain(processor).chain([(0, 0)]).flat_map(|(key, value)| [key, value]));
+    const AT_SYSINFO_EHDR: u64 = 33;
+    let vdso = announces_vdso.then_some((AT_SYSINFO_EHDR, VDSO));
+    let auxiliary = auxiliary.into_iter().chain(processor).chain(vdso).chain([(0, 0)]);
+    words.extend(auxiliary.flat_map(|(key, value)| [key, value]));
     let words: Vec<u8> = words.into_iter().flat_map(u64::to_le_bytes).collect();
     let top = (strings_at - words.len() as u64) & !15;
     for (address, bytes) in [(program, &image), (strings_at, &strings), (top, &words)] {

@@ -67,6 +67,8 @@ pub fn boot(setup: Setup<'_>) -> Result<Process> {
             &libraries.loader,
             &libraries.needed(),
             &libraries.environment(setup),
+            // musl does not unwind, and would search it in the middle of a schedule.
+            platform.signal_frame.unwind_rules.is_some() && setup.libc.flavour == Flavour::Glibc,
         )?;
         match machine.settle(0) {
             Ok(_) => return Process::new(machine, &layout)?.initialise(setup, &libraries, &layout),

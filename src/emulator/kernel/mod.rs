@@ -16,6 +16,7 @@ mod syscall;
 mod threads;
 mod time;
 mod traps;
+mod vdso;
 mod vsyscall;
 
 use std::sync::Arc;
@@ -28,6 +29,7 @@ pub use signal_frame::FrameLayout;
 pub use signals::{SIGABRT, SIGFPE, SIGILL, SIGSEGV, SIGTRAP, signal_name};
 pub use threads::{MAX_THREADS, Thread, ThreadId, Wait, WaitKind, members};
 pub use time::{MONOTONIC, REALTIME};
+pub use vdso::{UnwindRules, VDSO};
 
 use super::cpu::{Code, Cpu, MODEL, Model, Tier};
 use super::memory::{Fault, Memory, Owner};

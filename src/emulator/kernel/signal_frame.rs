@@ -6,12 +6,10 @@
 
 use std::ops::Range;
 
-use super::{Abi, Host, Machine, ThreadId};
+use super::vdso::{TRAMPOLINE, UnwindRules};
+use super::{Abi, Machine, ThreadId};
 use crate::emulator::cpu::{RegisterFile, Slot};
-use crate::emulator::memory::{Backing, Fault, PAGE, Protection};
-
-/// Where the code is that a handler returns to, as Linux has it in the vDSO.
-const TRAMPOLINE: u64 = (Host::Return.address() & !(PAGE - 1)) + PAGE;
+use crate::emulator::memory::Fault;
 
 /// The offset of `uc_stack` in a `ucontext_t`.
 const CONTEXT_STACK: u64 = 16;
@@ -41,6 +39,8 @@ pub struct FrameLayout {
     pub frame_pointer: Option<(&'static str, u64)>,
     /// The instructions that make `rt_sigreturn`. Without them, an action must bring its own.
     pub trampoline: &'static [u32],
+    /// Without them, an unwinder knows the trampoline by its instructions.
+    pub unwind_rules: Option<UnwindRules>,
     pub heeds_restorer: bool,
     /// The offset of the stack pointer at that call.
     pub stack_at_return: u64,
@@ -91,14 +91,6 @@ fn ones(bits: &Range<u32>) -> u64 {
 }
 
 impl Machine {
-    pub fn map_signal_trampoline(&mut self) {
-        let words = self.abi.platform.signal_frame.trampoline;
-        let code: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
-        self.memory.map(TRAMPOLINE, PAGE, Protection::READ_WRITE, Backing::Zero);
-        self.memory.write(TRAMPOLINE, &code).expect("the page has just been mapped");
-        self.memory.protect(TRAMPOLINE..TRAMPOLINE + PAGE, Protection::READ_EXECUTE);
-    }
-
     /// Saves the thread's registers on its stack, and has it enter the handler.
     pub(super) fn push_signal_frame(&mut self, thread: ThreadId, delivery: &Delivery) -> Result<(), Fault> {
         let (abi, cpu) = (&*self.abi, &mut self.threads[thread].cpu);

@@ -167,7 +167,7 @@ impl Builder<'_> {
                     EventKind::Subject(RoleEvent::Returned(_))
                         | EventKind::Slept(_)
                         | EventKind::AbortedTransaction(_)
-                        | EventKind::Subject(RoleEvent::RanRoutine)
+                        | EventKind::Subject(RoleEvent::RanRoutine | RoleEvent::RanHandler)
                         | EventKind::Unmapped(_)
                 )
         };

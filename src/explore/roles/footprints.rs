@@ -56,7 +56,7 @@ impl RoleSimulation {
         match step {
             RoleStep::Act(WaitUntil(word, _)) => Footprint::variable(word.0, false),
             RoleStep::Act(WaitAsleep(role)) => {
-                let thread = self.thread_of(role);
+                let thread = self.player_of(role);
                 let rests_though_ready =
                     self.readiness(thread) == Readiness::Ready && self.has_come_to_rest(thread);
                 if rests_though_ready { Footprint::EVERYTHING } else { Footprint::NOTHING }

@@ -15,6 +15,7 @@ pub enum LifeRequest {
     Forget(Role),
     /// The start routine is over.
     End(Ending),
+    CleanupBuffer,
     HandlerArgument,
     LeaveHandler,
 }
@@ -29,6 +30,10 @@ pub struct Callback {
     stack: u64,
 }
 
+/// The room above a callback's calls for a clean-up handler's record. An unwinder runs the handler when it
+/// passes that address.
+const CLEANUP_BUFFER: u64 = 64;
+
 /// The roles that created threads play.
 #[derive(Default)]
 pub struct Created {
@@ -36,12 +41,14 @@ pub struct Created {
     expected: Vec<(usize, u64)>,
     /// A bit for each whose body has not ended.
     unfinished: u64,
+    /// A bit for each.
+    ever: u64,
 }
 
 impl Created {
     pub fn clear(&mut self) {
         self.expected.clear();
-        self.unfinished = 0;
+        (self.unfinished, self.ever) = (0, 0);
     }
 
     pub fn has_finished(&self, role: Role) -> bool {
@@ -64,7 +71,18 @@ impl RoleSimulation {
     #[inline]
     pub(super) fn stack_of(&self, thread: ThreadId, role: usize) -> u64 {
         let callback = self.threads[thread].own.callbacks.last();
-        callback.map_or(self.subject.role_threads[role].stack, |callback| callback.stack & !(PAGE - 1))
+        callback.map_or(self.subject.role_threads[role].stack, |callback| {
+            (callback.stack & !(PAGE - 1)) - CLEANUP_BUFFER
+        })
+    }
+
+    /// The thread that plays a role at present, or did so last.
+    pub(super) fn player_of(&self, role: Role) -> ThreadId {
+        if self.subject.created.ever >> role.0 & 1 == 0 {
+            return self.thread_of(role);
+        }
+        let plays_it = |thread: &ThreadId| self.role_of(*thread) == Some(role.0 as usize);
+        (0..self.threads.len()).rfind(plays_it).unwrap_or(self.thread_of(role))
     }
 
     /// It is equally far from every thread's pointer.
@@ -96,6 +114,7 @@ impl RoleSimulation {
                 self.subject.coroutines[created].follow(self.subject.scenario, body);
                 self.subject.created.expected.push((created, self.threads[thread].lasting_history));
                 self.subject.created.unfinished |= 1 << created;
+                self.subject.created.ever |= 1 << created;
             }
             LifeRequest::Forget(Role(created)) => {
                 self.subject.created.take(created as usize);
@@ -116,6 +135,9 @@ impl RoleSimulation {
                             Some(self.new_call(thread, Function::ThreadExit, false));
                     }
                 }
+            }
+            LifeRequest::CleanupBuffer => {
+                self.threads[thread].next = Next::Resume(self.stack_of(thread, role))
             }
             LifeRequest::HandlerArgument => {
                 let argument = self.threads[thread].own.callbacks.last().map_or(0, |it| it.argument);

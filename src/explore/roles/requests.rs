@@ -111,7 +111,7 @@ impl RoleSimulation {
                     && self.subject.created.has_finished(role)
             }
             RoleAction::Release(object) => !self.is_being_released(object.0),
-            RoleAction::WaitAsleep(role) => self.has_come_to_rest(self.thread_of(role)),
+            RoleAction::WaitAsleep(role) => self.has_come_to_rest(self.player_of(role)),
             RoleAction::BackOff => return Readiness::Yielding,
             _ => true,
         };
@@ -159,7 +159,7 @@ impl RoleSimulation {
             RoleAction::Retire(object) => self.retire(thread, object.0).map(|()| 0),
             RoleAction::Release(object) => Ok(self.release(object.0)),
             RoleAction::WaitAsleep(role) => {
-                let wait = self.machine.threads[self.thread_of(role)].task.wait;
+                let wait = self.machine.threads[self.player_of(role)].task.wait;
                 Ok(wait.is_some_and(|wait| wait.is_for_an_event()).into())
             }
             RoleAction::Suspend(role) => Ok(self.suspend(self.thread_of(role)).into()),

@@ -237,6 +237,10 @@ impl World for Explored {
         self.handler.set(Some(handler));
     }
 
+    fn with_cleanup_buffer(&self, body: impl FnOnce(Arg)) {
+        body(Arg::Int(self.ask(Request::Life(LifeRequest::CleanupBuffer)) as i64));
+    }
+
     fn exit(&self, status: u8, epilogue: fn(&Self, u8)) -> ! {
         epilogue(self, self.invoke(Function::Exit, &[Arg::Int(status.into())], false) as u8);
         self.ask(Request::Finish(Ok(())));

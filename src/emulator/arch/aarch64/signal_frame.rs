@@ -32,6 +32,7 @@ pub const LAYOUT: FrameLayout = FrameLayout {
     frame_pointer: Some(("x29", FRAME_RECORD)),
     // mov x8, #139; svc #0
     trampoline: &[0xd280_1168, 0xd400_0001],
+    unwind_rules: None,
     heeds_restorer: true,
     stack_at_return: 0,
 };

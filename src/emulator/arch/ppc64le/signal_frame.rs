@@ -1,6 +1,6 @@
 //! Linux's signal frame on POWER: a caller's frame with its back chain, the context, and the information.
 
-use crate::emulator::kernel::FrameLayout;
+use crate::emulator::kernel::{FrameLayout, UnwindRules};
 
 const CONTEXT: u64 = 128;
 const GENERAL: u64 = CONTEXT + 232;
@@ -48,6 +48,19 @@ pub const LAYOUT: FrameLayout = FrameLayout {
     frame_pointer: None,
     // addi r1, r1, 128; li r0, 172; sc. libgcc tells this from an older kernel's by the -168 that follows.
     trampoline: &[0x3821_0080, 0x3800_00ac, 0x4400_0002, 0, 0, 0, 0, 0, -168_i32 as u32, u32::MAX],
+    unwind_rules: Some(UnwindRules {
+        stack_pointer: (1, GENERAL + 8),
+        pc: (67, GENERAL + 256),
+        // r0 and r2 on, the link register, and what a callee keeps of the condition, floating-point and vector registers.
+        saved: &[
+            (0..1, GENERAL, 8),
+            (2..32, GENERAL + 16, 8),
+            (65..66, GENERAL + 288, 8),
+            (70..73, GENERAL + 304, 0),
+            (46..64, FLOAT + 8 * 14, 8),
+            (97..109, VECTOR + 16 * 20, 16),
+        ],
+    }),
     heeds_restorer: false,
     stack_at_return: CONTEXT,
 };

@@ -41,6 +41,7 @@ pub const LAYOUT: FrameLayout = FrameLayout {
     cleared: "RAX DF",
     frame_pointer: None,
     trampoline: &[],
+    unwind_rules: None,
     heeds_restorer: true,
     stack_at_return: CONTEXT,
 };
