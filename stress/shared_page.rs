@@ -21,6 +21,10 @@ pub const LONGEST_SYMBOL: usize = 511;
 /// The most damaged bytes that a report shows.
 pub const EVIDENCE: usize = 64;
 
+/// Where the shared page's file has the pages of objects that a worker's processes share.
+pub const OBJECTS_OFFSET: usize = size_of::<SharedPage>().next_multiple_of(OBJECTS_LENGTH);
+pub const OBJECTS_LENGTH: usize = 1 << 21;
+
 /// SIGUSR2. It does nothing but interrupt a sleep, so that the thread looks at its futex word again.
 pub const NUDGE_SIGNAL: i32 = 12;
 
@@ -28,6 +32,8 @@ pub const NUDGE_SIGNAL: i32 = 12;
 pub struct SharedPage {
     pub orders: Orders,
     pub stop: AtomicBool,
+    /// The harness is killing the worker. What its other processes see from then on is no evidence.
+    pub is_closed: AtomicBool,
     /// A `Phase`. The harness sleeps on it as a futex.
     pub phase: AtomicU32,
     pub elision_active: AtomicBool,
@@ -60,6 +66,9 @@ impl SharedPage {
     /// Keeps a report, unless there is one of the same access or call already. The last place is kept for
     /// the report that ends the worker.
     pub fn post(&self, report: &Report, is_last: bool) {
+        if self.is_closed.load(SeqCst) {
+            return;
+        }
         let fault = |report: &Report| (report.kind, report.function, report.offset);
         for place in &self.reports[..MAX_REPORTS - usize::from(!is_last)] {
             place.post(report);
@@ -134,9 +143,13 @@ pub struct ValueCounts {
 /// What one thread is doing. Only that thread writes here, except to `straddled`.
 #[repr(C, align(128))]
 pub struct ThreadStatus {
+    /// Zero while nobody plays the role. A parent also writes the IDs and `may_end` for its child.
     pub tid: AtomicU32,
     /// The same, unless a created thread plays the role. That one may be cancelled, and vanish without a word.
     pub own_tid: AtomicU32,
+    pub pid: AtomicU32,
+    /// Whether the workload is ending the process.
+    pub may_end: AtomicBool,
     activity: AtomicU32,
     /// Calls that succeeded. Spinning on a busy lock is no progress.
     pub progress: AtomicU64,

@@ -67,6 +67,11 @@ const WRONG_DESTRUCTOR: Symptom = Symptom::Any(&[
     Symptom::Fails(&thread_exit::WORKLOAD, &[Kind::WrongResult], &[Function::ThreadExit]),
 ]);
 
+const INHERITED_ROBUST_LIST: Symptom =
+    Symptom::Fails(&fork_robust::WORKLOAD, &[Kind::WriteAfterDestroy, Kind::Crash], &[Function::MutexLock]);
+
+const FORK_WITHOUT_ROBUST_MUTEX: Option<&str> = Some("To avoid it, hold no robust mutex across a fork.");
+
 /// What POSIX has to say for any library that shows the symptom.
 pub const EXCUSES: &[(Symptom, &str)] = &[
     (OVERTAKEN_WRITER, "POSIX permits this: a reader may queue behind a waiting writer."),
@@ -341,6 +346,51 @@ pub const BUGS: &[Bug] = &[
         },
         symptom: Symptom::Stuck(&sem_stale_post::WORKLOAD, Function::SemWait),
         remark: None,
+    },
+    glibc!(19402, "2.25", INHERITED_ROBUST_LIST, FORK_WITHOUT_ROBUST_MUTEX),
+    Bug {
+        flavour: Flavour::Musl,
+        name: "LR-6",
+        source: Source::Ours {
+            what: "the list of robust mutexes that a child inherits",
+            seen_in: "musl 1.2.2 to 1.2.6",
+        },
+        symptom: INHERITED_ROBUST_LIST,
+        remark: FORK_WITHOUT_ROBUST_MUTEX,
+    },
+    Bug {
+        flavour: Flavour::Musl,
+        name: "LR-7",
+        source: Source::Ours {
+            what: "the dead owner's mutex that two take over",
+            seen_in: "musl 1.2.2 to 1.2.6",
+        },
+        symptom: Symptom::LeftOut(
+            &shared_dead_owner::WORKLOAD,
+            &Symptom::Fails(
+                &shared_dead_owner::WORKLOAD,
+                &[Kind::WrongResult, Kind::Exclusion],
+                &[
+                    Function::MutexLock,
+                    Function::MutexTimedlock,
+                    Function::MutexConsistent,
+                    Function::MutexUnlock,
+                ],
+            ),
+        ),
+        remark: Some("To avoid it, give a robust mutex no priority inheritance."),
+    },
+    Bug {
+        flavour: Flavour::Glibc,
+        name: "LR-8",
+        source: Source::Ours { what: "the fork that runs no handler", seen_in: "glibc 2.12 for x86-64" },
+        symptom: Symptom::With(
+            &fork_locks::WORKLOAD,
+            0,
+            &[fork_locks::Busy::Atfork as u64],
+            &Symptom::Saw(0, &Symptom::Fails(&fork_locks::WORKLOAD, &[Kind::WrongResult], &[Function::Fork])),
+        ),
+        remark: Some("To avoid it, call pthread_atfork before any thread may fork."),
     },
     rwlock_delayed_store(Symptom::Late(Function::RwlockUnlock, &[8])),
     rwlock_delayed_store(Symptom::Stuck(&rwlock_delayed_hang::WORKLOAD, Function::RwlockRdlock)),

@@ -27,6 +27,8 @@ pub enum Symptom {
     LeftOut(&'static Workload, &'static Symptom),
     /// Another symptom, with one of these values for the workload's parameter at this position.
     With(&'static Workload, usize, &'static [u64], &'static Symptom),
+    /// Another symptom, in which the workload saw this number where it expected another.
+    Saw(i64, &'static Symptom),
     Any(&'static [Symptom]),
 }
 
@@ -61,6 +63,10 @@ impl Symptom {
             Self::With(workload, parameter, wanted, symptom) => {
                 values_of(workload, &finding.params)
                     .is_some_and(|values| wanted.contains(&values[*parameter]))
+                    && symptom.fits(record, finding)
+            }
+            Self::Saw(number, symptom) => {
+                matches!(evidence, Evidence::Promise(promise) if promise.observed == *number)
                     && symptom.fits(record, finding)
             }
             Self::Any(symptoms) => symptoms.iter().any(|symptom| symptom.fits(record, finding)),

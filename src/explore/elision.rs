@@ -3,7 +3,7 @@
 use super::roles::{Driver, RoleSimulation, boot};
 use super::search::plan;
 use super::simulation::ScheduleEnd;
-use super::{MAX_ROLES, run_undisturbed, shared_setup};
+use super::{MAX_ROLES, by_boot, run_undisturbed, setup, shared_setup};
 use crate::emulator::hash::mix;
 use crate::engine::{Job, Limits};
 use crate::plan::Cell;
@@ -17,7 +17,13 @@ const PROBES: usize = 16;
 /// Whether a default mutex begins a transaction, which the cell's own workload may never show.
 pub(super) fn elides_mutexes(cell: &Cell, simulation: &mut RoleSimulation, job: &Job) -> bool {
     let Some(probe) = workloads::position(workloads::mutex_destroy::WORKLOAD.name) else { return false };
-    let mut simulation = Driver::of(probe, cell.threads).simulate(simulation.guest());
+    // The probe's roles have to be threads.
+    let guest = match cell.workload().processes.for_each_role {
+        true => boot::boot(boot::Setup { separates_roles: false, ..setup(cell) }),
+        false => Ok(simulation.guest()),
+    };
+    let Ok(guest) = guest else { return false };
+    let mut simulation = Driver::of(probe, cell.threads).simulate(guest);
     run_undisturbed(&mut simulation, plan::scenario(cell, &[]), job);
     simulation.stats.began_transaction
 }
@@ -25,6 +31,10 @@ pub(super) fn elides_mutexes(cell: &Cell, simulation: &mut RoleSimulation, job: 
 /// Those of `cells` whose rounds run to their end and begin no transaction. The cells have elision on, and
 /// share their libraries and environment. Where the emulator cannot tell, a cell is not among them.
 pub fn without_transactions<'c>(cells: &[&'c Cell]) -> Vec<&'c Cell> {
+    by_boot(cells.iter().copied()).iter().flat_map(|cells| without_transactions_in_one_boot(cells)).collect()
+}
+
+fn without_transactions_in_one_boot<'c>(cells: &[&'c Cell]) -> Vec<&'c Cell> {
     let roles = |cell: &Cell| cell.workload().threads.searched.min(MAX_ROLES);
     let Some(largest) = cells.iter().max_by_key(|cell| roles(cell)) else { return Vec::new() };
     let _cache = DecodingCache::open(&largest.libc);

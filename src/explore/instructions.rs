@@ -9,7 +9,7 @@ use super::roles::boot::{self, Setup};
 use super::schedule::Random;
 use super::search::plan;
 use super::simulation::{Control, ScheduleEnd};
-use super::{obstacle, shared_setup};
+use super::{by_boot, obstacle, shared_setup};
 use crate::emulator::hash;
 use crate::plan::Cell;
 use crate::sleigh::Instruction;
@@ -20,9 +20,13 @@ const MAX_REFILLS: u32 = 4;
 
 /// Every instruction that runs while a library boots, and in so many random schedules of each cell,
 /// with at least one for each set of parameter values. The cells differ only in their workloads, and
-/// so share a boot.
+/// so share their boots.
 pub fn instructions_run(cells: &[Cell], schedules: usize) -> Result<Vec<Arc<Instruction>>> {
-    let cells: Vec<_> = cells.iter().filter(|cell| obstacle(cell).is_none()).collect();
+    let boots = by_boot(cells.iter().filter(|cell| obstacle(cell).is_none()));
+    Ok(boots.map(|cells| run_in_one_boot(cells, schedules)).into_iter().collect::<Result<Vec<_>>>()?.concat())
+}
+
+fn run_in_one_boot(cells: Vec<&Cell>, schedules: usize) -> Result<Vec<Arc<Instruction>>> {
     let Some(largest) = cells.iter().max_by_key(|cell| cell.threads) else { return Ok(Vec::new()) };
     let mut guest = boot::boot(Setup { lists_instructions: true, ..shared_setup(largest, &cells) })
         .context("cannot boot")?;

@@ -52,6 +52,7 @@ fn setup(cell: &Cell) -> Setup<'_> {
         elision: cell.elision == Elision::On,
         roles: cell.threads as usize,
         unwinds: cell.workload().unwinds,
+        separates_roles: cell.workload().processes.for_each_role,
         lists_instructions: false,
     }
 }
@@ -59,6 +60,11 @@ fn setup(cell: &Cell) -> Setup<'_> {
 /// For one boot that serves all of `cells`, which share their libraries and environment.
 fn shared_setup<'c>(largest: &'c Cell, cells: &[&Cell]) -> Setup<'c> {
     Setup { unwinds: cells.iter().any(|cell| cell.workload().unwinds), ..setup(largest) }
+}
+
+/// The cells whose roles are threads, and those whose roles are processes. No boot serves both.
+fn by_boot<'c>(cells: impl Iterator<Item = &'c Cell>) -> [Vec<&'c Cell>; 2] {
+    cells.partition(|cell| !cell.workload().processes.for_each_role).into()
 }
 
 /// Boots a cell's library, and returns a simulation of its workload with each set of parameter values.

@@ -2,6 +2,8 @@
 
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 use std::time::{Duration, SystemTime};
 
 /// A thread at one moment.
@@ -59,6 +61,12 @@ fn stat_number(pid: u32, position: usize) -> Option<u32> {
 /// `None` once the process is gone.
 pub fn parent_of(pid: u32) -> Option<u32> {
     stat_number(pid, 1)
+}
+
+/// A process's status, from the moment that it begins to exit. That is before it gives up its robust mutexes.
+pub fn ending_of(pid: u32) -> Option<ExitStatus> {
+    let is_exiting = stat_number(pid, 6)? & libc::PF_EXITING as u32 != 0;
+    is_exiting.then(|| ExitStatus::from_raw(stat_number(pid, 49).unwrap_or(0) as i32))
 }
 
 /// Whether a process is the child of a `fork`, and has not called `exec` since.

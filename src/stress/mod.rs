@@ -4,6 +4,7 @@ mod findings;
 mod foreign;
 mod modules;
 mod orders;
+mod processes;
 mod session;
 mod shared;
 mod shrink;

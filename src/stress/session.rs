@@ -2,13 +2,14 @@
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 
 use super::modules::Modules;
 use super::orders::Assignment;
+use super::processes;
 use super::shared::Mapping;
 use super::watchdog::{Stuck, Watchdog};
 use super::worker::Worker;
@@ -17,6 +18,7 @@ use crate::plan::Cell;
 use crate::process::signal_name;
 use crate::shared_page::{MAX_PARAMETERS, Phase, Report};
 use crate::support::clock::{self, Stopwatch};
+use crate::workloads::Processes;
 use crate::world::Function;
 
 const TICK: Duration = Duration::from_millis(10);
@@ -49,6 +51,8 @@ pub struct Session {
     pub ending: WorkerEnd,
     /// The end of what the worker, its loader and its libraries wrote.
     pub last_words: String,
+    /// One of its processes died, which the others may have taken for a fault of the library.
+    has_lost_process: bool,
 }
 
 impl Session {
@@ -58,6 +62,10 @@ impl Session {
         let page = Mapping::new(|orders| assignment.write(orders, seed, rounds, job.limits.keep_going))
             .context("cannot share memory with a worker")?;
         let mut modules = Modules::open(assignment.cell)?;
+        let forks = forks(assignment);
+        if forks {
+            processes::adopt_orphans();
+        }
         let mut worker = Worker::start(assignment.cell, &modules, &page.file)?;
 
         let ending = match await_start(&page, &mut worker, job) {
@@ -70,8 +78,16 @@ impl Session {
                 },
             },
         };
+        page.is_closed.store(forks, SeqCst);
+        let loss =
+            (forks && page.phase() != Phase::Starting).then(|| lost_process(&page, &mut worker)).flatten();
         worker.kill();
-        let mut session = Self { page, modules, ending, last_words: worker.last_words() };
+        if forks {
+            processes::end_orphans(&page);
+        }
+        let has_lost_process = loss.is_some();
+        let ending = loss.unwrap_or(ending);
+        let mut session = Self { page, modules, ending, last_words: worker.last_words(), has_lost_process };
         session.explain_ending();
         Ok(session)
     }
@@ -102,7 +118,7 @@ impl Session {
     }
 
     pub fn reports(&self) -> impl Iterator<Item = Report> {
-        self.page.reports()
+        self.page.reports().filter(|_| !self.has_lost_process)
     }
 
     pub fn progress(&self) -> Progress {
@@ -140,6 +156,18 @@ impl Session {
             _ => {}
         }
     }
+}
+
+fn forks(assignment: &Assignment) -> bool {
+    assignment.cell.workload().processes != Processes::ONE
+}
+
+/// The ending of a worker with several processes, if one of them has died against the workload's will.
+fn lost_process(page: &Mapping, worker: &mut Worker) -> Option<WorkerEnd> {
+    let other = processes::unexpected_end(page).map(|status| ("a process of the worker", status));
+    let (who, status) = worker.exit_status().map(|status| ("the worker", status)).or(other)?;
+    // A worker may finish at any moment.
+    (page.phase() != Phase::Finished).then(|| WorkerEnd::Broken(format!("{who} {}", describe_exit(status))))
 }
 
 /// What to do about the loader's usual complaints.
@@ -197,7 +225,7 @@ fn supervise(
     job: &Job,
     earlier: Progress,
 ) -> WorkerEnd {
-    let mut watchdog = Watchdog::new(page);
+    let mut watchdog = Watchdog::new(page, forks(assignment));
     let mut since_end = None::<Stopwatch>;
     loop {
         page.wait_while(Phase::Running, TICK);
@@ -210,9 +238,13 @@ fn supervise(
         }
         let progress = progress(page, earlier);
         (job.progress)(progress);
-        worker.set_round_process(page.round_process.load(Relaxed));
         if let Some(stuck) = watchdog.look(worker) {
             return WorkerEnd::Stuck(stuck);
+        } else if forks(assignment)
+            && watchdog.has_missed_thread()
+            && let Some(ending) = lost_process(page, worker)
+        {
+            return ending;
         }
         let has_met_floor =
             progress.reached >= assignment.least_reached && page.has_tried(&assignment.rotations);

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use crate::plan::Rotation;
 use crate::process::{Maps, memory_file};
-use crate::shared_page::{Orders, Phase, Report, SharedPage, ThreadStatus};
+use crate::shared_page::{OBJECTS_LENGTH, OBJECTS_OFFSET, Orders, Phase, Report, SharedPage, ThreadStatus};
 
 pub struct Mapping {
     pub file: File,
@@ -22,7 +22,7 @@ pub struct Mapping {
 impl Mapping {
     pub fn new(write_orders: impl FnOnce(&mut Orders)) -> io::Result<Self> {
         let file = memory_file("shared_page", &[])?;
-        file.set_len(size_of::<SharedPage>() as u64)?;
+        file.set_len((OBJECTS_OFFSET + OBJECTS_LENGTH) as u64)?;
         let access = libc::PROT_READ | libc::PROT_WRITE;
         // SAFETY: the kernel picks a free place, and the file is as long as the mapping.
         let mapped = unsafe {

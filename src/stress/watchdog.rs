@@ -27,6 +27,14 @@ const UNSURE_LIMIT: Duration = Duration::from_secs(3);
 /// How long one call may last, with CPU time to spare, before that is a finding.
 const SLOW_LIMIT: Duration = Duration::from_secs(10);
 
+/// Stands for a child that has yet to be forked, or has ended. Like a sleeper, it frees nobody.
+const NOBODY: Task = Task {
+    state: State::Futex(Futex { address: 0, for_good: true }),
+    call: None,
+    cpu_time: Duration::ZERO,
+    switches: 0,
+};
+
 /// A team that will not finish its round.
 pub struct Stuck {
     pub kind: Kind,
@@ -70,6 +78,10 @@ struct Team<'a> {
     /// The first and the latest look since the last progress.
     looks: Option<(Vec<Sample>, Vec<Sample>)>,
     standings: Vec<Standing>,
+    /// Whether the last look found a thread gone or stopped.
+    has_missed_thread: bool,
+    /// Whether a role may have no process for now.
+    forks_roles: bool,
 }
 
 pub struct Watchdog<'a> {
@@ -79,7 +91,7 @@ pub struct Watchdog<'a> {
 }
 
 impl<'a> Watchdog<'a> {
-    pub fn new(page: &'a Mapping) -> Self {
+    pub fn new(page: &'a Mapping, forks_roles: bool) -> Self {
         let now = Stopwatch::start();
         let team = |threads| Team {
             threads,
@@ -88,6 +100,8 @@ impl<'a> Watchdog<'a> {
             since_look: now,
             looks: None,
             standings: vec![],
+            has_missed_thread: false,
+            forks_roles,
         };
         Self { teams: page.teams().map(team).collect(), next_team: 0 }
     }
@@ -103,13 +117,18 @@ impl<'a> Watchdog<'a> {
             in_turn.filter(|index| self.teams[*index].is_due()).take(TEAMS_PER_CALL).collect();
         for index in due {
             self.next_team = index + 1;
-            if self.teams[index].examine(worker.pid())
+            if self.teams[index].examine()
                 && let Some(stuck) = self.judge(&self.teams[index], worker)
             {
                 return Some(stuck);
             }
         }
         None
+    }
+
+    /// Whether a thread has lately not been there to look at. Its process may have died.
+    pub fn has_missed_thread(&mut self) -> bool {
+        self.teams.iter_mut().any(|team| std::mem::take(&mut team.has_missed_thread))
     }
 
     /// Why a round that has not finished might never have, if there is any such sign.
@@ -129,15 +148,14 @@ impl<'a> Watchdog<'a> {
         let has = |standing| team.standings.contains(&standing);
         let is_slow = has(Standing::Busy);
         let needed = match is_slow {
-            _ if has(Standing::Starved) || self.has_starved_stranger(worker.pid(), waited) => return None,
+            _ if has(Standing::Starved) || self.has_starved_stranger(waited) => return None,
             true => SLOW_LIMIT,
-            false if has(Standing::Hidden) || self.has_lively_stranger(worker.pid()) => UNSURE_LIMIT,
+            false if has(Standing::Hidden) || self.has_lively_stranger() => UNSURE_LIMIT,
             false => Duration::ZERO,
         };
         // A team that has done its rounds also stands still, with nobody in a call.
         let function = team.culprit().filter(|_| waited >= needed)?;
-        let threads =
-            team.threads.iter().map(ThreadStatus::activity).zip(team.standings.iter().copied()).collect();
+        let threads = team.threads.iter().map(activity).zip(team.standings.iter().copied()).collect();
         let (positions, drawn) = (team.threads[0].current_positions(), team.threads[0].drawn.load(Relaxed));
         let freed_by_nudge = !is_slow && team.moves_when_nudged(worker);
         let kind = match function.awaits_event() || freed_by_nudge {
@@ -150,22 +168,22 @@ impl<'a> Watchdog<'a> {
     }
 
     /// The threads that play no role: a preload's helpers, and a round's own as they start and end.
-    fn strangers(&self, pid: u32) -> impl Iterator<Item = Task> {
-        let own = self.teams.iter().flat_map(|team| team.threads).map(|thread| thread.tid.load(Relaxed));
-        let own: HashSet<u32> = own.chain([pid]).collect();
-        task_ids(pid)
-            .into_iter()
-            .filter(move |tid| !own.contains(tid))
-            .filter_map(move |tid| Task::read(pid, tid))
+    fn strangers(&self) -> impl Iterator<Item = Task> {
+        let (pids, own): (HashSet<u32>, HashSet<u32>) =
+            self.teams.iter().flat_map(|team| team.threads).map(ids).unzip();
+        let threads = pids.into_iter().flat_map(|pid| task_ids(pid).into_iter().map(move |tid| (pid, tid)));
+        threads
+            .filter(move |(pid, tid)| tid != pid && !own.contains(tid))
+            .filter_map(|(pid, tid)| Task::read(pid, tid))
     }
 
     /// Whether one of them could still act.
-    fn has_lively_stranger(&self, pid: u32) -> bool {
-        self.strangers(pid).any(|task| !matches!(task.state, State::Futex(Futex { for_good: true, .. })))
+    fn has_lively_stranger(&self) -> bool {
+        self.strangers().any(|task| !matches!(task.state, State::Futex(Futex { for_good: true, .. })))
     }
 
-    fn has_starved_stranger(&self, pid: u32, waited: Duration) -> bool {
-        self.strangers(pid).any(|task| {
+    fn has_starved_stranger(&self, waited: Duration) -> bool {
+        self.strangers().any(|task| {
             task.state == State::Delayed || (task.state == State::Runnable && task.cpu_time * 10 < waited)
         })
     }
@@ -195,18 +213,20 @@ impl Team<'_> {
     }
 
     /// Looks at every thread. Says whether that gave fresh standings.
-    fn examine(&mut self, pid: u32) -> bool {
+    fn examine(&mut self) -> bool {
         let sample = |thread: &ThreadStatus| {
-            let (tid, own_tid) = (thread.tid.load(Relaxed), thread.own_tid.load(Relaxed));
-            let task = Task::read(pid, tid).or_else(|| (tid != 0).then(|| Task::read(pid, own_tid))?);
-            let task = task.filter(|task| task.state != State::Stopped)?;
+            let (pid, tid) = ids(thread);
+            let is_vacant = self.forks_roles && (tid == 0 || thread.may_end.load(Relaxed));
+            let own_task = || (tid != 0).then(|| Task::read(pid, thread.own_tid.load(Relaxed)))?;
+            let task = Task::read(pid, tid).or(is_vacant.then_some(NOBODY)).or_else(own_task);
             Some(Sample {
-                task,
-                activity: thread.activity(),
+                task: task.filter(|task| task.state != State::Stopped)?,
+                activity: activity(thread),
                 failed_attempts: thread.failed_attempts.load(Relaxed),
             })
         };
         let samples: Option<Vec<Sample>> = self.threads.iter().map(sample).collect();
+        self.has_missed_thread = samples.is_none();
         let Some(samples) = samples.filter(|_| self.current_progress() == self.progress) else {
             self.start_over();
             return false;
@@ -227,7 +247,7 @@ impl Team<'_> {
     /// The call to blame: a slow one, or else a wait for a lock, a wait for an event, or any other.
     fn culprit(&self) -> Option<Function> {
         let calls = self.threads.iter().zip(&self.standings).filter_map(|(thread, standing)| {
-            let function = match thread.activity() {
+            let function = match activity(thread) {
                 Activity::Calling(function) | Activity::Retrying(function) => function,
                 Activity::Working | Activity::Waiting | Activity::Suspended(_) => return None,
             };
@@ -241,12 +261,13 @@ impl Team<'_> {
             matches!(standing, Standing::Asleep | Standing::Hidden)
                 && matches!(thread.activity(), Activity::Calling(_))
         });
-        let asleep: Vec<u32> = asleep.map(|(thread, _)| thread.tid.load(Relaxed)).collect();
-        asleep.iter().for_each(|tid| worker.nudge(*tid));
+        let asleep: Vec<(u32, u32)> = asleep.map(|(thread, _)| ids(thread)).collect();
+        asleep.iter().for_each(|&(pid, tid)| worker.nudge(pid, tid));
         let waited = Stopwatch::start();
         loop {
-            let is_awake =
-                |tid: &u32| Task::read(worker.pid(), *tid).is_some_and(|task| task.state == State::Runnable);
+            let is_awake = |&(pid, tid): &(u32, u32)| {
+                Task::read(pid, tid).is_some_and(|task| task.state == State::Runnable)
+            };
             let settled = !asleep.iter().any(is_awake) || waited.elapsed() > SPIN_LIMIT;
             std::thread::sleep(Duration::from_millis(2));
             let moved = self.current_progress() != self.progress;
@@ -255,6 +276,15 @@ impl Team<'_> {
             }
         }
     }
+}
+
+/// Of its process, and its own.
+fn ids(thread: &ThreadStatus) -> (u32, u32) {
+    (thread.pid.load(Relaxed), thread.tid.load(Relaxed))
+}
+
+fn activity(thread: &ThreadStatus) -> Activity {
+    if thread.tid.load(Relaxed) == 0 { Activity::Waiting } else { thread.activity() }
 }
 
 fn standing(first: Sample, previous: Sample, now: Sample, waited: Duration) -> Standing {

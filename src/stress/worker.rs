@@ -24,8 +24,6 @@ static IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/worker"));
 pub struct Worker {
     child: Child,
     output: PipeReader,
-    /// The worker's child that last ran a round.
-    round_process: Option<u32>,
 }
 
 impl Worker {
@@ -65,29 +63,24 @@ impl Worker {
             let loader = cell.libc.loader.display();
             format!("cannot run the loader {loader} (it must be executable, and not on a noexec mount)")
         })?;
-        Ok(Self { child, output, round_process: None })
+        Ok(Self { child, output })
     }
 
-    /// Of the process that has the roles' threads.
     pub fn pid(&self) -> u32 {
-        self.round_process
-            .filter(|pid| process::parent_of(*pid) == Some(self.child.id()))
-            .unwrap_or(self.child.id())
-    }
-
-    /// Takes what the shared page says. `pid` believes it only of a child of the worker's.
-    pub fn set_round_process(&mut self, pid: u32) {
-        self.round_process = Some(pid).filter(|pid| *pid != 0);
+        self.child.id()
     }
 
     pub fn exit_status(&mut self) -> Option<ExitStatus> {
         self.child.try_wait().ok().flatten()
     }
 
-    /// Interrupts a thread's sleep. A healthy lock just goes back to sleep.
-    pub fn nudge(&self, tid: u32) {
-        // SAFETY: it takes only numbers, and reaches only a thread of this child or of its own.
-        unsafe { libc::syscall(libc::SYS_tgkill, self.pid(), tid, NUDGE_SIGNAL) };
+    /// Interrupts the sleep of a thread of the worker or of its children. A healthy lock just goes back to sleep.
+    pub fn nudge(&self, pid: u32, tid: u32) {
+        // The library could have written any number to the shared page.
+        if pid == self.pid() || process::parent_of(pid) == Some(self.pid()) {
+            // SAFETY: it takes only numbers.
+            unsafe { libc::syscall(libc::SYS_tgkill, pid, tid, NUDGE_SIGNAL) };
+        }
     }
 
     pub fn kill(&mut self) {

@@ -19,7 +19,7 @@ use crate::sys::{self, Access, MICROSECOND, MILLISECOND, Timer};
 use crate::thread::Thread;
 use crate::tuning::Aim;
 use crate::world::{Errno, Function, ObjectSpec, Primitive};
-use crate::{damage, library, shared_page, signals, storage};
+use crate::{aliases, damage, library, shared_page, signals, storage};
 
 /// The longest wait at a gate, and the usual limit of a hold. It covers a time slice lost to other work.
 const PATIENCE: u64 = 4 * MILLISECOND;
@@ -267,7 +267,7 @@ fn hold(thread: &Thread, slot: &Slot) -> bool {
         // A rival asleep on the object would wait for a wake that this call has yet to send.
         for rival in busy_rivals(thread, slot).filter(|_| slot.is_live()) {
             nudges = Some(rival.nudges.load(Relaxed).wrapping_add(nudges.unwrap_or(0)));
-            sys::signal_thread(rival.status.tid.load(Relaxed), NUDGE_SIGNAL);
+            rival.signal(NUDGE_SIGNAL);
         }
         answers += u32::from(nudges.is_some() && nudges_seen.is_some() && nudges != nudges_seen);
         nudges_seen = nudges.or(nudges_seen);
@@ -279,6 +279,10 @@ fn hold(thread: &Thread, slot: &Slot) -> bool {
         }
     }
     thread.aiming.active.set(None);
+    // Whoever retired a shared object could take it away only from its own process.
+    if aliases::alias(slot.address()) != slot.address() {
+        storage::protect(slot, Access::None);
+    }
     if !slot.plan.get().is_split {
         thread.aiming.release.set(thread.aiming.changes.get().checked_sub(1));
     }

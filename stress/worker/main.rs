@@ -25,11 +25,13 @@ mod workloads;
 mod world;
 
 mod aim;
+mod aliases;
 mod arch;
 mod created;
 mod damage;
 mod leader;
 mod library;
+mod processes;
 mod role;
 mod rotation;
 mod round_process;
@@ -73,6 +75,11 @@ unsafe extern "C" fn main(count: c_int, arguments: *const *const c_char) -> c_in
     let length = sys::read_file(c"/proc/self/maps", unsafe { &mut *shared_page().maps.get() });
     shared_page().maps_length.store(length as u32, Release);
     signals::install();
+    if processes::are_several() {
+        sys::share_futexes();
+        sys::keep_children();
+        aliases::prepare(descriptor, shared_page().orders.threads);
+    }
     announce(Phase::Running);
     team::run_all();
     finish(Phase::Finished)
@@ -92,6 +99,11 @@ fn finish(phase: Phase) -> ! {
 fn report_and_exit(report: &Report) -> ! {
     round_process::hand_in(report);
     shared_page().post(report, true);
+    // An exit would give up robust mutexes, and the other processes would report that next.
+    while processes::are_several() {
+        announce(Phase::Reported);
+        sys::nap(1000 * sys::MILLISECOND);
+    }
     finish(Phase::Reported)
 }
 

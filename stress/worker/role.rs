@@ -11,12 +11,13 @@ use crate::throughput::Timed;
 use crate::world::{
     Arg, Ending, Errno, Function, Object, ObjectSpec, Primitive, Role, Violation, Word, World,
 };
-use crate::{aim, created, library, round_process, shared_page, storage, suspension};
+use crate::{aim, created, library, processes, round_process, shared_page, storage, suspension};
 
 impl Thread {
     fn is_asleep(&self) -> bool {
         let mut stat = [0; 64];
-        let path = Text::new(format_args!("/proc/self/task/{}/stat", self.status.tid.load(Relaxed)));
+        let [pid, tid] = [&self.status.pid, &self.status.tid].map(|id| id.load(Relaxed));
+        let path = Text::new(format_args!("/proc/{pid}/task/{tid}/stat"));
         let length = sys::read_file(path.as_c_str(), &mut stat);
         // The state follows the command name, which is in brackets.
         stat[..length].rsplit(|byte| *byte == b')').next().is_some_and(|rest| rest.starts_with(b" S"))
@@ -180,6 +181,30 @@ impl World for Thread {
         self.status.set_activity(Activity::Working);
         self.conclude(Function::Fork, Some(0));
         child.map(sys::dispose_of_child).is_some()
+    }
+
+    fn fork_child(&self, body: impl FnOnce(&Self) + Copy + Send + 'static) -> bool {
+        processes::fork_child(self, body)
+    }
+
+    fn join_child(&self) {
+        processes::join_child(self);
+    }
+
+    fn kill_child(&self) {
+        processes::kill_child(self);
+    }
+
+    fn children_forked(&self) -> u32 {
+        processes::CHILDREN_FORKED.load(Relaxed)
+    }
+
+    fn fork_handler(&self, number: u8) -> Arg {
+        Arg::Int(processes::fork_handler(number) as i64)
+    }
+
+    fn take_handlers_run(&self) -> u64 {
+        processes::HANDLERS_RUN.swap(0, Relaxed)
     }
 
     fn with_object<R>(&self, spec: ObjectSpec, body: impl FnOnce(Object) -> R) -> R {

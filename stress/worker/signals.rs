@@ -9,7 +9,7 @@ use crate::slot::{Slot, Trap};
 use crate::sys::{self, Access};
 use crate::thread::Thread;
 use crate::world::{Function, Kind, Storage};
-use crate::{aim, damage, library, shared_page, storage, suspension, team};
+use crate::{aim, aliases, damage, library, shared_page, storage, suspension, team};
 
 const INTERRUPT: c_int = 2;
 const ILLEGAL_INSTRUCTION: c_int = 4;
@@ -86,7 +86,8 @@ extern "C" fn handle(signal: c_int, info: &Info, context: *mut c_void) {
         (NUDGE_SIGNAL | TIMER, None) => {}
         // Stepping over a system call reports a breakpoint (1) instead.
         (STEP, Some(thread)) if (1..=SINGLE_STEP).contains(&info.code) => aim::on_step(thread, &mut context),
-        (FAULT, Some(thread)) if info.code > 0 && on_guard_page(thread, info.address, &mut context) => {}
+        (FAULT, Some(thread))
+            if info.code > 0 && on_guard_page(thread, aliases::canonical(info.address), &mut context) => {}
         (_, thread) => crash(signal, info, &context, thread),
     }
     sys::set_errno(errno);

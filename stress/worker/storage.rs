@@ -10,7 +10,7 @@ use crate::sys::{self, Access};
 use crate::thread::Thread;
 use crate::tuning::{self, Aim};
 use crate::world::{Function, LARGEST_LOCK, ObjectSpec, Primitive, STRICTEST_ALIGNMENT, Storage};
-use crate::{damage, library, shared_page};
+use crate::{aliases, damage, library, processes, shared_page};
 
 /// With the room to align it.
 const LARGEST_OBJECT: usize = (LARGEST_LOCK + STRICTEST_ALIGNMENT) as usize;
@@ -106,7 +106,10 @@ fn allocate(thread: &Thread, memory: &Memory) -> usize {
 
 fn open_pages(slot: &Slot) -> usize {
     if slot.pages.get() == 0 {
-        slot.pages.set(sys::reserve(2 * library::page_size(), Access::ReadWrite));
+        slot.pages.set(match processes::are_several() {
+            true => aliases::take_pages(),
+            false => sys::reserve(2 * library::page_size(), Access::ReadWrite),
+        });
     }
     slot.pages.get()
 }
@@ -114,7 +117,7 @@ fn open_pages(slot: &Slot) -> usize {
 /// Sets the protection of both of a slot's pages.
 pub fn protect(slot: &Slot, access: Access) {
     // SAFETY: the pages are the slot's own, and the worker reaches them only through raw pointers.
-    unsafe { sys::protect(slot.pages.get(), 2 * library::page_size(), access) };
+    unsafe { sys::protect(aliases::to_protect(slot.pages.get()), 2 * library::page_size(), access) };
 }
 
 /// Reuses or takes away the memory of a destroyed object. Says whether damage to it would now show.

@@ -1,10 +1,10 @@
 //! Stopping a thread at whatever instruction it has come to, by a signal whose handler waits.
 
 use core::ffi::c_int;
-use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::Ordering::SeqCst;
 
 use crate::shared_page::Activity;
-use crate::sys::{self, MILLISECOND};
+use crate::sys::MILLISECOND;
 use crate::thread::Thread;
 use crate::watch::Spinner;
 
@@ -23,7 +23,7 @@ const PATIENCE: u64 = 50 * MILLISECOND;
 /// Says whether `target` now stands still inside a call.
 pub fn suspend(thread: &Thread, target: &Thread) -> bool {
     target.suspension.store(ASKED);
-    sys::signal_thread(target.status.tid.load(Relaxed), SIGNAL);
+    target.signal(SIGNAL);
     target.suspension.wait_for(&thread.spinner, PATIENCE, |state| state != ASKED);
     target.suspension.value.compare_exchange(ASKED, FREE, SeqCst, SeqCst) == Err(HELD_IN_CALL)
 }

@@ -2,7 +2,7 @@
 
 use core::ffi::{CStr, c_int};
 use core::fmt::{self, Write};
-use core::sync::atomic::AtomicU32;
+use core::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 
 use crate::arch;
 
@@ -150,6 +150,23 @@ pub unsafe fn unmap(start: usize, length: usize) {
     unsafe { map(start, length, Access::None, MAP_PRIVATE_ANONYMOUS | MAP_FIXED, -1) };
 }
 
+/// Replaces a range by memory that a fork does not copy: zeros, or a file's from an offset.
+///
+/// # Safety
+/// As for `unmap`.
+pub unsafe fn share(start: usize, length: usize, file: Option<(isize, usize)>) {
+    const MAP_ANONYMOUS: usize = 0x20;
+    let flags = MAP_SHARED | MAP_FIXED | if file.is_none() { MAP_ANONYMOUS } else { 0 };
+    let (descriptor, offset) = file.unwrap_or((-1, 0));
+    // SAFETY: the caller vouches for the range.
+    if unsafe {
+        call(arch::MMAP, [start, length, Access::ReadWrite as usize, flags, descriptor as usize, offset])
+    } == -1
+    {
+        fail("map shared memory");
+    }
+}
+
 /// # Safety
 /// As for `unmap`.
 pub unsafe fn protect(start: usize, length: usize, access: Access) {
@@ -178,23 +195,35 @@ pub fn read_file(path: &CStr, buffer: &mut [u8]) -> usize {
     length
 }
 
+/// FUTEX_PRIVATE_FLAG, unless `sleep_on` and `wake` have to work between processes.
+static FUTEX_SCOPE: AtomicUsize = AtomicUsize::new(128);
+
+pub fn share_futexes() {
+    FUTEX_SCOPE.store(0, Relaxed);
+}
+
 /// Sleeps while `word` holds `expected`, for `timeout` nanoseconds at most. It may return early.
 pub fn sleep_on(word: &AtomicU32, expected: u32, timeout: Option<u64>) {
-    const WAIT_PRIVATE: usize = 128;
+    const WAIT: usize = 0;
     let timeout = timeout.map(Timespec::from_nanos);
     // SAFETY: the word and the timeout outlive the call.
     unsafe {
         call(
             arch::FUTEX,
-            [address(word), WAIT_PRIVATE, expected as usize, timeout.as_ref().map_or(0, address)],
+            [
+                address(word),
+                WAIT | FUTEX_SCOPE.load(Relaxed),
+                expected as usize,
+                timeout.as_ref().map_or(0, address),
+            ],
         )
     };
 }
 
 pub fn wake(word: &AtomicU32) {
-    const WAKE_PRIVATE: usize = 129;
+    const WAKE: usize = 1;
     // SAFETY: a wake touches no memory.
-    unsafe { call(arch::FUTEX, [address(word), WAKE_PRIVATE, i32::MAX as usize]) };
+    unsafe { call(arch::FUTEX, [address(word), WAKE | FUTEX_SCOPE.load(Relaxed), i32::MAX as usize]) };
 }
 
 pub fn wake_other_process(word: &AtomicU32) {
@@ -222,18 +251,37 @@ pub fn process_id() -> u32 {
     unsafe { call(arch::GETPID, []) as u32 }
 }
 
-pub fn signal_thread(tid: u32, signal: c_int) {
-    // SAFETY: the target is in this process, which handles the signal.
-    unsafe { call(arch::TGKILL, [process_id() as usize, tid as usize, signal as usize]) };
+pub fn signal_thread_of(pid: u32, tid: u32, signal: c_int) {
+    // SAFETY: the target is in one of the worker's processes, which handle the signal.
+    unsafe { call(arch::TGKILL, [pid as usize, tid as usize, signal as usize]) };
 }
+
+const KILL: c_int = 9;
 
 /// Ends a child process, whatever it is doing, and collects it.
 pub fn dispose_of_child(pid: u32) {
-    const KILL: usize = 9;
-    // SAFETY: both take only numbers, and the child is ours until it has been waited for.
-    unsafe {
-        call(arch::TGKILL, [pid as usize, pid as usize, KILL]);
-        call(arch::WAIT4, [pid as usize]);
+    signal_thread_of(pid, pid, KILL);
+    collect_child(pid);
+}
+
+pub fn collect_child(pid: u32) {
+    // SAFETY: it takes only numbers, and the child is ours until it has been waited for.
+    unsafe { call(arch::WAIT4, [pid as usize]) };
+}
+
+/// Has the kernel kill a process, in place of the last one, when the harness ends. The worker's output is a pipe,
+/// whose owner is signalled when it is closed or read, and the harness reads it only after the worker's end.
+pub fn kill_when_output_closes(pid: u32) {
+    const SETTINGS: [usize; 3] = [F_SETSIG, F_SETOWN, F_SETFL];
+    const F_SETFL: usize = 4;
+    const F_SETOWN: usize = 8;
+    const F_SETSIG: usize = 10;
+    const ASYNC_AND_NONBLOCK: usize = 0x2800;
+    for (setting, value) in SETTINGS.into_iter().zip([KILL as usize, pid as usize, ASYNC_AND_NONBLOCK]) {
+        // SAFETY: these take only numbers.
+        if unsafe { call(arch::FCNTL, [2, setting, value]) } != 0 {
+            return;
+        }
     }
 }
 
@@ -257,10 +305,10 @@ pub fn await_child(pid: u32) -> Result<u8, u8> {
 /// Has the kernel kill this process when its parent ends, which it may have done already.
 pub fn die_with(parent: u32) {
     const PR_SET_PDEATHSIG: usize = 1;
-    const KILL: usize = 9;
     // SAFETY: both take only numbers.
     if unsafe {
-        call(arch::PRCTL, [PR_SET_PDEATHSIG, KILL]) != 0 || call(arch::GETPPID, []) != parent as isize
+        call(arch::PRCTL, [PR_SET_PDEATHSIG, KILL as usize]) != 0
+            || call(arch::GETPPID, []) != parent as isize
     } {
         fail("tie a child to its parent");
     }

@@ -12,7 +12,7 @@ use crate::thread::Thread;
 use crate::tuning::{self, Aim};
 use crate::watch::{Spinner, Watch};
 use crate::world::{Errno, Word};
-use crate::{arch, created, leader, shared_page, workloads};
+use crate::{aliases, arch, created, leader, processes, shared_page, workloads};
 
 /// Keeps a value off the cache lines of its neighbours.
 #[repr(align(128))]
@@ -135,8 +135,11 @@ pub fn threads() -> impl Iterator<Item = &'static Thread> {
     (0..shared_page().orders.threads).map(thread_at)
 }
 
-/// The role of the calling thread. The main thread has none, nor has one that a preload started.
+/// The role of the calling thread. One that a preload started has none, nor has the main thread, as a rule.
 pub fn current_thread() -> Option<&'static Thread> {
+    if let role @ Some(_) = processes::current_role() {
+        return role;
+    }
     let (marker, arena) = (0_u8, Some(ARENA.load(Relaxed)).filter(|arena| *arena != 0)?);
     let index = (&raw const marker as usize).wrapping_sub(arena) / REGION;
     (index < shared_page().orders.threads as usize).then(|| thread_at(index as u32)).or_else(created::current)
@@ -151,7 +154,12 @@ pub fn run_all() {
     if round_process::is_wanted() {
         sys::keep_children();
         leader::run_rounds(&Thread::new(first_thread().team, 0, orders.seed), round_process::run);
+    } else if processes::of_workload().for_each_role {
+        processes::run_rounds(first_thread().team);
     } else {
+        if processes::are_several() {
+            aliases::map(0);
+        }
         run_threads();
     }
 }
@@ -159,7 +167,7 @@ pub fn run_all() {
 /// Starts every thread, and waits until each team's role 0 is done.
 pub fn run_threads() {
     let orders = &shared_page().orders;
-    (0..orders.threads).for_each(start_thread);
+    (0..processes::standing_roles()).for_each(start_thread);
     TEAMS_DONE.wait(&Spinner::new(), |done| done == orders.teams.into());
 }
 
@@ -188,10 +196,11 @@ fn create_team(members: core::ops::Range<u32>) {
     let workload = workloads::ALL[shared_page().orders.workload as usize];
     let roles = members.len() as u32;
     let word_count = (workload.words)(roles) as usize;
-    let place =
-        reserve(size_of::<Team>() + word_count * size_of::<Padded<Watch>>(), Access::ReadWrite) as *mut Team;
+    let length = size_of::<Team>() + word_count * size_of::<Padded<Watch>>();
+    let place = reserve(length, Access::ReadWrite) as *mut Team;
     // SAFETY: the memory is fresh, aligned, large enough and never freed, and zeroes are valid watches.
     unsafe {
+        processes::share(place as usize, length);
         place.write(Team {
             first_thread: members.start,
             roles,
@@ -211,6 +220,7 @@ fn create_team(members: core::ops::Range<u32>) {
         });
         for index in members {
             sys::protect(region(index), GRANULE, Access::ReadWrite);
+            processes::share(region(index), GRANULE);
             sys::protect(region(index) + STACK_START, REGION - STACK_START, Access::ReadWrite);
             (region(index) as *mut Thread).write(Thread::new(&*place, index, shared_page().orders.seed));
         }
@@ -254,19 +264,27 @@ pub fn bind(thread: &Thread) {
     }
 }
 
-extern "C" fn thread_main(index: usize) -> *mut c_void {
-    let (orders, thread) = (&shared_page().orders, thread_at(index as u32));
+/// Makes the calling thread the one that plays a role.
+pub fn take_up(thread: &Thread) {
     bind(thread);
+    thread.status.pid.store(sys::process_id(), Relaxed);
     [&thread.status.own_tid, &thread.status.tid].iter().for_each(|tid| tid.store(sys::thread_id(), Relaxed));
+}
+
+extern "C" fn thread_main(index: usize) -> *mut c_void {
+    let (thread, threads) = (thread_at(index as u32), processes::standing_roles().into());
+    take_up(thread);
     // Running teams would starve the main thread while it still has threads to start.
-    if THREADS_READY.value.fetch_add(1, core::sync::atomic::Ordering::SeqCst) + 1 == orders.threads.into() {
+    if THREADS_READY.value.fetch_add(1, core::sync::atomic::Ordering::SeqCst) + 1 == threads {
         THREADS_READY.add(0);
     }
     if thread.role == 0 {
-        THREADS_READY.wait(&thread.spinner, |ready| ready == orders.threads.into());
+        THREADS_READY.wait(&thread.spinner, |ready| ready == threads);
         match round_process::is_wanted() {
             true => round_process::play(thread),
-            false => leader::run_rounds(thread, workloads::round::<Thread>(orders.workload as usize)),
+            false => {
+                leader::run_rounds(thread, workloads::round::<Thread>(shared_page().orders.workload as usize))
+            }
         }
         TEAMS_DONE.add(1);
     }

@@ -13,7 +13,7 @@ use crate::sys::{self, MICROSECOND, Timespec};
 use crate::team::{Padded, Team};
 use crate::watch::{Spinner, Watch};
 use crate::world::{Arg, Deadline, Errno, Function, MAX_CAPTURE};
-use crate::{arch, library, shared_page};
+use crate::{aliases, arch, library, shared_page};
 
 /// The most objects that one thread can have made and not yet ended.
 const SLOTS: usize = 16;
@@ -141,7 +141,21 @@ impl Thread {
             }
             self.run_kept();
             self.finished().store(served);
+            aliases::reopen();
         }
+    }
+
+    /// With `finish_sent`, stands in for `serve` where a role has no thread of its own.
+    pub fn begin_sent(&self) {
+        self.begun.0.store(self.sent.0.get(), Relaxed);
+    }
+
+    pub fn finish_sent(&self) {
+        self.finished().store(self.sent.0.get());
+    }
+
+    pub fn signal(&self, signal: core::ffi::c_int) {
+        sys::signal_thread_of(self.status.pid.load(Relaxed), self.status.tid.load(Relaxed), signal);
     }
 
     /// How many bodies this thread has finished.
@@ -194,7 +208,7 @@ impl Thread {
         match arg {
             None => 0,
             Some(Arg::Int(number)) => *number as usize,
-            Some(Arg::Object(object)) => Slot::of(*object).address(),
+            Some(Arg::Object(object)) => aliases::alias(Slot::of(*object).address()),
             Some(Arg::Deadline(deadline)) => self.set_deadline(*deadline, library::real_time),
             Some(Arg::MonotonicDeadline(deadline)) => self.set_deadline(*deadline, library::now),
             Some(Arg::Function(function)) => library::entry(*function).map_or(0, |entry| entry as usize),

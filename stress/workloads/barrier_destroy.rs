@@ -29,13 +29,18 @@ pub fn round<W: World>(world: &W) -> Round {
         ObjectSpec { storage: chosen(world, 0, Storage::ALL), ..ObjectSpec::local(Primitive::Barrier) };
     world.with_object(spec, |barrier| {
         must(world, Function::BarrierInit, &[barrier.into(), Arg::NULL, Arg::Int(world.roles().into())]);
-        spawn_others(world, move |world, _| pass(world, barrier));
-        world.approach(barrier);
-        pass(world, barrier);
-        join_others(world);
-        expect_one_serial_thread(world, world.load(SERIAL_THREADS));
+        race(world, barrier);
     });
     Ok(())
+}
+
+/// Runs the race on a barrier for all the roles.
+pub(super) fn race<W: World>(world: &W, barrier: Object) {
+    spawn_others(world, move |world, _| pass(world, barrier));
+    world.approach(barrier);
+    pass(world, barrier);
+    join_others(world);
+    expect_one_serial_thread(world, world.load(SERIAL_THREADS));
 }
 
 fn pass<W: World>(world: &W, barrier: Object) {

@@ -54,6 +54,7 @@ pub struct Workload {
     pub needs_own_process: bool,
     pub left_out: Option<LeftOut>,
     pub threads: Threads,
+    pub processes: Processes,
     /// How many words a round with this many roles uses.
     pub words: fn(roles: u32) -> u32,
     pub role_name: fn(role: u32, roles: u32) -> &'static str,
@@ -77,6 +78,7 @@ impl Workload {
         needs_own_process: false,
         left_out: None,
         threads: Threads::PAIRS,
+        processes: Processes::ONE,
         words: |_| 0,
         role_name: |_, _| "thread",
     };
@@ -145,6 +147,21 @@ impl Threads {
     pub const fn cast_of(roles: u32) -> Self {
         Self { least: roles, stressed: roles, searched: roles, teams: Teams::One }
     }
+}
+
+/// How a workload uses processes. With more than one, all its roles are in one team.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Processes {
+    /// Whether each role is the only thread of a process. These are forked before any thread is started, so
+    /// they, and their children, may call what they like.
+    pub for_each_role: bool,
+    /// Whether the last role is played by the children of `World::fork_child`, and is never spawned.
+    pub has_child: bool,
+}
+
+impl Processes {
+    pub const ONE: Self = Self { for_each_role: false, has_child: false };
+    pub const FOR_EACH_ROLE: Self = Self { for_each_role: true, has_child: false };
 }
 
 /// Something that `--set` can fix, and that otherwise rotates inside a cell.

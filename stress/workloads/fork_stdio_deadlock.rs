@@ -42,22 +42,27 @@ pub fn round<W: World>(world: &W) -> Round {
                 keep_on(world, || read_line(world, stream))
             }
         });
-        let others = u64::from(world.roles() - 1);
-        world.wait_until(BEGUN, move |begun| begun == others);
-        let overlaps = world.load(ENDED) == 0;
-        let forked = world.fork();
-        if overlaps {
-            world.reached();
-        }
-        world.store(FORKED, 1);
+        let forked = fork_among(world, (world.roles() - 1).into(), || world.fork());
         join_others(world);
         must(world, Function::Fclose, &[stream]);
         forked.then_some(()).ok_or(Unsupported { function: Function::Fork, error: Errno::AGAIN })
     })
 }
 
+/// Forks once so many other roles are in `keep_on`.
+pub(super) fn fork_among<W: World>(world: &W, others: u64, fork: impl FnOnce() -> bool) -> bool {
+    world.wait_until(BEGUN, move |begun| begun == others);
+    let overlaps = world.load(ENDED) == 0;
+    let forked = fork();
+    if overlaps {
+        world.reached();
+    }
+    world.store(FORKED, 1);
+    forked
+}
+
 /// Real threads repeat their call until the fork is over. A search finds its own moment for one call.
-fn keep_on<W: World>(world: &W, call: impl Fn()) {
+pub(super) fn keep_on<W: World>(world: &W, call: impl Fn()) {
     world.add(BEGUN, 1);
     call();
     while !W::SEARCHES && world.load(FORKED) == 0 {

@@ -11,10 +11,11 @@ mod priority;
 mod pthread;
 mod rwlock_mix;
 mod setup;
+mod shared_objects;
 mod timing;
 mod variable;
 
-pub use descriptor::{Group, LeftOut, Need, Parameter, Teams, Threads, Values, Workload};
+pub use descriptor::{Group, LeftOut, Need, Parameter, Processes, Teams, Threads, Values, Workload};
 
 use crate::world::{Unsupported, World};
 
@@ -36,12 +37,12 @@ macro_rules! workloads {
 pub mod adapt_count;
 pub mod alloc_churn;
 pub mod barrier_destroy;
-pub mod clock_contend;
 pub mod cancel_cond;
 pub mod cancel_late;
 pub mod cancel_once;
 pub mod cancel_sem;
 pub mod cancel_thread;
+pub mod clock_contend;
 pub mod cond_completion;
 pub mod cond_destroy;
 pub mod cond_destroy_pi;
@@ -50,6 +51,8 @@ pub mod cond_stolen_signal;
 pub mod dlopen_tls;
 pub mod exit_handlers;
 pub mod exit_streams;
+pub mod fork_locks;
+pub mod fork_robust;
 pub mod fork_stdio_deadlock;
 pub mod generated;
 pub mod mutex_ceiling;
@@ -72,6 +75,9 @@ pub mod sem_contend;
 pub mod sem_destroy;
 pub mod sem_held_post;
 pub mod sem_stale_post;
+pub mod shared_contend;
+pub mod shared_dead_owner;
+pub mod shared_destroy;
 pub mod spin_contend;
 pub mod spin_destroy;
 pub mod thread_churn;
@@ -128,6 +134,11 @@ workloads! {
     cond_destroy_pi,
     rwlock_timeout_spin,
     mutex_ceiling,
+    shared_contend,
+    shared_destroy,
+    shared_dead_owner,
+    fork_locks,
+    fork_robust,
     generated,
 }
 

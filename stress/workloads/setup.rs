@@ -47,7 +47,7 @@ numbered! {
 }
 
 /// A `…attr_set…` function and its argument. glibc and musl agree on the numbers.
-type Setting = (Function, i64);
+pub type Setting = (Function, i64);
 
 const RECURSIVE: Setting = (Function::MutexattrSettype, 1);
 const ERROR_CHECK: Setting = (Function::MutexattrSettype, 2);
@@ -219,7 +219,8 @@ pub fn with_semaphore<W: World>(world: &W, body: impl FnOnce(Object) -> Round) -
     })
 }
 
-fn init_with<W: World>(
+/// A barrier is for all the roles.
+pub fn init_with<W: World>(
     world: &W,
     function: Function,
     object: Object,
@@ -231,12 +232,15 @@ fn init_with<W: World>(
     }
     world.with_object(ObjectSpec::local(Primitive::Attributes), |attributes| {
         must(world, create, &[attributes.into()]);
-        let apply = |&(set, value): &Setting| match world.call(set, &[attributes.into(), Arg::Int(value)]) {
+        let set = |&(function, value): &Setting| match world
+            .call(function, &[attributes.into(), Arg::Int(value)])
+        {
             Errno::OK => Ok(()),
-            error => Err(Unsupported { function: set, error }),
+            error => Err(Unsupported { function, error }),
         };
-        let result = settings.iter().try_for_each(apply);
-        let result = result.and_then(|()| init(world, function, &[object.into(), attributes.into()]));
+        let args = [object.into(), attributes.into(), Arg::Int(world.roles().into())];
+        let args = &args[..2 + usize::from(function == Function::BarrierInit)];
+        let result = settings.iter().try_for_each(set).and_then(|()| init(world, function, args));
         must(world, destroy, &[attributes.into()]);
         result
     })

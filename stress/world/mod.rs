@@ -135,6 +135,39 @@ pub trait World: Sized + 'static {
     /// Forks a child that does nothing but exit, and says whether there was room for one.
     fn fork(&self) -> bool;
 
+    /// Forks a child that plays the last role: it runs `body`, and exits. Says whether there was room for one.
+    /// Only role 0 forks, in a workload whose `Processes` have a child, and it ends each before the next.
+    fn fork_child(&self, _body: impl FnOnce(&Self) + Copy + Send + 'static) -> bool {
+        false
+    }
+
+    /// Waits until the child has exited and is gone.
+    fn join_child(&self) {}
+
+    /// Kills the child wherever it is, and waits until it is gone. Nobody else may be waiting for its words.
+    fn kill_child(&self) {}
+
+    /// How often role 0 has called `fork_child` in the life of its process, which may span many rounds.
+    fn children_forked(&self) -> u32 {
+        0
+    }
+
+    /// A fork handler that only notes its number, from 1 to 9.
+    fn fork_handler(&self, _number: u8) -> Arg {
+        Arg::NULL
+    }
+
+    /// The handlers that have run since role 0 last asked, as decimal digits. A child inherits these.
+    fn take_handlers_run(&self) -> u64 {
+        0
+    }
+
+    /// As `with_object`, in memory that all the processes of a round share. Each has it at an address of its
+    /// own, except that a child has its parent's. Only role 0 makes such objects.
+    fn with_shared_object<R>(&self, primitive: Primitive, body: impl FnOnce(Object) -> R) -> R {
+        self.with_object(ObjectSpec { primitive, storage: Storage::Protected, kernel_visible: true }, body)
+    }
+
     /// Runs `body` with fresh memory for an object. Afterwards it waits for releasing calls on the
     /// object to return, and checks the memory.
     fn with_object<R>(&self, spec: ObjectSpec, body: impl FnOnce(Object) -> R) -> R;

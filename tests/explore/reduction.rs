@@ -45,6 +45,7 @@ impl Case {
             elision,
             roles: roles as usize,
             unwinds: false,
+            separates_roles: false,
             lists_instructions: false,
         })
         .unwrap();

@@ -12,6 +12,7 @@ mod libraries;
 mod life;
 mod options;
 mod oracles;
+mod processes;
 mod real;
 mod records;
 mod regressions;

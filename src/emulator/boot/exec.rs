@@ -33,6 +33,7 @@ pub fn exec(
     machine.memory.map(Host::Return.address() & !(PAGE - 1), PAGE, Protection::READ, Backing::Zero);
     machine.map_vdso();
     machine.map_vsyscalls();
+    machine.memory.map_alias(0);
     let image = program::image(machine.abi.platform, &loader.path, needed);
     let program = machine.allocate(program::SIZE).context("no room for the program")?.start;
     let (base, entry) =

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 
 use super::cpu::Model;
-use super::kernel::{Host, Machine, ThreadId};
+use super::kernel::{Forking, Host, Machine, ThreadId};
 use super::memory::{Backing, Owner, PAGE};
 use crate::libc::{Flavour, Libc};
 use libraries::Libraries;
@@ -174,7 +174,7 @@ impl Process {
 
     /// Starts a thread through the library, with a stack that is its own memory.
     pub fn start_thread(&mut self, functions: ThreadFunctions) -> Result<ParkedThread> {
-        let ThreadFunctions([create, errno, malloc, free]) = functions;
+        let ThreadFunctions([create, ..]) = functions;
         let machine = &mut self.machine;
         let first_new = machine.threads.len();
         let error = machine.call(0, self.stack, create, &[self.scratch, 0, Host::Start.address(), 0])? as i32;
@@ -183,6 +183,29 @@ impl Process {
         }
         let thread = machine.await_new_thread(first_new)?;
         let stack = machine.threads[thread].cpu.get(machine.abi.stack_pointer);
+        self.park(thread, stack, functions)
+    }
+
+    /// Makes so many processes of one thread, each with its own alias of `Memory::ALIASED`. The first is
+    /// this one, and the library forks the others.
+    pub fn start_processes(&mut self, count: usize, functions: ThreadFunctions) -> Result<Vec<ParkedThread>> {
+        let (fork, mut threads) = (self.require("fork")?, vec![0]);
+        for alias in 1..count {
+            let machine = &mut self.machine;
+            let first_new = machine.threads.len();
+            machine.threads[0].task.forking = Forking::Real;
+            if machine.call(0, self.stack, fork, &[])? as i32 <= 0 {
+                bail!("fork failed");
+            }
+            let child = machine.await_new_thread(first_new)?;
+            machine.move_alias(child, alias as u8);
+            threads.push(child);
+        }
+        threads.into_iter().map(|thread| self.park(thread, self.stack, functions)).collect()
+    }
+
+    fn park(&mut self, thread: ThreadId, stack: u64, functions: ThreadFunctions) -> Result<ParkedThread> {
+        let (ThreadFunctions([_, errno, malloc, free]), machine) = (functions, &mut self.machine);
         let errno = machine.call(thread, stack, errno, &[])?;
         // An allocator sets itself up for a thread on first use, which no schedule should have to repeat.
         let block = machine.call(thread, stack, malloc, &[64])?;

@@ -24,6 +24,7 @@ impl Machine {
         function: u64,
         arguments: &[u64],
     ) -> Result<u64> {
+        self.enter(thread);
         let call = Call { function, arguments, stack, return_to: Host::Return };
         let prepared = self.abi.call(&mut self.threads[thread].cpu, &mut self.memory, call);
         prepared.map_err(|fault| self.failure(thread, &fault.into()))?;
@@ -33,6 +34,7 @@ impl Machine {
     /// Runs every thread until this one waits for the harness, and returns its result register.
     pub(super) fn settle(&mut self, thread: ThreadId) -> Result<u64> {
         self.run_until(|machine| machine.is_parked(thread))?;
+        self.enter(thread);
         Ok(self.threads[thread].cpu.get(self.abi.result))
     }
 
@@ -80,6 +82,7 @@ impl Machine {
     /// Runs a thread, if it can run, and says for how long.
     fn turn(&mut self, thread: ThreadId) -> Result<i64, Fatal> {
         let mut fuel = TURN;
+        self.enter(thread);
         while self.threads[thread].task.wait.is_none() && !self.is_parked(thread) {
             if self.threads[thread].has_signal() && self.threads[thread].cpu.is_between_traces() {
                 self.deliver_signal(thread)?;

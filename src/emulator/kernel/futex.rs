@@ -4,6 +4,7 @@ use super::errno::{Answer, EAGAIN, EDEADLK, EINVAL, ENOSYS, EPERM, ESRCH, fail};
 use super::threads::{FutexKey, members};
 use super::time::{MONOTONIC, REALTIME};
 use super::{Chooser, Machine, SyscallEffect, ThreadId, Wait, WaitKind};
+use crate::emulator::memory::Memory;
 
 const WAIT: u64 = 0;
 const WAKE: u64 = 1;
@@ -42,7 +43,9 @@ impl Machine {
         let [address, operation, value, timeout, other, extra] = arguments;
         let (value, count, extra) = (value as u32, timeout as u32, extra as u32);
         let private = operation & PRIVATE != 0;
-        let (key, other) = (FutexKey { address, private }, FutexKey { address: other, private });
+        let (key, other) =
+            (self.futex_key(address, private), |machine: &Self| machine.futex_key(other, private));
+        let address = key.address;
         let clock = if operation & CLOCK_REALTIME != 0 { REALTIME } else { MONOTONIC };
         let command = operation as u32 as u64 & !(PRIVATE | CLOCK_REALTIME);
         if !address.is_multiple_of(4) || (matches!(command, WAIT_BITSET | WAKE_BITSET) && extra == 0) {
@@ -56,7 +59,7 @@ impl Machine {
                 let deadline = self.deadline((command != WAIT).then_some(clock), timeout, 1)?;
                 self.expect_futex_word(address, value)?;
                 let bitset = if command == WAIT_BITSET { extra } else { u32::MAX };
-                let then_lock = (command == WAIT_REQUEUE_PI).then_some(other);
+                let then_lock = (command == WAIT_REQUEUE_PI).then(|| other(self));
                 self.block(thread, WaitKind::Futex { key, bitset, then_lock }, deadline)
             }
             WAKE => Ok(self.wake(key, value, u32::MAX, choose)),
@@ -66,13 +69,14 @@ impl Machine {
                     self.expect_futex_word(address, extra)?;
                 }
                 let woken = if value == 0 { 0 } else { self.wake(key, value, u32::MAX, choose) };
-                Ok(woken + self.requeue(key, other, count, choose))
+                Ok(woken + self.requeue(key, other(self), count, choose))
             }
             CMP_REQUEUE_PI => {
                 self.expect_futex_word(address, extra)?;
-                self.requeue_to_lock(key, other, count, choose)
+                self.requeue_to_lock(key, other(self), count, choose)
             }
             WAKE_OP => {
+                let other = other(self);
                 let wakes_second = self.apply_wake_op(other.address, extra)?;
                 let woken = self.wake(key, value, u32::MAX, choose);
                 Ok(woken + if wakes_second { self.wake(other, count, u32::MAX, choose) } else { 0 })
@@ -91,6 +95,16 @@ impl Machine {
             UNLOCK_PI => self.hand_over(key, 0, choose),
             _ => fail(ENOSYS),
         }
+    }
+
+    /// The futex at an address of the current process. As in Linux, a private one is known by its process even
+    /// in shared memory, and a shared one by its page.
+    #[inline]
+    pub(super) fn futex_key(&self, address: u64, private: bool) -> FutexKey {
+        let canonical = Memory::canonical(address);
+        let is_shared = (!private || canonical != address) && self.memory.is_shared_mapping(address);
+        let space = (private || !is_shared).then_some(self.memory.current_space());
+        FutexKey { address: if is_shared { canonical } else { address }, private, space }
     }
 
     fn futex_word(&mut self, address: u64) -> Answer<u32> {
@@ -225,7 +239,9 @@ impl Machine {
             }
         }
         for waiter in 0..self.threads.len() {
-            if let Some(Wait { kind: WaitKind::Lock { key }, .. }) = self.threads[waiter].task.wait {
+            if let Some(Wait { kind: WaitKind::Lock { key }, .. }) = self.threads[waiter].task.wait
+                && key.space.is_none_or(|space| space == self.memory.current_space())
+            {
                 let word = self.memory.peek(key.address, 4) as u32;
                 if word & TID_MASK == self.tid_of(thread) || word & !WAITERS == OWNER_DIED {
                     self.hand_over(key, OWNER_DIED, choose)?;
@@ -244,7 +260,7 @@ impl Machine {
         is_pending: bool,
         choose: Chooser<'_>,
     ) -> Answer<()> {
-        let key = FutexKey { address: (entry & !1).wrapping_add(offset), private: false };
+        let key = self.futex_key((entry & !1).wrapping_add(offset), false);
         let word = self.memory.load(key.address, 4)? as u32;
         let is_held = word & TID_MASK == self.tid_of(thread);
         if is_held {

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::errno::{Answer, EBADF, EINVAL, ENOMEM, fail};
-use super::{Machine, SyscallEffect};
+use super::errno::{Answer, EBADF, EINVAL, ENOMEM, fail, unsupported};
+use super::{Machine, SyscallEffect, ThreadId};
 use crate::emulator::memory::{Backing, Memory, PAGE, Protection};
 
 fn pages(start: u64, length: u64) -> Answer<Range<u64>> {
@@ -17,15 +17,17 @@ fn pages(start: u64, length: u64) -> Answer<Range<u64>> {
 pub const HEAP: Range<u64> = Memory::START + 0x100_0000..Memory::START + 0x500_0000;
 
 impl Machine {
-    pub(super) fn brk(&mut self, wanted: u64) -> u64 {
+    pub(super) fn brk(&mut self, thread: ThreadId, wanted: u64) -> u64 {
+        let program_break =
+            &mut self.tables.program_breaks[usize::from(self.threads[thread].task.process.space)];
         if HEAP.contains(&wanted) {
-            let old = std::mem::replace(&mut self.tables.program_break, wanted).next_multiple_of(PAGE);
+            let old = std::mem::replace(program_break, wanted).next_multiple_of(PAGE);
             match wanted.next_multiple_of(PAGE) {
                 new if new > old => self.memory.map(old, new - old, Protection::READ_WRITE, Backing::Zero),
                 new => drop(self.memory.unmap(new..old)),
             }
         }
-        self.tables.program_break
+        *program_break
     }
 
     /// Finds addresses that were never used, with an unmapped page after them.
@@ -46,6 +48,7 @@ impl Machine {
         &mut self,
         [address, length, protection, flags, descriptor, offset]: [u64; 6],
     ) -> Answer {
+        const SHARED: u64 = 1;
         const FIXED: u64 = 0x10;
         const ANONYMOUS: u64 = 0x20;
         if length == 0 || !offset.is_multiple_of(PAGE) {
@@ -57,6 +60,7 @@ impl Machine {
                 .file
                 .as_ref()
                 .map_or(fail(EBADF), |file| Ok(file.backing(offset)))?,
+            _ if flags & SHARED != 0 => Backing::Shared,
             _ => Backing::Zero,
         };
         let range = match flags & FIXED {
@@ -78,6 +82,10 @@ impl Machine {
         let range = pages(address, length)?;
         let mut checked = range.start;
         while checked < range.end {
+            // Protection goes with a page's frame, which other processes have too.
+            if self.memory.has_forked() && self.memory.is_shared_mapping(checked) {
+                return unsupported("the system call mprotect on memory that processes share");
+            }
             checked = self.memory.region(checked).map_or(fail(ENOMEM), |region| Ok(region.range.end))?;
         }
         self.memory.protect(range, Protection(protection as u8));
@@ -86,11 +94,14 @@ impl Machine {
 
     pub(super) fn madvise(&mut self, address: u64, length: u64, advice: u64) -> Answer {
         const DONTNEED: u32 = 4;
+        /// Refused as by older kernels, since a library that had asked for it would rely on it.
+        const WIPEONFORK: u32 = 18;
         /// Advice from here on is newer than the kernel that this claims to be.
         const UNKNOWN: u32 = 26;
         match advice as u32 {
+            DONTNEED if self.memory.is_shared_mapping(address) => {}
             DONTNEED => drop(self.memory.discard(pages(address, length)?)),
-            UNKNOWN.. => return fail(EINVAL),
+            WIPEONFORK | UNKNOWN.. => return fail(EINVAL),
             _ => {}
         }
         Ok(0)

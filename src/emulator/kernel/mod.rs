@@ -8,6 +8,7 @@ mod futex;
 mod maps;
 mod pipes;
 mod platform;
+mod processes;
 mod scheduling;
 mod scope;
 mod signal_frame;
@@ -24,6 +25,7 @@ use std::sync::Arc;
 pub use abi::{Abi, Call, Host, Syscall};
 pub use files::{File, FileSystem};
 pub use platform::{AT_HWCAP, AT_HWCAP2, Description, Platform};
+pub use processes::{Forking, Process};
 pub use scope::SyscallScope;
 pub use signal_frame::FrameLayout;
 pub use signals::{SIGABRT, SIGFPE, SIGILL, SIGSEGV, SIGTRAP, signal_name};
@@ -71,6 +73,8 @@ pub enum SyscallEffect {
     /// It sent a signal to this thread, or found none with the ID.
     Signalled(Option<ThreadId>),
     Created(ThreadId),
+    /// It ended this thread, along with its process.
+    Ended(ThreadId),
     /// It failed for want of a file or a feature that a real machine may have.
     Refused(Syscall),
     Unmapped {
@@ -89,7 +93,8 @@ struct Tables {
     actions: [signals::SignalAction; 64],
     /// Mappings go upwards from here, and no address is used twice.
     unmapped: u64,
-    program_break: u64,
+    /// By address space.
+    program_breaks: Vec<u64>,
     /// The end of what the guest wrote to its standard output and error.
     console: Vec<u8>,
 }
@@ -132,7 +137,7 @@ impl Machine {
             pipes: Vec::new(),
             actions: [signals::SignalAction::default(); 64],
             unmapped: maps::HEAP.end,
-            program_break: maps::HEAP.start,
+            program_breaks: vec![maps::HEAP.start],
             console: Vec::new(),
         };
         Self {

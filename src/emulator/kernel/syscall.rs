@@ -2,7 +2,7 @@
 
 use super::errno::*;
 use super::scheduling::priorities;
-use super::threads::PID;
+use super::signals::SIGKILL;
 use super::{CPUS, Chooser, Fatal, Machine, Syscall, SyscallEffect, ThreadId, WaitKind};
 use crate::emulator::hash::mix_all;
 
@@ -60,15 +60,17 @@ impl Machine {
         {
             return self.use_pipe(thread, syscall, end, arguments, choose);
         }
+        let pid = self.threads[thread].task.process.pid;
         match syscall {
             Futex => self.futex(thread, arguments, choose),
 
             Clone => self.clone_thread(thread, arguments),
-            Fork => self.fork(thread),
+            Fork => self.fork(thread, None),
             Exit => self.exit_thread(thread, choose),
+            ExitGroup if self.threads[thread].task.may_end_process => self.end_process(thread, pid, choose),
             ExitGroup => self.exit_group(thread, a as u8),
             Gettid => Ok(self.tid_of(thread).into()),
-            Getpid => Ok(PID.into()),
+            Getpid => Ok(pid.into()),
             SetTidAddress => {
                 self.threads[thread].task.clear_tid = a;
                 Ok(self.tid_of(thread).into())
@@ -86,7 +88,8 @@ impl Machine {
             Sigprocmask => self.sigprocmask(thread, a, b, c),
             Sigaltstack => self.sigaltstack(thread, a, b),
             Sigreturn => self.sigreturn(thread),
-            Kill if a == u64::from(PID) => self.send_signal(self.tid_of(thread).into(), b),
+            Kill if a as u32 == pid => self.send_signal(self.tid_of(thread).into(), b),
+            Kill if b as u32 == u32::from(SIGKILL) => self.end_process(thread, a as u32, choose),
             Kill => fail(ESRCH),
             Tkill => self.send_signal(a, b),
             Tgkill => self.send_signal(b, c),
@@ -112,7 +115,7 @@ impl Machine {
             Munmap => self.munmap(a, b),
             Mprotect => self.mprotect(a, b, c),
             Madvise => self.madvise(a, b, c),
-            Brk => Ok(self.brk(a)),
+            Brk => Ok(self.brk(thread, a)),
             // Allocators copy a block that cannot grow.
             Mremap => fail(ENOMEM),
 

@@ -1,12 +1,12 @@
 //! Creating, blocking and ending threads.
 
-use super::errno::{Answer, EAGAIN, ETIMEDOUT, Failure, fail, unsupported};
+use super::errno::{Answer, EAGAIN, ETIMEDOUT, Failure, fail};
 use super::pipes::PipeEnd;
 use super::scheduling::Scheduling;
 use super::signals::{AlternateStack, Queued};
-use super::{Chooser, Fatal, Host, Machine, SyscallEffect};
+use super::{Chooser, Fatal, Forking, Host, Machine, Process, SyscallEffect};
 use crate::emulator::cpu::Cpu;
-use crate::emulator::memory::{Owner, PAGE};
+use crate::emulator::memory::{Owner, PAGE, SpaceId};
 
 /// A position in `Machine::threads`. None is used twice.
 pub type ThreadId = usize;
@@ -26,14 +26,14 @@ pub fn members(mut set: u64) -> impl Iterator<Item = ThreadId> {
 
 pub(super) const PID: u32 = 1000;
 
-/// What `fork` returns. The child is never run.
-const CHILD_PID: u32 = 2 * PID;
-
 /// Waiters and wakers meet only if they agree on whether the futex is private.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FutexKey {
+    /// Never an alias, unless its process lacks that alias.
     pub address: u64,
     pub private: bool,
+    /// The one address space in which it can be met, unless it is shared and in shared memory.
+    pub space: Option<SpaceId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,10 +85,14 @@ impl Wait {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Task {
     pub wait: Option<Wait>,
-    /// Whether its caller has promised that the child of its next `fork` only exits.
-    pub may_fork: bool,
     /// Whether its caller expects it to end the process, and will then run no other thread.
     pub may_exit: bool,
+    pub process: Process,
+    pub forking: Forking,
+    /// Whether its caller expects it to end its process, while the other processes go on.
+    pub may_end_process: bool,
+    /// The markers that it has run, as decimal digits.
+    pub markers: u64,
     pub(super) tid: u32,
     pub(super) scheduling: Scheduling,
     pub(super) clear_tid: u64,
@@ -158,12 +162,11 @@ impl Machine {
             (arguments[self.abi.platform.clone_arguments.0], arguments[self.abi.platform.clone_arguments.1]);
         let child = self.threads.len();
         if flags & THREAD == 0 {
-            return self.fork(parent);
+            return self.fork(parent, (flags & CHILD_SETTID != 0).then_some(child_tid));
         } else if child == MAX_THREADS {
             return fail(EAGAIN);
         }
-        // Linux uses an ID again once its counter has wrapped, which can be at any time.
-        let tid = (PID + 1..).find(|&tid| self.thread_with_tid(tid).is_none()).unwrap_or(PID);
+        let tid = self.free_tid();
         for (flag, address) in [(PARENT_SETTID, parent_tid), (CHILD_SETTID, child_tid)] {
             if flags & flag != 0 {
                 self.memory.store(address, 4, tid.into())?;
@@ -177,6 +180,7 @@ impl Machine {
         self.abi.answer(&mut thread.cpu, Ok(0));
         thread.task.clear_tid = if flags & CHILD_CLEARTID != 0 { child_tid } else { 0 };
         thread.task.scheduling = self.threads[parent].task.scheduling;
+        thread.task.process = self.threads[parent].task.process;
         thread.task.blocked_signals = self.threads[parent].task.blocked_signals;
         if thread.cpu.owner != Owner::BOOT {
             thread.cpu.owner = Owner::thread(child);
@@ -192,11 +196,9 @@ impl Machine {
         Ok(tid.into())
     }
 
-    pub(super) fn fork(&mut self, parent: ThreadId) -> Answer {
-        match std::mem::take(&mut self.threads[parent].task.may_fork) {
-            true => Ok(CHILD_PID.into()),
-            false => unsupported("the system call clone for a new process"),
-        }
+    /// Linux uses an ID again once its counter has wrapped, which can be at any time.
+    pub(super) fn free_tid(&self) -> u32 {
+        (PID + 1..).find(|&tid| self.thread_with_tid(tid).is_none()).unwrap_or(PID)
     }
 
     /// An expected exit returns its status to the harness.
@@ -214,7 +216,7 @@ impl Machine {
         let _ = self.abandon_futexes(thread, choose);
         let address = self.threads[thread].task.clear_tid;
         if address != 0 && self.set_futex_word(address, 0).is_ok() {
-            self.wake(FutexKey { address, private: false }, 1, u32::MAX, choose);
+            self.wake(self.futex_key(address, false), 1, u32::MAX, choose);
         }
         Err(Failure::Blocked)
     }

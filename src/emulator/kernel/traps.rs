@@ -31,6 +31,7 @@ impl Machine {
         let pc = self.threads[thread].cpu.pc(&self.code);
         match (trap, Host::at(pc)) {
             (Trap::NotExecutable, Some(_)) => Ok(()),
+            (Trap::NotExecutable, None) if self.pass_marker(thread, pc) => Ok(()),
             (Trap::NotExecutable, None) => {
                 let code = self.vsyscall_code(pc).ok_or(Fatal::BadAccess(pc))?;
                 self.threads[thread].cpu.jump(code);

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::{
     Backing, INACCESSIBLE, Journal, LINE, Memory, Owner, PAGE, Protection, READ_ONLY, Region, SAVED, SHARED,
+    SpaceId,
 };
 
 const LINES_PER_PAGE: usize = PAGE as usize / LINE;
@@ -45,7 +46,7 @@ impl Memory {
         for page in self.pages(&range) {
             let frame = std::mem::take(&mut self.frames[page]);
             if let (1.., Some(journal)) = (frame, &mut self.journal) {
-                journal.pages.push((page as u32, frame));
+                journal.pages.push((self.space, page as u32, frame));
             }
         }
         self.change(&range)
@@ -74,19 +75,19 @@ impl Memory {
         let regions = &mut self.regions.0[within.clone()];
         regions.iter_mut().for_each(|region| region.is_recent = true);
         if let Some(journal) = &mut self.journal {
-            journal.regions_changed = true;
+            journal.regions_changed |= 1 << self.space;
             journal.code_changed |= regions.iter().any(|region| region.protection.is_executable());
         }
         within
     }
 
     /// The pages of a range that may have been touched.
-    fn pages(&self, range: &Range<u64>) -> Range<usize> {
+    pub(super) fn pages(&self, range: &Range<u64>) -> Range<usize> {
         let page = |address| (((address - Self::START) / PAGE) as usize).min(self.frames.len());
         page(range.start)..page(range.end)
     }
 
-    fn tag_for(&self, region: &Region) -> u16 {
+    pub(super) fn tag_for(&self, region: &Region) -> u16 {
         match region.owner {
             _ if !region.protection.is_accessible() => INACCESSIBLE,
             _ if !region.protection.is_writable() => READ_ONLY,
@@ -118,16 +119,26 @@ impl Memory {
         else {
             return absent;
         };
-        let page = ((address - Self::START) / PAGE) as usize;
         // A page as the snapshot would have it can stay for good: nobody can tell that it was touched.
         let is_lasting = self.journal.is_some() && !region.is_recent;
         let tag = self.tag_for(&region) | if is_lasting { 0 } else { SAVED };
+        let Some(frame) = self.take_frame(is_lasting) else { return absent };
+        let bytes = &mut self.bytes[frame..frame + PAGE as usize];
+        bytes.fill(0);
+        region.fill(address - address % PAGE, bytes);
+        self.tags[frame / LINE..][..LINES_PER_PAGE].fill(tag);
+        self.set_frame(((address - Self::START) / PAGE) as usize, frame, is_lasting);
+        frame + absent
+    }
+
+    /// A frame with any contents. `restore` takes it back, unless it `is_lasting`.
+    pub(super) fn take_frame(&mut self, is_lasting: bool) -> Option<usize> {
         let mut journal = self.journal.as_mut().filter(|_| !is_lasting);
         let frame = match journal.as_ref().and_then(|journal| journal.spares.get(journal.spares_used)) {
             Some(&spare) => spare as usize,
             None if self.bytes.len() >= MAX_RESIDENT => {
                 self.is_exhausted = true;
-                return absent;
+                return None;
             }
             None => {
                 let frame = self.bytes.len();
@@ -137,51 +148,66 @@ impl Memory {
                 frame
             }
         };
-        if let Some(journal) = journal {
-            journal.spares_used += 1;
-            journal.pages.push((page as u32, 0));
+        journal.iter_mut().for_each(|journal| journal.spares_used += 1);
+        Some(frame)
+    }
+
+    /// Gives a frame to a page that has none.
+    pub(super) fn set_frame(&mut self, page: usize, frame: usize, is_lasting: bool) {
+        if let Some(journal) = self.journal.as_mut().filter(|_| !is_lasting) {
+            journal.pages.push((self.space, page as u32, 0));
         }
-        let bytes = &mut self.bytes[frame..frame + PAGE as usize];
-        bytes.fill(0);
-        region.fill(address - address % PAGE, bytes);
-        self.tags[frame / LINE..][..LINES_PER_PAGE].fill(tag);
         if page >= self.frames.len() {
             self.frames.resize(page + 1, 0);
         }
         self.frames[page] = frame as u32;
-        frame + absent
     }
 
     /// Makes the present state the one that `restore` goes back to, with writable memory shared
     /// unless it is assigned to a thread.
     pub fn snapshot(&mut self) {
         self.journal = Some(Journal::default());
-        for index in 0..self.regions.0.len() {
-            self.regions.0[index].is_recent = false;
-            self.retag(index);
+        let mut regions = Vec::new();
+        for space in 0..self.space_count {
+            self.enter(space);
+            for index in 0..self.regions.0.len() {
+                self.regions.0[index].is_recent = false;
+                self.retag(index);
+            }
+            regions.push(self.regions.clone());
         }
+        self.enter(0);
         self.tags.iter_mut().for_each(|tag| *tag &= !SAVED);
-        self.journal = Some(Journal { regions: self.regions.clone(), ..Journal::default() });
+        self.journal = Some(Journal { regions, ..Journal::default() });
         self.digest = 0;
     }
 
-    /// Undoes everything since the snapshot. Says whether that affects executable memory.
+    /// Undoes everything since the snapshot, and enters the first space. Says whether that affects executable memory.
     pub fn restore(&mut self) -> bool {
+        self.enter(0);
         let Some(journal) = &mut self.journal else { return false };
         for (line, tag, contents) in &journal.lines {
             self.bytes[*line as usize * LINE..][..LINE].copy_from_slice(contents);
             self.tags[*line as usize] = *tag;
         }
         journal.lines.clear();
-        while let Some((page, frame)) = journal.pages.pop() {
-            self.frames[page as usize] = frame;
+        while let Some((space, page, frame)) = journal.pages.pop() {
+            let frames =
+                if space == 0 { &mut self.frames } else { &mut self.spaces[usize::from(space)].frames };
+            frames[page as usize] = frame;
         }
         for &spare in &journal.spares[..std::mem::take(&mut journal.spares_used)] {
             self.tags[spare as usize / LINE..][..LINES_PER_PAGE].fill(INACCESSIBLE);
         }
-        if std::mem::take(&mut journal.regions_changed) {
-            self.regions.0.clone_from(&journal.regions.0);
+        if let changed @ 1.. = std::mem::take(&mut journal.regions_changed) {
+            for (space, saved) in
+                journal.regions.iter().enumerate().filter(|(space, _)| changed >> space & 1 != 0)
+            {
+                let regions = if space == 0 { &mut self.regions } else { &mut self.spaces[space].regions };
+                regions.0.clone_from(&saved.0);
+            }
         }
+        self.space_count = journal.regions.len() as SpaceId;
         self.lent.clear();
         (self.foreign_accesses, self.is_exhausted, self.digest) = (0, false, 0);
         std::mem::take(&mut journal.code_changed)

@@ -8,11 +8,14 @@
 mod digests;
 mod mapping;
 mod regions;
+mod spaces;
 
 pub use regions::{Backing, Protection, Region};
+pub use spaces::SpaceId;
 
 use super::hash::{absorb, mix};
 use regions::Regions;
+use spaces::Space;
 
 pub const PAGE: u64 = 4096;
 const LINE: usize = 64;
@@ -70,13 +73,15 @@ struct Loan {
 /// What has changed since the snapshot.
 #[derive(Clone, Default)]
 struct Journal {
-    regions: Regions,
-    regions_changed: bool,
+    /// Those of each space that the snapshot has.
+    regions: Vec<Regions>,
+    /// A bit for each space.
+    regions_changed: u64,
     code_changed: bool,
     /// Each line's number, tag and contents.
     lines: Vec<(u32, u16, [u8; LINE])>,
-    /// Each page's number and frame.
-    pages: Vec<(u32, u32)>,
+    /// Each page's space, number and frame.
+    pages: Vec<(SpaceId, u32, u32)>,
     /// Frames for pages that the snapshot does not have; the first `spares_used` are taken.
     spares: Vec<u32>,
     spares_used: usize,
@@ -89,6 +94,11 @@ pub struct Memory {
     bytes: Vec<u8>,
     tags: Vec<u16>,
     regions: Regions,
+    /// The space that `frames` and `regions` are of. Its place in `spaces` is empty.
+    space: SpaceId,
+    /// The first `space_count` are in use. The rest have no pages, and are kept for their tables.
+    spaces: Vec<Space>,
+    space_count: SpaceId,
     journal: Option<Journal>,
     lent: Vec<Loan>,
     /// How often a thread has touched another's own memory since the snapshot.
@@ -116,6 +126,9 @@ impl Memory {
             bytes: vec![0; PAGE as usize],
             tags: vec![INACCESSIBLE; PAGE as usize / LINE],
             regions: Regions::default(),
+            space: 0,
+            spaces: vec![Space::default()],
+            space_count: 1,
             journal: None,
             lent: Vec::new(),
             foreign_accesses: 0,
@@ -233,7 +246,7 @@ impl Memory {
         if new != old {
             self.save(offset / LINE);
             *self.aligned(offset) = new.to_le_bytes();
-            let place = absorb(0, address & !7);
+            let place = absorb(0, self.identity(address & !7));
             self.digest = self.digest.wrapping_add(absorb(place, new)).wrapping_sub(absorb(place, old));
         }
         if size == 8 && (Self::START..Self::END).contains(&value) && owner != Owner::BOOT {

@@ -31,6 +31,8 @@ impl Protection {
 #[derive(Clone, Debug)]
 pub enum Backing {
     Zero,
+    /// Zeros, in pages that a fork does not copy.
+    Shared,
     /// The file's bytes from `offset`, and zeros beyond its end.
     File {
         contents: Arc<[u8]>,

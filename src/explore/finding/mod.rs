@@ -11,7 +11,7 @@ use super::roles::{
     Damage, Event, RoleEvent, RoleFault, RoleSimulation, Roles, RoundEnd, Scenario, StuckState,
 };
 use super::simulation::{EventKind, ScheduleEnd};
-use crate::emulator::kernel::{Fatal, SIGABRT, ThreadId};
+use crate::emulator::kernel::{Fatal, Process, SIGABRT, ThreadId};
 use crate::evidence::{Access, Cause, Death, Evidence, Futex, Hang, Loop, State, Word};
 use crate::plan::{Cell, value_name};
 use crate::record::Finding;
@@ -92,7 +92,8 @@ impl Describer<'_> {
     /// A role's name, numbered if others share it.
     fn column(&self, thread: ThreadId) -> String {
         let is_parked = self.simulation.birth_order(thread).is_none();
-        let Some(role) = self.simulation.role_of(thread).filter(|_| is_parked) else {
+        let is_child = self.simulation.machine.threads[thread].task.process != Process::default();
+        let Some(role) = self.simulation.role_of(thread).filter(|_| is_parked || is_child) else {
             return match self.simulation.birth_order(thread) {
                 Some(earlier) => format!("new thread {}", earlier + 1),
                 None => format!("library thread {thread}"),

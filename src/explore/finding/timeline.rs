@@ -107,6 +107,7 @@ impl Builder<'_> {
             EventKind::Preempted => return self.remark_on_preemption(column, function.is_some()),
             EventKind::Started => return self.push(column, 0, "is created".into(), None),
             EventKind::Exited => return self.push(column, 0, "exits".into(), None),
+            EventKind::Subject(RoleEvent::Killed) => return self.push(column, 0, "is killed".into(), None),
             EventKind::Subject(RoleEvent::Suspended) => ("a signal handler holds it".into(), None),
             EventKind::Subject(RoleEvent::RanHandler) => ("calls a handler".into(), None),
             _ if !is_opened => return,

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use crate::arch::tls_library;
 use crate::emulator::boot::{self, Library, ParkedThread, Process, ThreadFunctions};
 use crate::emulator::kernel::{Machine, ThreadId};
-use crate::emulator::memory::PAGE;
+use crate::emulator::memory::{Memory, PAGE};
 use crate::libc::{Libc, unwinder};
 use crate::plan::{Lock, Preload};
 use crate::world::{Conventions, Function, TlsLibrary};
@@ -23,6 +23,8 @@ pub struct Setup<'a> {
     pub roles: usize,
     /// Whether threads will be cancelled or call `pthread_exit`.
     pub unwinds: bool,
+    /// Whether each role is a process, and not a thread.
+    pub separates_roles: bool,
     /// Whether to list the instructions that run; see `Code::start_listing`.
     pub lists_instructions: bool,
 }
@@ -49,7 +51,9 @@ pub struct Guest {
 }
 
 pub fn boot(
-    Setup { libc, preload, lock, env, elision, roles, unwinds, lists_instructions }: Setup<'_>,
+    Setup { libc, preload, lock, env, elision, roles, unwinds, separates_roles, lists_instructions }: Setup<
+        '_,
+    >,
 ) -> Result<Guest> {
     let preloads = Lock::after_preloads(lock, preload, libc.arch);
     let preloads = &preloads.iter().map(library).collect::<Result<Vec<_>>>()?;
@@ -71,10 +75,14 @@ pub fn boot(
     }
     let conventions = lock.map_or(Conventions::POSIX, Lock::conventions);
     let thread_functions = process.thread_functions()?;
-    let role_threads = (0..roles)
-        .map(|_| start_role(&mut process, thread_functions))
-        .collect::<Result<_>>()
-        .context("cannot start a thread")?;
+    let role_threads = match separates_roles {
+        true => start_processes(&mut process, roles, thread_functions).context("cannot start a process")?,
+        false => (0..roles)
+            .map(|_| process.start_thread(thread_functions).and_then(|thread| equip(&mut process, thread)))
+            .collect::<Result<_>>()
+            .context("cannot start a thread")?,
+    };
+    spoil(&mut process.machine, Memory::ALIASED)?;
     if unwinds && unwinder::find(libc, env).is_some() {
         process.load_unwinder().context("cannot end a thread with pthread_exit")?;
     }
@@ -94,11 +102,26 @@ fn library(preload: &Preload) -> Result<Library> {
     Ok(Library { name: preload.name(), contents: preload.image()?, host_path })
 }
 
-fn start_role(process: &mut Process, functions: ThreadFunctions) -> Result<RoleThread> {
-    let ParkedThread { id: thread, stack, errno } = process.start_thread(functions)?;
+fn start_processes(
+    process: &mut Process,
+    roles: usize,
+    functions: ThreadFunctions,
+) -> Result<Vec<RoleThread>> {
+    process.start_processes(roles, functions)?.into_iter().map(|thread| equip(process, thread)).collect()
+}
+
+fn equip(
+    process: &mut Process,
+    ParkedThread { id: thread, stack, errno }: ParkedThread,
+) -> Result<RoleThread> {
     let machine = &mut process.machine;
+    machine.enter(thread);
     let objects = machine.allocate(PAGE).context("the guest is out of memory")?.start;
-    // Memory that a program hands to an init function need not be zero.
-    machine.memory.write(objects, &[0x11; PAGE as usize]).ok().context("the guest is out of memory")?;
+    spoil(machine, objects)?;
     Ok(RoleThread { thread, stack, errno, objects })
+}
+
+/// Memory that a program hands to an init function need not be zero.
+fn spoil(machine: &mut Machine, page: u64) -> Result<()> {
+    machine.memory.write(page, &[0x11; PAGE as usize]).ok().context("the guest is out of memory")
 }

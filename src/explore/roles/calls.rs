@@ -2,8 +2,8 @@
 
 use super::world::{MAX_ARGUMENTS, RUN_ROUTINE};
 use super::{Call, Flow, RoleEvent, RoleFault, RoleSimulation, RoleStep, boot};
-use crate::emulator::kernel::{self, Host, ThreadId};
-use crate::emulator::memory::Fault;
+use crate::emulator::kernel::{self, Forking, Host, ThreadId};
+use crate::emulator::memory::{Fault, Memory};
 use crate::explore::schedule::Footprint;
 use crate::explore::simulation::{Control, EventKind, Next, ScheduleEnd, end};
 use crate::world::{Arg, Deadline, Errno, Function, Kind, Violation};
@@ -48,9 +48,11 @@ impl RoleSimulation {
         let stack = self.stack_of(thread, role) - DEADLINE_SIZE;
         let mut call = self.new_call(thread, function, is_releasing);
         match function {
-            Function::Fork => self.machine.threads[thread].task.may_fork = true,
             Function::ThreadKill => self.add_history(thread, call.threads_before.into()),
             Function::Exit => self.machine.threads[thread].task.may_exit = true,
+            Function::Fork if self.machine.threads[thread].task.forking == Forking::Unexpected => {
+                self.machine.threads[thread].task.forking = Forking::Pretended;
+            }
             _ => {}
         }
         let mut arguments = [0; MAX_ARGUMENTS];
@@ -63,7 +65,7 @@ impl RoleSimulation {
                         .filter(|slot| **slot == 0)
                         .take(1)
                         .for_each(|slot| *slot = object.0);
-                    object.0
+                    Memory::alias(object.0, self.machine.threads[thread].task.process.alias)
                 }
                 Arg::Function(function) => self.address_of(function),
                 Arg::Routine => Host::Callback.address(),

@@ -8,6 +8,7 @@ mod fault;
 mod footprints;
 mod life;
 mod objects;
+mod processes;
 mod requests;
 mod stuck;
 mod subject;
@@ -23,6 +24,7 @@ use crate::world::{Conventions, Function, Primitive, Role};
 use boot::{Guest, RoleThread};
 use life::{Callback, Created};
 use objects::Objects;
+use processes::Forks;
 use world::{RoleAction, RoleCoroutine};
 
 pub type RoleSimulation = Simulation<Roles>;
@@ -53,6 +55,7 @@ impl Driver {
             rounds_left: 0,
             words: vec![0; self.words as usize],
             objects: Objects::default(),
+            forks: Forks::default(),
             suspended: Vec::new(),
             created: Created::default(),
             observations: Vec::new(),
@@ -76,6 +79,7 @@ pub struct Roles {
     rounds_left: u32,
     words: Vec<u64>,
     objects: Objects,
+    forks: Forks,
     /// What each suspended thread was about to do.
     suspended: Vec<(ThreadId, Next<RoleStep>)>,
     created: Created,
@@ -125,6 +129,7 @@ pub enum RoleEvent {
     Called(Function),
     Returned(i32),
     Suspended,
+    Killed,
     RanRoutine,
     RanHandler,
     Retired(Primitive),
@@ -134,6 +139,7 @@ impl RoleSimulation {
     /// A copy of the guest, with the code that has been translated so far.
     pub fn guest(&mut self) -> Guest {
         let machine = self.copy_machine();
+        self.forget_forks();
         let Roles { functions, conventions, role_threads, .. } = &self.subject;
         Guest {
             machine,

@@ -7,7 +7,7 @@
 use super::{Damage, Flow, RoleEvent, RoleFault, RoleSimulation, Spot};
 use crate::emulator::cpu::Access;
 use crate::emulator::kernel::ThreadId;
-use crate::emulator::memory::{Fault, PAGE};
+use crate::emulator::memory::{Fault, Memory, PAGE};
 use crate::explore::simulation::{EventKind, ScheduleEnd, end};
 use crate::world::{Function, Kind, Primitive, Violation};
 
@@ -69,7 +69,7 @@ impl Objects {
 
     #[inline(always)]
     pub fn allow_writing(&self, address: u64, size: u8) -> bool {
-        let size = size.into();
+        let (address, size) = (Memory::canonical(address), size.into());
         self.near(address, size)
             .is_none_or(|object| object.contains(address, size) && object.is_for_the_library())
     }
@@ -90,17 +90,16 @@ impl Objects {
 }
 
 impl RoleSimulation {
-    /// Starts watching an object in a block and its padding, or else in the role's page.
-    pub(super) fn track(
+    /// Starts watching an object in a block and its padding, or else in `page`.
+    pub(super) fn track_in(
         &mut self,
-        role: usize,
+        page: u64,
         primitive: Primitive,
         block: Option<(u64, u32)>,
     ) -> Flow<u64> {
         let footprint =
             self.subject.scenario.custom_lock.footprint(primitive, self.subject.scenario.mutex_size);
         let (primitive, size) = (footprint.primitive, u64::from(footprint.size));
-        let page = self.subject.role_threads[role].objects;
         let nested = self.subject.objects.0.iter().filter(|object| object.address.wrapping_sub(page) < PAGE);
         let used = nested.map(|object| object.address + object.size + MARGIN).max().unwrap_or(page);
         let (start, padding) = block.unwrap_or((used.next_multiple_of(SLOT), 0));
@@ -180,6 +179,7 @@ impl RoleSimulation {
     /// Judges an access that has just been made.
     #[inline]
     pub(super) fn inspect(&mut self, thread: ThreadId, access: Access, before: u64, pc: u64) -> Flow {
+        let access = Access { address: Memory::canonical(access.address), ..access };
         let Some(object) = self.subject.objects.near(access.address, access.size.into()) else {
             return Ok(());
         };
@@ -200,6 +200,10 @@ impl RoleSimulation {
         before: u64,
         pc: u64,
     ) -> Flow {
+        // Another process has its own memory at the address of a private object.
+        if self.machine.memory.identity(access.address) != access.address {
+            return Ok(());
+        }
         let (spot, size, after) = (object.spot(access.address), access.size, access.stored);
         self.note(thread, EventKind::Accessed { spot, size, before, after });
         let call = self.threads[thread].own.call;

@@ -69,7 +69,10 @@ impl RoleSimulation {
                 self.add_history(role_thread.thread, history);
                 0
             }
-            Request::Track { primitive, block } => self.track(role, primitive, block)?,
+            Request::Track { primitive, block } => {
+                self.track_in(self.subject.role_threads[role].objects, primitive, block)?
+            }
+            Request::Process(request) => self.answer_about_processes(thread, request)?,
             Request::AbortTransaction => self.forbid_transaction().map(|()| 0)?,
             Request::Reached => {
                 self.stats.reached = true;

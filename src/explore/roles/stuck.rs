@@ -71,7 +71,7 @@ impl RoleSimulation {
                 function,
                 address,
                 on: address.and_then(|address| self.subject.objects.spot(address)),
-                holds: address.map_or(0, |address| self.machine.memory.peek(address, 4)),
+                holds: address.map_or(0, |address| self.machine.peek_as(thread, address, 4)),
             },
             Halt::Spinning { pc, is_watching } => StuckState::Spinning { function, pc, is_watching },
         }

@@ -27,6 +27,7 @@ impl Subject for Roles {
             (state.own.call, state.own.last_called) = (None, None);
             state.own.callbacks.clear();
         }
+        simulation.forget_forks();
         let roles = &mut simulation.subject;
         (roles.scenario, roles.rounds_left) = (scenario, scenario.rounds);
         roles.objects.clear();
@@ -126,6 +127,8 @@ impl Subject for Roles {
     fn judge_effect(simulation: &mut RoleSimulation, thread: ThreadId, effect: SyscallEffect) -> Flow {
         match effect {
             SyscallEffect::Signalled(target) => return simulation.review_signal(thread, target),
+            SyscallEffect::Created(child) => simulation.adopt(thread, child),
+            SyscallEffect::Ended(ended) => simulation.bury(thread, ended),
             SyscallEffect::Refused(syscall) => {
                 simulation.threads[thread].own.call.iter_mut().for_each(|call| call.refusal = Some(syscall));
             }

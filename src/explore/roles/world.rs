@@ -8,7 +8,8 @@ use rustc_hash::FxBuildHasher;
 use super::coroutine::{Coroutine, Suspender};
 use super::life::LifeRequest;
 use super::objects::MARGIN;
-use crate::emulator::kernel::Host;
+use super::processes::ProcessRequest;
+use crate::emulator::kernel::{Host, Machine};
 use crate::workloads::Round;
 use crate::world::{
     Arg, Ending, Errno, Function, Handler, Kind, Object, ObjectSpec, Primitive, Role, Shape, Storage,
@@ -93,6 +94,7 @@ pub enum Request {
         primitive: Primitive,
         block: Option<(u64, u32)>,
     },
+    Process(ProcessRequest),
     AbortTransaction,
     Reached,
     Observe(usize),
@@ -306,6 +308,43 @@ impl World for Explored {
 
     fn fork(&self) -> bool {
         self.call(Function::Fork, &[]).0 > 0
+    }
+
+    fn fork_child(&self, body: impl FnOnce(&Self) + Copy + Send + 'static) -> bool {
+        self.ask(Request::Process(ProcessRequest::ExpectChild(Box::new(move |world| {
+            body(world);
+            world.ask(Request::Process(ProcessRequest::ExpectExit));
+            world.call(Function::ExitProcess, &[Arg::NULL]);
+        }))));
+        self.fork()
+    }
+
+    fn join_child(&self) {
+        self.join(Role(self.roles() - 1));
+    }
+
+    fn kill_child(&self) {
+        let child = self.ask(Request::Process(ProcessRequest::ChildId));
+        self.call(Function::Kill, &[Arg::Int(child as i64), Arg::Int(libc::SIGKILL.into())]);
+    }
+
+    fn children_forked(&self) -> u32 {
+        self.ask(Request::Process(ProcessRequest::ChildrenForked)) as u32
+    }
+
+    fn fork_handler(&self, number: u8) -> Arg {
+        Arg::Int(Machine::marker(number) as i64)
+    }
+
+    fn take_handlers_run(&self) -> u64 {
+        self.ask(Request::Process(ProcessRequest::TakeHandlersRun))
+    }
+
+    fn with_shared_object<R>(&self, primitive: Primitive, body: impl FnOnce(Object) -> R) -> R {
+        let object = Object(self.ask(Request::Process(ProcessRequest::Track(primitive))));
+        let result = body(object);
+        self.act(RoleAction::Release(object));
+        result
     }
 
     /// Every access is checked here, so the storages that exist to trap one need no mapping of their own.

@@ -2,6 +2,8 @@
 
 use std::ops::{BitOr, BitOrAssign};
 
+use crate::emulator::memory::Memory;
+
 /// Each four bytes of memory have one of these bits. Being prime, their number keeps like offsets in
 /// different pages apart.
 const MEMORY_BITS: u64 = 53;
@@ -32,6 +34,8 @@ impl Footprint {
     /// An access of 1 to 8 bytes. A store that changes nothing is as good as a read.
     #[inline(always)]
     pub fn memory(address: u64, size: u8, is_change: bool) -> Self {
+        // Processes reach the same word through different aliases.
+        let address = Memory::canonical(address);
         let bit = |offset: u8| 1 << (address.wrapping_add(offset.into()) / 4 % MEMORY_BITS);
         Self::of(bit(0) | bit(size / 2) | bit(size - 1), is_change)
     }

@@ -32,7 +32,7 @@ impl<S: Subject> Simulation<S> {
                 Some(wait) if wait.deadline.is_some() => Yielding,
                 Some(wait) if wait.may_end_spuriously() => Asleep,
                 Some(_) => Blocked,
-                None if !state.spin.is_parked() || state.spin.sees_change(&self.machine.memory) => Ready,
+                None if !state.spin.is_parked() || state.spin.sees_change(&self.machine, thread) => Ready,
                 None if state.spin.is_endless(&self.machine.memory) => Blocked,
                 None => Yielding,
             },
@@ -165,6 +165,7 @@ impl<S: Subject> Simulation<S> {
             self.idleness += if self.threads[thread].spin.is_parked() { SPIN_IDLENESS } else { 1 };
         }
         self.current = thread;
+        self.machine.enter(thread);
         self.touched |= 1 << thread;
         self.refresh_horizon(control);
         let was_waiting = self.wake(thread);

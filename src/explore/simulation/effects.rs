@@ -26,7 +26,7 @@ impl<S: Subject> Simulation<S> {
                         .add_history(self.machine.threads[woken].cpu.get(self.machine.abi.result));
                 }
                 SyscallEffect::Signalled(target) => self.note(thread, EventKind::Signalled(target)),
-                SyscallEffect::Refused(_) => {}
+                SyscallEffect::Refused(_) | SyscallEffect::Ended(_) => {}
                 SyscallEffect::Created(child) => self.note(child, EventKind::Started),
                 SyscallEffect::Unmapped { length } => self.note(thread, EventKind::Unmapped(length)),
             }

@@ -8,7 +8,7 @@
 //! The table of reads can miss some of a loop's. So it only ever wakes a thread early, and a thread
 //! counts as stuck only while all the memory that it could read is as it was when its loop was proved endless.
 
-use crate::emulator::kernel::members;
+use crate::emulator::kernel::{Machine, ThreadId, members};
 use crate::emulator::memory::Memory;
 use crate::explore::schedule::Footprint;
 
@@ -156,9 +156,9 @@ impl SpinDetector {
     }
 
     /// Whether anything that the loop reads has changed.
-    pub fn sees_change(&self, memory: &Memory) -> bool {
+    pub fn sees_change(&self, machine: &Machine, thread: ThreadId) -> bool {
         members(self.repeated)
             .map(|entry| &self.reads[entry])
-            .any(|read| memory.peek(read.address, read.size) != read.value)
+            .any(|read| machine.peek_as(thread, read.address, read.size) != read.value)
     }
 }

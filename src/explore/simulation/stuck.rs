@@ -41,6 +41,7 @@ impl<S: Subject> Simulation<S> {
         let trace = self.trace.take();
         (self.current, self.prefix, self.steps_left) = (thread, Some(Script::default()), SOLO_STEPS);
         self.touched |= 1 << thread;
+        self.machine.enter(thread);
         self.wake(thread);
         while !is_far_enough(&self.threads[thread].own) {
             let outcome = match self.threads[thread].next {
