@@ -147,11 +147,11 @@ impl Thread {
 
     /// With `finish_sent`, stands in for `serve` where a role has no thread of its own.
     pub fn begin_sent(&self) {
-        self.begun.0.store(self.sent.0.get(), Relaxed);
+        self.begun.0.store(self.sent.0.load(Relaxed), Relaxed);
     }
 
     pub fn finish_sent(&self) {
-        self.finished().store(self.sent.0.get());
+        self.finished().store(self.sent.0.load(Relaxed));
     }
 
     pub fn signal(&self, signal: core::ffi::c_int) {

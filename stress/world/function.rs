@@ -85,8 +85,6 @@ numbered! {
         Kill = "kill",
         ExitProcess = "_exit",
         CondattrSetpshared = "pthread_condattr_setpshared",
-        CondattrInit = "pthread_condattr_init",
-        CondattrDestroy = "pthread_condattr_destroy",
         BarrierattrInit = "pthread_barrierattr_init",
         BarrierattrDestroy = "pthread_barrierattr_destroy",
         BarrierattrSetpshared = "pthread_barrierattr_setpshared",
