@@ -88,6 +88,20 @@ pub const EXCUSES: &[(Symptom, &str)] = &[
 /// The first that fits is named. A bug with several symptoms has an entry for each.
 pub const BUGS: &[Bug] = &[
     glibc!(20822, "2.25", Symptom::Late(Function::MutexUnlock, &[22]), NO_ELISION),
+    Bug {
+        flavour: Flavour::Glibc,
+        name: "LR-12",
+        source: Source::Ours {
+            what: "the part of bug 13690 that priority-protect mutexes still have",
+            seen_in: "glibc 2.12 to 2.43",
+        },
+        symptom: Symptom::Fails(
+            &mutex_ceiling_destroy::WORKLOAD,
+            &[Kind::ReadAfterDestroy],
+            &[Function::MutexUnlock],
+        ),
+        remark: DESTROY_LATER,
+    },
     glibc!(13690, "2.23", Symptom::Late(Function::MutexUnlock, &[16]), DESTROY_LATER),
     glibc!(12674, "2.21", Symptom::Late(Function::SemPost, &[4, 8]), DESTROY_LATER),
     glibc!(13065, "2.23", Symptom::Late(Function::BarrierWait, &[16]), DESTROY_LATER),

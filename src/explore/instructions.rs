@@ -18,9 +18,9 @@ use crate::sleigh::Instruction;
 /// spinning, and would take seconds to list nothing new.
 const MAX_REFILLS: u32 = 4;
 
-/// Every instruction that runs while a library boots, and in so many random schedules of each cell,
-/// with at least one for each set of parameter values. The cells differ only in their workloads, and
-/// so share their boots.
+/// Every instruction that runs while a library boots, and in random schedules of each cell: one for each set
+/// of parameter values, and more until so many in a row have run nothing new. The cells differ only in their
+/// workloads, and so share their boots.
 pub fn instructions_run(cells: &[Cell], schedules: usize) -> Result<Vec<Arc<Instruction>>> {
     let boots = by_boot(cells.iter().filter(|cell| obstacle(cell).is_none()));
     Ok(boots.map(|cells| run_in_one_boot(cells, schedules)).into_iter().collect::<Result<Vec<_>>>()?.concat())
@@ -38,15 +38,20 @@ fn run_in_one_boot(cells: Vec<&Cell>, schedules: usize) -> Result<Vec<Arc<Instru
             continue;
         }
         let combinations = plan::combinations(cell);
-        for (seed, &scenario) in
-            (0..).zip(combinations.iter().cycle().take(schedules.max(combinations.len())))
-        {
+        let mut end = schedules.max(combinations.len());
+        for (number, &scenario) in combinations.iter().cycle().enumerate() {
+            if number == end {
+                break;
+            }
+            let (seed, known) = (number as u64, simulation.machine.code.listed_count());
             let scenario = plan::drawing(plan::undrawn(cell), scenario, hash::mix(seed, 1));
             let refills = std::cell::Cell::new(0);
             let must_stop = &|| refills.replace(refills.get() + 1) + 1 >= MAX_REFILLS;
             let control = &mut Control { scheduler: &mut Random::new(seed), must_stop };
             if let ScheduleEnd::Error(reason) = simulation.run(scenario, control) {
                 bail!("{}: {reason}", cell.workload().name);
+            } else if simulation.machine.code.listed_count() > known {
+                end = end.max(number + 1 + schedules);
             }
         }
         guest.machine.code = simulation.machine.code.clone();

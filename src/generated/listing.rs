@@ -36,7 +36,9 @@ fn name(program: &Program, object: u8) -> String {
 fn declaration(program: &Program, object: u8, Declaration { variety, storage }: Declaration) -> String {
     let by_last_user = "; its last user destroys it";
     let (what, end) = match variety {
-        Variety::Mutex(mutex_type) => (format!("{mutex_type} mutex"), by_last_user),
+        Variety::Mutex(mutex_type) => {
+            (format!("{mutex_type} mutex"), if variety.has_ceiling() { "" } else { by_last_user })
+        }
         Variety::Rwlock(rwlock_type) => (format!("{rwlock_type} rwlock"), by_last_user),
         Variety::Sem { sharing, tokens } => (format!("{sharing} semaphore of value {tokens}"), by_last_user),
         Variety::Spin(sharing) => (format!("{sharing} spinlock"), by_last_user),

@@ -39,7 +39,7 @@ numbered! {
 }
 
 /// One build of a C library, ready to run.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Libc {
     /// What the user called it: `host`, a store name or a path.
     pub name: String,

@@ -18,8 +18,9 @@ use super::setup::{Placeholders, Setup};
 use super::supervisor::{Supervisor, Termination};
 use super::trace::{self, Caches, Tracer};
 use super::watch::{Reason, RunLimits, Watch};
-use crate::diagnose::{messages, ptrace};
+use crate::diagnose::{evidence, messages, ptrace};
 use crate::record::{Attachment, Finding, Stack};
+use crate::world::Kind;
 
 /// How much of a failing run's `{dir}` is kept.
 const MOST_FILES: usize = 8;
@@ -133,6 +134,10 @@ fn start<'a>(setup: &'a Setup, placeholders: &Placeholders) -> Result<(Superviso
 
 fn add_evidence(finding: &mut Finding, output: &mut Output, folder: Option<&Path>) {
     let recent = output.recent();
+    // The stacks say all that the guard's own report does, and more.
+    let has_stacks = matches!(finding.kind, Kind::Misuse | Kind::LockOrder) && !finding.stacks.is_empty();
+    let recent =
+        recent.rsplit_once(evidence::PREFIX).filter(|_| has_stacks).map_or(&*recent, |(before, _)| before);
     let mut lines: Vec<String> = recent.lines().rev().take(LAST_LINES).map(messages::excerpt).collect();
     lines.reverse();
     if output.length > 0 {

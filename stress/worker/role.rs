@@ -143,7 +143,8 @@ impl World for Thread {
 
     #[inline(always)]
     fn call(&self, function: Function, args: &[Arg]) -> Errno {
-        self.conclude(function, self.invoke(function, self.lower(args)))
+        let [a, b, c, d] = self.lower(args);
+        self.call_lowered(function, a, b, c, d)
     }
 
     #[inline(always)]

@@ -135,8 +135,21 @@ impl Hold {
         deadline: Option<Deadline>,
         result: Errno,
     ) -> bool {
+        if result != Errno::OK {
+            self.check_failure(world, function, deadline, result);
+        }
+        result == Errno::OK
+    }
+
+    #[inline(never)]
+    fn check_failure<W: World>(
+        self,
+        world: &W,
+        function: Function,
+        deadline: Option<Deadline>,
+        result: Errno,
+    ) {
         let may_fail = match result {
-            Errno::OK => return true,
             Errno::BUSY => function == self.attempt && !function.sets_errno(),
             Errno::AGAIN => function == self.attempt && function.sets_errno(),
             Errno::TIMED_OUT => deadline == Some(Deadline::Imminent),
@@ -147,7 +160,6 @@ impl Hold {
         if !may_fail {
             expect(world, function, Errno::OK, result);
         }
-        false
     }
 }
 
@@ -160,8 +172,15 @@ pub fn must<W: World>(world: &W, function: Function, args: &[Arg]) {
 /// Reports a result other than the one that POSIX requires.
 #[inline(always)]
 pub fn expect<W: World>(world: &W, function: Function, expected: Errno, observed: Errno) {
+    if observed != expected {
+        report_result(world, function, expected, observed);
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn report_result<W: World>(world: &W, function: Function, expected: Errno, observed: Errno) {
     let (complaint, expected, observed) = match observed {
-        _ if observed == expected => return,
         Errno::NOT_MINUS_ONE => ("returned neither 0 nor -1", 0, 0),
         _ => ("returned the wrong result", expected.0.into(), observed.0.into()),
     };

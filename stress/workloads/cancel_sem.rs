@@ -1,15 +1,18 @@
 //! Cancels a thread that waits on a semaphore, while others post it or wait on it.
 //!
-//! `sem_wait` and `sem_timedwait` are cancellation points. By POSIX's section 2.9.5.2, a cancelled call has the effects
+//! `sem_wait`, `sem_timedwait` and `sem_clockwait` are cancellation points. By POSIX's section 2.9.5.2, a cancelled call has the effects
 //! of one that fails with `EINTR`, which leaves the semaphore unchanged. So every token is accounted for. Once the victim
 //! is gone, each other waiter gets a post of its own, which must wake it. Whether a post that races with the request
 //! does so is for `cancel-late` to judge.
 
-use super::calls::{Acquire, Hold, chosen, destroy};
+use super::calls::{Acquire, Hold, chosen, destroy, expect};
 use super::cancellation::{self, RETURN, Victim, guarded, nothing_to_undo};
 use super::setup::Sharing;
+use super::timing::Timing;
 use super::{Group, Parameter, Round, Threads, Workload};
-use crate::world::{Deadline, Function, Kind, Object, Primitive, Role, Storage, Violation, Word, World};
+use crate::world::{
+    Deadline, Errno, Function, Kind, Object, Primitive, Role, Storage, Unsupported, Violation, Word, World,
+};
 
 pub const WORKLOAD: Workload = Workload {
     name: "cancel-sem",
@@ -18,7 +21,7 @@ pub const WORKLOAD: Workload = Workload {
     race: "a waiter was cancelled while another thread used the semaphore",
     parameters: &[
         Parameter::choice("meanwhile", "what the canceller does to the semaphore", &["posts", "waits"]),
-        Parameter::choice("acquire", "how the victim waits", &["wait", "timedwait"]),
+        Parameter::choice("acquire", "how the victim waits", &["wait", "timedwait", "clockwait"]),
         Sharing::PARAMETER,
     ],
     tests: &[Function::ThreadCancel, Function::CleanupPush, Function::SemWait, Function::SemTimedwait],
@@ -43,11 +46,14 @@ pub fn round<W: World>(world: &W) -> Round {
 }
 
 fn run<W: World>(world: &W, semaphore: Object) -> Round {
-    let (acquire, waiters) = (chosen(world, 1, &[Acquire::Block, Acquire::Timed]), 2..world.roles());
+    let ((hold, acquire), waiters) = (victims_wait(world), 2..world.roles());
+    if world.parameter(1) == 2 {
+        probe(world, hold, semaphore)?;
+    }
     let victim = Victim::start(world, move |world| {
         guarded(world, nothing_to_undo, 0, || {
             loop {
-                Hold::TOKEN.take(world, semaphore, acquire);
+                hold.take(world, semaphore, acquire);
                 world.add(TAKEN, 1);
             }
         });
@@ -65,8 +71,7 @@ fn run<W: World>(world: &W, semaphore: Object) -> Round {
         (turns, 1 + turns)
     } else {
         victim.cancel(world);
-        let wait =
-            || count(world, acquire, 0, Hold::TOKEN.take_by(world, semaphore, Deadline::Imminent).into());
+        let wait = || count(world, 0, hold.take_by(world, semaphore, Deadline::Imminent).into());
         (victim.while_unwinding(world, wait), 0)
     };
     if victim.join(world) && turns > 0 {
@@ -76,15 +81,37 @@ fn run<W: World>(world: &W, semaphore: Object) -> Round {
     waiters.clone().for_each(|_| post());
     waiters.for_each(|role| world.join(Role(role)));
     let left = (0..=posted).take_while(|_| Hold::TOKEN.try_take(world, semaphore)).count();
-    count(world, acquire, posted, world.load(TAKEN) + left as u64);
+    count(world, posted, world.load(TAKEN) + left as u64);
     Ok(())
 }
 
-fn count<W: World>(world: &W, acquire: Acquire, posted: u64, found: u64) {
+fn victims_wait<W: World>(world: &W) -> (Hold, Acquire) {
+    let by_clock = Hold::TOKEN.with(Timing::Monotonic);
+    chosen(
+        world,
+        1,
+        &[(Hold::TOKEN, Acquire::Block), (Hold::TOKEN, Acquire::Timed), (by_clock, Acquire::Timed)],
+    )
+}
+
+/// Declines a wait that the library lacks. There is a token for it, so it does not sleep.
+fn probe<W: World>(world: &W, hold: Hold, semaphore: Object) -> Round {
+    let (function, [clock, deadline]) =
+        (hold.function(Acquire::Timed), hold.timing.arguments(Deadline::Distant));
+    hold.release(world, semaphore);
+    match world.call(function, &[semaphore.into(), clock, deadline]) {
+        error @ Errno::NO_SUCH_FUNCTION => return Err(Unsupported { function, error }),
+        result => expect(world, function, Errno::OK, result),
+    }
+    Ok(())
+}
+
+fn count<W: World>(world: &W, posted: u64, found: u64) {
     if found != posted {
+        let (hold, acquire) = victims_wait(world);
         world.report(Violation {
             kind: Kind::WrongResult,
-            function: Hold::TOKEN.function(acquire),
+            function: hold.function(acquire),
             complaint: "was cancelled, and left the wrong number of tokens",
             expected: posted as i64,
             observed: found as i64,

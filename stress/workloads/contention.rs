@@ -3,12 +3,15 @@
 //! A lost wake-up leaves a role stuck, which the engine sees. Rounds are short so that later
 //! releases have little chance to hide one.
 
-use super::calls::{Acquire, Hold, expect, join_others, spawn_others};
-use super::priority::in_real_time;
-use super::setup::Reentry;
+use super::calls::{Acquire, Hold, chosen, destroy, expect, join_others, must, spawn_others};
+use super::priority::{in_real_time, own_id};
+use super::pthread::HARMLESS_SIGNAL;
+use super::setup::{MutexType, Reentry, RwlockType, Sharing};
 use super::timing::Timing;
-use super::{Parameter, Values};
-use crate::world::{Deadline, Errno, Kind, Object, Role, Violation, Word, World};
+use super::{Group, Parameter, Round, Values};
+use crate::world::{
+    Arg, Deadline, Errno, Function, Kind, Object, ObjectSpec, Primitive, Role, Violation, Word, World,
+};
 
 /// The low half counts shared holders, the high half exclusive ones.
 const INSIDE: Word = Word(0);
@@ -16,6 +19,8 @@ const EXCLUSIVE: i64 = 1 << 32;
 /// Raised by each exclusive holder with a plain load and store.
 const COUNTER: Word = Word(1);
 const INCREMENTS: Word = Word(2);
+/// The `pthread_t` of the role to interrupt. It is one more than `words` gives.
+const INTERRUPTED: Word = Word(3);
 
 pub const RACE: &str = "a thread asked for the lock while another held it";
 
@@ -31,7 +36,7 @@ numbered! {
     }
 }
 
-/// Each contention workload has these three parameters, in this order.
+/// A contention workload has these three parameters, in this order.
 pub const ACQUIRE: Parameter = Parameter::choice("acquire", "how the lock is taken", Style::NAMES);
 pub const START: Parameter =
     Parameter::choice("start", "whether a waiter is asleep before the first release", &["asleep", "running"]);
@@ -40,6 +45,35 @@ pub const TURNS: Parameter = Parameter {
     help: "how often each thread takes the lock in a round",
     values: Values::Number { usual: &[1, 32], least: 1, most: 10_000 },
 };
+
+/// The first parameter of a workload that uses `on_chosen_lock`, and the groups that its values belong to.
+pub const LOCK: Parameter =
+    Parameter::choice("lock", "what the threads contend for", &["mutex", "rwlock", "sem"]);
+pub const LOCK_GROUPS: &[(Group, &[u64])] =
+    &[(Group::Mutex, &[0]), (Group::Rwlock, &[1]), (Group::Sem, &[2])];
+
+/// Runs `body` with a plain lock of the kind that `LOCK` names.
+pub fn on_chosen_lock<W: World>(world: &W, body: impl FnOnce(Contention)) -> Round {
+    let (primitive, holds, destroyer) = chosen(
+        world,
+        0,
+        &[
+            (Primitive::Mutex, Holds::Exclusive(Hold::MUTEX), Function::MutexDestroy),
+            (Primitive::Rwlock, Holds::ReadOrWrite, Function::RwlockDestroy),
+            (Primitive::Sem, Holds::Tokens(1), Function::SemDestroy),
+        ],
+    );
+    world.with_object(ObjectSpec::local(primitive), |lock| {
+        match primitive {
+            Primitive::Mutex => MutexType::Default.init(world, lock)?,
+            Primitive::Rwlock => RwlockType::Default.init(world, lock)?,
+            _ => Sharing::Private.init_semaphore(world, lock, 1)?,
+        }
+        body(Contention::plain(lock, holds));
+        destroy(world, destroyer, lock);
+        Ok(())
+    })
+}
 
 pub fn words(_roles: u32) -> u32 {
     3
@@ -70,12 +104,21 @@ pub struct Contention {
     pub timing: Timing,
     /// Whether the roles run at real-time priority, as role 0 already does.
     pub is_real_time: bool,
-    /// The position of the parameter `acquire`, and the style that its first value stands for.
-    pub acquire: (u8, Style),
+    pub style: Style,
+    /// Whether role 1 is asleep before the first release.
+    pub starts_asleep: bool,
+    /// Whether it is then sent a signal.
+    pub interrupts: bool,
+    pub turns: u16,
 }
 
 impl Contention {
-    pub fn new(lock: Object, holds: Holds) -> Self {
+    /// As the workload's first three parameters say.
+    pub fn new<W: World>(world: &W, lock: Object, holds: Holds) -> Self {
+        Self::plain(lock, holds).by_parameters(world, 0, Style::Block)
+    }
+
+    fn plain(lock: Object, holds: Holds) -> Self {
         Self {
             lock,
             holds,
@@ -83,7 +126,20 @@ impl Contention {
             reentry: None,
             timing: Timing::Timed,
             is_real_time: false,
-            acquire: (0, Style::Block),
+            style: Style::Block,
+            starts_asleep: true,
+            interrupts: false,
+            turns: 1,
+        }
+    }
+
+    /// Takes the three parameters from position `first` on. The first value of `acquire` stands for `plainest`.
+    pub fn by_parameters<W: World>(self, world: &W, first: usize, plainest: Style) -> Self {
+        Self {
+            style: chosen(world, first, &Style::ALL[plainest as usize..]),
+            starts_asleep: world.parameter(first + 1) == 0,
+            turns: world.parameter(first + 2).min(if W::SEARCHES { 2 } else { u16::MAX.into() }) as u16,
+            ..self
         }
     }
 
@@ -99,8 +155,12 @@ impl Contention {
                 true => _ = in_real_time(world, || self.contend(world, role)),
                 false => self.contend(world, role),
             });
-            if self.parameter(world, 1) == 0 {
+            let target = self.interrupts.then(|| world.wait_until(INTERRUPTED, |id| id != 0));
+            if self.starts_asleep {
                 world.wait_asleep(Role(1));
+            }
+            if let Some(id) = target {
+                must(world, Function::ThreadKill, &[Arg::Int(id as i64), HARMLESS_SIGNAL]);
             }
             self.leave(world, weight, counter);
         });
@@ -119,13 +179,11 @@ impl Contention {
         }
     }
 
-    fn parameter<W: World>(self, world: &W, position: usize) -> u64 {
-        world.parameter(usize::from(self.acquire.0) + position)
-    }
-
     fn contend<W: World>(self, world: &W, role: u32) {
-        let turns = self.parameter(world, 2).min(if W::SEARCHES { 2 } else { u64::MAX });
-        for _ in 0..turns {
+        if self.interrupts && role == 1 {
+            world.store(INTERRUPTED, own_id(world) as u64);
+        }
+        for _ in 0..self.turns {
             world.self_contained(|| {
                 let (weight, counter) = world.self_contained(|| {
                     let (style, weight) = (self.pick_style(world, role), self.pick_weight(world, false));
@@ -138,7 +196,7 @@ impl Contention {
     }
 
     fn pick_style<W: World>(self, world: &W, role: u32) -> Style {
-        match Style::ALL[self.acquire.1 as usize + self.parameter(world, 0) as usize] {
+        match self.style {
             _ if role >= self.first_polling_role => Style::Try,
             Style::Mixed => Style::ALL[world.choose(Style::Mixed as u32) as usize],
             style => style,

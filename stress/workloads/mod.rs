@@ -55,7 +55,9 @@ pub mod fork_locks;
 pub mod fork_robust;
 pub mod fork_stdio_deadlock;
 pub mod generated;
+pub mod interrupt_contend;
 pub mod mutex_ceiling;
+pub mod mutex_ceiling_destroy;
 pub mod mutex_contend;
 pub mod mutex_destroy;
 pub mod mutex_elided_trylock;
@@ -103,6 +105,7 @@ workloads! {
     cond_completion,
     mutex_types,
     clock_contend,
+    interrupt_contend,
     cond_lost_wakeup,
     cond_stolen_signal,
     rwlock_overtaken_writer,
@@ -134,6 +137,7 @@ workloads! {
     cond_destroy_pi,
     rwlock_timeout_spin,
     mutex_ceiling,
+    mutex_ceiling_destroy,
     shared_contend,
     shared_destroy,
     shared_dead_owner,

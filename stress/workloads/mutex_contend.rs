@@ -32,7 +32,7 @@ pub fn round<W: World>(world: &W) -> Round {
     let reentry = mutex_type.reentry().filter(|_| world.parameter(4) != 0);
     world.with_object(mutex_type.spec(Storage::Stack), |mutex| {
         mutex_type.init(world, mutex)?;
-        Contention { reentry, ..Contention::new(mutex, Holds::Exclusive(Hold::MUTEX)) }.run(world);
+        Contention { reentry, ..Contention::new(world, mutex, Holds::Exclusive(Hold::MUTEX)) }.run(world);
         destroy(world, Function::MutexDestroy, mutex);
         Ok(())
     })

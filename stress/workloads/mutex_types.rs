@@ -35,7 +35,7 @@ pub fn round<W: World>(world: &W) -> Round {
     let (reentry, is_real_time) = (mutex_type.reentry(), mutex_type.has_ceiling());
     world.with_object(mutex_type.spec(Storage::Stack), |mutex| {
         mutex_type.init(world, mutex)?;
-        let contention = Contention::new(mutex, Holds::Exclusive(Hold::MUTEX));
+        let contention = Contention::new(world, mutex, Holds::Exclusive(Hold::MUTEX));
         let run = || Contention { reentry, is_real_time, ..contention }.run(world);
         let result = if is_real_time {
             in_real_time(world, run)

@@ -11,7 +11,7 @@ use crate::world::{
 };
 
 /// SIGURG, which does nothing to a thread that has no handler for it.
-const HARMLESS_SIGNAL: Arg = Arg::Int(23);
+pub const HARMLESS_SIGNAL: Arg = Arg::Int(23);
 
 /// glibc caches up to 40 MiB of stacks. A larger one is unmapped once another thread's is given back.
 pub const HUGE_STACK: i64 = 48 << 20;

@@ -31,7 +31,7 @@ pub fn round<W: World>(world: &W) -> Round {
     let rwlock_type = chosen(world, 3, RwlockType::ALL);
     world.with_object(rwlock_type.spec(Storage::Stack), |rwlock| {
         rwlock_type.init(world, rwlock)?;
-        Contention::new(rwlock, Holds::ReadOrWrite).run(world);
+        Contention::new(world, rwlock, Holds::ReadOrWrite).run(world);
         destroy(world, Function::RwlockDestroy, rwlock);
         Ok(())
     })

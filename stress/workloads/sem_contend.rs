@@ -39,7 +39,7 @@ pub fn round<W: World>(world: &W) -> Round {
     let tokens = world.parameter(4) as u32;
     world.with_object(sharing.spec(Primitive::Sem, Storage::Stack), |semaphore| {
         sharing.init_semaphore(world, semaphore, tokens)?;
-        Contention::new(semaphore, Holds::Tokens(tokens)).run(world);
+        Contention::new(world, semaphore, Holds::Tokens(tokens)).run(world);
         let left = (0..=tokens).take_while(|_| Hold::TOKEN.try_take(world, semaphore)).count();
         if left != tokens as usize {
             world.report(Violation {

@@ -44,7 +44,7 @@ const CLOSED: Word = Word(1);
 pub fn round<W: World>(world: &W) -> Round {
     let shared = chosen(world, 3, Shared::ALL);
     shared.with(world, |object| {
-        let mut contention = Contention::new(object, Holds::Exclusive(shared.exclusive()));
+        let mut contention = Contention::new(world, object, Holds::Exclusive(shared.exclusive()));
         match shared {
             Shared::Cond => return meet_on_conds(world, object),
             Shared::Barrier => return meet_at_barrier(world, object),

@@ -33,7 +33,7 @@ pub fn round<W: World>(world: &W) -> Round {
     let sharing = chosen(world, 3, Sharing::ALL);
     world.with_object(sharing.spec(Primitive::Spin, Storage::Stack), |lock| {
         sharing.init_spinlock(world, lock)?;
-        Contention { first_polling_role: 16, ..Contention::new(lock, Holds::Exclusive(Hold::SPIN)) }
+        Contention { first_polling_role: 16, ..Contention::new(world, lock, Holds::Exclusive(Hold::SPIN)) }
             .run(world);
         destroy(world, Function::SpinDestroy, lock);
         Ok(())

@@ -129,6 +129,8 @@ numbered! {
         Read = "read",
         Write = "write",
         Close = "close",
+        Signal = "signal",
+        Siginterrupt = "siginterrupt",
     }
 }
 
@@ -163,7 +165,7 @@ impl Function {
                 | Self::SemTimedwait
                 | Self::SemClockwait
                 | Self::SemPost
-        ) || matches!(self, Self::Pipe | Self::Close)
+        ) || matches!(self, Self::Pipe | Self::Close | Self::Siginterrupt)
     }
 
     /// Reads what the function returned as an error number.
@@ -181,7 +183,7 @@ impl Function {
         matches!(self, Self::Malloc | Self::Fmemopen | Self::Getdelim)
             || matches!(self, Self::ThreadSelf | Self::Getspecific | Self::Memcpy)
             || matches!(self, Self::Dlopen | Self::Dlsym | Self::TlsGetAddr)
-            || matches!(self, Self::Read | Self::Write)
+            || matches!(self, Self::Read | Self::Write | Self::Signal)
     }
 
     pub const fn returns_nothing(self) -> bool {

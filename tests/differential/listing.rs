@@ -18,8 +18,8 @@ use crate::emulator::Emulator;
 use crate::forms::{Forms, form};
 use crate::reference::compile;
 
-/// For each workload on each library.
-const SCHEDULES: usize = 200;
+/// A workload is left once so many of its schedules in a row have run nothing new on a library.
+const SCHEDULES: usize = 24;
 
 /// Instructions that ran or were compiled together, in the order of their addresses.
 pub type Listing = Vec<Arc<Instruction>>;

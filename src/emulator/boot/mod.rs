@@ -30,6 +30,7 @@ pub struct Setup<'a> {
 }
 
 /// A shared object to load ahead of the libc.
+#[derive(PartialEq)]
 pub struct Library {
     /// As users know it.
     pub name: String,
@@ -80,6 +81,7 @@ pub fn boot(setup: Setup<'_>) -> Result<Process> {
 }
 
 /// A process whose loader has finished.
+#[derive(Clone)]
 pub struct Process {
     pub machine: Machine,
     /// The main thread's stack pointer.

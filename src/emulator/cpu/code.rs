@@ -117,6 +117,10 @@ impl Code {
         self.listing.iter().flat_map(BTreeMap::values).cloned().collect()
     }
 
+    pub fn listed_count(&self) -> usize {
+        self.listing.as_ref().map_or(0, BTreeMap::len)
+    }
+
     /// The addresses of the instructions that have first run since the last call, among some that had run
     /// before. Each exit of a trace is noted only once, so keeping track costs no time.
     #[inline]

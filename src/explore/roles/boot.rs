@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 
-use crate::arch::tls_library;
-use crate::emulator::boot::{self, Library, ParkedThread, Process, ThreadFunctions};
+use super::loaded::{self, Loaded};
+use crate::emulator::boot::{ParkedThread, Process, ThreadFunctions};
 use crate::emulator::kernel::{Machine, ThreadId};
 use crate::emulator::memory::{Memory, PAGE};
 use crate::libc::{Libc, unwinder};
 use crate::plan::{Lock, Preload};
-use crate::world::{Conventions, Function, TlsLibrary};
+use crate::world::Conventions;
 
 /// What to boot.
 #[derive(Clone, Copy)]
@@ -50,29 +50,9 @@ pub struct Guest {
     pub role_threads: Vec<RoleThread>,
 }
 
-pub fn boot(
-    Setup { libc, preload, lock, env, elision, roles, unwinds, separates_roles, lists_instructions }: Setup<
-        '_,
-    >,
-) -> Result<Guest> {
-    let preloads = Lock::after_preloads(lock, preload, libc.arch);
-    let preloads = &preloads.iter().map(library).collect::<Result<Vec<_>>>()?;
-    let mut process = boot::boot(boot::Setup { libc, preloads, env, elision, lists_instructions })?;
-    for &library in TlsLibrary::ALL {
-        let path = path_of(library);
-        process.machine.files.add(&path, &tls_library(libc.arch, library), &path, None);
-    }
-    let symbols = Function::ALL.iter().map(|function| Lock::symbol_for(lock, *function));
-    let mut functions: Vec<u64> =
-        symbols.map(|symbol| symbol.map_or(Ok(0), |name| process.find(name))).collect::<Result<_>>()?;
-    // A preload with locks of its own may lack the calls that take a clock, and the libc's would break those locks.
-    for (timed, clocked) in Function::CLOCKED {
-        let file =
-            |function: Function| process.machine.file_at(functions[function as usize]).map(|file| file.path);
-        if file(timed) != file(clocked) {
-            functions[clocked as usize] = 0;
-        }
-    }
+pub fn boot(setup: Setup<'_>) -> Result<Guest> {
+    let Setup { libc, lock, env, roles, unwinds, separates_roles, .. } = setup;
+    let Loaded { mut process, functions } = loaded::get(setup)?;
     let conventions = lock.map_or(Conventions::POSIX, Lock::conventions);
     let thread_functions = process.thread_functions()?;
     let role_threads = match separates_roles {
@@ -87,19 +67,6 @@ pub fn boot(
         process.load_unwinder().context("cannot end a thread with pthread_exit")?;
     }
     Ok(Guest { machine: process.snapshot()?, functions, conventions, role_threads })
-}
-
-/// Short enough for the room that a call has for it.
-pub fn path_of(library: TlsLibrary) -> String {
-    format!("/tls/{library}.so")
-}
-
-fn library(preload: &Preload) -> Result<Library> {
-    let host_path = match preload {
-        Preload::File(path) => Some(path.clone()),
-        Preload::Model(_) => None,
-    };
-    Ok(Library { name: preload.name(), contents: preload.image()?, host_path })
 }
 
 fn start_processes(

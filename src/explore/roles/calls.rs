@@ -1,7 +1,7 @@
 //! A role's calls of the library, from their arguments to their results.
 
 use super::world::{MAX_ARGUMENTS, RUN_ROUTINE};
-use super::{Call, Flow, RoleEvent, RoleFault, RoleSimulation, RoleStep, boot};
+use super::{Call, Flow, RoleEvent, RoleFault, RoleSimulation, RoleStep, loaded};
 use crate::emulator::kernel::{self, Forking, Host, ThreadId};
 use crate::emulator::memory::{Fault, Memory};
 use crate::explore::schedule::Footprint;
@@ -71,7 +71,7 @@ impl RoleSimulation {
                 Arg::Routine => Host::Callback.address(),
                 Arg::Handler => Host::Handler.address(),
                 Arg::Path(library) => {
-                    let path = format!("{}\0", boot::path_of(library));
+                    let path = format!("{}\0", loaded::path_of(library));
                     let written = self.machine.memory.write(stack, path.as_bytes());
                     written.or_else(|fault| self.fatal(thread, fault.into()))?;
                     stack

@@ -7,6 +7,7 @@ mod coroutine;
 mod fault;
 mod footprints;
 mod life;
+mod loaded;
 mod objects;
 mod processes;
 mod requests;

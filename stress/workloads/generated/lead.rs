@@ -6,7 +6,7 @@ use super::model::Barrier;
 use super::program::*;
 use super::runner::{Handles, Runner, word};
 use crate::workloads::Round;
-use crate::workloads::calls::must;
+use crate::workloads::calls::{destroy, must};
 use crate::workloads::priority::{in_real_time, own_id};
 use crate::workloads::setup::init_monotonic_cond;
 use crate::world::{Arg, Function, Object, ObjectSpec, Primitive, Role, World};
@@ -101,6 +101,9 @@ fn run_threads<W: World>(world: &W, program: &Program, handles: Handles, stand_i
     owner.run();
     program.others().for_each(|thread| world.join(Role(thread.into())));
     for object in 0..OBJECTS as u8 {
+        if program.variety(object).is_some_and(Variety::has_ceiling) {
+            destroy(world, Function::MutexDestroy, handles[usize::from(object)]);
+        }
         if let Some(Variety::Barrier { members }) = program.variety(object) {
             let barrier = Barrier { state: world.load(word(object)), members: members.count_ones() };
             owner.enforce(

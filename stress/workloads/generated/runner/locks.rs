@@ -94,8 +94,12 @@ impl<W: World> Runner<'_, W> {
     }
 
     /// Nobody will ask for the lock again. Unless this thread was its only holder, it takes it once more
-    /// to know that the others have let go.
+    /// to know that the others have let go. A mutex with a ceiling outlives the threads, or LR-12 would fail
+    /// the cell now and then.
     fn destroy_lock(&self, lock: u8, mode: Mode, was_only_holder: bool) {
+        if self.program.variety(lock).is_some_and(Variety::has_ceiling) {
+            return;
+        }
         let (exclusive, function) = match mode {
             Mode::Mutex => (Hold::MUTEX, Function::MutexDestroy),
             Mode::Spin => (Hold::SPIN, Function::SpinDestroy),
