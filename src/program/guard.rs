@@ -76,7 +76,8 @@ impl CountsFile {
     pub fn read(&self) -> Watched {
         let bytes = fs::read(&self.0).unwrap_or_default();
         let numbers: Vec<u64> = bytes.as_chunks().0.iter().map(|&word| u64::from_ne_bytes(word)).collect();
-        let [mutex, cond, rwlock, spin, sem, barrier, forgotten] = numbers.try_into().unwrap_or_default();
-        Watched { mutex, cond, rwlock, spin, sem, barrier, forgotten }
+        let [mutex, cond, rwlock, spin, sem, barrier, forgotten, unwatched_heaps] =
+            numbers.try_into().unwrap_or_default();
+        Watched { mutex, cond, rwlock, spin, sem, barrier, forgotten, unwatched_heaps }
     }
 }

@@ -97,6 +97,13 @@ impl<'a> Judge<'a> {
         {
             self.error = Some(messages::excerpt(line));
         }
+        if !self.setup.preloads.is_empty() && recent.contains("ASan runtime does not come first") {
+            self.error = Some(
+                "AddressSanitizer refused to start behind a preload. Whatever sets ASAN_OPTIONS for the program \
+                 must add verify_asan_link_order=0"
+                    .into(),
+            );
+        }
         let finding = match termination {
             _ if !self.is_open() => None,
             Termination::NotStarted(errno) => {

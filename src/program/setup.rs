@@ -147,7 +147,9 @@ impl<'a> Setup<'a> {
             let theirs = variables.get(OsStr::new(name)).map(OsString::as_os_str);
             ours.into_iter().chain(theirs).collect::<Vec<_>>().join(OsStr::new(":"))
         };
-        for (name, ours) in others.into_iter().filter(|(_, ours)| !is_traced && !ours.is_empty()) {
+        // AddressSanitizer reads `/proc/self/environ`, which steering does not change.
+        let is_early = |name: &str| !is_traced || name == "ASAN_OPTIONS";
+        for (name, ours) in others.into_iter().filter(|(name, ours)| is_early(name) && !ours.is_empty()) {
             variables.insert(name.into(), joined(name, ours, &variables));
         }
         let mut file = self.executable.clone();

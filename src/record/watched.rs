@@ -15,6 +15,8 @@ pub struct Watched {
     pub barrier: u64,
     /// How often it had no room or time for a lock, and so may have missed a fault.
     pub forgotten: u64,
+    /// The processes in which `check` could not see all that was freed.
+    pub unwatched_heaps: u64,
 }
 
 impl Watched {
@@ -41,6 +43,7 @@ impl std::iter::Sum for Watched {
             sem: a.sem.saturating_add(b.sem),
             barrier: a.barrier.saturating_add(b.barrier),
             forgotten: a.forgotten.saturating_add(b.forgotten),
+            unwatched_heaps: a.unwatched_heaps.saturating_add(b.unwatched_heaps),
         })
     }
 }

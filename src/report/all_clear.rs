@@ -34,9 +34,13 @@ pub(super) fn describe_silence(guard: Guard, watched: Option<Watched>, runs: u64
         0 => String::new(),
         times => format!(" It had to forget a lock {}, and so may have missed one.", counted(times, "time")),
     };
+    let heaps = match watched.unwatched_heaps {
+        0 => "",
+        _ => " Under this allocator or sanitizer it could not look for every lock in freed memory.",
+    };
     let calls = counted(watched.total(), "call");
     Some(format!(
-        "The {guard} guard saw no {sought} in {calls} ({}), in {runs}.{forgotten}",
+        "The {guard} guard saw no {sought} in {calls} ({}), in {runs}.{forgotten}{heaps}",
         kinds.join(", ")
     ))
 }

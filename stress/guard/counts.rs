@@ -14,8 +14,11 @@ const BATCH: u64 = 256;
 const LONGEST_PATH: usize = 4096;
 
 /// Serves until the file is mapped, and when there is none.
-static OWN: Counts<AtomicU64> =
-    Counts { calls: [const { AtomicU64::new(0) }; Primitive::ALL.len()], forgotten: AtomicU64::new(0) };
+static OWN: Counts<AtomicU64> = Counts {
+    calls: [const { AtomicU64::new(0) }; Primitive::ALL.len()],
+    forgotten: AtomicU64::new(0),
+    unwatched_heaps: AtomicU64::new(0),
+};
 static CURRENT: AtomicPtr<Counts<AtomicU64>> = AtomicPtr::new((&raw const OWN).cast_mut());
 
 fn current() -> &'static Counts<AtomicU64> {
@@ -38,6 +41,11 @@ pub fn share() -> Option<()> {
 #[cold]
 pub fn forget() {
     current().forgotten.fetch_add(1, Relaxed);
+}
+
+#[allow(dead_code, reason = "only `check` needs it")]
+pub fn leave_heap_unwatched() {
+    current().unwatched_heaps.fetch_add(1, Relaxed);
 }
 
 pub fn add(primitive: Primitive, calls: u64) {

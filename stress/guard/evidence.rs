@@ -37,6 +37,8 @@ numbered! {
 pub struct Counts<Number> {
     pub calls: [Number; Primitive::ALL.len()],
     pub forgotten: Number,
+    /// The processes in which `check` could not see all that was freed.
+    pub unwatched_heaps: Number,
 }
 
 numbered! {

@@ -133,6 +133,11 @@ pub fn is_ready() -> bool {
     STARTED.ready(start)
 }
 
+#[allow(dead_code, reason = "only `order` needs it")]
+pub fn has_started() -> bool {
+    STARTED.is_done()
+}
+
 /// This may run inside an allocator that is itself starting, so it does the least that it can.
 fn start() {
     for next in [&MUTEX_INIT, &MUTEX_LOCK, &MUTEX_TRYLOCK, &MUTEX_UNLOCK, &MUTEX_DESTROY] {

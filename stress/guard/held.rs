@@ -30,6 +30,10 @@ pub enum Flag {
     Lent = 1 << 9,
     /// It was locked before the fork that made this process.
     Inherited = 1 << 10,
+    /// A reader has asked to write, and so will never release it.
+    Upgrading = 1 << 11,
+    /// The thread has created another while it held the lock.
+    OverCreation = 1 << 12,
 }
 
 pub struct Holding {

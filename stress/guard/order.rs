@@ -28,6 +28,7 @@ mod order {
     pub mod clock;
     pub mod cycle;
     pub mod graph;
+    pub mod handshakes;
     pub mod identity;
     pub mod threads;
     pub mod watch;
@@ -36,7 +37,7 @@ mod order {
 use core::sync::atomic::AtomicU64;
 
 use order::threads::{thread_appeared, thread_ended};
-use order::{clock, graph, threads, watch};
+use order::{clock, graph, handshakes, threads, watch};
 
 const MOST_CALLS: usize = evidence::LONGEST_CYCLE;
 
@@ -44,6 +45,7 @@ struct Notes {
     /// The identities of the locks in the thread's list, by their positions.
     identities: [AtomicU64; held::MOST_HELD],
     start: threads::Start,
+    handshakes: handshakes::Handshakes,
     time: clock::ThreadTime,
 }
 
@@ -54,6 +56,6 @@ fn finish_starting() {
         thread_log::after_fork();
         graph::after_fork();
     }
-    threads::REPLACED.iter().for_each(|next| _ = next.look_up());
+    threads::REPLACED.iter().chain(handshakes::REPLACED).for_each(|next| _ = next.look_up());
     system::at_fork(None, None, Some(in_child));
 }

@@ -213,6 +213,10 @@ impl Once {
         self.0.load(Ordering::Acquire) == Self::DONE || self.run(start)
     }
 
+    pub fn is_done(&self) -> bool {
+        self.0.load(Ordering::Acquire) == Self::DONE
+    }
+
     #[cold]
     fn run(&self, start: fn()) -> bool {
         let me = thread_id();

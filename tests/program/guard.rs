@@ -94,7 +94,7 @@ fn what_only_looks_wrong_is_allowed_and_all_is_counted() {
     legal_programs_pass(&scratch, "");
     let twice = "./legal known_calls; exec env -i ./legal known_calls";
     let cells = script(&scratch, "--repeat 3 --guard check,order,shake", twice).exits(0).cells();
-    let calls = json!({"mutex": 12000, "cond": 6, "rwlock": 12, "spin": 18, "sem": 24, "barrier": 30, "forgotten": 0});
+    let calls = json!({"mutex": 12000, "cond": 6, "rwlock": 12, "spin": 18, "sem": 24, "barrier": 30, "forgotten": 0, "unwatched_heaps": 0});
     assert_eq!(cells.iter().map(|cell| &cell["watched"]).collect::<Vec<_>>(), [&calls, &calls, &json!(null)]);
     for cell in once(&scratch, "--guard check,order", "./legal a_million_locks").exits(0).cells() {
         assert!(cell["watched"]["forgotten"].as_u64().unwrap() > 0, "{cell:#}");
@@ -123,6 +123,19 @@ fn sanitized_programs_run_under_every_guard() {
         run("--guard check,order,shake,settle,placebo", "waits_with_two_mutexes twin").exits(0);
         assert_eq!(run("--guard check", "waits_with_two_mutexes").finding()["kind"], "misuse");
     }
+}
+
+/// A wrapper such as `setarch` hands on the steered environment, and so hides whether the first process has it.
+#[test]
+#[ignore = "needs the sanitizers' runtimes"]
+fn address_sanitizer_needs_no_wrapper_and_is_named_when_it_refuses() {
+    let scratch = Scratch::new();
+    // Without PIE it is clear of the shadow memory, however addresses are randomised.
+    scratch.compile("misuses", "program/misuses.c", "-O0 -no-pie -fsanitize=address");
+    let twin = "./misuses waits_with_two_mutexes twin";
+    once(&scratch, "--guard check,order", twin).exits(0);
+    once(&scratch, "--guard check --env ASAN_OPTIONS=detect_leaks=0", twin).exits(0);
+    once(&scratch, "--guard check", &format!("env -i {twin}")).exits(3).says("AddressSanitizer");
 }
 
 #[test]

@@ -155,6 +155,7 @@ fn command(text: &str) -> Vec<String> {
     let start = match main.first() {
         None if options.is_empty() => return Vec::new(),
         Some(first) if first.ends_with(".jar") => vec!["-jar".into()],
+        Some(first) if first.contains('/') => vec!["-m".into()],
         _ => class_path.map_or(Vec::new(), |path| vec!["-cp".into(), path.into()]),
     };
     [vec!["java".into()], options, start, main].concat()

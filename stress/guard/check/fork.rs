@@ -26,7 +26,7 @@ static PROCESS: AtomicI32 = AtomicI32::new(0);
 /// The thread that made this process, and whether no other has touched a lock since.
 static FORKER: AtomicPtr<ThreadLog> = AtomicPtr::new(null_mut());
 static IS_ALONE: AtomicBool = AtomicBool::new(false);
-/// The locks that were listed at the fork, and have not been seen free since.
+/// The locks that other threads listed at the fork, and have not been seen free since.
 static INHERITED: [AtomicUsize; 32] = [const { AtomicUsize::new(0) }; 32];
 
 pub fn start() {
@@ -76,7 +76,9 @@ extern "C" fn notice_fork() {
     }
     thread_log::after_fork();
     waiters::clear();
-    let holdings = thread_log::all().flat_map(|log| log.held.positions().map(|position| &log.held[position]));
+    // The thread that forked was copied, and may yet release its own.
+    let absent = thread_log::all().filter(|log| !log.is_of(process));
+    let holdings = absent.flat_map(|log| log.held.positions().map(|position| &log.held[position]));
     let mut locks =
         holdings.filter(|holding| !holding.is(Flag::Lent)).map(|holding| holding.object().address);
     INHERITED.iter().for_each(|place| place.store(locks.next().unwrap_or(0), Relaxed));

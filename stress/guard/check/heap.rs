@@ -14,8 +14,8 @@ use crate::evidence::Misuse;
 use crate::functions::is_ready;
 use crate::interpose::Next;
 use crate::object::Object;
-use crate::system;
 use crate::thread_log::ThreadLog;
+use crate::{counts, system};
 
 /// A mutex fits in these, and to mark more would take too long.
 const SAMPLED_SIZES: Range<usize> = 40..quarantine::MARKED_WHOLE + 1;
@@ -49,13 +49,16 @@ pub fn watch() {
     let beside_free = |name| {
         Next::new(name).look_up().filter(|&found| system::are_neighbours([Some(found), FREE.look_up()]))
     };
-    if beside_free(c"realloc").is_none() || beside_free(c"__sanitizer_get_allocated_size").is_some() {
-        return;
-    }
+    let is_sanitized = beside_free(c"__sanitizer_get_allocated_size").is_some();
     let sizes = match beside_free(c"gnu_get_libc_version") {
+        _ if is_sanitized || beside_free(c"realloc").is_none() => UNKNOWN,
         Some(_) => GLIBC_HEADER,
         None => beside_free(c"malloc_usable_size").map_or(UNKNOWN, |function| function as usize),
     };
+    // An allocator's own `operator delete` does not call `free`.
+    if sizes == UNKNOWN || beside_free(c"_ZdlPv").is_some() {
+        counts::leave_heap_unwatched();
+    }
     SIZES.store(sizes, Relaxed);
 }
 

@@ -16,6 +16,7 @@ use crate::held::{Access, Flag};
 use crate::interpose::is_glibc;
 use crate::object::{Object, is_private_barrier};
 use crate::report::report;
+use crate::system;
 use crate::thread_log::ThreadLog;
 
 /// As a semaphore's value it is positive, so a waiter that has been posted but is not yet out still leaves.
@@ -120,9 +121,9 @@ pub fn require_idle(object: Object, me: Option<&ThreadLog>, [if_held, if_awaited
         };
         holder.is_native() && (is_taken(object, Access::Exclusive) || is_mutex && is_elided())
     };
-    // A robust mutex stays marked as locked when its owner dies.
+    // A robust mutex stays marked as locked when its owner dies, so only the caller is sure to hold one.
     if (!is_mutex || may_be_elided || is_taken(object, Access::Exclusive))
-        && !object.is_robust()
+        && (!object.is_robust() || object.owner() == Some(system::thread_id()))
         && let Some(holder) = locks::holders(object).find(is_held)
     {
         report(if_held, object, Some(holder.note().read()));

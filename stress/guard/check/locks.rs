@@ -19,6 +19,8 @@ use crate::thread_log::{self, ThreadLog};
 const EBUSY: c_int = 16;
 /// Where a lock does not name its owner, a relock is believed only after so many naps of a millisecond.
 const NAPS: u32 = 250;
+/// A reader that asks to write gives the other readers so many to leave.
+const NAPS_FOR_READERS: u32 = 1000;
 
 /// A thread that lists a lock.
 #[derive(Clone, Copy)]
@@ -139,8 +141,13 @@ fn judge_relock(object: Object, me: Holder, access: Access) {
         _ => !object.knows_its_owner(),
     };
     let is_me = |holder: Holder| ptr::eq(holder.log, me.log);
-    let is_mine_alone =
-        || is_taken(object, access) && holders(object).any(is_me) && holders(object).all(is_me);
+    let is_upgrading = |holder: Holder| holder.holding().is(Flag::Upgrading);
+    let is_mine = || is_taken(object, access) && holders(object).any(is_me);
+    let is_mine_alone = || is_mine() && holders(object).all(|holder| is_me(holder) || is_upgrading(holder));
+    if must_hang && me.holding().is(Flag::Shared) {
+        me.holding().set(Flag::Upgrading, true);
+        (0..NAPS_FOR_READERS).take_while(|_| is_mine() && !is_mine_alone()).for_each(|_| system::sleep(1000));
+    }
     // If my entry is stale, the true holder may not have listed it yet.
     let stays_so = || {
         system::sleep(1000);

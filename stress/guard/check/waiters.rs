@@ -13,8 +13,8 @@ use crate::caller::slot_of;
 use crate::evidence::{Call, Primitive};
 use crate::functions::Wake;
 use crate::object::Object;
-use crate::system;
 use crate::thread_log::ThreadLog;
+use crate::{counts, system};
 
 const BUCKET_BITS: u32 = 9;
 const REALTIME: usize = 0;
@@ -22,10 +22,10 @@ const MONOTONIC: usize = 1;
 
 /// A waiter that finds it full is left out, which can only acquit.
 #[repr(align(64))]
-struct Bucket([AtomicPtr<ThreadLog>; 8]);
+struct Bucket([AtomicPtr<ThreadLog>; 32]);
 
 static BUCKETS: [Bucket; 1 << BUCKET_BITS] =
-    [const { Bucket([const { AtomicPtr::new(null_mut()) }; 8]) }; 1 << BUCKET_BITS];
+    [const { Bucket([const { AtomicPtr::new(null_mut()) }; 32]) }; 1 << BUCKET_BITS];
 
 /// The wait that a thread is in.
 pub struct Wait {
@@ -91,9 +91,12 @@ pub fn enter(log: &ThreadLog) {
     let last = waiting_on(object).map(|(_, other)| other.notes.wait.ticket.load(Relaxed)).max();
     log.notes.wait.ticket.store(last.map_or(0, |last| last + 1), Relaxed);
     let log = ptr::from_ref(log).cast_mut();
-    places(object.address).iter().any(|place| {
+    let has_place = places(object.address).iter().any(|place| {
         place.load(Relaxed).is_null() && place.compare_exchange(null_mut(), log, SeqCst, Relaxed).is_ok()
     });
+    if !has_place {
+        counts::forget();
+    }
 }
 
 /// Ends a thread's wait. Returns whether it was still in the table.

@@ -1,7 +1,7 @@
 //! Vector clocks, which say whether one dependency must come before another.
 //!
-//! Creating, joining and waking order threads. Locks do not, as they could have been taken in another
-//! order. Where something is merged to save room, more is ordered, which can only acquit.
+//! Creating, joining and waking order threads. Locks do so only in `handshakes`, as they could have been taken
+//! in another order. Where something is merged to save room, more is ordered, which can only acquit.
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};

@@ -99,5 +99,16 @@ fn can_meet(graph: &Graph, a: &Dependency, b: &Dependency) -> bool {
             .held_in(a)
             .any(|one| graph.held_in(b).any(|other| one.lock == other.lock && one.excludes(other)))
     };
-    a.lane != b.lane && !graph.is_before(a, b) && !graph.is_before(b, a) && !is_barred()
+    let is_barred_by_creator = |child: &Dependency, other: &Dependency| {
+        let (own, others) = (child.creators_lock, other.creators_lock);
+        let is_held =
+            || other.thread != own.holder && graph.held_in(other).any(|it| it.lock.address == own.address);
+        own.address != 0 && (is_held() || own.address == others.address && own.holder != others.holder)
+    };
+    a.lane != b.lane
+        && !graph.is_before(a, b)
+        && !graph.is_before(b, a)
+        && !is_barred()
+        && !is_barred_by_creator(a, b)
+        && !is_barred_by_creator(b, a)
 }

@@ -6,6 +6,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
 
 use super::cycle::Search;
+use super::handshakes::{self, CreatorsLock};
 use super::threads;
 use crate::caller::{Caller, mix, slot_of};
 use crate::evidence::{Action, Call, LONGEST_CYCLE, Misuse, STACK_BYTES};
@@ -62,6 +63,7 @@ pub struct Holding {
 pub struct Dependency {
     pub wanted: Claim,
     pub holdings: Range<u32>,
+    pub creators_lock: CreatorsLock,
     pub lane: u32,
     pub epoch: u32,
     /// The search that last came here.
@@ -70,7 +72,7 @@ pub struct Dependency {
     digest: u64,
     /// The next whose digest has the same hash.
     next: Link,
-    thread: i32,
+    pub thread: i32,
     caller: Caller,
     stack: Range<u32>,
     stack_length: u32,
@@ -130,15 +132,19 @@ pub fn add(log: &ThreadLog, wanted: Claim, caller: Caller) {
     // A lock that is missing from the list might be the one that rules a cycle out.
     let held = held_claims(log, wanted).map(Claim::digest).reduce(u64::wrapping_add);
     let Some(held) = held.filter(|_| log.held.is_complete()) else { return };
-    let digest = mix(held) ^ wanted.digest();
+    let creators_lock = handshakes::creators_lock(log);
+    let digest = mix(held.wrapping_add(creators_lock.address as u64)) ^ wanted.digest();
     let known = log.notes.time.present().map(|time| known_place(digest, time));
     if known.is_some_and(|(place, dated)| place.load(Relaxed) == dated) {
         return;
     }
-    if with_state(|graph, search| add_new(graph, search, log, wanted, digest, caller)).is_none() {
+    if with_state(|graph, search| add_new(graph, search, log, wanted, creators_lock, digest, caller))
+        .is_none()
+    {
         counts::forget();
     }
     threads::after_dependency(log);
+    handshakes::after_dependency(log);
 }
 
 /// `None` in a signal handler that has interrupted the graph's user.
@@ -166,6 +172,7 @@ fn add_new(
     search: &mut Search,
     log: &ThreadLog,
     wanted: Claim,
+    creators_lock: CreatorsLock,
     digest: u64,
     caller: Caller,
 ) -> Option<()> {
@@ -179,6 +186,7 @@ fn add_new(
     let is_news = graph.dependencies[index].epoch != epoch;
     if is_news {
         graph.date(index, (lane as u32, epoch), log, caller);
+        graph.dependencies[index].creators_lock = creators_lock;
     }
     let (place, dated) = known_place(digest, (lane, epoch));
     place.store(dated, Relaxed);

@@ -5,6 +5,7 @@ use core::ptr;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
+use super::handshakes;
 use crate::caller::Intercepted;
 use crate::functions::{c11, is_ready};
 use crate::thread_log::ThreadLog;
@@ -36,6 +37,7 @@ fn create(mut call: Intercepted, position: usize) -> c_int {
         return call.pass_on();
     };
     log.notes.time.begin(Some(&creator.notes.time));
+    handshakes::begin(log, Some(creator));
     log.notes.start.routine.store(call.arguments[position], Relaxed);
     log.notes.start.argument.store(call.arguments[position + 1], Relaxed);
     call.arguments[position] = run as *const () as usize;
@@ -74,6 +76,7 @@ fn join(call: Intercepted) -> c_int {
 pub fn thread_appeared(log: &ThreadLog) {
     log.notes.start.routine.store(0, Relaxed);
     log.notes.time.begin(None);
+    handshakes::begin(log, None);
 }
 
 pub fn thread_ended(log: &ThreadLog) {

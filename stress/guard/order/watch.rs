@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU64, AtomicUsize};
 
 use super::graph::{self, Claim};
-use super::identity;
+use super::{handshakes, identity};
 use crate::caller::slot_of;
 use crate::evidence::Primitive;
 use crate::functions::{Patience, Standard, Use, Wake, has_acquired};
@@ -42,10 +42,9 @@ pub fn lock_quickly(Use { object, log, call }: Use, access: Access) -> Option<c_
 
 #[inline(always)]
 pub fn unlock_quickly(Use { object, log, call }: Use) -> Option<c_int> {
-    match log.held.is_only(object) {
-        true => log.held.release_at(0),
-        false => log.held.release_at(log.held.position(object)?),
-    }
+    let position = if log.held.is_only(object) { 0 } else { log.held.position(object)? };
+    handshakes::release(log, position, object.address);
+    log.held.release_at(position);
     log.tally.count_within_batch(object.primitive);
     Some(call.pass_on())
 }
@@ -86,6 +85,9 @@ fn prune(log: &ThreadLog, object: Object, identity: u64) -> bool {
 
 #[inline(always)]
 pub fn unlock(it: Use, _: Standard) -> c_int {
+    if let Some(position) = it.log.held.position(it.object) {
+        handshakes::release(it.log, position, it.object.address);
+    }
     if !it.log.held.release(it.object) {
         release_for_another(it.object);
     }
@@ -151,7 +153,11 @@ fn follow_on_success(object: Object, log: &ThreadLog, result: c_int) -> c_int {
 }
 
 pub fn wake(object: Object, log: Option<&ThreadLog>, _: Wake) {
-    log.into_iter().for_each(|log| log.notes.time.publish(object.address));
+    let Some(log) = log else { return };
+    log.notes.time.publish(object.address);
+    if object.primitive == Primitive::Cond {
+        handshakes::signal(log);
+    }
 }
 
 /// Odd and even rounds are kept apart, or a thread that is slow to leave one would follow the arrivals of
