@@ -131,7 +131,15 @@ pub const BUGS: &[Bug] = &[
     ),
     glibc!(13165, "2.25", Symptom::Stuck(&cond_stolen_signal::WORKLOAD, Function::CondWait), None),
     glibc!(14958, "2.22", OVERTAKEN_WRITER, None),
-    glibc!(18324, "2.22", Symptom::Stuck(&rwlock_expired_writer::WORKLOAD, Function::RwlockRdlock), None),
+    glibc!(
+        18324,
+        "2.22",
+        Symptom::Any(&[
+            Symptom::Stuck(&rwlock_expired_writer::WORKLOAD, Function::RwlockRdlock),
+            Symptom::Stuck(&rwlock_expiring::WORKLOAD, Function::RwlockRdlock)
+        ]),
+        None
+    ),
     glibc!(
         23844,
         "2.30",

@@ -1,7 +1,8 @@
 //! Library calls with their results checked.
 
+use super::Round;
 use super::timing::Timing;
-use crate::world::{Arg, Deadline, Errno, Function, Kind, Object, Role, Violation, World};
+use crate::world::{Arg, Deadline, Errno, Function, Kind, Object, Role, Unsupported, Violation, World};
 
 numbered! {
     /// How a role takes a lock or a token.
@@ -108,6 +109,17 @@ impl Hold {
             }
             None => self.try_take(world, object),
         }
+    }
+
+    /// Takes a hold that nobody else has or wants through `timed`, unless the library lacks that call.
+    pub fn take_free<W: World>(self, world: &W, object: Object) -> Round {
+        let (function, [first, second]) =
+            (self.function(Acquire::Timed), self.timing.arguments(Deadline::Distant));
+        match world.call(function, &[object.into(), first, second]) {
+            error @ Errno::NO_SUCH_FUNCTION => return Err(Unsupported { function, error }),
+            result => expect(world, function, Errno::OK, result),
+        }
+        Ok(())
     }
 
     /// Releases a hold on an object that outlives the call.

@@ -5,14 +5,12 @@
 //! is gone, each other waiter gets a post of its own, which must wake it. Whether a post that races with the request
 //! does so is for `cancel-late` to judge.
 
-use super::calls::{Acquire, Hold, chosen, destroy, expect};
+use super::calls::{Acquire, Hold, chosen, destroy};
 use super::cancellation::{self, RETURN, Victim, guarded, nothing_to_undo};
 use super::setup::Sharing;
 use super::timing::Timing;
 use super::{Group, Parameter, Round, Threads, Workload};
-use crate::world::{
-    Deadline, Errno, Function, Kind, Object, Primitive, Role, Storage, Unsupported, Violation, Word, World,
-};
+use crate::world::{Deadline, Function, Kind, Object, Primitive, Role, Storage, Violation, Word, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "cancel-sem",
@@ -48,7 +46,8 @@ pub fn round<W: World>(world: &W) -> Round {
 fn run<W: World>(world: &W, semaphore: Object) -> Round {
     let ((hold, acquire), waiters) = (victims_wait(world), 2..world.roles());
     if world.parameter(1) == 2 {
-        probe(world, hold, semaphore)?;
+        hold.release(world, semaphore);
+        hold.take_free(world, semaphore)?;
     }
     let victim = Victim::start(world, move |world| {
         guarded(world, nothing_to_undo, 0, || {
@@ -92,18 +91,6 @@ fn victims_wait<W: World>(world: &W) -> (Hold, Acquire) {
         1,
         &[(Hold::TOKEN, Acquire::Block), (Hold::TOKEN, Acquire::Timed), (by_clock, Acquire::Timed)],
     )
-}
-
-/// Declines a wait that the library lacks. There is a token for it, so it does not sleep.
-fn probe<W: World>(world: &W, hold: Hold, semaphore: Object) -> Round {
-    let (function, [clock, deadline]) =
-        (hold.function(Acquire::Timed), hold.timing.arguments(Deadline::Distant));
-    hold.release(world, semaphore);
-    match world.call(function, &[semaphore.into(), clock, deadline]) {
-        error @ Errno::NO_SUCH_FUNCTION => return Err(Unsupported { function, error }),
-        result => expect(world, function, Errno::OK, result),
-    }
-    Ok(())
 }
 
 fn count<W: World>(world: &W, posted: u64, found: u64) {

@@ -22,6 +22,8 @@ const INCREMENTS: Word = Word(2);
 /// The `pthread_t` of the role to interrupt. It is one more than `words` gives.
 const INTERRUPTED: Word = Word(3);
 
+const TOO_MANY: &str = "let in more threads than the lock allows";
+
 pub const RACE: &str = "a thread asked for the lock while another held it";
 
 numbered! {
@@ -81,6 +83,28 @@ pub fn words(_roles: u32) -> u32 {
 
 pub fn role_name(_role: u32, _roles: u32) -> &'static str {
     "contender"
+}
+
+/// A word that counts who is inside a mutex.
+#[derive(Clone, Copy)]
+pub struct Occupancy(pub Word);
+
+impl Occupancy {
+    /// Runs `work` for a thread that `function` has let in, which must be alone.
+    pub fn hold<W: World>(self, world: &W, function: Function, work: impl FnOnce()) {
+        let others = world.add(self.0, 1) as i64;
+        if others != 0 {
+            world.report(Violation {
+                kind: Kind::Exclusion,
+                function,
+                complaint: TOO_MANY,
+                expected: 1,
+                observed: others + 1,
+            });
+        }
+        work();
+        world.add(self.0, -1);
+    }
 }
 
 /// The ways in which a lock can be held.
@@ -251,7 +275,7 @@ impl Contention {
             world.report(Violation {
                 kind: Kind::Exclusion,
                 function: hold.function(how),
-                complaint: "let in more threads than the lock allows",
+                complaint: TOO_MANY,
                 expected: room.into(),
                 observed: (exclusive + shared + 1).into(),
             });

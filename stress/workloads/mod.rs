@@ -42,8 +42,10 @@ pub mod cancel_late;
 pub mod cancel_once;
 pub mod cancel_sem;
 pub mod cancel_thread;
+pub mod ceiling_contend;
 pub mod clock_contend;
 pub mod cond_completion;
+pub mod cond_contend;
 pub mod cond_destroy;
 pub mod cond_destroy_pi;
 pub mod cond_lost_wakeup;
@@ -63,14 +65,17 @@ pub mod mutex_destroy;
 pub mod mutex_elided_trylock;
 pub mod mutex_first_lock;
 pub mod mutex_types;
+pub mod robust_contend;
 pub mod robust_dead_owner;
 pub mod rwlock_contend;
 pub mod rwlock_delayed_hang;
 pub mod rwlock_delayed_write;
 pub mod rwlock_destroy;
 pub mod rwlock_expired_writer;
+pub mod rwlock_expiring;
 pub mod rwlock_overtaken_writer;
 pub mod rwlock_prefer_writer;
+pub mod rwlock_readers;
 pub mod rwlock_timeout_spin;
 pub mod rwlock_trylock_stall;
 pub mod sem_contend;
@@ -106,6 +111,11 @@ workloads! {
     mutex_types,
     clock_contend,
     interrupt_contend,
+    cond_contend,
+    ceiling_contend,
+    robust_contend,
+    rwlock_readers,
+    rwlock_expiring,
     cond_lost_wakeup,
     cond_stolen_signal,
     rwlock_overtaken_writer,

@@ -277,6 +277,7 @@ impl Errno {
     pub const NOT_SUPPORTED: Self = Self(95);
     pub const TIMED_OUT: Self = Self(110);
     pub const OWNER_DIED: Self = Self(130);
+    pub const NOT_RECOVERABLE: Self = Self(131);
     /// No error number: a custom lock's timed function has failed, which C++ lets it do at any time.
     pub const GAVE_UP: Self = Self(-2);
     /// No error number: a function that fails by setting `errno` has returned neither 0 nor -1.

@@ -121,7 +121,8 @@ fn the_guard_works_under_allocators_that_take_mutexes() {
         let preload = test_library("allocators").join(allocator);
         once(&scratch, &format!("--preload {} {GUARDS}", preload.display()), "./mutexes legal").exits(0);
         let options = format!("--preload {} --guard check", preload.display());
-        once(&scratch, &options, "./mutexes legal").exits(0).says("could not look for every lock in freed memory");
+        let watched = &once(&scratch, &options, "./mutexes legal").exits(0).cells()[0]["watched"];
+        assert_eq!(watched["unwatched_heaps"], 1, "it has an `operator delete` of its own");
         mentions(
             &once(&scratch, &options, "./misuses mutex_locked_after_free").finding()["message"],
             &["freed"],

@@ -1,0 +1,74 @@
+//! Timed writers give up on an rwlock that prefers writers, with readers or more of their kind behind them.
+//!
+//! The holder stays until every writer has timed out, which keeps LR-1 out of the way. Each reader must then
+//! get in, beside the holder if that is a reader too, and the lock must be fit for further use.
+
+use super::calls::{Acquire, Hold, chosen, destroy, join_others, spawn_others};
+use super::setup::RwlockType;
+use super::timing::Timing;
+use super::{Group, Parameter, Round, Threads, Workload};
+use crate::world::{Deadline, Function, Kind, Object, Role, Storage, Violation, World};
+
+pub const WORKLOAD: Workload = Workload {
+    name: "rwlock-expiring",
+    groups: &[Group::Rwlock],
+    summary: "checks an rwlock that prefers writers after timed writers have given up on it",
+    race: "a timed writer gave up while others wanted the lock",
+    parameters: &[
+        Parameter::choice("behind", "who else asks for the lock", &["readers", "writers"]),
+        Parameter::choice("held", "how the holder has the lock", &["read", "write"]),
+        Parameter::choice("acquire", "how the writers ask", &["timedlock", "clocklock"]),
+    ],
+    tests: &[Function::RwlockattrSetkind, Function::RwlockRdlock, Function::RwlockTimedwrlock],
+    threads: Threads { searched: 4, stressed: 4, ..Threads::cast_of(3) },
+    role_name: |role, _| ["holder", "timed writer", "rival"][role.min(2) as usize],
+    ..Workload::DEFAULTS
+};
+
+const FIRST_WRITER: Role = Role(1);
+
+pub fn round<W: World>(world: &W) -> Round {
+    world.with_object(RwlockType::PreferWriter.spec(Storage::Stack), |rwlock| {
+        RwlockType::PreferWriter.init(world, rwlock)?;
+        let result = outlast_writers(world, rwlock);
+        destroy(world, Function::RwlockDestroy, rwlock);
+        result
+    })
+}
+
+fn outlast_writers<W: World>(world: &W, rwlock: Object) -> Round {
+    let (has_readers, holds_to_read) = (world.parameter(0) == 0, world.parameter(1) == 0);
+    let timing = chosen(world, 2, &[Timing::Timed, Timing::Monotonic]);
+    let own = if holds_to_read { Hold::READ } else { Hold::WRITE };
+    own.with(timing).take_free(world, rwlock)?;
+    spawn_others(world, move |world, role| {
+        let write = Hold::WRITE.with(timing);
+        if has_readers && Role(role) != FIRST_WRITER {
+            visit(world, Hold::READ, rwlock);
+        } else if write.take_by(world, rwlock, Deadline::Imminent) {
+            let wrong = Violation::wrong(
+                write.function(Acquire::Timed),
+                "succeeded while another thread held the lock",
+            );
+            world.report(Violation { kind: Kind::Exclusion, ..wrong });
+        }
+    });
+    let must_wait = has_readers && !holds_to_read;
+    if must_wait {
+        world.join(FIRST_WRITER)
+    } else {
+        join_others(world)
+    }
+    world.reached();
+    own.release(world, rwlock);
+    if must_wait {
+        (2..world.roles()).for_each(|role| world.join(Role(role)));
+    }
+    [Hold::WRITE, Hold::WRITE, Hold::READ].into_iter().for_each(|hold| visit(world, hold, rwlock));
+    Ok(())
+}
+
+fn visit<W: World>(world: &W, hold: Hold, rwlock: Object) {
+    hold.take(world, rwlock, Acquire::Block);
+    hold.release(world, rwlock);
+}
