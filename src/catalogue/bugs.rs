@@ -72,6 +72,15 @@ const INHERITED_ROBUST_LIST: Symptom =
 
 const FORK_WITHOUT_ROBUST_MUTEX: Option<&str> = Some("To avoid it, hold no robust mutex across a fork.");
 
+const STRANDED_BY_UNRECOVERABLE: Symptom = Symptom::Fails(
+    &robust_unrecoverable::WORKLOAD,
+    Kind::STUCK,
+    &[Function::MutexLock, Function::MutexTimedlock, Function::CondWait],
+);
+
+const ALWAYS_CONSISTENT: Option<&str> =
+    Some("To avoid it, call pthread_mutex_consistent after every EOWNERDEAD.");
+
 /// What POSIX has to say for any library that shows the symptom.
 pub const EXCUSES: &[(Symptom, &str)] = &[
     (OVERTAKEN_WRITER, "POSIX permits this: a reader may queue behind a waiting writer."),
@@ -283,6 +292,39 @@ pub const BUGS: &[Bug] = &[
         symptom: Symptom::Fails(&mutex_ceiling::WORKLOAD, &[Kind::WrongResult], &[Function::MutexTimedlock]),
         remark: Some("To avoid it, take such a mutex with no deadline."),
     },
+    Bug {
+        flavour: Flavour::Glibc,
+        name: "LR-13",
+        source: Source::Ours {
+            what: "the attempt that leaves an unrecoverable mutex locked",
+            seen_in: "glibc 2.12 to 2.43",
+        },
+        symptom: without_inheritance(&Symptom::Stuck(
+            &robust_unrecoverable::WORKLOAD,
+            Function::MutexTrylock,
+        )),
+        remark: ALWAYS_CONSISTENT,
+    },
+    Bug {
+        flavour: Flavour::Glibc,
+        name: "LR-14",
+        source: Source::Ours {
+            what: "the waiters that an unrecoverable mutex leaves asleep",
+            seen_in: "glibc 2.12 to 2.43",
+        },
+        symptom: without_inheritance(&STRANDED_BY_UNRECOVERABLE),
+        remark: ALWAYS_CONSISTENT,
+    },
+    Bug {
+        flavour: Flavour::Musl,
+        name: "LR-15",
+        source: Source::Ours {
+            what: "the waiters that an unrecoverable mutex leaves asleep",
+            seen_in: "musl 1.2.2 to 1.2.6",
+        },
+        symptom: STRANDED_BY_UNRECOVERABLE,
+        remark: ALWAYS_CONSISTENT,
+    },
     glibc!(
         12683,
         "2.41",
@@ -455,6 +497,10 @@ const fn cond_destroy_under_pi(symptom: Symptom) -> Bug {
         symptom,
         remark: Some("To avoid it, unlock the mutex before destroying the condition variable."),
     }
+}
+
+const fn without_inheritance(symptom: &'static Symptom) -> Symptom {
+    Symptom::With(&robust_unrecoverable::WORKLOAD, 0, &[0], symptom)
 }
 
 const fn cancelled_under_pi(symptom: &'static Symptom) -> Symptom {

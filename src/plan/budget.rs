@@ -16,8 +16,8 @@ pub(super) const DEFAULT_CELL: Duration = Duration::from_secs(2);
 const LEAST_CELL: Duration = Duration::from_millis(250);
 /// What `core` gets on one library then. Start-up and wind-down keep the whole under 25 s.
 const DEFAULT_CORE: Duration = Duration::from_secs(24);
-/// The most that the other workloads get, so that `all` stays under two minutes.
-const DEFAULT_OTHERS: Duration = Duration::from_secs(90);
+/// The most that the other workloads get, so that `all` stays under three minutes.
+const DEFAULT_OTHERS: Duration = Duration::from_secs(145);
 /// Their bugs lie deeper, so each gets this many times the share of an explore cell in `core`.
 const OTHERS_WEIGHT: u32 = 6;
 /// Only stress sees the machine, so it gets most of `core`'s time. A destroy race is far harder to hit than

@@ -12,6 +12,7 @@ mod pthread;
 mod rwlock_mix;
 mod setup;
 mod shared_objects;
+mod takeover;
 mod timing;
 mod variable;
 
@@ -67,6 +68,7 @@ pub mod mutex_first_lock;
 pub mod mutex_types;
 pub mod robust_contend;
 pub mod robust_dead_owner;
+pub mod robust_unrecoverable;
 pub mod rwlock_contend;
 pub mod rwlock_delayed_hang;
 pub mod rwlock_delayed_write;
@@ -148,6 +150,7 @@ workloads! {
     rwlock_timeout_spin,
     mutex_ceiling,
     mutex_ceiling_destroy,
+    robust_unrecoverable,
     shared_contend,
     shared_destroy,
     shared_dead_owner,

@@ -1,0 +1,134 @@
+//! Several threads ask at once for a robust mutex whose owner has died.
+//!
+//! From POSIX's page on `pthread_mutexattr_setrobust`: the next to get the mutex is told of the death, and holds
+//! it. If that thread unlocks it without making it consistent, every later call fails with `ENOTRECOVERABLE`.
+
+use super::calls::{Acquire, Hold, destroy, expect, join_others, must, spawn_others};
+use super::contention::{self, Occupancy};
+use super::pthread::Pthread;
+use super::setup::{MutexType, with_local};
+use super::{Parameter, Round, Threads, Workload};
+use crate::world::{Arg, Deadline, Errno, Function, Object, Primitive, Storage, Violation, Word, World};
+
+pub const ACQUIRE: Parameter =
+    Parameter::choice("acquire", "how the mutex is taken", &["lock", "trylock", "timedlock", "condwait"]);
+pub const TYPE: Parameter = Parameter::choice("type", "the mutex's attributes", &["robust", "robust-pi"]);
+
+/// What the workloads that use `race` have in common.
+pub const DEFAULTS: Workload = Workload {
+    race: "several threads asked for a dead owner's mutex",
+    tests: &[Function::MutexLock, Function::MutexUnlock, Function::MutexConsistent, Function::ThreadCreate],
+    threads: Threads::cast_of(3),
+    words: |_| 4,
+    role_name: contention::role_name,
+    ..Workload::DEFAULTS
+};
+
+/// What the next holder makes of the mutex.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Recovery {
+    Consistent,
+    Unrecoverable,
+}
+
+#[derive(Clone, Copy)]
+struct Takeover {
+    mutex: Object,
+    recovery: Recovery,
+}
+
+const INSIDE: Occupancy = Occupancy(Word(0));
+/// These three change only under the mutex.
+const DEATHS: Word = Word(1);
+const IS_GIVEN_UP: Word = Word(2);
+const WAITING: Word = Word(3);
+
+/// `acquire` and `mutex_type` are values of `ACQUIRE` and `TYPE`.
+pub fn race<W: World>(world: &W, acquire: u64, mutex_type: u64, recovery: Recovery) -> Round {
+    let mutex_type = [MutexType::Robust, MutexType::RobustInheriting][mutex_type as usize];
+    world.with_object(mutex_type.spec(Storage::Stack), |mutex| {
+        mutex_type.init(world, mutex)?;
+        let takeover = Takeover { mutex, recovery };
+        let result = match Acquire::from_number(acquire) {
+            Some(how) => takeover.abandon(world).map(|()| {
+                spawn_others(world, move |world, _| takeover.visit(world, how));
+                takeover.finish(world, how);
+            }),
+            None => with_local(world, Primitive::Cond, |cond| takeover.race_from_condvar(world, cond)),
+        };
+        destroy(world, Function::MutexDestroy, mutex);
+        result
+    })
+}
+
+impl Takeover {
+    fn abandon<W: World>(self, world: &W) -> Round {
+        Pthread::calling(world, Function::MutexLock, self.mutex.into()).map(|owner| owner.join(world))
+    }
+
+    fn race_from_condvar<W: World>(self, world: &W, cond: Object) -> Round {
+        spawn_others(world, move |world, _| {
+            must(world, Function::MutexLock, &[self.mutex.into()]);
+            world.add(WAITING, 1);
+            let mut result = Errno::OK;
+            while result == Errno::OK && world.load(DEATHS) == 0 {
+                result = world.call(Function::CondWait, &[cond.into(), self.mutex.into()]);
+            }
+            self.leave(world, Function::CondWait, result);
+        });
+        let waiters = u64::from(world.roles() - 1);
+        world.wait_until(WAITING, move |waiting| waiting == waiters);
+        let died = self.abandon(world);
+        if died.is_err() {
+            must(world, Function::MutexLock, &[self.mutex.into()]);
+            world.store(DEATHS, 1);
+            Hold::MUTEX.release(world, self.mutex);
+        }
+        must(world, Function::CondBroadcast, &[cond.into()]);
+        self.finish(world, Acquire::Block);
+        died
+    }
+
+    /// The last visit shows whether the others have left the mutex fit for one.
+    fn finish<W: World>(self, world: &W, how: Acquire) {
+        world.reached();
+        self.visit(world, how);
+        join_others(world);
+        self.visit(world, how);
+        let deaths = world.load(DEATHS) as i64;
+        if deaths != 1 {
+            let wrong =
+                Violation::wrong(Hold::MUTEX.function(how), "did not report an owner's death exactly once");
+            world.report(Violation { expected: 1, observed: deaths, ..wrong });
+        }
+    }
+
+    fn visit<W: World>(self, world: &W, how: Acquire) {
+        let function = Hold::MUTEX.function(how);
+        loop {
+            match world.call(function, &[self.mutex.into(), Arg::Deadline(Deadline::Distant)]) {
+                Errno::BUSY if how == Acquire::Try => world.back_off(),
+                result => return self.leave(world, function, result),
+            }
+        }
+    }
+
+    /// Judges what a call has returned, and releases the mutex if that gave it.
+    fn leave<W: World>(self, world: &W, function: Function, result: Errno) {
+        if world.load(IS_GIVEN_UP) != 0 {
+            return expect(world, function, Errno::NOT_RECOVERABLE, result);
+        } else if result != Errno::OWNER_DIED {
+            expect(world, function, Errno::OK, result);
+        }
+        INSIDE.hold(world, function, || {
+            if result == Errno::OWNER_DIED {
+                world.add(DEATHS, 1);
+                match self.recovery {
+                    Recovery::Consistent => must(world, Function::MutexConsistent, &[self.mutex.into()]),
+                    Recovery::Unrecoverable => world.store(IS_GIVEN_UP, 1),
+                }
+            }
+        });
+        Hold::MUTEX.release(world, self.mutex);
+    }
+}
