@@ -131,7 +131,8 @@ impl Patcher<'_> {
     }
 
     fn word(&self, address: u64) -> u32 {
-        self.machine.memory.peek(address, 4) as u32
+        let instruction = self.machine.code.disassemble(&self.machine.memory, address).unwrap();
+        u32::from_le_bytes(instruction.bytes[..].try_into().unwrap())
     }
 
     /// An `xchg` has no prefix to remove, and one on the thread's own stack is only a fence.
