@@ -1,4 +1,16 @@
-//! The workloads. Each is one file with a `WORKLOAD` and a `round`, and a line in each list here.
+//! The workloads. Each is one file, and a line in each list here.
+//!
+//! A file such as `sem_destroy.rs` has a descriptive `WORKLOAD` and a `round`, which is role 0 and
+//! spawns the others.
+//! It is `no_std` and generic over `World`, so that stress, explore and loom run the same code. Roles therefore:
+//!
+//! - Share only `Word`s and `Object`s: no pointers, atomics, statics, clocks or values with `Drop`.
+//! - Wait with `wait_until`, `join` or `back_off`, never a bare loop, and take randomness from `choose`.
+//! - Use `releasing_call` where another role may then destroy the object, and `retire` as soon as the destroy returns.
+//! - Call `reached` when a round has done its job. A `retire` during a releasing call does so itself.
+//! - Outlive the round, unless `create` gives one a new thread (see `pthread.rs`). Use `set_handler` for
+//!   destructors, `exit` with `needs_own_process`, `suspend` for a signal handler's hold, and `fork` for a child.
+//! - List in `needs` what only an emulated kernel gives, and keep a round tiny when `World::SEARCHES`.
 
 mod calls;
 mod cancellation;

@@ -1,4 +1,32 @@
-//! Tests the emulator against real CPUs and qemu-user. docs/emulator-tests.md describes the method.
+//! Tests the emulator against the host's CPU for x86-64, and against qemu-user for aarch64 and ppc64le. With
+//! `--include-ignored --nocapture` it prints how many forms and cases each had.
+//!
+//! # Which instructions
+//!
+//! The test makes the list, so new workloads and libraries need no entry. A *form* is an operation with its operands'
+//! kinds, sizes and addressing mode, without register numbers or constants.
+//!
+//! | Forms | Source | Requirement |
+//! |---|---|---|
+//! | Executed | Each test library's boot, with and without elision; random schedules of each workload until 24 in a row run nothing new, up to a million instructions each; the models and test allocators on the host's library | Agrees in at least 40 complete cases, or has a named test |
+//! | Others | gcc's code for `ordinary.c`, and all of glibc 2.36's `libc.so.6` | Agrees, or is refused with an `error` |
+//!
+//! # What is compared
+//!
+//! A form gets 24 encodings: up to eight as found, the rest by flipping bits. Each runs on 12 random states, rich in
+//! boundary values and equal operands, with addresses steered into one page.
+//!
+//! | What | How |
+//! |---|---|
+//! | Registers, flags, memory, next address, signals | Directly, except undefined bits |
+//! | Access width | A third of cases end at the page's end or just over; both sides must fault, or neither |
+//! | Whether it stores | Some cases make the reference's page read-only |
+//! | Repeated loads, loads under a store, atomicity | Against iced-x86's tables on x86-64, by rule elsewhere |
+//! | The trace optimiser | Library code and random sequences must end alike at each tier, interpreted and compiled |
+//! | The compiler | Unit tests on boundary values, and whole schedules in `tests/explore/compiled.rs` |
+//!
+//! No reference runs system calls, `cpuid`, cycle counters, transactions or conditional stores; `named.rs` tests those, also
+//! on the encodings found. `known_answers.rs` checks the corrections to SLEIGH. Plain `cargo test` runs both.
 
 #[path = "../common/mod.rs"]
 mod common;
