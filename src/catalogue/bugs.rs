@@ -4,7 +4,7 @@ use super::symptom::Symptom;
 use crate::evidence::{Futex, Loop, State, Word};
 use crate::libc::Flavour;
 use crate::workloads::*;
-use crate::world::{Function, Kind, Primitive};
+use crate::world::{Errno, Function, Kind, Primitive};
 
 pub struct Bug {
     pub flavour: Flavour,
@@ -299,9 +299,9 @@ pub const BUGS: &[Bug] = &[
             what: "the attempt that leaves an unrecoverable mutex locked",
             seen_in: "glibc 2.12 to 2.43",
         },
-        symptom: without_inheritance(&Symptom::Stuck(
-            &robust_unrecoverable::WORKLOAD,
-            Function::MutexTrylock,
+        symptom: without_inheritance(&Symptom::Saw(
+            Errno::BUSY.0 as i64,
+            &Symptom::Fails(&robust_unrecoverable::WORKLOAD, &[Kind::WrongResult], &[Function::MutexTrylock]),
         )),
         remark: ALWAYS_CONSISTENT,
     },

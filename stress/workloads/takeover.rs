@@ -94,20 +94,26 @@ impl Takeover {
         world.reached();
         self.visit(world, how);
         join_others(world);
-        self.visit(world, how);
+        let function = Hold::MUTEX.function(how);
+        self.leave(world, function, self.ask(world, function));
         let deaths = world.load(DEATHS) as i64;
         if deaths != 1 {
-            let wrong =
-                Violation::wrong(Hold::MUTEX.function(how), "did not report an owner's death exactly once");
+            let wrong = Violation::wrong(function, "did not report an owner's death exactly once");
             world.report(Violation { expected: 1, observed: deaths, ..wrong });
         }
+    }
+
+    fn ask<W: World>(self, world: &W, function: Function) -> Errno {
+        world.call(function, &[self.mutex.into(), Arg::Deadline(Deadline::Distant)])
     }
 
     fn visit<W: World>(self, world: &W, how: Acquire) {
         let function = Hold::MUTEX.function(how);
         loop {
-            match world.call(function, &[self.mutex.into(), Arg::Deadline(Deadline::Distant)]) {
-                Errno::BUSY if how == Acquire::Try => world.back_off(),
+            match self.ask(world, function) {
+                Errno::BUSY if how == Acquire::Try && world.load(IS_GIVEN_UP) == 0 => world.back_off(),
+                // A rival may hold it for a moment, to learn that it is unrecoverable.
+                Errno::BUSY if how == Acquire::Try => return,
                 result => return self.leave(world, function, result),
             }
         }

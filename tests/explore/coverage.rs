@@ -87,7 +87,7 @@ fn a_group_has_its_part_of_each_workload() {
 mod real {
     use super::*;
 
-    /// The counts are objdump's, of `lock` prefixes and `xchg`, of calls of outline atomics, and of `stwcx.`.
+    /// In each of these builds `sem_post` has one atomic instruction and one futex call.
     #[test]
     #[ignore = "needs the real libraries"]
     fn the_sites_are_those_of_the_disassembly() {

@@ -16,6 +16,7 @@ mod processes;
 mod real;
 mod records;
 mod regressions;
+mod rivals;
 mod terminal;
 mod topology;
 mod watchdog;

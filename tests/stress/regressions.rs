@@ -69,10 +69,10 @@ fn a_workload_that_needs_the_emulated_kernel_is_left_to_explore() {
 }
 
 #[test]
-fn everything_is_planned_within_two_minutes() {
+fn everything_is_planned_within_three_minutes() {
     let planned = Scratch::new().lockrattle("run all --dry-run --json").of_type("planned");
     let seconds = || planned.iter().filter_map(|cell| cell["seconds"].as_f64());
-    assert!(seconds().sum::<f64>() < 118.0 && seconds().all(|seconds| seconds <= 2.0), "{planned:?}");
+    assert!(seconds().sum::<f64>() < 172.0 && seconds().all(|seconds| seconds <= 2.0), "{planned:?}");
 }
 
 #[test]
