@@ -137,14 +137,21 @@ impl Session {
                 place.unwrap_or_default()
             ));
         }
-        let some_declined = self.page.tallies[0].iter().any(|tally| tally.declined_by.load(Relaxed) != 0);
-        let all_declined = some_declined && self.progress().rounds == 0;
+        let refusal = self.page.tallies[0].iter().find_map(|tally| {
+            Function::from_number(u64::from(tally.declined_by.load(Relaxed)).checked_sub(1)?)
+        });
+        let refusal = refusal.filter(|_| self.progress().rounds == 0).map(|function| match function {
+            Function::ThreadSetschedparam => {
+                format!("{function} was refused: this host forbids real-time priorities")
+            }
+            _ => {
+                format!("this library does not offer objects with these parameters: {function} declines them")
+            }
+        });
         let words = &self.last_words;
         match &mut self.ending {
-            WorkerEnd::Finished if all_declined => {
-                self.ending = WorkerEnd::Inapplicable(
-                    "this library does not offer objects with these parameters".into(),
-                );
+            WorkerEnd::Finished if refusal.is_some() => {
+                self.ending = WorkerEnd::Inapplicable(refusal.unwrap_or_default())
             }
             WorkerEnd::Broken(_) if words.contains("ISA level") || words.contains("CPU does not support") => {
                 self.ending = WorkerEnd::Inapplicable(format!("this CPU is too old for this build: {words}"));

@@ -148,6 +148,18 @@ pub fn after_retirement(slot: &Slot) -> Option<Report> {
     from_pattern(slot, kind, damaged, pattern)
 }
 
+/// The next write to a retired object after that of `report`, if the bytes between them could hold a store.
+#[cold]
+pub fn further_on(slot: &Slot, report: &Report) -> Option<Report> {
+    const WIDEST_STORE: usize = 8;
+    let (object, sentinel) = (slot.object(), slot.memory.get().sentinel);
+    let start = object.start + usize::try_from(report.offset).ok()?;
+    let is_intact = |address: &usize| byte_at(*address) == sentinel.to_le_bytes()[address % 2];
+    let gap = (start..object.end.saturating_sub(WIDEST_STORE))
+        .find(|&at| (at..at + WIDEST_STORE).all(|it| is_intact(&it)))?;
+    from_pattern(slot, Kind::WriteAfterDestroy, gap..object.end, sentinel)
+}
+
 #[cold]
 fn from_pattern(slot: &Slot, kind: Kind, range: Range<usize>, pattern: u16) -> Option<Report> {
     let expected = |address: usize| pattern.to_le_bytes()[address % 2];

@@ -9,7 +9,7 @@ use crate::slot::{MARGIN, Memory, Origin, Slot, life};
 use crate::sys::{self, Access};
 use crate::thread::Thread;
 use crate::tuning::{self, Aim};
-use crate::world::{Function, LARGEST_LOCK, ObjectSpec, Primitive, STRICTEST_ALIGNMENT, Storage};
+use crate::world::{Function, Kind, LARGEST_LOCK, ObjectSpec, Primitive, STRICTEST_ALIGNMENT, Storage};
 use crate::{aliases, damage, library, processes, shared_page};
 
 /// With the room to align it.
@@ -210,6 +210,14 @@ fn inspect_and_release(thread: &Thread, slot: &Slot) {
     };
     if let Some(report) = report {
         post(thread, &report);
+        // Only a cell that keeps going comes here.
+        if report.detector == shared_page::Detector::Pattern as u32
+            && report.kind == Kind::WriteAfterDestroy as u32
+            && !slot.is_live()
+        {
+            let next = |last: &Report| damage::further_on(slot, last);
+            core::iter::successors(next(&report), next).for_each(|further| post(thread, &further));
+        }
     }
     if memory.storage == Storage::Heap {
         thread.invoke(Function::Free, [memory.block, 0, 0, 0]);

@@ -122,6 +122,11 @@ impl Hold {
         Ok(())
     }
 
+    /// Declines a lock's `timed` if the library lacks it. Nobody else may have or want the lock.
+    pub fn require_timed<W: World>(self, world: &W, lock: Object) -> Round {
+        self.take_free(world, lock).map(|()| self.release(world, lock))
+    }
+
     /// Releases a hold on an object that outlives the call.
     #[inline(always)]
     pub fn release<W: World>(self, world: &W, object: Object) {

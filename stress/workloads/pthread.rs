@@ -26,11 +26,16 @@ impl Pthread {
         Self::starting_in(world, Arg::NULL, function, argument)
     }
 
-    /// Creates a thread that exits at once.
-    pub fn brief<W: World>(world: &W, stack_size: i64) -> Result<Self, Unsupported> {
+    /// Creates a thread that sleeps for so many microseconds, and exits.
+    pub fn lasting<W: World>(world: &W, stack_size: i64, microseconds: i64) -> Result<Self, Unsupported> {
         with_attributes(world, |attributes| {
             set(world, Function::ThreadattrSetstacksize, &[attributes.into(), Arg::Int(stack_size)])?;
-            Self::starting_in(world, attributes.into(), Function::ThreadSelf, Arg::NULL)
+            match microseconds == 0 {
+                true => Self::starting_in(world, attributes.into(), Function::ThreadSelf, Arg::NULL),
+                false => {
+                    Self::starting_in(world, attributes.into(), Function::Usleep, Arg::Int(microseconds))
+                }
+            }
         })
     }
 

@@ -40,7 +40,8 @@ fn outlast_writers<W: World>(world: &W, rwlock: Object) -> Round {
     let (has_readers, holds_to_read) = (world.parameter(0) == 0, world.parameter(1) == 0);
     let timing = chosen(world, 2, &[Timing::Timed, Timing::Monotonic]);
     let own = if holds_to_read { Hold::READ } else { Hold::WRITE };
-    own.with(timing).take_free(world, rwlock)?;
+    Hold::WRITE.with(timing).require_timed(world, rwlock)?;
+    own.take(world, rwlock, Acquire::Block);
     spawn_others(world, move |world, role| {
         let write = Hold::WRITE.with(timing);
         if has_readers && Role(role) != FIRST_WRITER {

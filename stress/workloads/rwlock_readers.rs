@@ -43,7 +43,8 @@ fn read_together<W: World>(world: &W, rwlock: Object) -> Round {
             (Acquire::Timed, Timing::Monotonic),
         ],
     );
-    Hold::WRITE.with(timing).take_free(world, rwlock)?;
+    Hold::READ.with(timing).require_timed(world, rwlock)?;
+    Hold::WRITE.take(world, rwlock, Acquire::Block);
     Hold::WRITE.release(world, rwlock);
     spawn_others(world, move |world, _| {
         Hold::READ.take(world, rwlock, Acquire::Block);

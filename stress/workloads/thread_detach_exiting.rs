@@ -28,7 +28,9 @@ const SMALL_STACK: i64 = 256 << 10;
 
 pub fn round<W: World>(world: &W) -> Round {
     world.with_object(ObjectSpec::local(Primitive::Thread), |life| {
-        let target = Pthread::brief(world, HUGE_STACK)?;
+        // With a CPU to spare, a thread that exits at once is gone before any detach.
+        let life_span = if W::SEARCHES { 0 } else { 100 * i64::from(world.choose(4)) };
+        let target = Pthread::lasting(world, HUGE_STACK, life_span)?;
         world.spawn(Role(1), move |world| {
             world.store(DETACHING, 1);
             let result = world.releasing_call(Function::ThreadDetach, &[target.id(), life.into()]);
@@ -36,7 +38,7 @@ pub fn round<W: World>(world: &W) -> Round {
         });
         world.wait_until(DETACHING, |detaching| detaching != 0);
         world.approach(life);
-        let sweeper = Pthread::brief(world, SMALL_STACK).map(|sweeper| sweeper.join(world));
+        let sweeper = Pthread::lasting(world, SMALL_STACK, life_span).map(|sweeper| sweeper.join(world));
         world.retire(life);
         world.join(Role(1));
         sweeper

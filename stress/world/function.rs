@@ -129,6 +129,7 @@ numbered! {
         Read = "read",
         Write = "write",
         Close = "close",
+        Usleep = "usleep",
         Signal = "signal",
         Siginterrupt = "siginterrupt",
     }

@@ -10,6 +10,7 @@ use lockrattle::libc::{Arch, Libc};
 use lockrattle::plan::{Cell, Model, Preload};
 use lockrattle::record::{Elision, Engine};
 use lockrattle::sleigh::Instruction;
+use lockrattle::workloads::{Group, Workload};
 use lockrattle::{explore, workloads};
 use object::{Object, ObjectSection};
 
@@ -64,7 +65,13 @@ pub fn of_workloads(arch: Arch) -> Vec<Listing> {
             preload: preload.iter().cloned().collect(),
             ..Cell::new(workload, Engine::Explore, Arc::clone(&libc))
         };
-        let cells: Vec<_> = (0..workloads::ALL.len()).map(cell).collect();
+        // Elision and these preloads change only the locks and the allocator, whose calls the other workloads all make.
+        let is_varied = elision == Elision::On || preload.is_some();
+        let is_needed = |workload: &Workload| {
+            !is_varied || !workload.is_in(Group::Thread) && !workload.is_in(Group::Process)
+        };
+        let cells: Vec<_> =
+            (0..workloads::ALL.len()).filter(|index| is_needed(workloads::ALL[*index])).map(cell).collect();
         explore::instructions_run(&cells, SCHEDULES).unwrap_or_else(|error| {
             panic!("{} {:?}: {error:#}", libc.name, preload.map(|preload| preload.name()))
         })

@@ -13,15 +13,21 @@ fn cell(run: &str, source: &str, flags: &str, mix: &str, rounds: u32) -> Value {
 
 #[track_caller]
 fn assert_caught(cell: &Value, kind: &str, words: &str) {
-    let finding = &cell["findings"][0];
-    assert_eq!(finding["kind"], kind, "{cell:#}");
-    assert!(finding["message"].as_str().unwrap().contains(words), "{cell:#}");
+    let mut findings = cell["findings"].as_array().unwrap().iter();
+    let finding = findings.find(|it| it["kind"] == kind && it["message"].as_str().unwrap().contains(words));
+    let finding = finding.unwrap_or_else(|| panic!("{cell:#}"));
     assert_eq!(finding["known_bug"], Value::Null, "{cell:#}");
 }
 
 #[track_caller]
 fn catches(breach: &str, mix: &str, kind: &str, words: &str) {
-    assert_caught(&cell(EXPLORE, "breaches.c", &format!("-D{breach}"), mix, 20_000), kind, words);
+    let run = |run: &str, rounds| cell(run, "breaches.c", &format!("-D{breach}"), mix, rounds);
+    let mut faulty = run(EXPLORE, 20_000);
+    // A breach may first show in another way, as when a mutex that it has upset refuses to be destroyed.
+    if !faulty["findings"][0]["message"].as_str().is_some_and(|message| message.contains(words)) {
+        faulty = run(&format!("{EXPLORE} --keep-going"), 2000);
+    }
+    assert_caught(&faulty, kind, words);
     let twin = cell(EXPLORE, "breaches.c", &format!("-D{breach} -DTWIN"), mix, 1000);
     assert_eq!(twin["verdict"], "pass", "{breach}: {twin:#}");
 }

@@ -19,7 +19,7 @@ fn each_planted_fault_is_caught_by_both_engines_and_its_twin_is_not() {
         (
             "UNDOES_MUTEX=pthread_mutex_lock",
             cond("type=pi"),
-            "deadlock",
+            "deadlock lost-wakeup",
             "pthread_mutex_lock pthread_cond_wait",
         ),
         ("UNDOES_MUTEX=pthread_mutex_lock", cond("type=recursive"), "exclusion", "pthread_cond_wait"),

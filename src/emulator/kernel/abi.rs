@@ -1,7 +1,7 @@
 //! Calling guest functions, and answering their system calls.
 
+use super::frame_layout::FrameSlots;
 use super::platform::Platform;
-use super::signal_frame::FrameSlots;
 use crate::emulator::cpu::{Constant, Constants, Cpu, RegisterFile, Slot};
 use crate::emulator::memory::{Fault, Memory};
 
@@ -28,7 +28,7 @@ numbered! {
         Sigaltstack = "sigaltstack", Sigprocmask = "rt_sigprocmask", Stat = "stat", Statx = "statx",
         Sysinfo = "sysinfo", Tgkill = "tgkill", Time = "time", Tkill = "tkill", Ugetrlimit = "ugetrlimit",
         Uname = "uname", Write = "write", Writev = "writev",
-        Pipe = "pipe", Pipe2 = "pipe2", Sigreturn = "rt_sigreturn",
+        Pipe = "pipe", Pipe2 = "pipe2", Sigreturn = "rt_sigreturn", Sigsuspend = "rt_sigsuspend",
     }
 }
 

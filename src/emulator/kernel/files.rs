@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::errno::{Answer, EBADF, EINVAL, EMFILE, ENOENT, EROFS, fail};
-use super::pipes::PipeEnd;
 use super::{CPUS, Machine};
 use crate::emulator::hash::mix_all;
 use crate::emulator::memory::Backing;
@@ -86,6 +85,15 @@ impl FileSystem {
             ))
         })
     }
+}
+
+/// What a descriptor has of a pipe.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PipeEnd {
+    /// A position in the table of pipes.
+    pub(super) pipe: u32,
+    pub(super) writes: bool,
+    pub(super) blocks: bool,
 }
 
 /// An open file, an end of a pipe, or else the console.

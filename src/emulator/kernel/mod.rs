@@ -1,9 +1,11 @@
 //! A guest process, and as much of Linux as thread functions need. Nothing here acts on the host.
 
 mod abi;
+mod attributes;
 mod describe;
 mod errno;
 mod files;
+mod frame_layout;
 mod futex;
 mod maps;
 mod pipes;
@@ -23,15 +25,15 @@ mod vsyscall;
 use std::sync::Arc;
 
 pub use abi::{Abi, Call, Host, Syscall};
+pub use attributes::{Forking, Process};
 pub use files::{File, FileSystem};
+pub use frame_layout::{FrameLayout, UnwindRules};
 pub use platform::{AT_HWCAP, AT_HWCAP2, Description, Platform};
-pub use processes::{Forking, Process};
 pub use scope::SyscallScope;
-pub use signal_frame::FrameLayout;
 pub use signals::{SIGABRT, SIGFPE, SIGILL, SIGSEGV, SIGTRAP, signal_name};
 pub use threads::{MAX_THREADS, Thread, ThreadId, Wait, WaitKind, members};
 pub use time::{MONOTONIC, REALTIME};
-pub use vdso::{UnwindRules, VDSO};
+pub use vdso::VDSO;
 
 use super::cpu::{Code, Cpu, MODEL, Model, Tier};
 use super::memory::{Fault, Memory, Owner};
@@ -144,7 +146,7 @@ impl Machine {
             abi: Arc::new(abi),
             memory: Memory::new(),
             code,
-            threads: vec![Thread::new(cpu, threads::PID)],
+            threads: vec![Thread::new(cpu, attributes::PID)],
             files,
             effects: Vec::new(),
             now: 0,

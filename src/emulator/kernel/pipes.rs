@@ -5,7 +5,7 @@
 use std::collections::VecDeque;
 
 use super::errno::{Answer, EAGAIN, EBADF, EINVAL, EPIPE, ESPIPE, Failure, fail, unsupported};
-use super::files::Open;
+use super::files::{Open, PipeEnd};
 use super::signals::SIGPIPE;
 use super::threads::members;
 use super::{Chooser, Machine, Syscall, ThreadId, WaitKind};
@@ -19,15 +19,6 @@ const NONBLOCK: u64 = 0o4000;
 const CLOEXEC: u64 = 0o200_0000;
 
 pub(super) type Pipe = VecDeque<u8>;
-
-/// What a descriptor has of a pipe.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct PipeEnd {
-    /// A position in the table of pipes.
-    pipe: u32,
-    writes: bool,
-    blocks: bool,
-}
 
 impl Machine {
     pub(super) fn pipe(&mut self, descriptors: u64, flags: u64) -> Answer {

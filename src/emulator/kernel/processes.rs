@@ -1,40 +1,14 @@
 //! Forking and ending processes. Each has its own memory, program break and private futexes. They all have
 //! the same descriptors and signal actions, and none is ever waited for.
 
+use super::attributes::{Forking, PID, Process};
 use super::errno::{Answer, EAGAIN, ESRCH, Failure, fail, unsupported};
-use super::threads::PID;
 use super::{Chooser, MAX_THREADS, Machine, SyscallEffect, Thread, ThreadId};
 use crate::emulator::hash::mix;
-use crate::emulator::memory::{Memory, Owner, SpaceId};
+use crate::emulator::memory::{Memory, Owner};
 
 /// What `fork` returns when its child is never run.
 const UNRUN_PID: u32 = 2 * PID;
-
-/// The process that a thread belongs to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Process {
-    pub pid: u32,
-    pub space: SpaceId,
-    /// The number of its alias of `Memory::ALIASED`.
-    pub alias: u8,
-}
-
-impl Default for Process {
-    fn default() -> Self {
-        Self { pid: PID, space: 0, alias: 0 }
-    }
-}
-
-/// What a thread's caller expects of its next `fork`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Forking {
-    /// The library would be forking for reasons of its own.
-    #[default]
-    Unexpected,
-    /// The child only exits, so it need not run.
-    Pretended,
-    Real,
-}
 
 impl Machine {
     /// Makes `memory` that of the thread's process.

@@ -1,6 +1,7 @@
 //! Scheduling policies and priorities. Any thread may have any, and they decide nothing: with enough CPUs,
 //! threads run in every order whatever their priorities.
 
+use super::attributes::Scheduling;
 use super::errno::{Answer, EINVAL, ESRCH, fail};
 use super::{Machine, ThreadId};
 
@@ -8,12 +9,6 @@ const SCHED_FIFO: u32 = 1;
 const SCHED_RR: u32 = 2;
 const SCHED_BATCH: u32 = 3;
 const SCHED_IDLE: u32 = 5;
-
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Scheduling {
-    policy: u32,
-    priority: u32,
-}
 
 /// The lowest and the highest priority of a policy.
 pub(super) fn priorities(policy: u64) -> Answer<[u64; 2]> {

@@ -2,9 +2,9 @@
 //!
 //! A handler starts only between traces. Those are short, and a real signal also takes its time to arrive.
 
-use super::errno::{Answer, EINTR, EINVAL, ENOMEM, EPERM, ESRCH, Failure, fail};
+use super::attributes::{AlternateStack, PID};
+use super::errno::{Answer, EINTR, EINVAL, ENOMEM, EPERM, ESRCH, Failure, fail, unsupported};
 use super::signal_frame::Delivery;
-use super::threads::PID;
 use super::{Fatal, Machine, SyscallEffect, Thread, ThreadId, Wait, WaitKind};
 
 pub const SIGILL: u8 = 4;
@@ -14,7 +14,6 @@ pub const SIGFPE: u8 = 8;
 pub(super) const SIGKILL: u8 = 9;
 pub const SIGSEGV: u8 = 11;
 pub(super) const SIGPIPE: u8 = 13;
-const FIRST_REAL_TIME: u8 = 32;
 
 /// SIGCHLD, SIGCONT, SIGURG and SIGWINCH.
 const IGNORED_BY_DEFAULT: [u8; 4] = [17, 18, 23, 28];
@@ -56,29 +55,6 @@ impl SignalAction {
     fn ignores(self, signal: u8) -> bool {
         self.handler == IGNORE || (self.handler == DEFAULT && IGNORED_BY_DEFAULT.contains(&signal))
     }
-}
-
-/// How many of each real-time signal wait behind the pending one. The other signals merge.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Queued([u8; 65 - FIRST_REAL_TIME as usize]);
-
-impl Default for Queued {
-    fn default() -> Self {
-        Self([0; _])
-    }
-}
-
-impl Queued {
-    fn of(&mut self, signal: u8) -> Option<&mut u8> {
-        self.0.get_mut(usize::from(signal.checked_sub(FIRST_REAL_TIME)?))
-    }
-}
-
-/// There is none while its size is zero.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct AlternateStack {
-    start: u64,
-    size: u64,
 }
 
 fn bit(signal: u8) -> u64 {
@@ -125,6 +101,14 @@ impl Machine {
             self.threads[thread].task.blocked_signals = after & !bit(SIGKILL);
         }
         self.put(old, &[before])
+    }
+
+    /// Only as `pause` uses it, where there is no call of that name.
+    pub(super) fn sigsuspend(&mut self, thread: ThreadId, mask: u64) -> Answer {
+        match self.take(mask)? == [self.threads[thread].task.blocked_signals] {
+            true => self.block(thread, WaitKind::Sleep, None),
+            false => unsupported("the system call rt_sigsuspend with a new mask"),
+        }
     }
 
     pub(super) fn send_signal(&mut self, tid: u64, signal: u64) -> Answer {

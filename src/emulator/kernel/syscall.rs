@@ -102,6 +102,7 @@ impl Machine {
             Nanosleep => self.sleep(thread, None, a, 1),
             ClockNanosleep => self.sleep(thread, (b & 1 != 0).then_some(a), c, 1),
             Pause => self.block(thread, WaitKind::Sleep, None),
+            Sigsuspend => self.sigsuspend(thread, a),
             // With nothing to watch, these are ways to sleep.
             Select if a == 0 => self.sleep(thread, None, arguments[4], 1000),
             Pselect if a == 0 => self.sleep(thread, None, arguments[4], 1),

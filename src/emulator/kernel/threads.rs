@@ -1,9 +1,8 @@
 //! Creating, blocking and ending threads.
 
+use super::attributes::{AlternateStack, PID, Queued, Scheduling};
 use super::errno::{Answer, EAGAIN, ETIMEDOUT, Failure, fail};
-use super::pipes::PipeEnd;
-use super::scheduling::Scheduling;
-use super::signals::{AlternateStack, Queued};
+use super::files::PipeEnd;
 use super::{Chooser, Fatal, Forking, Host, Machine, Process, SyscallEffect};
 use crate::emulator::cpu::Cpu;
 use crate::emulator::memory::{Owner, PAGE, SpaceId};
@@ -23,8 +22,6 @@ pub fn members(mut set: u64) -> impl Iterator<Item = ThreadId> {
         first
     })
 }
-
-pub(super) const PID: u32 = 1000;
 
 /// Waiters and wakers meet only if they agree on whether the futex is private.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,11 +3,9 @@
 //! On POWER it is a shared object, as Linux's is, for the sake of its unwind table. libgcc would otherwise read the
 //! frame by a fallback that aborts in its newer releases.
 
-use std::ops::Range;
-
 use object::elf;
 
-use super::{Host, Machine, Platform};
+use super::{Host, Machine, Platform, UnwindRules};
 use crate::arch::image::{Image, segment};
 use crate::emulator::memory::{Backing, PAGE, Protection};
 
@@ -21,14 +19,6 @@ const NOTHING: u64 = 0x1a0;
 const CODE: u64 = 0x200;
 const TABLE_INDEX: u64 = 0x280;
 const TABLE: u64 = 0x2c0;
-
-/// Where an unwinder finds the interrupted registers, by their DWARF numbers and their offsets in the frame.
-pub struct UnwindRules {
-    pub stack_pointer: (u8, u64),
-    pub pc: (u8, u64),
-    /// Runs of registers, with the offset of the first and the distance between them.
-    pub saved: &'static [(Range<u8>, u64, u64)],
-}
 
 impl Machine {
     pub fn map_vdso(&mut self) {

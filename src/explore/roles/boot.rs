@@ -1,33 +1,15 @@
 //! Boots a library up to a snapshot in which every role has a parked thread.
 
-use std::collections::BTreeMap;
-
 use anyhow::{Context, Result};
 
 use super::loaded::{self, Loaded};
+pub use super::setup::Setup;
 use crate::emulator::boot::{ParkedThread, Process, ThreadFunctions};
 use crate::emulator::kernel::{Machine, ThreadId};
 use crate::emulator::memory::{Memory, PAGE};
-use crate::libc::{Libc, unwinder};
-use crate::plan::{Lock, Preload};
+use crate::libc::unwinder;
+use crate::plan::Lock;
 use crate::world::Conventions;
-
-/// What to boot.
-#[derive(Clone, Copy)]
-pub struct Setup<'a> {
-    pub libc: &'a Libc,
-    pub preload: &'a [Preload],
-    pub lock: Option<&'a Lock>,
-    pub env: &'a BTreeMap<String, String>,
-    pub elision: bool,
-    pub roles: usize,
-    /// Whether threads will be cancelled or call `pthread_exit`.
-    pub unwinds: bool,
-    /// Whether each role is a process, and not a thread.
-    pub separates_roles: bool,
-    /// Whether to list the instructions that run; see `Code::start_listing`.
-    pub lists_instructions: bool,
-}
 
 /// The guest thread on which a role's calls run.
 #[derive(Clone, Copy, Debug)]

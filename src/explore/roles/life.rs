@@ -1,24 +1,11 @@
 //! Roles that the library calls back: on a thread that the round has created, and in a handler.
 
-use super::world::{Body, RUN_HANDLER};
+use super::world::{LifeRequest, RUN_HANDLER};
 use super::{Call, Flow, RoleEvent, RoleFault, RoleSimulation};
 use crate::emulator::kernel::ThreadId;
 use crate::emulator::memory::PAGE;
 use crate::explore::simulation::{Control, EventKind, Next, ScheduleEnd, end};
 use crate::world::{Arg, Ending, Function, Role, Violation};
-
-/// A role's request about a thread's life.
-pub enum LifeRequest {
-    /// The next thread that starts for this role is to run the body.
-    Expect(Role, Body),
-    /// None will start after all.
-    Forget(Role),
-    /// The start routine is over.
-    End(Ending),
-    CleanupBuffer,
-    HandlerArgument,
-    LeaveHandler,
-}
 
 /// A function of the harness's that the library has called, and that has not returned.
 #[derive(Clone, Copy)]

@@ -7,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 
 use anyhow::Result;
 
-use super::boot::Setup;
+use super::setup::Setup;
 use crate::arch::tls_library;
 use crate::emulator::boot::{self, Library, Process};
 use crate::libc::Libc;

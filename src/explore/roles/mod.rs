@@ -11,6 +11,7 @@ mod loaded;
 mod objects;
 mod processes;
 mod requests;
+mod setup;
 mod stuck;
 mod subject;
 mod world;

@@ -1,24 +1,11 @@
 //! The child that role 0 forks, which plays the last role, and the handlers that its `fork` runs.
 
 use super::boot::RoleThread;
-use super::world::Body;
+use super::world::ProcessRequest;
 use super::{Flow, RoleEvent, RoleSimulation};
 use crate::emulator::kernel::{Forking, ThreadId};
 use crate::emulator::memory::Memory;
 use crate::explore::simulation::{EventKind, Next};
-use crate::world::Primitive;
-
-pub enum ProcessRequest {
-    /// The child of this role's next `fork` is to run this.
-    ExpectChild(Body),
-    /// This role's next `_exit` is no fault.
-    ExpectExit,
-    /// As `Request::Track`, in the page that every process has an alias of.
-    Track(Primitive),
-    ChildrenForked,
-    TakeHandlersRun,
-    ChildId,
-}
 
 /// What a schedule has done with processes.
 #[derive(Default)]

@@ -6,9 +6,7 @@ use std::hash::{BuildHasher, Hash};
 use rustc_hash::FxBuildHasher;
 
 use super::coroutine::{Coroutine, Suspender};
-use super::life::LifeRequest;
 use super::objects::MARGIN;
-use super::processes::ProcessRequest;
 use crate::emulator::kernel::{Host, Machine};
 use crate::workloads::Round;
 use crate::world::{
@@ -71,6 +69,31 @@ pub enum RoleAction {
     Suspend(Role),
     Resume(Role),
     BackOff,
+}
+
+/// A role's request about a thread's life.
+pub enum LifeRequest {
+    /// The next thread that starts for this role is to run the body.
+    Expect(Role, Body),
+    /// None will start after all.
+    Forget(Role),
+    /// The start routine is over.
+    End(Ending),
+    CleanupBuffer,
+    HandlerArgument,
+    LeaveHandler,
+}
+
+pub enum ProcessRequest {
+    /// The child of this role's next `fork` is to run this.
+    ExpectChild(Body),
+    /// This role's next `_exit` is no fault.
+    ExpectExit,
+    /// As `Request::Track`, in the page that every process has an alias of.
+    Track(Primitive),
+    ChildrenForked,
+    TakeHandlersRun,
+    ChildId,
 }
 
 pub enum Request {

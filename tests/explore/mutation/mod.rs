@@ -1,5 +1,6 @@
 //! Mutation testing: one instruction of a real libc is broken, and its group of workloads must notice.
 
+mod journal;
 mod mutants;
 mod page;
 mod trial;

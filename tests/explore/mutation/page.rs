@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::BUILDS;
+use super::journal::Journal;
 use super::mutants::{Build, Mutant, Operator};
 use super::trial::{Effort, Kill, Trials};
 
@@ -24,7 +25,12 @@ pub struct Argument {
 }
 
 static ARGUMENTS: LazyLock<Vec<Argument>> = LazyLock::new(|| {
-    let mut file: BTreeMap<String, Vec<Argument>> = toml::from_str(include_str!("arguments.toml")).unwrap();
+    let text = std::fs::read_to_string(concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/explore/mutation/arguments.toml"
+    ))
+    .unwrap();
+    let mut file: BTreeMap<String, Vec<Argument>> = toml::from_str(&text).unwrap();
     file.remove("argument").unwrap_or_default()
 });
 
@@ -43,13 +49,12 @@ struct Tried<'a> {
 }
 
 /// `LOCKRATTLE` is the binary. `MUTANTS` is a pattern for the build, operator and place of those to try; with
-/// it, the page is left alone, and `ROUNDS` may replace the budget on a busy machine.
+/// it, the page is left alone. The arguments are read as it runs, so that new ones need no new build.
 pub fn write() {
     let binary = std::env::var_os("LOCKRATTLE").expect("run this through scripts/mutate");
     let only =
         std::env::var("MUTANTS").ok().filter(|it| !it.is_empty()).map(|it| regex::Regex::new(&it).unwrap());
-    let rounds = std::env::var("ROUNDS").ok().filter(|_| only.is_some());
-    let effort = rounds.map_or(Effort::Budget(BUDGET), |rounds| Effort::Rounds(rounds.parse().unwrap()));
+    let mut journal = Journal::of(binary.as_ref());
     let mut page = format!(
         "# Mutation score\n\nWritten by `scripts/mutate`. Each mutant is a copy of a real build with one instruction of a synchronisation function \
          broken.\nIt is killed if `run GROUP --engine explore --budget {}s --seed 1`, on {} CPUs, gives a finding that the build itself does not.\n\n\
@@ -62,12 +67,12 @@ pub fn write() {
     );
     for build_name in BUILDS {
         let build = Build::read(build_name);
-        let mut trials = Trials::new(&build, binary.clone().into(), effort);
+        let mut trials = Trials::new(&build, binary.clone().into(), Effort::Budget(BUDGET));
         let is_wanted = |mutant: &&Mutant| {
             only.as_ref().is_none_or(|it| it.is_match(&format!("{build_name} {}", name(mutant))))
         };
         let tried = build.mutants.iter().filter(is_wanted).map(|mutant| {
-            let kill = trials.kill(mutant);
+            let kill = journal.fate(format!("{build_name} {}", name(mutant)), || trials.kill(mutant));
             let fate = kill
                 .as_ref()
                 .map_or("SURVIVED".into(), |it| format!("killed by {} in {:.1?}", it.workload, it.time));

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use lockrattle::record::{Finding, Record, Signature};
 use lockrattle::workloads::Group;
+use serde::{Deserialize, Serialize};
 
 use super::mutants::{Build, Mutant};
 use crate::common::{Running, Scratch};
@@ -20,6 +21,7 @@ pub enum Effort {
     Rounds(u64),
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Kill {
     pub workload: String,
     pub time: Duration,
