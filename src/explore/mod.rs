@@ -14,6 +14,7 @@ mod search;
 mod shrink;
 pub mod simulation;
 mod tally;
+mod translations;
 
 pub use elision::without_transactions;
 pub use instructions::instructions_run;
@@ -88,6 +89,10 @@ pub fn run(cell: &Cell, job: &Job) -> Observed {
     if let Some(absent) = cell.tested().into_iter().find(|function| simulation.address_of(*function) == 0) {
         return Obstacle::Inapplicable(format!("this libc has no {}", cell.function_name(absent))).into();
     }
+    // Coverage, and the search for generated programs, go by what this cell is the first to reach.
+    if !job.limits.coverage && plan::undrawn(cell).is_none() {
+        translations::adopt(&mut simulation.machine);
+    }
     let mut observed = Observed::default();
     tally::add_provenance(&mut observed, cell, &simulation);
     observed.elision_active =
@@ -125,6 +130,7 @@ pub fn run(cell: &Cell, job: &Job) -> Observed {
             Err(error) => return Obstacle::Broken(format!("{error:#}")).into(),
         }
     }
+    translations::keep(simulation.copy_machine());
     observed
 }
 

@@ -199,6 +199,7 @@ impl<'a> Allotment<'a> {
 
     fn weight(&self, task: &Task) -> u32 {
         task.weight.saturating_mul(match task.cell.engine {
+            Engine::Explore if !self.takes_default(task) => task.cell.as_workload().map_or(1, |it| it.shares),
             _ if !self.takes_default(task) => 1,
             _ if !task.cell.is_in(Group::Core) => OTHERS_WEIGHT,
             Engine::Stress if task.cell.workload().races_destroy => DESTROY_RACE_WEIGHT,

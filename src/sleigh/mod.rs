@@ -84,7 +84,10 @@ impl DecodingCache {
     pub fn open(libc: &Libc) -> Option<Self> {
         // Another build of this program may have another SLEIGH, or convert its answers differently.
         let program = std::fs::metadata("/proc/self/exe").ok()?;
-        let (library, sleigh) = (xxh3_64(libc.id.as_bytes()), &libc.arch.facts().sleigh);
+        // A patched or rebuilt library of the same size has most of its code where it was.
+        let size = std::fs::metadata(libc.main_library()).ok()?.len();
+        let library = xxh3_64(format!("{} {} {size}", libc.arch, libc.version).as_bytes());
+        let sleigh = &libc.arch.facts().sleigh;
         let texts = [sleigh.specification, sleigh.processor.as_bytes(), env!("CARGO_PKG_VERSION").as_bytes()];
         let build = [program.len(), program.mtime() as u64, program.mtime_nsec() as u64];
         let parts = texts.map(xxh3_64).into_iter().chain(build);

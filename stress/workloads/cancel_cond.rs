@@ -54,6 +54,7 @@ pub const WORKLOAD: Workload = Workload {
     ],
     tests: &[Function::ThreadCancel, Function::CleanupPush, Function::CondWait, Function::CondTimedwait],
     unwinds: true,
+    shares: 3,
     threads: Threads::cast_of(3),
     words: |_| cancellation::WORDS + 2,
     role_name: |role, _| cancellation::role_name(role, "waiter"),

@@ -63,6 +63,7 @@ pub const WORKLOAD: Workload = Workload {
         Function::ThreadJoin,
     ],
     unwinds: true,
+    shares: 3,
     threads: Threads::cast_of(3),
     words: |_| cancellation::WORDS + 2,
     role_name: |role, _| cancellation::role_name(role, "canceller"),

@@ -13,7 +13,7 @@ use super::{Group, Parameter, Round, Threads, Workload};
 use crate::world::{Arg, Ending, Errno, Function, Object, Role, Storage, Word, World};
 
 numbered! {
-    /// What role 1 does.
+    /// What one thread does beside those that lock the mutex.
     pub enum Rival {
         SetsCeiling = "setprioceiling",
         /// Everybody takes the mutex by this call.
@@ -29,8 +29,9 @@ pub const WORKLOAD: Workload = Workload {
     groups: &[Group::Mutex],
     summary: "checks a contended priority-protect mutex while its ceiling changes, or a holder's priority is read",
     race: "the mutex was used beside the rival's call",
-    parameters: &[Parameter::choice("rival", "what the second thread does", Rival::NAMES)],
+    parameters: &[Parameter::choice("rival", "what one thread does meanwhile", Rival::NAMES)],
     tests: &[Function::MutexLock, Function::MutexSetprioceiling, Function::ThreadGetschedparam],
+    shares: 6,
     threads: Threads::cast_of(3),
     words: |_| 1,
     role_name: contention::role_name,
@@ -61,13 +62,16 @@ fn contend<W: World>(world: &W, mutex: Object, rival: Rival) {
         Hold::MUTEX.release(world, mutex);
     };
     spawn_others(world, move |world, role| match (Role(role), rival) {
-        (RIVAL, Rival::SetsCeiling) => with_variable(world, None, |old| {
-            must(world, Function::MutexSetprioceiling, &[mutex.into(), Arg::Int(2), old.into()]);
-        }),
         (RIVAL, Rival::Enquires) => enquire(world, leader),
         _ => in_real_time(world, || visit(world)).expect("role 0 has that priority"),
     });
-    visit(world);
+    if rival == Rival::SetsCeiling {
+        with_variable(world, None, |old| {
+            must(world, Function::MutexSetprioceiling, &[mutex.into(), Arg::Int(2), old.into()]);
+        });
+    } else {
+        visit(world);
+    }
     join_others(world);
     visit(world);
 }

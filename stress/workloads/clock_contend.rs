@@ -15,7 +15,7 @@ pub const WORKLOAD: Workload = Workload {
         contention::LOCK,
         Parameter::choice("acquire", "how the lock is taken", Style::NAMES.split_at(Style::Timed as usize).1),
         contention::START,
-        contention::TURNS,
+        contention::STRESSED_TURNS,
         Parameter::choice("clock", "which clock the deadlines are on", Timing::NAMES.split_at(2).0),
     ],
     tests: &[
@@ -32,7 +32,7 @@ pub const WORKLOAD: Workload = Workload {
 
 pub fn round<W: World>(world: &W) -> Round {
     contention::on_chosen_lock(world, |contention| {
-        let contention = contention.by_parameters(world, 1, Style::Timed);
+        let contention = contention.by_parameters(world, 1, Style::Timed).searched_once::<W>();
         Contention { timing: chosen(world, 4, Timing::ALL), ..contention }.run(world);
     })
 }

@@ -1,6 +1,6 @@
 //! Several threads signal a condition variable without its mutex, while others come to wait.
 //!
-//! Each signaller first issues a ticket under the mutex, and each waiter needs one. POSIX lets the signal follow
+//! Each signaller first issues a ticket under the mutex, and each wait needs one. POSIX lets the signal follow
 //! the unlock: whoever is blocked by then must be woken by it, and whoever comes later finds the ticket.
 
 use super::calls::{Acquire, Hold, chosen, expect, join_others, must, spawn_others};
@@ -19,6 +19,7 @@ pub const WORKLOAD: Workload = Workload {
         Parameter::choice("wake", "how they are woken", &["signal", "broadcast"]),
     ],
     tests: &[Function::CondWait, Function::CondTimedwait, Function::CondSignal, Function::CondBroadcast],
+    shares: 6,
     threads: Threads { searched: 4, stressed: 4, ..Threads::cast_of(2) },
     words: |_| 2,
     role_name: |role, _| if role % 2 == 0 { "signaller" } else { "waiter" },
@@ -41,14 +42,20 @@ pub fn round<W: World>(world: &W) -> Round {
             let counter = Counter { mutex, cond };
             counter.require_wait(world)?;
             spawn_others(world, move |world, role| match role % 2 {
-                0 => counter.issue(world),
-                _ => counter.take_ticket(world),
+                0 => (0..tickets(role)).for_each(|_| counter.issue(world)),
+                _ => (0..tickets(role)).for_each(|_| counter.take_ticket(world)),
             });
             counter.issue(world);
             join_others(world);
             Ok(())
         })
     })
+}
+
+/// How many a role issues or needs. A waiter can begin to wait during a signal only if it has just taken that
+/// signal's ticket, and needs another.
+fn tickets(role: u32) -> u32 {
+    if role < 2 { 1 } else { 2 }
 }
 
 impl Counter {

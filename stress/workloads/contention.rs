@@ -48,6 +48,13 @@ pub const TURNS: Parameter = Parameter {
     values: Values::Number { usual: &[1, 32], least: 1, most: 10_000 },
 };
 
+/// For a workload with so many other values that a search could not complete a second turn. See `searched_once`.
+pub const STRESSED_TURNS: Parameter = Parameter {
+    name: "turns",
+    help: "how often each real thread takes the lock in a round; explore takes it once",
+    values: Values::Number { usual: &[32], least: 1, most: 10_000 },
+};
+
 /// The first parameter of a workload that uses `on_chosen_lock`, and the groups that its values belong to.
 pub const LOCK: Parameter =
     Parameter::choice("lock", "what the threads contend for", &["mutex", "rwlock", "sem"]);
@@ -165,6 +172,10 @@ impl Contention {
             turns: world.parameter(first + 2).min(if W::SEARCHES { 2 } else { u16::MAX.into() }) as u16,
             ..self
         }
+    }
+
+    pub fn searched_once<W: World>(self) -> Self {
+        Self { turns: if W::SEARCHES { 1 } else { self.turns }, ..self }
     }
 
     pub fn run<W: World>(self, world: &W) {

@@ -52,6 +52,8 @@ pub struct Workload {
     pub unwinds: bool,
     /// Whether a round ends its process or leaves it changed for good. It then has `Teams::One`.
     pub needs_own_process: bool,
+    /// How many shares of a budget a search of it gets: more where schedules are long or scenarios many.
+    pub shares: u32,
     pub left_out: Option<LeftOut>,
     pub threads: Threads,
     pub processes: Processes,
@@ -76,6 +78,7 @@ impl Workload {
         needs: &[],
         unwinds: false,
         needs_own_process: false,
+        shares: 1,
         left_out: None,
         threads: Threads::PAIRS,
         processes: Processes::ONE,

@@ -49,6 +49,7 @@ macro_rules! workloads {
 
 pub mod adapt_count;
 pub mod alloc_churn;
+pub mod barrier_contend;
 pub mod barrier_destroy;
 pub mod cancel_cond;
 pub mod cancel_late;
@@ -126,6 +127,7 @@ workloads! {
     clock_contend,
     interrupt_contend,
     cond_contend,
+    barrier_contend,
     ceiling_contend,
     robust_contend,
     rwlock_readers,

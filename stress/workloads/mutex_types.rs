@@ -16,7 +16,7 @@ pub const WORKLOAD: Workload = Workload {
     parameters: &[
         contention::ACQUIRE,
         contention::START,
-        contention::TURNS,
+        contention::STRESSED_TURNS,
         Parameter::choice(
             "type",
             "the mutex's attributes",
@@ -24,6 +24,7 @@ pub const WORKLOAD: Workload = Workload {
         ),
     ],
     tests: &[Function::MutexLock, Function::MutexTrylock, Function::MutexTimedlock, Function::MutexUnlock],
+    shares: 2,
     threads: Threads::CROWD,
     words: contention::words,
     role_name: contention::role_name,
@@ -35,7 +36,7 @@ pub fn round<W: World>(world: &W) -> Round {
     let (reentry, is_real_time) = (mutex_type.reentry(), mutex_type.has_ceiling());
     world.with_object(mutex_type.spec(Storage::Stack), |mutex| {
         mutex_type.init(world, mutex)?;
-        let contention = Contention::new(world, mutex, Holds::Exclusive(Hold::MUTEX));
+        let contention = Contention::new(world, mutex, Holds::Exclusive(Hold::MUTEX)).searched_once::<W>();
         let run = || Contention { reentry, is_real_time, ..contention }.run(world);
         let result = if is_real_time {
             in_real_time(world, run)

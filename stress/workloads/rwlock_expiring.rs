@@ -20,6 +20,7 @@ pub const WORKLOAD: Workload = Workload {
         Parameter::choice("acquire", "how the writers ask", &["timedlock", "clocklock"]),
     ],
     tests: &[Function::RwlockattrSetkind, Function::RwlockRdlock, Function::RwlockTimedwrlock],
+    shares: 3,
     threads: Threads { searched: 4, stressed: 4, ..Threads::cast_of(3) },
     role_name: |role, _| ["holder", "timed writer", "rival"][role.min(2) as usize],
     ..Workload::DEFAULTS

@@ -18,6 +18,7 @@ pub const WORKLOAD: Workload = Workload {
         &["lock", "trylock", "timedlock", "clocklock"],
     )],
     tests: &[Function::RwlockRdlock, Function::RwlockTryrdlock, Function::RwlockTimedrdlock],
+    shares: 3,
     threads: Threads::cast_of(3),
     role_name: |_, _| "reader",
     ..Workload::DEFAULTS

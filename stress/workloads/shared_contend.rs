@@ -18,7 +18,7 @@ pub const WORKLOAD: Workload = Workload {
     parameters: &[
         Parameter::choice("acquire", "how a process waits", &["lock", "trylock", "timedlock", "expiring"]),
         contention::START,
-        contention::TURNS,
+        contention::STRESSED_TURNS,
         Shared::PARAMETER,
     ],
     tests: &[
@@ -44,7 +44,8 @@ const CLOSED: Word = Word(1);
 pub fn round<W: World>(world: &W) -> Round {
     let shared = chosen(world, 3, Shared::ALL);
     shared.with(world, |object| {
-        let mut contention = Contention::new(world, object, Holds::Exclusive(shared.exclusive()));
+        let mut contention =
+            Contention::new(world, object, Holds::Exclusive(shared.exclusive())).searched_once::<W>();
         match shared {
             Shared::Cond => return meet_on_conds(world, object),
             Shared::Barrier => return meet_at_barrier(world, object),
@@ -59,7 +60,7 @@ pub fn round<W: World>(world: &W) -> Round {
 }
 
 fn meetings<W: World>(world: &W) -> core::ops::RangeInclusive<u64> {
-    1..=if W::SEARCHES { world.parameter(2).min(2) } else { world.parameter(2) }
+    1..=if W::SEARCHES { 2 } else { world.parameter(2) }
 }
 
 /// The others each signal role 0, the only waiter on `arrival`, and wait for its broadcast.

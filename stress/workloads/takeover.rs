@@ -18,6 +18,7 @@ pub const TYPE: Parameter = Parameter::choice("type", "the mutex's attributes", 
 pub const DEFAULTS: Workload = Workload {
     race: "several threads asked for a dead owner's mutex",
     tests: &[Function::MutexLock, Function::MutexUnlock, Function::MutexConsistent, Function::ThreadCreate],
+    shares: 2,
     threads: Threads::cast_of(3),
     words: |_| 4,
     role_name: contention::role_name,
@@ -51,7 +52,11 @@ pub fn race<W: World>(world: &W, acquire: u64, mutex_type: u64, recovery: Recove
         let takeover = Takeover { mutex, recovery };
         let result = match Acquire::from_number(acquire) {
             Some(how) => takeover.abandon(world).map(|()| {
-                spawn_others(world, move |world, _| takeover.visit(world, how));
+                // Attempts alone would never have the kernel mark the mutex as awaited.
+                let has_blocker = how == Acquire::Try && recovery == Recovery::Consistent;
+                spawn_others(world, move |world, role| {
+                    takeover.visit(world, if has_blocker && role == 2 { Acquire::Block } else { how })
+                });
                 takeover.finish(world, how);
             }),
             None => with_local(world, Primitive::Cond, |cond| takeover.race_from_condvar(world, cond)),

@@ -15,6 +15,7 @@ fn each_planted_fault_is_caught_and_its_twin_is_not() {
         ("rivals.c", "READERS_EXCLUDE_EACH_OTHER", "rwlock-readers", "deadlock"),
         ("rivals.c", "TIME_OUT_GIVES_THE_LOCK", "rwlock-expiring --set held=read", "exclusion"),
         ("rivals.c", "SIGNALS_MERGE", "cond-contend --set wake=signal", "lost-wakeup"),
+        ("breaches.c", "BARRIER_ALL_SERIAL", "barrier-contend", "wrong-result"),
         ("breaches.c", "HIDES_A_DEATH", "robust-contend --set acquire=trylock", "wrong-result"),
         ("breaches.c", "TRYLOCK_ALWAYS_SUCCEEDS", "ceiling-contend --set rival=trylock", "exclusion"),
     ] {
@@ -36,9 +37,9 @@ fn each_planted_fault_is_caught_and_its_twin_is_not() {
 #[test]
 fn real_threads_find_nothing_in_the_host_s_library() {
     let workloads = "mutex-types clock-contend interrupt-contend cond-contend ceiling-contend robust-contend \
-                     rwlock-readers rwlock-expiring";
+                     rwlock-readers rwlock-expiring barrier-contend";
     let cells = Scratch::new().stress(&format!("{workloads} --rounds 150")).cells();
-    assert_eq!(cells.len(), 8);
+    assert_eq!(cells.len(), 9);
     cells.iter().for_each(|cell| assert!(cell["rounds"] == 150 && cell["hits"] == 0, "{cell:#}"));
 }
 

@@ -53,6 +53,7 @@ pub const WORKLOAD: Workload = Workload {
         Function::Once,
     ],
     races_destroy: true,
+    shares: 6,
     threads: Threads {
         least: THREADS as u32,
         stressed: THREADS as u32,
