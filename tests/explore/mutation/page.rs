@@ -65,7 +65,7 @@ pub fn write() {
         BUDGET.as_secs(),
         std::thread::available_parallelism().unwrap()
     );
-    for build_name in BUILDS {
+    for (position, build_name) in BUILDS.into_iter().enumerate() {
         let build = Build::read(build_name);
         let mut trials = Trials::new(&build, binary.clone().into(), Effort::Budget(BUDGET));
         let is_wanted = |mutant: &&Mutant| {
@@ -80,9 +80,13 @@ pub fn write() {
             Tried { mutant, kill, argument: argument(build_name, mutant) }
         });
         page += &section(build_name, &tried.collect::<Vec<_>>());
-    }
-    if only.is_none() {
-        std::fs::write(concat!(env!("CARGO_MANIFEST_DIR"), "/results/mutation.md"), page).unwrap();
+        if only.is_none() {
+            let untried = BUILDS[position + 1..]
+                .iter()
+                .map(|name| format!("\n## {name}\n\nThe run was stopped before this build.\n"));
+            let path = concat!(env!("CARGO_MANIFEST_DIR"), "/results/mutation.md");
+            std::fs::write(path, page.clone() + &untried.collect::<String>()).unwrap();
+        }
     }
 }
 
