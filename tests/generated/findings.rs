@@ -69,7 +69,9 @@ fn stress_names_the_program_that_failed() {
     scratch.preload("odd.so", "breaches.c", "-DTIMES_OUT_ON_A_FREE_LOCK");
     let run = format!("{STRESS} --preload ./odd.so --rounds 20000");
     let finding = scratch.lockrattle(&format!("{run} --set aim=off")).finding();
-    assert!(columns(&finding).to_string().contains("mutex_timedlock(m"), "{finding:#}");
+    // The preload lacks the call that takes a clock, so the timed one stands in for it.
+    let steps = columns(&finding).to_string();
+    assert!(steps.contains("mutex_timedlock(m") || steps.contains("mutex_clocklock(m"), "{finding:#}");
     let again = scratch.lockrattle(&format!("{run}{}", settings(&finding))).finding();
     assert_eq!(
         [&again["message"], &again["params"]["program"]],

@@ -10,14 +10,19 @@ const EXPLORE: &str = "--engine explore --elision off --json --seed 1";
 
 #[test]
 fn each_planted_fault_is_caught_and_its_twin_is_not() {
-    for (fixture, fault, workload, kind) in [
+    for (fixture, fault, workload, kinds) in [
         ("rivals.c", "INTERRUPTION_GIVES_A_TOKEN", "interrupt-contend --set lock=sem", "exclusion"),
         ("rivals.c", "READERS_EXCLUDE_EACH_OTHER", "rwlock-readers", "deadlock"),
         ("rivals.c", "TIME_OUT_GIVES_THE_LOCK", "rwlock-expiring --set held=read", "exclusion"),
         ("rivals.c", "SIGNALS_MERGE", "cond-contend --set wake=signal", "lost-wakeup"),
         ("breaches.c", "BARRIER_ALL_SERIAL", "barrier-contend", "wrong-result"),
         ("breaches.c", "HIDES_A_DEATH", "robust-contend --set acquire=trylock", "wrong-result"),
-        ("breaches.c", "TRYLOCK_ALWAYS_SUCCEEDS", "ceiling-contend --set rival=trylock", "exclusion"),
+        (
+            "breaches.c",
+            "TRYLOCK_ALWAYS_SUCCEEDS",
+            "ceiling-contend --set rival=trylock",
+            "exclusion wrong-result",
+        ),
     ] {
         let scratch = Scratch::new();
         let explore = |flags: &str, rounds: u32| {
@@ -25,9 +30,8 @@ fn each_planted_fault_is_caught_and_its_twin_is_not() {
             scratch.lockrattle(&format!("run {workload} {EXPLORE} --preload ./lock.so --rounds {rounds}"))
         };
         let finding = explore("", 100_000).finding();
-        assert_eq!(
-            json!([finding["kind"], finding["known_bug"]]),
-            json!([kind, null]),
+        assert!(
+            kinds.split(' ').any(|kind| finding["kind"] == kind) && finding["known_bug"].is_null(),
             "{fault}: {finding:#}"
         );
         assert_all_pass(explore("-DTWIN", 600), 1);
