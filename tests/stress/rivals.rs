@@ -1,7 +1,5 @@
 //! The contention workloads beyond `core`, and the bugs of priority-protect and robust mutexes.
 
-use serde_json::json;
-
 use crate::UNTIL_FOUND;
 use crate::common::{Scratch, test_library};
 use crate::healthy::assert_all_pass;
