@@ -157,12 +157,23 @@ fn by_region(mut range: Range<usize>) -> impl Iterator<Item = Range<usize>> {
     })
 }
 
+/// A number of leading bytes that are all 0. Few large blocks hold an object, so it takes long strides.
+#[inline(always)]
+fn blank_start(bytes: &[AtomicU8]) -> usize {
+    const STRIDE: usize = 64;
+    // SAFETY: a chunk has that many bytes, and a legal program changes none of a block that is being freed.
+    let read = |chunk: &[AtomicU8]| unsafe { chunk.as_ptr().cast::<[u64; STRIDE / 8]>().read_unaligned() };
+    let is_blank = |chunk: &&[AtomicU8]| read(chunk).iter().fold(0, |all, word| all | word) == 0;
+    bytes.chunks_exact(STRIDE).take_while(is_blank).count() * STRIDE
+}
+
 /// Visits each byte that is not 0, with its address, until `visit` returns true.
 #[inline(always)]
 fn any(range: Range<usize>, mut visit: impl FnMut(usize, &AtomicU8) -> bool) -> bool {
     for part in by_region(range) {
         let Some(bytes) = find(part.start) else { continue };
-        for at in part.clone().step_by(8 * GRANULE) {
+        let blank = blank_start(&bytes[index(part.start)..][..part.len() / GRANULE]) * GRANULE;
+        for at in (part.start + blank..part.end).step_by(8 * GRANULE) {
             let (eight, count) = (&bytes[index(at)..][..8], 8.min((part.end - at) / GRANULE));
             // SAFETY: there are eight. Those of another block may be changing, and are shifted out.
             let word = unsafe { eight.as_ptr().cast::<u64>().read_unaligned() } << (64 - 8 * count);
