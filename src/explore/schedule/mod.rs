@@ -60,6 +60,8 @@ pub struct Turn {
     pub default: ThreadId,
     /// Whether the last thread could go on, so that any other choice preempts it.
     pub is_preemption: bool,
+    /// Its next access, if the scheduler's `Watch` has brought the turn about.
+    pub watched: Option<Watched>,
 }
 
 impl Turn {
@@ -70,6 +72,40 @@ impl Turn {
     /// The options that do not count as a preemption.
     pub fn free(&self) -> u64 {
         1 << self.default | if self.is_preemption { 0 } else { self.ready }
+    }
+}
+
+/// The accesses before which a scheduler wants a turn, however far off its horizon is.
+#[derive(Clone, Copy, Debug)]
+pub struct Watch {
+    /// Each plain store to the address that its thread has just loaded from.
+    updates: bool,
+    /// Each access to these eight aligned bytes.
+    word: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Watched {
+    Update { address: u64 },
+    Word,
+}
+
+impl Watch {
+    /// No word is at an odd address.
+    pub const NOTHING: Self = Self { updates: false, word: 1 };
+    pub const UPDATES: Self = Self { updates: true, ..Self::NOTHING };
+
+    pub fn word_at(address: u64) -> Self {
+        Self { updates: false, word: address & !7 }
+    }
+
+    #[inline(always)]
+    pub fn catches(self, address: u64, is_update: bool) -> Option<Watched> {
+        if address & !7 == self.word {
+            Some(Watched::Word)
+        } else {
+            (is_update && self.updates).then_some(Watched::Update { address })
+        }
     }
 }
 
@@ -104,6 +140,11 @@ pub trait Scheduler {
 
     /// The first step from `now` on at which it might preempt that thread. It is not asked before.
     fn horizon(&mut self, now: Moment) -> u32;
+
+    /// It is asked whenever the horizon is.
+    fn watch(&self) -> Watch {
+        Watch::NOTHING
+    }
 
     fn is_reducing(&self) -> bool {
         false

@@ -3,11 +3,14 @@
 //! Switching at random alone keeps threads abreast. The deep bugs need one thread to stand still at
 //! one instruction while the others do a great deal, so some preemptions also bar the thread for a while.
 //! One profile *freezes* a thread instead: it is barred once, and for long enough that the others can finish.
+//!
+//! Some also try for a lost update. They freeze a thread between its load and its store of one address, and let it
+//! store soon after another thread has come to that word.
 
 use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
-use super::{Moment, Question, Scheduler, State, Turn};
+use super::{Moment, Question, Scheduler, State, Turn, Watch, Watched};
 use crate::emulator::kernel::{MAX_THREADS, ThreadId, members};
 
 /// How one schedule behaves. Each number is the N of "one time in N", or zero for never.
@@ -42,6 +45,21 @@ const FREEZE_STEP_BITS: u32 = 9;
 /// In decisions. It has to end, since another thread may be busy-waiting for the frozen one.
 const FREEZE_LENGTH: u32 = 1000;
 
+/// Of the updates that are not atomic, how many are interrupted. Most lie under a lock, where that is harmless,
+/// and a thread that always stood still there would keep the others from all but their contended paths.
+const INTERRUPT: [u32; 8] = [0, 0, 0, 2, 4, 4, 4, 12];
+/// The store follows within 2 to this power steps of the other thread's access.
+const RESUME_STEP_BITS: u32 = 6;
+
+/// A thread that is frozen between the load and the store of an update.
+#[derive(Clone, Copy)]
+struct Interrupted {
+    thread: ThreadId,
+    address: u64,
+    /// How many more steps the running thread takes, once one has come to the word.
+    resume_after: Option<u32>,
+}
+
 pub struct Random {
     generator: Xoshiro256PlusPlus,
     profile: Profile,
@@ -51,12 +69,15 @@ pub struct Random {
     stalled_until: [u32; MAX_THREADS],
     /// Where a thread is yet to be frozen.
     freeze: Option<Moment>,
+    interrupt: u32,
+    interrupted: Option<Interrupted>,
 }
 
 impl Random {
     pub fn new(seed: u64) -> Self {
         let mut generator = Xoshiro256PlusPlus::seed_from_u64(seed);
-        let profile = PROFILES[generator.next_u32() as usize % PROFILES.len()];
+        let draw = generator.next_u32() as usize;
+        let profile = PROFILES[draw % PROFILES.len()];
         let mut random = Self {
             generator,
             profile,
@@ -64,12 +85,13 @@ impl Random {
             stalled: 0,
             stalled_until: [0; MAX_THREADS],
             freeze: None,
+            interrupt: INTERRUPT[draw / PROFILES.len() % INTERRUPT.len()],
+            interrupted: None,
         };
         if profile.stall == 0 {
-            // Each order of magnitude is as likely as any other, since roles differ that much in length.
-            let steps = 2 << random.below(FREEZE_STEP_BITS);
+            // Roles differ in length by orders of magnitude.
             let thread = 1 + random.below(FREEZABLE_ROLES) as ThreadId;
-            random.freeze = Some(Moment { thread, step: random.below(steps) });
+            random.freeze = Some(Moment { thread, step: random.below_power(FREEZE_STEP_BITS) });
         }
         random
     }
@@ -85,10 +107,40 @@ impl Random {
     fn any_of(&mut self, set: u64) -> Option<ThreadId> {
         members(set).nth(self.below(set.count_ones()) as usize)
     }
-}
 
-impl Scheduler for Random {
-    fn turn(&mut self, turn: &Turn, _: &dyn Fn() -> State) -> Option<ThreadId> {
+    /// Each order of magnitude is as likely as any other.
+    fn below_power(&mut self, bits: u32) -> u32 {
+        let limit = 2 << self.below(bits);
+        self.below(limit)
+    }
+
+    fn freeze(&mut self, thread: ThreadId) {
+        self.stalled |= 1 << thread;
+        self.stalled_until[thread] = self.decisions + FREEZE_LENGTH;
+    }
+
+    /// The thread to run, if the try for a lost update settles that.
+    fn pursue_update(&mut self, turn: &Turn) -> Option<ThreadId> {
+        match (turn.watched, self.interrupted) {
+            (Some(Watched::Update { address }), _) if self.one_in(self.interrupt) => {
+                self.interrupted = Some(Interrupted { thread: turn.at.thread, address, resume_after: None });
+                None
+            }
+            (Some(Watched::Word), Some(it)) if self.one_in(2) => {
+                let resume_after = Some(self.below_power(RESUME_STEP_BITS));
+                self.interrupted = Some(Interrupted { resume_after, ..it });
+                Some(turn.default)
+            }
+            (Some(_), _) => Some(turn.default),
+            (None, Some(Interrupted { thread, resume_after: Some(_), .. })) => {
+                self.interrupted = None;
+                Some(thread).filter(|thread| turn.ready >> thread & 1 != 0)
+            }
+            (None, _) => None,
+        }
+    }
+
+    fn pick(&mut self, turn: &Turn) -> ThreadId {
         self.decisions += 1;
         for thread in members(self.stalled) {
             self.stalled &= !(u64::from(self.stalled_until[thread] <= self.decisions) << thread);
@@ -98,9 +150,10 @@ impl Scheduler for Random {
             self.stalled |= last;
             self.stalled_until[turn.at.thread] = self.decisions + 1 + self.below(self.profile.longest_stall);
         }
-        if self.freeze.take_if(|at| at.thread == turn.at.thread && at.step <= turn.at.step).is_some() {
-            self.stalled |= last;
-            self.stalled_until[turn.at.thread] = self.decisions + FREEZE_LENGTH;
+        let is_due =
+            self.freeze.take_if(|at| at.thread == turn.at.thread && at.step <= turn.at.step).is_some();
+        if is_due || turn.watched.is_some() {
+            self.freeze(turn.at.thread);
         }
         let waiting = turn.yielding | turn.asleep;
         let unstalled = turn.ready & !self.stalled;
@@ -112,8 +165,15 @@ impl Scheduler for Random {
         } else {
             [unstalled & !last, unstalled, turn.ready].into_iter().find(|&set| set != 0).unwrap_or(0)
         };
-        let thread = self.any_of(candidates).unwrap_or(turn.default);
+        self.any_of(candidates).unwrap_or(turn.default)
+    }
+}
+
+impl Scheduler for Random {
+    fn turn(&mut self, turn: &Turn, _: &dyn Fn() -> State) -> Option<ThreadId> {
+        let thread = self.pursue_update(turn).unwrap_or_else(|| self.pick(turn));
         self.stalled &= !(1 << thread);
+        self.interrupted.take_if(|it| it.thread == thread);
         Some(thread)
     }
 
@@ -127,16 +187,60 @@ impl Scheduler for Random {
 
     /// Only integers go into this, so that every host draws the same schedule.
     fn horizon(&mut self, now: Moment) -> u32 {
-        let horizon = now.step + self.below(2 * self.profile.preempt);
+        let resume_after = self.interrupted.and_then(|it| it.resume_after);
+        let horizon = now.step + resume_after.unwrap_or_else(|| self.below(2 * self.profile.preempt));
         self.freeze
             .filter(|at| at.thread == now.thread)
             .map_or(horizon, |at| horizon.min(at.step.max(now.step)))
+    }
+
+    fn watch(&self) -> Watch {
+        match self.interrupted {
+            Some(Interrupted { address, resume_after: None, .. }) => Watch::word_at(address),
+            None if self.interrupt != 0 => Watch::UPDATES,
+            _ => Watch::NOTHING,
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn both_ready(at: Moment, watched: Option<Watched>) -> Turn {
+        Turn { at, ready: 0b110, yielding: 0, asleep: 0, default: at.thread, is_preemption: true, watched }
+    }
+
+    /// Whether thread 2's only access to a word, at its step 100, comes inside thread 1's update of it, and
+    /// the store then follows before thread 2 is at step 200.
+    fn loses_the_update(mut random: Random) -> bool {
+        const WORD: u64 = 0x1000;
+        let (mut thread, mut steps, mut horizon) = (1, [0; 3], 0);
+        loop {
+            let at = Moment { thread, step: steps[thread] };
+            let is_access = [(1, 5), (2, 100)].contains(&(thread, at.step));
+            let watched = random.watch().catches(WORD, thread == 1).filter(|_| is_access);
+            if watched.is_some() || at.step >= horizon {
+                thread = random.turn(&both_ready(at, watched), &State::default).unwrap();
+                horizon = random.horizon(Moment { thread, step: steps[thread] + 1 });
+            }
+            match (thread, steps) {
+                (1, [_, 5, other]) => return other > 100,
+                (2, [_, own, 100]) if own != 5 => return false,
+                (2, [.., 200]) => return false,
+                _ => steps[thread] += 1,
+            }
+        }
+    }
+
+    #[test]
+    fn interrupting_updates_loses_many_more_of_them() {
+        let count = |interrupt| {
+            (0..4000).filter(|seed| loses_the_update(Random { interrupt, ..Random::new(*seed) })).count()
+        };
+        let (by_chance, on_purpose) = (count(0), count(2));
+        assert!(on_purpose > 200 && on_purpose > 5 * by_chance, "{by_chance}, {on_purpose}");
+    }
 
     /// The most decisions in a row that thread 1 goes without a turn, while thread 2 is always ready.
     fn longest_wait(seed: u64) -> u32 {
@@ -145,9 +249,7 @@ mod tests {
         for _ in 0..4 * FREEZE_LENGTH {
             let at = Moment { thread, step: steps[thread] };
             steps[thread] += 1;
-            let turn =
-                Turn { at, ready: 0b110, yielding: 0, asleep: 0, default: thread, is_preemption: true };
-            thread = random.turn(&turn, &State::default).unwrap();
+            thread = random.turn(&both_ready(at, None), &State::default).unwrap();
             wait = if thread == 1 { 0 } else { wait + 1 };
             longest = longest.max(wait);
         }

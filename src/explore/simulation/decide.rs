@@ -3,7 +3,9 @@
 use super::state::Lap;
 use super::{Control, EventKind, Flow, Next, Readiness, SOLO_STEPS, ScheduleEnd, Simulation, Subject, end};
 use crate::emulator::kernel::{Machine, ThreadId, WaitKind, members};
-use crate::explore::schedule::{Deviation, Footprint, Moment, Question, Scheduler, Script, State, Turn};
+use crate::explore::schedule::{
+    Deviation, Footprint, Moment, Question, Scheduler, Script, State, Turn, Watch, Watched,
+};
 
 /// After this many steps a thread lets the others have a turn, in case it is polling for them.
 pub const TIME_SLICE: u32 = 4096;
@@ -55,14 +57,24 @@ impl<S: Subject> Simulation<S> {
     #[inline]
     pub(super) fn goes_on_unasked(&mut self, thread: ThreadId) -> Flow<S, bool> {
         self.spend_step()?;
+        let is_watched = self.watched(thread).is_some();
         let state = &mut self.threads[thread];
         let is_trivial = matches!(state.next, Next::Step(step) if S::commutes(step));
         if is_trivial || self.transaction.is_some() || self.provisional.is_some() {
             return Ok(true);
         }
-        let is_unasked = state.steps < self.horizon && state.steps % TIME_SLICE != TIME_SLICE - 1;
+        let is_unasked =
+            state.steps < self.horizon && state.steps % TIME_SLICE != TIME_SLICE - 1 && !is_watched;
         state.steps += u32::from(is_unasked);
         Ok(is_unasked)
+    }
+
+    #[inline(always)]
+    fn watched(&self, thread: ThreadId) -> Option<Watched> {
+        let state = &self.threads[thread];
+        let Next::Access(access) = state.next else { return None };
+        let is_update = access.stored.is_some() && state.would_update(access.address, access.kind);
+        self.watch.catches(access.address, is_update)
     }
 
     /// Up to which step `FastPath` may act for a thread: as far as `goes_on_unasked` would count steps,
@@ -91,9 +103,9 @@ impl<S: Subject> Simulation<S> {
 
     pub(super) fn refresh_horizon(&mut self, control: &mut Control<'_>) {
         let now = Moment { thread: self.current, step: self.threads[self.current].steps };
-        self.horizon = match &mut self.prefix {
-            Some(script) => script.horizon(now),
-            None => control.scheduler.horizon(now),
+        (self.horizon, self.watch) = match &mut self.prefix {
+            Some(script) => (script.horizon(now), Watch::NOTHING),
+            None => (control.scheduler.horizon(now), control.scheduler.watch()),
         };
     }
 
@@ -134,7 +146,8 @@ impl<S: Subject> Simulation<S> {
             return end(S::judge_stuck(self, control));
         };
 
-        let turn = Turn { at, ready, yielding, asleep, default, is_preemption };
+        let watched = self.watched(at.thread).filter(|_| is_preemption);
+        let turn = Turn { at, ready, yielding, asleep, default, is_preemption, watched };
         let steps = self.take_footprint();
         if self.is_reducing && self.has_come_round(&turn, steps) {
             // A switch anywhere in the loop has been offered already.

@@ -5,13 +5,14 @@
 
 use super::{Subject, ThreadState};
 use crate::emulator::cpu::{AccessKind, Bus};
-use crate::explore::schedule::Footprint;
+use crate::explore::schedule::{Footprint, Watch};
 
 pub struct FastPath<'a, S: Subject> {
     pub state: &'a mut ThreadState<S::Step, S::Thread>,
     pub subject: &'a S,
     /// The first step that may not be taken here.
     pub limit: u32,
+    pub watch: Watch,
     pub is_reducing: bool,
 }
 
@@ -34,11 +35,13 @@ impl<S: Subject> Bus for FastPath<'_, S> {
     #[inline(always)]
     fn load(&mut self, pc: u64, address: u64, size: u8, kind: AccessKind, value: u64) -> bool {
         let Some(steps) = self.admits(kind) else { return false };
-        if !self.state.spin.read_unless_stutter(pc, address, size, value) {
+        if self.watch.catches(address, false).is_some()
+            || !self.state.spin.read_unless_stutter(pc, address, size, value)
+        {
             return false;
         }
         self.state.steps += steps;
-        self.state.add_history(value);
+        self.state.loaded(address, value);
         self.touch(address, size, false);
         true
     }
@@ -46,7 +49,8 @@ impl<S: Subject> Bus for FastPath<'_, S> {
     #[inline(always)]
     fn store(&mut self, address: u64, size: u8, kind: AccessKind, is_change: bool) -> bool {
         let Some(steps) = self.admits(kind) else { return false };
-        if !self.subject.allows_store(address, size) {
+        let is_watched = self.watch.catches(address, self.state.would_update(address, kind)).is_some();
+        if is_watched || !self.subject.allows_store(address, size) {
             return false;
         }
         self.state.steps += steps;

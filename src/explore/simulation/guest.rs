@@ -34,6 +34,7 @@ impl<S: Subject> Simulation<S> {
             state: &mut self.threads[thread],
             subject: &self.subject,
             limit,
+            watch: self.watch,
             is_reducing: self.is_reducing,
         };
         let machine = &mut self.machine;
@@ -189,7 +190,7 @@ impl<S: Subject> Simulation<S> {
             state.stored(value != before);
         } else {
             state.spin.read_unless_stutter(pc, access.address, access.size, before);
-            state.add_history(before);
+            state.loaded(access.address, before);
         }
         S::judge_access(self, thread, access, before, pc)
     }

@@ -25,7 +25,7 @@ pub use subject::Subject;
 pub use thread::{Next, Readiness, ThreadState};
 pub use trace::{Event, EventKind};
 
-use super::schedule::{Deviation, Footprint, Moment, Scheduler, Script};
+use super::schedule::{Deviation, Footprint, Moment, Scheduler, Script, Watch};
 use crate::emulator::cpu::Abort;
 use crate::emulator::hash::absorb;
 use crate::emulator::kernel::{Machine, ThreadId};
@@ -64,6 +64,7 @@ pub struct Simulation<S: Subject> {
     /// The thread that is running, and the first of its steps at which the scheduler wants a say.
     current: ThreadId,
     horizon: u32,
+    watch: Watch,
     /// A thread that is picked before it has come to a step takes that step without another decision.
     is_granted: bool,
     /// Where the transaction that is running began. No switch comes inside one.
@@ -128,6 +129,7 @@ impl<S: Subject> Simulation<S> {
             touched: 0,
             current: 0,
             horizon: 0,
+            watch: Watch::NOTHING,
             is_granted: false,
             transaction: None,
             forced_aborts: Vec::new(),

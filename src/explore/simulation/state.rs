@@ -110,7 +110,8 @@ impl<S: Subject> Simulation<S> {
         let (at, steps) =
             (Moment { thread: self.current, step: self.threads[self.current].steps }, self.take_footprint());
         let (ready, yielding, asleep) = self.sort_threads();
-        let turn = Turn { at, ready, yielding, asleep, default: at.thread, is_preemption: false };
+        let turn =
+            Turn { at, ready, yielding, asleep, default: at.thread, is_preemption: false, watched: None };
         self.lap = Lap::default();
         let is_new = control.scheduler.is_new(&turn, &|| self.state(2 + u64::from(self.is_granted), steps));
         if is_new { Ok(()) } else { end(ScheduleEnd::Pruned) }

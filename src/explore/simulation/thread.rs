@@ -1,7 +1,7 @@
 //! What a simulation knows of one guest thread.
 
 use super::spin::SpinDetector;
-use crate::emulator::cpu::Access;
+use crate::emulator::cpu::{Access, AccessKind};
 use crate::emulator::hash::absorb;
 use crate::explore::schedule::Footprint;
 
@@ -42,6 +42,8 @@ pub struct ThreadState<Step, Own> {
     pub(super) variables: u64,
     /// What it has touched since the scheduler's last turn.
     pub(super) footprint: Footprint,
+    /// The address of its last shared access, if that was a load; otherwise 0.
+    last_load: u64,
     /// How many decisions have been named after it.
     pub steps: u32,
     pub spin: SpinDetector,
@@ -56,13 +58,14 @@ impl<Step, Own: Default> ThreadState<Step, Own> {
             lasting_history: 0,
             variables: 0,
             footprint: Footprint::NOTHING,
+            last_load: 0,
             steps: 0,
             spin: SpinDetector::new(),
         }
     }
 
     pub(super) fn clear(&mut self, next: Next<Step>) {
-        (self.next, self.history, self.steps) = (next, 0, 0);
+        (self.next, self.history, self.steps, self.last_load) = (next, 0, 0, 0);
         (self.lasting_history, self.variables, self.footprint) = (0, 0, Footprint::NOTHING);
         self.spin.clear();
     }
@@ -74,7 +77,20 @@ impl<Step, Own: Default> ThreadState<Step, Own> {
     }
 
     #[inline(always)]
+    pub(super) fn loaded(&mut self, address: u64, value: u64) {
+        self.last_load = address;
+        self.add_history(value);
+    }
+
+    /// Whether a store would complete a read-modify-write that is not atomic.
+    #[inline(always)]
+    pub(super) fn would_update(&self, address: u64, kind: AccessKind) -> bool {
+        address == self.last_load && kind == AccessKind::Plain
+    }
+
+    #[inline(always)]
     pub(super) fn stored(&mut self, is_change: bool) {
+        self.last_load = 0;
         if is_change {
             self.spin.reset();
         }
