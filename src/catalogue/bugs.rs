@@ -1,7 +1,7 @@
 //! The catalogue's entries.
 
 use super::symptom::Symptom;
-use crate::evidence::{Futex, Loop, State, Word};
+use crate::evidence::{Futex, Loop, Missing, State, Word};
 use crate::libc::Flavour;
 use crate::workloads::*;
 use crate::world::{Errno, Function, Kind, Primitive};
@@ -132,10 +132,25 @@ pub const BUGS: &[Bug] = &[
         symptom: Symptom::Threads(&[spins_blindly_in_a_timed_rwlock_call]),
         remark: Some("To avoid it, use no timed function on an rwlock."),
     },
+    Bug {
+        flavour: Flavour::Glibc,
+        name: "LR-16",
+        source: Source::Ours {
+            what: "the signal whose wake-up goes to a later waiter",
+            seen_in: "glibc 2.41 and 2.43, and in backports of the fix for bug 25847",
+        },
+        symptom: Symptom::Any(&[
+            Symptom::Lacks(Missing::StolenWake, &Symptom::Threads(&[sleeps_on_condvar])),
+            Symptom::Lacks(Missing::Wake, &Symptom::Stuck(&cond_delayed_wake::WORKLOAD, Function::CondWait)),
+        ]),
+        remark: Some(
+            "On Linux, the later waiter needs a higher real-time priority. To avoid it, signal with the mutex held.",
+        ),
+    },
     glibc!(
         25847,
         "2.41",
-        Symptom::Stuck(&cond_lost_wakeup::WORKLOAD, Function::CondWait),
+        Symptom::Lacks(Missing::Unknown, &Symptom::Stuck(&cond_lost_wakeup::WORKLOAD, Function::CondWait)),
         Some("Broadcasts and timed waits mask it.")
     ),
     glibc!(13165, "2.25", Symptom::Stuck(&cond_stolen_signal::WORKLOAD, Function::CondWait), None),
@@ -291,6 +306,20 @@ pub const BUGS: &[Bug] = &[
         },
         symptom: Symptom::Fails(&mutex_ceiling::WORKLOAD, &[Kind::WrongResult], &[Function::MutexTimedlock]),
         remark: Some("To avoid it, take such a mutex with no deadline."),
+    },
+    Bug {
+        flavour: Flavour::Glibc,
+        name: "LR-17",
+        source: Source::Ours {
+            what: "the change of ceiling that goes ahead without the mutex",
+            seen_in: "glibc 2.12 to 2.43",
+        },
+        symptom: Symptom::Fails(
+            &mutex_ceiling_change::WORKLOAD,
+            &[Kind::Exclusion],
+            &[Function::MutexSetprioceiling],
+        ),
+        remark: Some("To avoid it, have only one thread change a mutex's ceiling."),
     },
     Bug {
         flavour: Flavour::Glibc,
@@ -497,6 +526,10 @@ const fn cond_destroy_under_pi(symptom: Symptom) -> Bug {
         symptom,
         remark: Some("To avoid it, unlock the mutex before destroying the condition variable."),
     }
+}
+
+fn sleeps_on_condvar(state: &State) -> bool {
+    matches!(state, State::Asleep(_, Some(Futex { word: Word::InObject(Primitive::Cond, _), .. })))
 }
 
 const fn without_inheritance(symptom: &'static Symptom) -> Symptom {

@@ -1,6 +1,6 @@
 //! What the evidence must show to look like a bug.
 
-use crate::evidence::{Evidence, State};
+use crate::evidence::{Evidence, Missing, State};
 use crate::generated;
 use crate::plan::values_of;
 use crate::record::{CellRecord, Finding};
@@ -21,6 +21,8 @@ pub enum Symptom {
     Ends(&'static Workload),
     /// For each test, a thread of a hang that meets it.
     Threads(&'static [fn(&State) -> bool]),
+    /// Another symptom, in a hang whose blamed thread lacks this.
+    Lacks(Missing, &'static Symptom),
     /// Another symptom, with elision at work.
     Elided(&'static Symptom),
     /// Another symptom, with the values that its workload leaves out unless asked.
@@ -71,6 +73,10 @@ impl Symptom {
             }
             Self::Any(symptoms) => symptoms.iter().any(|symptom| symptom.fits(record, finding)),
             Self::Threads(tests) => tests.iter().all(|test| evidence.states().any(test)),
+            Self::Lacks(missing, symptom) => {
+                matches!(evidence, Evidence::Hang(hang) if hang.missing == *missing)
+                    && symptom.fits(record, finding)
+            }
             Self::Elided(symptom) => record.outcome.elision_active && symptom.fits(record, finding),
             Self::LeftOut(workload, symptom) => {
                 let values = values_of(workload, &finding.params);

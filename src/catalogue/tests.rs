@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use super::annotate;
-use crate::evidence::{Access, Cause, Death, Evidence, Futex, Hang, Loop, State, Word};
+use crate::evidence::{Access, Cause, Death, Evidence, Futex, Hang, Loop, Missing, State, Word};
 use crate::libc::{Flavour, Libc};
 use crate::plan::Cell;
 use crate::record::{CellRecord, Engine, Finding};
@@ -25,11 +25,26 @@ fn late_write(function: Function, primitive: Primitive, offset: i64) -> Evidence
 fn hang(states: &[State]) -> Evidence {
     let threads = states.iter().map(|state| ("thread".into(), state.clone())).collect();
     let function = states[0].function().unwrap();
-    Evidence::Hang(Hang { kind: Kind::Deadlock, function, freed_by_signal: false, seconds: 0.0, threads })
+    Evidence::Hang(Hang {
+        kind: Kind::Deadlock,
+        function,
+        freed_by_signal: false,
+        missing: Missing::Unknown,
+        seconds: 0.0,
+        threads,
+    })
 }
 
 fn spinning(is_watching: bool) -> Evidence {
     hang(&[State::Spinning(Function::RwlockTimedwrlock, Some(Loop { place: String::new(), is_watching }))])
+}
+
+fn waiter_lacking(missing: Missing) -> Evidence {
+    let futex = Futex { word: Word::InObject(Primitive::Cond, 32), holds: 1 };
+    let Evidence::Hang(hang) = hang(&[State::Asleep(Function::CondWait, Some(futex))]) else {
+        unreachable!()
+    };
+    Evidence::Hang(Hang { missing, ..hang })
 }
 
 fn destroy_beside_waiter(mutex_holds: u64) -> Evidence {
@@ -63,6 +78,9 @@ fn a_bug_is_named_by_its_evidence_however_that_is_worded() {
         ("mutex-destroy", late_write(Function::MutexUnlock, Primitive::Mutex, 24), None),
         ("generated", late_write(Function::RwlockReadUnlock, Primitive::Rwlock, 8), Some("LR-1")),
         ("cond-lost-wakeup", asleep(Function::CondWait), Some("glibc bug 25847")),
+        ("cond-lost-wakeup", waiter_lacking(Missing::Wake), None),
+        ("cond-contend", waiter_lacking(Missing::StolenWake), Some("LR-16")),
+        ("cond-contend", waiter_lacking(Missing::Wake), None),
         ("cond-completion", asleep(Function::CondWait), None),
         ("rwlock-delayed-hang", asleep(Function::RwlockRdlock), Some("LR-1")),
         ("rwlock-delayed-hang", asleep(Function::RwlockWrlock), None),

@@ -73,10 +73,22 @@ pub struct Hang {
     pub function: Function,
     /// Whether a signal got a real thread moving again, which proves that only the wake-up was missing.
     pub freed_by_signal: bool,
+    pub missing: Missing,
     /// How long real threads were watched.
     pub seconds: f64,
     /// Each thread's name and state.
     pub threads: Vec<(String, State)>,
+}
+
+/// What the blamed thread lacks, as waking it for no reason shows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Missing {
+    /// It goes back to sleep, or nobody has tried.
+    Unknown,
+    /// Only a futex wake.
+    Wake,
+    /// Only a futex wake, which went to a thread that had fallen asleep after it and had nothing new to see.
+    StolenWake,
 }
 
 /// What one thread of a hang is doing.

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::orders::Assignment;
 use super::session::{Session, WorkerEnd};
 use super::watchdog::{Standing, Stuck};
-use crate::evidence::{Access, BrokenPromise, Cause, Death, Evidence, Hang, State};
+use crate::evidence::{Access, BrokenPromise, Cause, Death, Evidence, Hang, Missing, State};
 use crate::record::Finding;
 use crate::shared_page::{Activity, Detector, EVIDENCE, MAX_PARAMETERS, Report};
 use crate::verdict;
@@ -128,6 +128,7 @@ impl Reader<'_> {
             kind: stuck.kind,
             function: stuck.function,
             freed_by_signal: stuck.freed_by_nudge,
+            missing: if stuck.freed_by_nudge { Missing::Wake } else { Missing::Unknown },
             seconds: stuck.waited.as_secs_f64(),
             threads: threads.collect(),
         };

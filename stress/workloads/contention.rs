@@ -99,7 +99,17 @@ pub struct Occupancy(pub Word);
 impl Occupancy {
     /// Runs `work` for a thread that `function` has let in, which must be alone.
     pub fn hold<W: World>(self, world: &W, function: Function, work: impl FnOnce()) {
-        let others = world.add(self.0, 1) as i64;
+        Self::require_none(world, function, world.add(self.0, 1) as i64);
+        work();
+        world.add(self.0, -1);
+    }
+
+    /// For a thread that `function` has let in and out, while any other that is inside has been so all along.
+    pub fn require_empty<W: World>(self, world: &W, function: Function) {
+        Self::require_none(world, function, world.load(self.0) as i64);
+    }
+
+    fn require_none<W: World>(world: &W, function: Function, others: i64) {
         if others != 0 {
             world.report(Violation {
                 kind: Kind::Exclusion,
@@ -109,8 +119,6 @@ impl Occupancy {
                 observed: others + 1,
             });
         }
-        work();
-        world.add(self.0, -1);
     }
 }
 

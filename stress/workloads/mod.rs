@@ -27,6 +27,7 @@ mod shared_objects;
 mod takeover;
 mod timing;
 mod variable;
+mod waiters;
 
 pub use descriptor::{Group, LeftOut, Need, Parameter, Processes, Teams, Threads, Values, Workload};
 
@@ -60,8 +61,10 @@ pub mod ceiling_contend;
 pub mod clock_contend;
 pub mod cond_completion;
 pub mod cond_contend;
+pub mod cond_delayed_wake;
 pub mod cond_destroy;
 pub mod cond_destroy_pi;
+pub mod cond_late_waiter;
 pub mod cond_lost_wakeup;
 pub mod cond_stolen_signal;
 pub mod dlopen_tls;
@@ -73,6 +76,7 @@ pub mod fork_stdio_deadlock;
 pub mod generated;
 pub mod interrupt_contend;
 pub mod mutex_ceiling;
+pub mod mutex_ceiling_change;
 pub mod mutex_ceiling_destroy;
 pub mod mutex_contend;
 pub mod mutex_destroy;
@@ -127,6 +131,7 @@ workloads! {
     clock_contend,
     interrupt_contend,
     cond_contend,
+    cond_late_waiter,
     barrier_contend,
     ceiling_contend,
     robust_contend,
@@ -161,9 +166,11 @@ workloads! {
     rwlock_delayed_write,
     rwlock_delayed_hang,
     cond_destroy_pi,
+    cond_delayed_wake,
     rwlock_timeout_spin,
     mutex_ceiling,
     mutex_ceiling_destroy,
+    mutex_ceiling_change,
     robust_unrecoverable,
     shared_contend,
     shared_destroy,

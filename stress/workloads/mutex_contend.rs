@@ -13,6 +13,7 @@ pub const WORKLOAD: Workload = Workload {
     race: contention::RACE,
     parameters: &[contention::ACQUIRE, contention::START, contention::TURNS, MutexType::PARAMETER, OWNERSHIP],
     tests: &[Function::MutexLock, Function::MutexTrylock, Function::MutexTimedlock, Function::MutexUnlock],
+    shares: 3,
     threads: Threads::CROWD,
     words: contention::words,
     role_name: contention::role_name,

@@ -1,4 +1,4 @@
-//! The contention workloads beyond `core`, and the bugs of priority-protect and robust mutexes.
+//! The contention workloads beyond `core`, and the bugs that they led to.
 
 use crate::UNTIL_FOUND;
 use crate::common::{Scratch, test_library};
@@ -13,6 +13,7 @@ fn each_planted_fault_is_caught_and_its_twin_is_not() {
         ("rivals.c", "READERS_EXCLUDE_EACH_OTHER", "rwlock-readers", "deadlock"),
         ("rivals.c", "TIME_OUT_GIVES_THE_LOCK", "rwlock-expiring --set held=read", "exclusion"),
         ("rivals.c", "SIGNALS_MERGE", "cond-contend --set wake=signal", "lost-wakeup"),
+        ("rivals.c", "LATE_WAITER_STEALS", "cond-late-waiter --set wait=wait", "lost-wakeup"),
         ("breaches.c", "BARRIER_ALL_SERIAL", "barrier-contend", "wrong-result"),
         ("breaches.c", "HIDES_A_DEATH", "robust-contend --set acquire=trylock", "wrong-result"),
         (
@@ -39,9 +40,9 @@ fn each_planted_fault_is_caught_and_its_twin_is_not() {
 #[test]
 fn real_threads_find_nothing_in_the_host_s_library() {
     let workloads = "mutex-types clock-contend interrupt-contend cond-contend ceiling-contend robust-contend \
-                     rwlock-readers rwlock-expiring barrier-contend";
+                     rwlock-readers rwlock-expiring barrier-contend cond-late-waiter";
     let cells = Scratch::new().stress(&format!("{workloads} --rounds 150")).cells();
-    assert_eq!(cells.len(), 9);
+    assert_eq!(cells.len(), 10);
     cells.iter().for_each(|cell| assert!(cell["rounds"] == 150 && cell["hits"] == 0, "{cell:#}"));
 }
 
@@ -74,13 +75,15 @@ mod real {
             (format!("{UNRECOVERABLE}=trylock"), GLIBC, "LR-13"),
             (format!("{UNRECOVERABLE}=lock"), GLIBC, "LR-14"),
             (format!("{UNRECOVERABLE}=condwait"), "musl-1.2.6-x86_64", "LR-15"),
+            ("cond-delayed-wake".into(), GLIBC, "LR-16"),
+            ("mutex-ceiling-change".into(), GLIBC, "LR-17"),
         ] {
             let (scratch, library) = (Scratch::new(), test_library(library));
             let searched = scratch
                 .lockrattle_with(&format!("run {workload} {EXPLORE} --rounds 100000 --libc"), [&library]);
             assert_eq!(searched.finding()["known_bug"], bug);
-            // LR-14 needs a waiter that is asleep at one instant, and the first two a priority.
-            if bug != "LR-14" {
+            // These two need a thread to be delayed at one instant. Most of the others need a priority.
+            if !["LR-14", "LR-16"].contains(&bug) {
                 let cell = scratch.stress_on(&library, &format!("{workload} {UNTIL_FOUND}")).cell();
                 assert!(cell["verdict"] == "skip" || cell["findings"][0]["known_bug"] == bug, "{cell:#}");
             }
@@ -96,10 +99,21 @@ mod real {
         for workload in [
             "mutex-ceiling --set acquire=lock",
             "mutex-ceiling-destroy --preload ./plain.so",
+            "mutex-ceiling-change --preload ./plain.so",
             "robust-unrecoverable --set type=robust-pi",
         ] {
             let arguments = format!("run {workload} {EXPLORE} --rounds 3000 --libc");
             assert_all_pass(scratch.lockrattle_with(&arguments, [test_library(GLIBC)]), 1);
+        }
+    }
+
+    /// Before the fix for bug 25847, a signal waited for the sleepers of the word that it reused.
+    #[test]
+    #[ignore = "needs the real libraries"]
+    fn a_delayed_wake_harms_no_older_condition_variable() {
+        for library in ["glibc-2.31-x86_64", "musl-1.2.6-x86_64"] {
+            let arguments = format!("run cond-delayed-wake {EXPLORE} --rounds 5000 --libc");
+            assert_all_pass(Scratch::new().lockrattle_with(&arguments, [test_library(library)]), 1);
         }
     }
 }

@@ -60,7 +60,11 @@ impl Machine {
                 self.expect_futex_word(address, value)?;
                 let bitset = if command == WAIT_BITSET { extra } else { u32::MAX };
                 let then_lock = (command == WAIT_REQUEUE_PI).then(|| other(self));
-                self.block(thread, WaitKind::Futex { key, bitset, then_lock }, deadline)
+                self.block(
+                    thread,
+                    WaitKind::Futex { key, bitset, then_lock, value, was_overtaken: false },
+                    deadline,
+                )
             }
             WAKE => Ok(self.wake(key, value, u32::MAX, choose)),
             WAKE_BITSET => Ok(self.wake(key, value, extra, choose)),
@@ -144,8 +148,33 @@ impl Machine {
         let wanted = |kind| matches!(kind, WaitKind::Futex { key, bitset, then_lock: None, .. } if key == target && bitset & mask != 0);
         let woken = self.pick((count as i32).max(1) as u32, choose, wanted);
         self.effects.push(SyscallEffect::Notified { address: target.address, woken: woken.count_ones() });
+        if woken != 0 {
+            self.note_overtaken(target, woken);
+        }
         members(woken).for_each(|thread| self.unblock(thread, Ok(0)));
         woken.count_ones().into()
+    }
+
+    /// Marks those who fell asleep before the word last changed, if the wake goes to one who did so after.
+    fn note_overtaken(&mut self, target: FutexKey, woken: u64) {
+        let slept_on = |thread: &super::Thread| match thread.task.wait?.kind {
+            WaitKind::Futex { key, value, .. } if key == target => Some(value),
+            _ => None,
+        };
+        if self.threads.iter().filter_map(slept_on).count() == woken.count_ones() as usize {
+            return;
+        }
+        let word = Some(self.memory.peek(target.address, 4) as u32);
+        if members(woken).any(|thread| slept_on(&self.threads[thread]) == word) {
+            for thread in
+                self.threads.iter_mut().filter(|thread| slept_on(thread).is_some_and(|it| Some(it) != word))
+            {
+                if let Some(Wait { kind: WaitKind::Futex { was_overtaken, .. }, .. }) = &mut thread.task.wait
+                {
+                    *was_overtaken = true;
+                }
+            }
+        }
     }
 
     fn requeue(&mut self, from: FutexKey, to: FutexKey, count: u32, choose: Chooser<'_>) -> u64 {

@@ -35,8 +35,9 @@ pub struct FutexKey {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WaitKind {
-    /// For a wake on a futex. With `then_lock`, for a requeue to that PI futex.
-    Futex { key: FutexKey, bitset: u32, then_lock: Option<FutexKey> },
+    /// For a wake on a futex that held `value`. With `then_lock`, for a requeue to that PI futex. It
+    /// `was_overtaken` if the word has changed, and a wake went to a thread that fell asleep after that.
+    Futex { key: FutexKey, bitset: u32, then_lock: Option<FutexKey>, value: u32, was_overtaken: bool },
     /// To be handed a priority-inheriting futex.
     Lock { key: FutexKey },
     /// To read from a pipe, or to write the rest of which so much is `done`.
@@ -70,6 +71,10 @@ impl Wait {
             WaitKind::Sleep => self.deadline.is_none(),
             WaitKind::Exited => false,
         }
+    }
+
+    pub fn was_overtaken(&self) -> bool {
+        matches!(self.kind, WaitKind::Futex { was_overtaken: true, .. })
     }
 
     /// Whether the wait may end for no reason, as the manual page of `futex` warns.

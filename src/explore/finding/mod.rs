@@ -155,10 +155,11 @@ impl Describer<'_> {
                 };
                 Evidence::Death(Death { kind, function, cause, output: self.simulation.machine.console() })
             }
-            RoleFault::Stuck { function, threads, .. } => Evidence::Hang(Hang {
+            RoleFault::Stuck { function, threads, missing, .. } => Evidence::Hang(Hang {
                 kind,
                 function: *function,
                 freed_by_signal: false,
+                missing: *missing,
                 seconds: 0.0,
                 threads: threads
                     .iter()

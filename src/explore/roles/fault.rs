@@ -1,6 +1,7 @@
 //! What a schedule of a workload can show.
 
 use crate::emulator::kernel::{Fatal, SIGABRT, SIGILL, ThreadId};
+use crate::evidence::Missing;
 use crate::record::Signature;
 use crate::world::{Function, Kind, Primitive, Violation};
 
@@ -18,7 +19,7 @@ pub enum RoleFault {
     Damage(Damage),
     Violation(Violation),
     Fatal { thread: ThreadId, function: Option<Function>, fatal: Fatal },
-    Stuck { kind: Kind, function: Function, threads: Vec<(ThreadId, StuckState)> },
+    Stuck { kind: Kind, function: Function, missing: Missing, threads: Vec<(ThreadId, StuckState)> },
 }
 
 /// An access to memory that was not the library's to touch.

@@ -3,6 +3,7 @@
 use super::world::RoleAction;
 use super::{Call, Caller, RoleFault, RoleSimulation, RoleStep, RoundEnd, StuckState};
 use crate::emulator::kernel::ThreadId;
+use crate::evidence::Missing;
 use crate::explore::simulation::{Control, Halt, Next, ScheduleEnd};
 use crate::world::{Function, Kind};
 
@@ -28,11 +29,16 @@ impl RoleSimulation {
         let has_returned = |caller: &Caller| caller.call.is_none();
         let mut sleepers =
             threads.iter().filter(|(_, stuck_state)| matches!(stuck_state, StuckState::Asleep { .. }));
-        let freed = sleepers.find(|(thread, _)| self.gets_on_if_woken(*thread, has_returned, control));
-        let freed = freed.and_then(|(_, stuck_state)| stuck_state.function());
+        let freed = sleepers.find_map(|&(thread, stuck_state)| {
+            let was_overtaken =
+                self.machine.threads[thread].task.wait.is_some_and(|wait| wait.was_overtaken());
+            let missing = if was_overtaken { Missing::StolenWake } else { Missing::Wake };
+            self.gets_on_if_woken(thread, has_returned, control).then_some((stuck_state.function(), missing))
+        });
+        let (freed, missing) = freed.unwrap_or((None, Missing::Unknown));
         let (kind, function) =
             freed.or(awaiting).map_or((Kind::Deadlock, any), |function| (Kind::LostWakeup, function));
-        ScheduleEnd::Fault(RoleFault::Stuck { kind, function, threads })
+        ScheduleEnd::Fault(RoleFault::Stuck { kind, function, missing, threads })
     }
 
     /// The calls that are under way, and where each has come to.

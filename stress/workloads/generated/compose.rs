@@ -187,9 +187,15 @@ impl Composer {
         let may_die = mutex_type.is_robust()
             && !(0..OBJECTS as u8).any(|cond| self.mutex_of(cond) == Some(mutex))
             && !self.program.steps.iter().any(|step| step.object == mutex && step.op == Op::Abandon);
+        // With a second thread that changes the ceiling, LR-17 would fail the cell now and then.
+        let has_other_setter = self
+            .program
+            .steps
+            .iter()
+            .any(|step| step.object == mutex && step.op == Op::SetCeiling && step.thread != thread);
         let op = match idea {
             Idea::Abandon if may_die => Op::Abandon,
-            Idea::SetCeiling if mutex_type.has_ceiling() => Op::SetCeiling,
+            Idea::SetCeiling if mutex_type.has_ceiling() && !has_other_setter => Op::SetCeiling,
             Idea::Enquire => return self.push(thread, mutex, Op::Enquire),
             _ => {
                 self.lock(thread, mutex, Mode::Mutex, patience);
