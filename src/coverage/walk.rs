@@ -37,7 +37,8 @@ pub struct Body {
     /// Every constant that it computes, some of which are addresses of functions.
     pub constants: BTreeSet<u64>,
     pub returns: bool,
-    /// Whether it ends by jumping elsewhere, and so may return from there.
+    /// Whether it ends by jumping to a known function, and so may return from there. One that can leave only
+    /// through a pointer forwards to another library, as libc's `_Unwind_Resume` does.
     pub jumps_out: bool,
 }
 
@@ -118,13 +119,11 @@ impl Walk<'_> {
                 Way::Jump(Some(target)) if self.extent.contains(&target) => {
                     self.pending.push_front((target, constants.clone()))
                 }
-                Way::Jump(target) => {
+                Way::Jump(Some(target)) => {
                     body.jumps_out = true;
-                    match target {
-                        Some(target) => body.calls.push((target, address, constants.clone())),
-                        None => self.at_table.clone_from(&constants),
-                    }
+                    body.calls.push((target, address, constants.clone()));
                 }
+                Way::Jump(None) => self.at_table.clone_from(&constants),
                 Way::Call(target) => {
                     is_call = true;
                     body.calls.extend(

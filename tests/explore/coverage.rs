@@ -99,6 +99,11 @@ mod real {
             assert_eq!(counts(&post["futex_calls"])[0], 1, "{name}");
             assert_eq!(counts(&barrier["instructions"])[0], 0, "{name}");
             assert!(counts(&barrier["atomics"])[1] >= 3, "{name}");
+            // Only a failed assertion or the unwinder leads to these, and neither returns.
+            let listed = cell["code_coverage"]["functions"].as_array().unwrap();
+            for unrelated in ["__vfprintf_internal", "__libc_message_impl", "__libc_unwind_link_get"] {
+                assert!(listed.iter().all(|function| function["name"] != unrelated), "{name}: {unrelated}");
+            }
         }
     }
 }

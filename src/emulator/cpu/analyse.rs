@@ -57,29 +57,33 @@ impl Code {
                 is_idle: false,
             });
         }
+        let written: Vec<_> = lifter
+            .dirty()
+            .map(|(slot, value)| (slot, evaluate(&lifter.graph, value, constants, address)))
+            .collect();
+        // AArch64's calls compute their return address, and are lifted as jumps.
+        let links = written.iter().any(|(_, constant)| {
+            constant.is_some_and(|it| it.origin == address && it.value == instruction.next())
+        });
         let ways: Vec<Way> = (lifter.branches.iter())
             .filter_map(|branch| {
                 let target = if let Target::Address(target) = branch.target { Some(target) } else { None };
                 match (branch.target, branch.transfer) {
                     (Target::Trap(trap, _), _) => (trap == Trap::SystemCall).then_some(Way::SystemCall),
-                    (_, Transfer::Jump) => Some(Way::Jump(target)),
-                    (_, Transfer::Call) => Some(Way::Call(target)),
+                    (_, Transfer::Jump) if !links => Some(Way::Jump(target)),
+                    (_, Transfer::Jump | Transfer::Call) => Some(Way::Call(target)),
                     (_, Transfer::Return) => Some(Way::Return),
                 }
             })
             .collect();
         let resumes = lifter.branches.iter().any(|branch| match branch.target {
             Target::Trap(trap, _) => !matches!(trap, Trap::Signal(_)),
-            _ => branch.transfer == Transfer::Call,
+            _ => branch.transfer == Transfer::Call || links,
         });
         let accesses: Vec<AccessKind> = (lifter.effects.iter())
             .filter_map(
                 |placed| if let Effect::Memory(access) = placed.effect { Some(access.kind) } else { None },
             )
-            .collect();
-        let written: Vec<_> = lifter
-            .dirty()
-            .map(|(slot, value)| (slot, evaluate(&lifter.graph, value, constants, address)))
             .collect();
         let is_idle = written.is_empty() && accesses.is_empty() && lifter.branches.is_empty();
         for (slot, constant) in written {
