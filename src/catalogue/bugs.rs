@@ -2,6 +2,7 @@
 
 use super::symptom::Symptom;
 use crate::evidence::{Futex, Loop, Missing, State, Word};
+use crate::generated::{owner_dies_under_inheritance, preferred_writer_expires};
 use crate::libc::Flavour;
 use crate::workloads::*;
 use crate::world::{Errno, Function, Kind, Primitive};
@@ -77,6 +78,15 @@ const STRANDED_BY_UNRECOVERABLE: Symptom = Symptom::Fails(
     Kind::STUCK,
     &[Function::MutexLock, Function::MutexTimedlock, Function::CondWait],
 );
+
+const TAKEOVER: &[Function] = &[
+    Function::MutexLock,
+    Function::MutexTrylock,
+    Function::MutexTimedlock,
+    Function::MutexClocklock,
+    Function::MutexConsistent,
+    Function::MutexUnlock,
+];
 
 const ALWAYS_CONSISTENT: Option<&str> =
     Some("To avoid it, call pthread_mutex_consistent after every EOWNERDEAD.");
@@ -458,19 +468,17 @@ pub const BUGS: &[Bug] = &[
             what: "the dead owner's mutex that two take over",
             seen_in: "musl 1.2.2 to 1.2.6",
         },
-        symptom: Symptom::LeftOut(
-            &shared_dead_owner::WORKLOAD,
-            &Symptom::Fails(
+        symptom: Symptom::Any(&[
+            Symptom::LeftOut(
                 &shared_dead_owner::WORKLOAD,
-                &[Kind::WrongResult, Kind::Exclusion],
-                &[
-                    Function::MutexLock,
-                    Function::MutexTimedlock,
-                    Function::MutexConsistent,
-                    Function::MutexUnlock,
-                ],
+                &Symptom::Fails(
+                    &shared_dead_owner::WORKLOAD,
+                    &[Kind::WrongResult, Kind::Exclusion],
+                    TAKEOVER,
+                ),
             ),
-        ),
+            Symptom::Generated(owner_dies_under_inheritance, &Symptom::In(TAKEOVER)),
+        ]),
         remark: Some("To avoid it, give a robust mutex no priority inheritance."),
     },
     Bug {
@@ -487,6 +495,10 @@ pub const BUGS: &[Bug] = &[
     },
     rwlock_delayed_store(Symptom::Late(Function::RwlockUnlock, &[8])),
     rwlock_delayed_store(Symptom::Stuck(&rwlock_delayed_hang::WORKLOAD, Function::RwlockRdlock)),
+    rwlock_delayed_store(Symptom::Generated(
+        preferred_writer_expires,
+        &Symptom::Threads(&[awaits_a_read_phase]),
+    )),
     rwlock_delayed_store(Symptom::LeftOut(
         &rwlock_contend::WORKLOAD,
         &Symptom::Fails(
@@ -526,6 +538,15 @@ const fn cond_destroy_under_pi(symptom: Symptom) -> Bug {
         symptom,
         remark: Some("To avoid it, unlock the mutex before destroying the condition variable."),
     }
+}
+
+fn awaits_a_read_phase(state: &State) -> bool {
+    let (State::Spinning(function, _)
+    | State::Asleep(function, Some(Futex { word: Word::InObject(Primitive::Rwlock, 8), .. }))) = state
+    else {
+        return false;
+    };
+    matches!(function.without_clock(), Function::RwlockRdlock | Function::RwlockTimedrdlock)
 }
 
 fn sleeps_on_condvar(state: &State) -> bool {

@@ -4,6 +4,7 @@ use crate::evidence::{Evidence, Missing, State};
 use crate::generated;
 use crate::plan::values_of;
 use crate::record::{CellRecord, Finding};
+use crate::workloads::generated::Program;
 use crate::workloads::{LeftOut, Workload};
 use crate::world::{Function, Kind};
 
@@ -23,6 +24,10 @@ pub enum Symptom {
     Threads(&'static [fn(&State) -> bool]),
     /// Another symptom, in a hang whose blamed thread lacks this.
     Lacks(Missing, &'static Symptom),
+    /// Another symptom, in a generated program that meets this test once it has been shrunk.
+    Generated(fn(&Program) -> bool, &'static Symptom),
+    /// Any finding in one of these functions.
+    In(&'static [Function]),
     /// Another symptom, with elision at work.
     Elided(&'static Symptom),
     /// Another symptom, with the values that its workload leaves out unless asked.
@@ -77,6 +82,11 @@ impl Symptom {
                 matches!(evidence, Evidence::Hang(hang) if hang.missing == *missing)
                     && symptom.fits(record, finding)
             }
+            Self::Generated(test, symptom) => {
+                symptom.fits(record, finding)
+                    && generated::genome_of(record, finding).is_some_and(|genome| test(&genome.program()))
+            }
+            Self::In(functions) => functions.iter().any(is_in),
             Self::Elided(symptom) => record.outcome.elision_active && symptom.fits(record, finding),
             Self::LeftOut(workload, symptom) => {
                 let values = values_of(workload, &finding.params);

@@ -5,7 +5,7 @@ mod scenario;
 mod shrink;
 
 pub use listing::listing;
-pub use scenario::scenario_of;
+pub use scenario::{owner_dies_under_inheritance, preferred_writer_expires, scenario_of};
 pub use shrink::{shrink, summary};
 
 use crate::plan::values_of;
@@ -18,7 +18,7 @@ pub fn is(workload: &Workload) -> bool {
 }
 
 /// The program that a finding was made with, if it was a generated one.
-fn genome_of(record: &CellRecord, finding: &Finding) -> Option<Genome> {
+pub fn genome_of(record: &CellRecord, finding: &Finding) -> Option<Genome> {
     let values = values_of(&WORKLOAD, &finding.params).filter(|_| record.workload == WORKLOAD.name)?;
     Some(Genome::read(|index| values[index]))
 }

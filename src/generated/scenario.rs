@@ -1,11 +1,12 @@
-//! Whether a generated program that hangs has stumbled on the scenario of a known bug.
+//! Whether a generated program that fails has stumbled on the scenario of a known bug.
 
 use crate::evidence::{Futex, State, Word};
 use crate::libc::layout;
 use crate::record::{CellRecord, Finding};
 use crate::workloads::generated::{Mode, Op, Patience, Program, Reach, Variety};
 use crate::workloads::{
-    Workload, cond_lost_wakeup, cond_stolen_signal, rwlock_expired_writer, sem_stale_post,
+    MutexType, RwlockType, Workload, cond_lost_wakeup, cond_stolen_signal, rwlock_expired_writer,
+    sem_stale_post,
 };
 use crate::world::Function;
 
@@ -64,6 +65,22 @@ fn scenario(program: &Program, sleeps: &[Sleep]) -> Option<&'static Workload> {
     ]
     .into_iter()
     .find_map(|(workload, fits)| fits.then_some(workload))
+}
+
+/// LR-1 needs that.
+pub fn preferred_writer_expires(program: &Program) -> bool {
+    program.steps.iter().any(|step| {
+        step.op == Op::Lock(Mode::Write, Patience::BRIEF)
+            && program.variety(step.object) == Some(Variety::Rwlock(RwlockType::PreferWriter))
+    })
+}
+
+/// LR-7 needs that.
+pub fn owner_dies_under_inheritance(program: &Program) -> bool {
+    program.steps.iter().any(|step| {
+        step.op == Op::Abandon
+            && program.variety(step.object) == Some(Variety::Mutex(MutexType::RobustInheriting))
+    })
 }
 
 fn threads_that(program: &Program, wanted: fn(Op) -> bool) -> usize {

@@ -30,6 +30,7 @@ mod variable;
 mod waiters;
 
 pub use descriptor::{Group, LeftOut, Need, Parameter, Processes, Teams, Threads, Values, Workload};
+pub use setup::{MutexType, RwlockType};
 
 use crate::world::{Unsupported, World};
 

@@ -15,6 +15,7 @@ fn the_model_answers_as_linux_does() {
         "FUTEXES",
         "OWNER_DEATH=PTHREAD_PRIO_NONE",
         "OWNER_DEATH=PTHREAD_PRIO_INHERIT",
+        "OVERWRITTEN_OWNER",
         "SIGNALS=0",
         "SIGNALS=SA_RESTART",
         "SIGNAL_FRAMES",

@@ -59,11 +59,25 @@ fn a_current_rwlock_is_written_to_after_its_destroy() {
     assert!(finding["hints"][0].as_str().unwrap().contains("a reader's delayed unlock"), "{finding:#}");
 }
 
-/// Drawn programs now and then meet that late write in glibc's rwlock. Whatever the seed, they meet nothing else.
+#[test]
+#[ignore = "needs the real libraries"]
+fn the_rarer_faults_of_current_builds_are_named() {
+    for (library, [mix, program, omit, plain], bug) in [
+        ("glibc-2.43-x86_64", ["rwlock", "7896368466", "0x7ffff0", "0"], "LR-1"),
+        ("musl-1.2.6-x86_64", ["mutex", "7385595249", "0xf2", "0x2"], "LR-7"),
+    ] {
+        let program =
+            format!("--set mix={mix} --set program={program} --set omit={omit} --set plain={plain}");
+        let found = findings(library, &format!("{program} --keep-going --rounds 50000"));
+        assert!(found.iter().all(|finding| finding["known_bug"] == bug), "{found:#?}");
+    }
+}
+
+/// Drawn programs now and then meet one of these bugs. Whatever the seed, they meet nothing else.
 #[test]
 #[ignore = "needs the real libraries"]
 fn clean_builds_pass() {
-    let is_that_write = |finding: &Value| finding["known_bug"] == "LR-1";
+    let is_known = |finding: &Value| ["LR-1", "LR-7", "LR-16"].iter().any(|bug| finding["known_bug"] == *bug);
     for arch in ["x86_64", "aarch64", "ppc64le"] {
         for library in [format!("glibc-2.43-{arch}"), format!("musl-1.2.6-{arch}")] {
             let stress = (arch == std::env::consts::ARCH).then_some((STRESS, 300));
@@ -72,9 +86,7 @@ fn clean_builds_pass() {
                     let command = command.replace("--seed 1", &format!("--seed {seed}"));
                     for cell in on(&library, &format!("{command} --rounds {rounds} --keep-going")).cells() {
                         let findings = cell["findings"].as_array().unwrap();
-                        let is_excused = library.starts_with("glibc")
-                            && !findings.is_empty()
-                            && findings.iter().all(is_that_write);
+                        let is_excused = !findings.is_empty() && findings.iter().all(is_known);
                         assert!(cell["verdict"] == "pass" || is_excused, "{cell:#}");
                     }
                 }

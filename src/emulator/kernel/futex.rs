@@ -90,12 +90,15 @@ impl Machine {
                 let deadline =
                     self.deadline(Some(clock), if command == TRYLOCK_PI { 0 } else { timeout }, 1)?;
                 match self.try_lock(thread, key)? {
-                    true => Ok(0),
-                    false if command == TRYLOCK_PI => fail(EAGAIN),
-                    false => self.block(thread, WaitKind::Lock { key }, deadline),
+                    None => Ok(0),
+                    Some(_) if command == TRYLOCK_PI => fail(EAGAIN),
+                    Some(owner) => self.block(thread, WaitKind::Lock { key, owner }, deadline),
                 }
             }
             UNLOCK_PI if self.futex_word(address)? & TID_MASK != self.tid_of(thread) => fail(EPERM),
+            UNLOCK_PI if self.awaited_owner(key).is_some_and(|owner| owner != self.tid_of(thread)) => {
+                fail(EINVAL)
+            }
             UNLOCK_PI => self.hand_over(key, 0, choose),
             _ => fail(ENOSYS),
         }
@@ -194,10 +197,9 @@ impl Machine {
         let wanted = |kind| matches!(kind, WaitKind::Futex { key, then_lock, .. } if key == from && then_lock == Some(lock));
         let mut moved = 0;
         while let Some(thread) = members(self.pick(u32::from(moved <= count), choose, wanted)).next() {
-            if self.try_lock(thread, lock)? {
-                self.unblock(thread, Ok(0));
-            } else if let Some(wait) = &mut self.threads[thread].task.wait {
-                wait.kind = WaitKind::Lock { key: lock };
+            match (self.try_lock(thread, lock)?, &mut self.threads[thread].task.wait) {
+                (Some(owner), Some(wait)) => wait.kind = WaitKind::Lock { key: lock, owner },
+                _ => self.unblock(thread, Ok(0)),
             }
             moved += 1;
         }
@@ -226,24 +228,44 @@ impl Machine {
         self.set_futex_word(address, new as u32).map(|()| holds)
     }
 
-    /// Takes a priority-inheriting futex for `thread`, or else marks it as contended.
-    fn try_lock(&mut self, thread: ThreadId, key: FutexKey) -> Answer<bool> {
+    /// Who owns a priority-inheriting futex that has waiters. Linux then keeps its own record of that.
+    fn awaited_owner(&self, lock: FutexKey) -> Option<u32> {
+        self.threads.iter().find_map(|thread| match thread.task.wait?.kind {
+            WaitKind::Lock { key, owner } if key == lock => Some(owner),
+            _ => None,
+        })
+    }
+
+    /// Takes a priority-inheriting futex for `thread`, or else marks it as contended and returns its owner.
+    fn try_lock(&mut self, thread: ThreadId, key: FutexKey) -> Answer<Option<u32>> {
         let word = self.futex_word(key.address)?;
-        match word & TID_MASK {
-            0 => self.set_futex_word(key.address, word & OWNER_DIED | self.tid_of(thread)).map(|()| true),
-            owner if owner == self.tid_of(thread) => fail(EDEADLK),
-            owner => {
+        match (word & TID_MASK, self.awaited_owner(key)) {
+            (named, _) if named == self.tid_of(thread) => fail(EDEADLK),
+            (0, Some(dying)) if word & OWNER_DIED != 0 => Ok(Some(dying)),
+            (named, Some(owner)) if named != owner => fail(EINVAL),
+            (0, _) => {
+                self.set_futex_word(key.address, word & OWNER_DIED | self.tid_of(thread)).map(|()| None)
+            }
+            (owner, _) => {
                 self.set_futex_word(key.address, word | WAITERS)?;
-                self.thread_with_tid(owner).map_or(fail(ESRCH), |_| Ok(false))
+                self.thread_with_tid(owner).map_or(fail(ESRCH), |_| Ok(Some(owner)))
             }
         }
     }
 
     /// Passes a priority-inheriting futex to a waiter, or frees it.
     fn hand_over(&mut self, lock: FutexKey, flags: u32, choose: Chooser<'_>) -> Answer {
-        let heir = members(self.pick(1, choose, |kind| kind == WaitKind::Lock { key: lock })).next();
-        self.set_futex_word(lock.address, flags | heir.map_or(0, |heir| WAITERS | self.tid_of(heir)))?;
-        heir.inspect(|&heir| self.unblock(heir, Ok(0)));
+        let wanted = |kind| matches!(kind, WaitKind::Lock { key, .. } if key == lock);
+        let Some(heir) = members(self.pick(1, choose, wanted)).next() else {
+            return self.set_futex_word(lock.address, flags).map(|()| 0);
+        };
+        let owner = self.tid_of(heir);
+        self.set_futex_word(lock.address, flags | WAITERS | owner)?;
+        self.unblock(heir, Ok(0));
+        let waits = self.threads.iter_mut().filter_map(|thread| thread.task.wait.as_mut());
+        waits
+            .filter(|wait| wanted(wait.kind))
+            .for_each(|wait| wait.kind = WaitKind::Lock { key: lock, owner });
         Ok(0)
     }
 
@@ -268,13 +290,11 @@ impl Machine {
             }
         }
         for waiter in 0..self.threads.len() {
-            if let Some(Wait { kind: WaitKind::Lock { key }, .. }) = self.threads[waiter].task.wait
+            if let Some(Wait { kind: WaitKind::Lock { key, owner }, .. }) = self.threads[waiter].task.wait
+                && owner == self.tid_of(thread)
                 && key.space.is_none_or(|space| space == self.memory.current_space())
             {
-                let word = self.memory.peek(key.address, 4) as u32;
-                if word & TID_MASK == self.tid_of(thread) || word & !WAITERS == OWNER_DIED {
-                    self.hand_over(key, OWNER_DIED, choose)?;
-                }
+                self.hand_over(key, OWNER_DIED, choose)?;
             }
         }
         Ok(())

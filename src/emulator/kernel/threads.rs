@@ -38,8 +38,8 @@ pub enum WaitKind {
     /// For a wake on a futex that held `value`. With `then_lock`, for a requeue to that PI futex. It
     /// `was_overtaken` if the word has changed, and a wake went to a thread that fell asleep after that.
     Futex { key: FutexKey, bitset: u32, then_lock: Option<FutexKey>, value: u32, was_overtaken: bool },
-    /// To be handed a priority-inheriting futex.
-    Lock { key: FutexKey },
+    /// To be handed a priority-inheriting futex by the thread with this ID, whatever the word says by then.
+    Lock { key: FutexKey, owner: u32 },
     /// To read from a pipe, or to write the rest of which so much is `done`.
     Pipe { end: PipeEnd, buffer: u64, length: u64, done: u64 },
     /// For time to pass, if only for a moment.
@@ -59,7 +59,7 @@ pub struct Wait {
 impl Wait {
     pub fn futex_address(&self) -> Option<u64> {
         match self.kind {
-            WaitKind::Futex { key, .. } | WaitKind::Lock { key } => Some(key.address),
+            WaitKind::Futex { key, .. } | WaitKind::Lock { key, .. } => Some(key.address),
             WaitKind::Pipe { .. } | WaitKind::Sleep | WaitKind::Exited => None,
         }
     }
@@ -71,6 +71,10 @@ impl Wait {
             WaitKind::Sleep => self.deadline.is_none(),
             WaitKind::Exited => false,
         }
+    }
+
+    pub fn lock_owner(&self) -> Option<u32> {
+        if let WaitKind::Lock { owner, .. } = self.kind { Some(owner) } else { None }
     }
 
     pub fn was_overtaken(&self) -> bool {

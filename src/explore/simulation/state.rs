@@ -126,7 +126,9 @@ impl<S: Subject> Simulation<S> {
         hash = self.subject.hash(hash);
         let mut awaited = Footprint::NOTHING;
         for (state, thread) in self.threads.iter().zip(&machine.threads) {
-            let waits_on = thread.task.wait.map_or(0, |wait| wait.futex_address().unwrap_or(1));
+            let waits_on = thread.task.wait.map_or(0, |wait| {
+                wait.futex_address().unwrap_or(1) ^ u64::from(wait.lock_owner().unwrap_or(0)) << 47
+            });
             let phase = match state.next {
                 Next::Idle => 0,
                 Next::Resume(_) => 1,
