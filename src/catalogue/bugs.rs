@@ -150,7 +150,7 @@ pub const BUGS: &[Bug] = &[
             seen_in: "glibc 2.41 and 2.43, and in backports of the fix for bug 25847",
         },
         symptom: Symptom::Any(&[
-            Symptom::Lacks(Missing::StolenWake, &Symptom::Threads(&[sleeps_on_condvar])),
+            Symptom::Lacks(Missing::StolenWake, &Symptom::Threads(&[sleeps_on_g_signals])),
             Symptom::Lacks(Missing::Wake, &Symptom::Stuck(&cond_delayed_wake::WORKLOAD, Function::CondWait)),
         ]),
         remark: Some(
@@ -549,8 +549,9 @@ fn awaits_a_read_phase(state: &State) -> bool {
     matches!(function.without_clock(), Function::RwlockRdlock | Function::RwlockTimedrdlock)
 }
 
-fn sleeps_on_condvar(state: &State) -> bool {
-    matches!(state, State::Asleep(_, Some(Futex { word: Word::InObject(Primitive::Cond, _), .. })))
+/// Backports of the fix for bug 25847 differ in where they put that field.
+fn sleeps_on_g_signals(state: &State) -> bool {
+    matches!(state, State::Asleep(_, Some(Futex { word: Word::InObject(Primitive::Cond, 32..48), .. })))
 }
 
 const fn without_inheritance(symptom: &'static Symptom) -> Symptom {

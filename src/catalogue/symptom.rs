@@ -22,7 +22,7 @@ pub enum Symptom {
     Ends(&'static Workload),
     /// For each test, a thread of a hang that meets it.
     Threads(&'static [fn(&State) -> bool]),
-    /// Another symptom, in a hang whose blamed thread lacks this.
+    /// Another symptom, in a hang where a sleeper lacks this.
     Lacks(Missing, &'static Symptom),
     /// Another symptom, in a generated program that meets this test once it has been shrunk.
     Generated(fn(&Program) -> bool, &'static Symptom),

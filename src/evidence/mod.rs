@@ -80,14 +80,13 @@ pub struct Hang {
     pub threads: Vec<(String, State)>,
 }
 
-/// What the blamed thread lacks, as waking it for no reason shows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What a sleeper of a hang is seen to lack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Missing {
-    /// It goes back to sleep, or nobody has tried.
     Unknown,
-    /// Only a futex wake.
+    /// A futex wake: its word has changed since it fell asleep, or a signal frees it.
     Wake,
-    /// Only a futex wake, which went to a thread that had fallen asleep after it and had nothing new to see.
+    /// The same, and a wake went to a thread that had fallen asleep after the change.
     StolenWake,
 }
 

@@ -76,6 +76,7 @@ mod real {
             (format!("{UNRECOVERABLE}=lock"), GLIBC, "LR-14"),
             (format!("{UNRECOVERABLE}=condwait"), "musl-1.2.6-x86_64", "LR-15"),
             ("cond-delayed-wake".into(), GLIBC, "LR-16"),
+            ("cond-delayed-wake".into(), "glibc-2.39-x86_64", "LR-16"),
             ("mutex-ceiling-change".into(), GLIBC, "LR-17"),
         ] {
             let (scratch, library) = (Scratch::new(), test_library(library));

@@ -158,7 +158,8 @@ impl Machine {
         woken.count_ones().into()
     }
 
-    /// Marks those who fell asleep before the word last changed, if the wake goes to one who did so after.
+    /// Marks those who fell asleep before the word last changed, if the wake goes to one who did so after, or
+    /// to one who was owed an earlier wake.
     fn note_overtaken(&mut self, target: FutexKey, woken: u64) {
         let slept_on = |thread: &super::Thread| match thread.task.wait?.kind {
             WaitKind::Futex { key, value, .. } if key == target => Some(value),
@@ -168,7 +169,10 @@ impl Machine {
             return;
         }
         let word = Some(self.memory.peek(target.address, 4) as u32);
-        if members(woken).any(|thread| slept_on(&self.threads[thread]) == word) {
+        let overtakes = |thread: &super::Thread| {
+            slept_on(thread) == word || thread.task.wait.is_some_and(|wait| wait.was_overtaken())
+        };
+        if members(woken).any(|thread| overtakes(&self.threads[thread])) {
             for thread in
                 self.threads.iter_mut().filter(|thread| slept_on(thread).is_some_and(|it| Some(it) != word))
             {

@@ -2,7 +2,7 @@
 
 use super::world::RoleAction;
 use super::{Call, Caller, RoleFault, RoleSimulation, RoleStep, RoundEnd, StuckState};
-use crate::emulator::kernel::ThreadId;
+use crate::emulator::kernel::{ThreadId, WaitKind};
 use crate::evidence::Missing;
 use crate::explore::simulation::{Control, Halt, Next, ScheduleEnd};
 use crate::world::{Function, Kind};
@@ -29,16 +29,25 @@ impl RoleSimulation {
         let has_returned = |caller: &Caller| caller.call.is_none();
         let mut sleepers =
             threads.iter().filter(|(_, stuck_state)| matches!(stuck_state, StuckState::Asleep { .. }));
-        let freed = sleepers.find_map(|&(thread, stuck_state)| {
-            let was_overtaken =
-                self.machine.threads[thread].task.wait.is_some_and(|wait| wait.was_overtaken());
-            let missing = if was_overtaken { Missing::StolenWake } else { Missing::Wake };
-            self.gets_on_if_woken(thread, has_returned, control).then_some((stuck_state.function(), missing))
-        });
-        let (freed, missing) = freed.unwrap_or((None, Missing::Unknown));
+        let missing =
+            threads.iter().map(|(thread, _)| self.missing(*thread)).max().unwrap_or(Missing::Unknown);
+        let freed = sleepers.find(|(thread, _)| self.gets_on_if_woken(*thread, has_returned, control));
+        let freed = freed.and_then(|(_, stuck_state)| stuck_state.function());
         let (kind, function) =
             freed.or(awaiting).map_or((Kind::Deadlock, any), |function| (Kind::LostWakeup, function));
         ScheduleEnd::Fault(RoleFault::Stuck { kind, function, missing, threads })
+    }
+
+    fn missing(&self, thread: ThreadId) -> Missing {
+        match self.machine.threads[thread].task.wait.map(|wait| wait.kind) {
+            Some(WaitKind::Futex { was_overtaken: true, .. }) => Missing::StolenWake,
+            Some(WaitKind::Futex { key, value, .. })
+                if self.machine.peek_as(thread, key.address, 4) != u64::from(value) =>
+            {
+                Missing::Wake
+            }
+            _ => Missing::Unknown,
+        }
     }
 
     /// The calls that are under way, and where each has come to.
