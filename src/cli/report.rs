@@ -45,7 +45,6 @@ impl ReportCommand {
         found.warnings.iter().for_each(|warning| warn(&format!("warning: {warning}")));
         let baseline = read_baseline(&self.baseline, &self.results)?;
         let review = Review::of_all(&found, baseline.as_deref());
-        print(&describe_review(&review))?;
         let files: [(_, Writer); 3] =
             [(self.html, write_html), (self.junit, write_junit), (self.markdown, write_markdown)];
         std::thread::scope(|scope| {
@@ -57,6 +56,7 @@ impl ReportCommand {
                 path.map(|path| scope.spawn(move || saved(path)))
             };
             let mut writers = files.map(start).into_iter().flatten();
+            print(&describe_review(review))?;
             writers
                 .try_for_each(|writer| writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         })?;

@@ -1,6 +1,6 @@
 //! The cells sorted into squares, by workload and library.
 
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 
 use super::cell::{build, workload};
 use crate::record::CellRecord;
@@ -90,7 +90,7 @@ impl<'r> Grid<'r> {
 #[derive(Default)]
 struct Axis {
     headings: Vec<Heading>,
-    positions: HashMap<Heading, usize>,
+    positions: FxHashMap<Heading, usize>,
 }
 
 impl Axis {

@@ -1,11 +1,12 @@
 //! Grouping that keeps the order in which cells ran.
 
-use std::collections::HashMap;
 use std::hash::Hash;
+
+use rustc_hash::FxHashMap;
 
 /// The values grouped by key, in the order of first appearance.
 pub(super) fn group<K: Hash + Eq, V>(pairs: impl IntoIterator<Item = (K, V)>) -> Vec<Vec<V>> {
-    let mut positions = HashMap::new();
+    let mut positions = FxHashMap::default();
     let mut groups: Vec<Vec<V>> = Vec::new();
     for (key, value) in pairs {
         let position = *positions.entry(key).or_insert(groups.len());

@@ -1,6 +1,6 @@
 //! Puts runs in order: shards into batches, batches into nights, and says which results still stand.
 
-use std::collections::{HashMap, HashSet};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::RunResults;
 use crate::record::{CellRecord, HostInfo, Shard, Verdict};
@@ -75,7 +75,7 @@ impl<'a> Batch<'a> {
     pub fn entries(&self) -> impl Iterator<Item = Entry<'a>> {
         let night = self.night;
         self.runs.iter().flat_map(move |&run| {
-            let recorded: HashSet<&str> = run.cells.iter().map(|record| record.cell.as_str()).collect();
+            let recorded: FxHashSet<&str> = run.cells.iter().map(|record| record.cell.as_str()).collect();
             let done = run.cells.iter().enumerate().map(move |(index, record)| Entry {
                 key: &record.cell,
                 record: Some(record),
@@ -100,7 +100,7 @@ pub(super) fn batches(runs: &[RunResults], first_night: usize) -> Vec<Batch<'_>>
     let mut in_order: Vec<&RunResults> = runs.iter().collect();
     in_order.sort_by(|a, b| a.opening.started.total_cmp(&b.opening.started));
     let mut batches: Vec<Batch> = Vec::new();
-    let mut of_matrix: HashMap<_, Vec<usize>> = HashMap::new();
+    let mut of_matrix: FxHashMap<_, Vec<usize>> = FxHashMap::default();
     for run in in_order {
         if let Some(shard) = &run.opening.shard {
             let candidates = of_matrix.entry((&shard.matrix, shard.of, &run.opening.night)).or_default();
@@ -124,7 +124,7 @@ pub(super) fn batches(runs: &[RunResults], first_night: usize) -> Vec<Batch<'_>>
 
 fn number_nights(batches: &mut [Batch]) {
     let mut starts: Vec<f64> = Vec::new();
-    let mut named = HashMap::new();
+    let mut named = FxHashMap::default();
     for batch in batches {
         let opening = &batch.first().opening;
         let known = match &opening.night {
@@ -146,8 +146,8 @@ fn number_nights(batches: &mut [Batch]) {
 /// For each batch, whether a later one has taken its place whole. Such a batch is only history, so cells that
 /// were dropped from a plan stop counting, and last night's shard cannot stand in for tonight's.
 pub(super) fn replaced(batches: &[Batch]) -> Vec<bool> {
-    let mut last_night_of_plan = HashMap::new();
-    let mut later_of_matrix: HashMap<&str, Vec<&Batch>> = HashMap::new();
+    let mut last_night_of_plan = FxHashMap::default();
+    let mut later_of_matrix: FxHashMap<&str, Vec<&Batch>> = FxHashMap::default();
     let mut replaced = vec![false; batches.len()];
     for (batch, replaced) in batches.iter().zip(&mut replaced).rev() {
         if let Some(plan) = &batch.first().opening.plan {

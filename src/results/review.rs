@@ -1,7 +1,8 @@
 //! The judgement on a set of runs. `run` and `report` both take their exit status from it.
 
-use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
+
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::batches::{self, Batch};
 use super::history::{self, Since};
@@ -110,7 +111,7 @@ pub struct MissingShards<'a> {
 impl<'a> MissingShards<'a> {
     fn of(batch: &Batch<'a>) -> Option<Self> {
         let shard = batch.shard()?;
-        let present: HashMap<u32, usize> = (batch.runs.iter())
+        let present: FxHashMap<u32, usize> = (batch.runs.iter())
             .filter_map(|run| Some((run.opening.shard.as_ref()?.number, run.opening.cells.len())))
             .collect();
         let numbers: Vec<u32> =
@@ -165,7 +166,7 @@ impl<'a> Review<'a> {
         let judged = cells.all.iter().flat_map(CellHistory::cases);
         let cases: Vec<Case> = judged.enumerate().map(|(position, case)| Case { position, ..case }).collect();
 
-        let in_use: HashSet<_> = cases.iter().map(|case| std::ptr::from_ref(case.entry.run)).collect();
+        let in_use: FxHashSet<_> = cases.iter().map(|case| std::ptr::from_ref(case.entry.run)).collect();
         let counts = |run: &&RunResults| {
             in_use.contains(&std::ptr::from_ref(*run))
                 || (run.cells.is_empty() && run.opening.cells.is_empty())
@@ -237,7 +238,7 @@ impl<'a> CellHistory<'a> {
 #[derive(Default)]
 struct Cells<'a> {
     all: Vec<CellHistory<'a>>,
-    by_key: HashMap<&'a str, usize>,
+    by_key: FxHashMap<&'a str, usize>,
 }
 
 impl<'a> Cells<'a> {
