@@ -45,7 +45,7 @@ const FREEZE_STEP_BITS: u32 = 9;
 /// In decisions. It has to end, since another thread may be busy-waiting for the frozen one.
 const FREEZE_LENGTH: u32 = 1000;
 
-/// Of the updates that are not atomic, how many are interrupted. Most lie under a lock, where that is harmless,
+/// Of the turns, after how many the next update is interrupted. Most lie under a lock, where that is harmless,
 /// and a thread that always stood still there would keep the others from all but their contended paths.
 const INTERRUPT: [u32; 8] = [0, 0, 0, 2, 4, 4, 4, 12];
 /// The store follows within 2 to this power steps of the other thread's access.
@@ -70,6 +70,7 @@ pub struct Random {
     /// Where a thread is yet to be frozen.
     freeze: Option<Moment>,
     interrupt: u32,
+    awaits_update: bool,
     interrupted: Option<Interrupted>,
 }
 
@@ -86,6 +87,7 @@ impl Random {
             stalled_until: [0; MAX_THREADS],
             freeze: None,
             interrupt: INTERRUPT[draw / PROFILES.len() % INTERRUPT.len()],
+            awaits_update: false,
             interrupted: None,
         };
         if profile.stall == 0 {
@@ -122,7 +124,7 @@ impl Random {
     /// The thread to run, if the try for a lost update settles that.
     fn pursue_update(&mut self, turn: &Turn) -> Option<ThreadId> {
         match (turn.watched, self.interrupted) {
-            (Some(Watched::Update { address }), _) if self.one_in(self.interrupt) => {
+            (Some(Watched::Update { address }), _) => {
                 self.interrupted = Some(Interrupted { thread: turn.at.thread, address, resume_after: None });
                 None
             }
@@ -187,6 +189,7 @@ impl Scheduler for Random {
 
     /// Only integers go into this, so that every host draws the same schedule.
     fn horizon(&mut self, now: Moment) -> u32 {
+        self.awaits_update = self.one_in(self.interrupt);
         let resume_after = self.interrupted.and_then(|it| it.resume_after);
         let horizon = now.step + resume_after.unwrap_or_else(|| self.below(2 * self.profile.preempt));
         self.freeze
@@ -197,7 +200,7 @@ impl Scheduler for Random {
     fn watch(&self) -> Watch {
         match self.interrupted {
             Some(Interrupted { address, resume_after: None, .. }) => Watch::word_at(address),
-            None if self.interrupt != 0 => Watch::UPDATES,
+            None if self.awaits_update => Watch::UPDATES,
             _ => Watch::NOTHING,
         }
     }

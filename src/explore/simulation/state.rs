@@ -25,7 +25,9 @@ impl<S: Subject> Simulation<S> {
     /// Adds to what the running thread's step has touched.
     #[inline(always)]
     pub fn touch(&mut self, footprint: Footprint) {
-        self.threads[self.current].footprint |= footprint;
+        if self.is_reducing {
+            self.threads[self.current].footprint |= footprint;
+        }
     }
 
     /// Something has happened whose reach is not known. It conflicts with every step, and may leave more
