@@ -60,6 +60,7 @@ pub fn walk(machine: &Machine, extent: &Range<u64>, is_exact: bool, on_entry: Co
         body: Body::default(),
         pending: VecDeque::new(),
         at_table: Constants::default(),
+        last: (0, None),
     };
     walk.follow(extent.start, on_entry);
     let mut address = extent.start;
@@ -77,6 +78,8 @@ pub fn walk(machine: &Machine, extent: &Range<u64>, is_exact: bool, on_entry: Co
         }
         address = walk.body.instructions[&address];
     }
+    // Nothing follows the last instruction, so what that calls never returns, whatever its own code says.
+    walk.body.calls.retain(|(target, ..)| !is_exact || walk.last.1 != Some(*target));
     walk.body.sites.sort_by_key(|site| site.address);
     walk.body
 }
@@ -88,6 +91,8 @@ struct Walk<'a> {
     pending: VecDeque<(u64, Constants)>,
     /// The constants at the last computed jump.
     at_table: Constants,
+    /// The address of the last instruction that has an effect, and what it calls.
+    last: (u64, Option<u64>),
 }
 
 impl Walk<'_> {
@@ -112,6 +117,11 @@ impl Walk<'_> {
             [(AccessKind::Atomic, SiteKind::Atomic), (AccessKind::Conditional, SiteKind::StoreConditional)]
         {
             body.sites.extend(analysis.accesses.contains(&access).then_some(Site { address, kind }));
+        }
+        if !analysis.is_idle {
+            let called =
+                analysis.ways.iter().find_map(|way| if let Way::Call(target) = way { *target } else { None });
+            self.last = self.last.max((address, called));
         }
         let mut is_call = false;
         for way in &analysis.ways {

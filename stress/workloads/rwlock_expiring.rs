@@ -1,6 +1,6 @@
-//! Timed writers give up on an rwlock that prefers writers, with readers or more of their kind behind them.
+//! Timed writers give up on an rwlock that prefers writers, with readers or other writers behind them.
 //!
-//! The holder stays until every writer has timed out, which keeps LR-1 out of the way. Each reader must then
+//! The holder stays until every timed writer has given up, which keeps LR-1 out of the way. Each reader must then
 //! get in, beside the holder if that is a reader too, and the lock must be fit for further use.
 
 use super::calls::{Acquire, Hold, chosen, destroy, join_others, spawn_others};
@@ -15,12 +15,12 @@ pub const WORKLOAD: Workload = Workload {
     summary: "checks an rwlock that prefers writers after timed writers have given up on it",
     race: "a timed writer gave up while others wanted the lock",
     parameters: &[
-        Parameter::choice("behind", "who else asks for the lock", &["readers", "writers"]),
+        Parameter::choice("behind", "who else asks for the lock", &["readers", "writers", "patient-writers"]),
         Parameter::choice("held", "how the holder has the lock", &["read", "write"]),
         Parameter::choice("acquire", "how the writers ask", &["timedlock", "clocklock"]),
     ],
     tests: &[Function::RwlockattrSetkind, Function::RwlockRdlock, Function::RwlockTimedwrlock],
-    shares: 3,
+    shares: 4,
     threads: Threads { searched: 4, stressed: 4, ..Threads::cast_of(3) },
     role_name: |role, _| ["holder", "timed writer", "rival"][role.min(2) as usize],
     ..Workload::DEFAULTS
@@ -39,6 +39,7 @@ pub fn round<W: World>(world: &W) -> Round {
 
 fn outlast_writers<W: World>(world: &W, rwlock: Object) -> Round {
     let (has_readers, holds_to_read) = (world.parameter(0) == 0, world.parameter(1) == 0);
+    let has_patient_writers = world.parameter(0) == 2;
     let timing = chosen(world, 2, &[Timing::Timed, Timing::Monotonic]);
     let own = if holds_to_read { Hold::READ } else { Hold::WRITE };
     Hold::WRITE.with(timing).require_timed(world, rwlock)?;
@@ -47,6 +48,8 @@ fn outlast_writers<W: World>(world: &W, rwlock: Object) -> Round {
         let write = Hold::WRITE.with(timing);
         if has_readers && Role(role) != FIRST_WRITER {
             visit(world, Hold::READ, rwlock);
+        } else if has_patient_writers && Role(role) != FIRST_WRITER {
+            visit(world, Hold::WRITE, rwlock);
         } else if write.take_by(world, rwlock, Deadline::Imminent) {
             let wrong = Violation::wrong(
                 write.function(Acquire::Timed),
@@ -55,7 +58,7 @@ fn outlast_writers<W: World>(world: &W, rwlock: Object) -> Round {
             world.report(Violation { kind: Kind::Exclusion, ..wrong });
         }
     });
-    let must_wait = has_readers && !holds_to_read;
+    let must_wait = has_patient_writers || (has_readers && !holds_to_read);
     if must_wait {
         world.join(FIRST_WRITER)
     } else {
