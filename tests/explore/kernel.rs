@@ -20,6 +20,7 @@ fn the_model_answers_as_linux_does() {
         "SIGNALS=SA_RESTART",
         "SIGNAL_FRAMES",
         "PIPES",
+        "STRING_COMPARISON",
         "EVERYDAY",
     ] {
         let scratch = Scratch::new();

@@ -40,6 +40,10 @@ fn instruction(lifter: &mut Lifter, instruction: &Instruction) -> Lifted {
             ["CF", "OF", "SF", "PF", "AF"].into_iter().try_for_each(|flag| lifter.set(flag, Graph::FALSE))?;
         }
         "bsf" | "bsr" | "tzcnt" | "lzcnt" => return count_bits(lifter, instruction),
+        "pcmpistri" | "vpcmpistri" => {
+            let (first, second) = (vector(lifter, instruction, 0)?, vector(lifter, instruction, 1)?);
+            return super::strings::compare(lifter, first, second, number(instruction, 2)?);
+        }
         "div" | "idiv" => {
             let size = operand_size(lifter, instruction.operand(0))?;
             let divisor = source(lifter, instruction, 0, size)?;
@@ -150,6 +154,15 @@ fn source(lifter: &mut Lifter, instruction: &Instruction, index: usize, size: u8
     }
     let address = memory_operand(lifter, instruction, size)?;
     Ok(lifter.load(address, size)?.low())
+}
+
+/// The same for one of 16 bytes.
+fn vector(lifter: &mut Lifter, instruction: &Instruction, index: usize) -> Lifted<Wide> {
+    if !instruction.operand(index).contains('[') {
+        return lifter.read(lifter.register(instruction.operand(index))?);
+    }
+    let address = memory_operand(lifter, instruction, 16)?;
+    lifter.load(address, 16)
 }
 
 /// The address of the instruction's one memory operand.

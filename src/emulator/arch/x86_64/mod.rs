@@ -3,6 +3,7 @@
 mod corrections;
 mod cpuid;
 mod signal_frame;
+mod strings;
 mod vector;
 
 use crate::arch::Arch;
