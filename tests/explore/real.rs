@@ -22,6 +22,29 @@ fn cell(library: &str, command: &str) -> Value {
     on(&Scratch::new(), library, &format!("{RUN_PLAIN} {command}")).cell()
 }
 
+/// Its loader is built for x86-64-v3, and splits `LD_PRELOAD` with SSE 4.2.
+#[test]
+#[ignore = "needs the real libraries"]
+#[cfg(target_arch = "x86_64")]
+fn a_preload_is_searched_on_an_enterprise_build() {
+    let on_2_39 =
+        |model| cell("glibc-2.39-x86_64", &format!("mutex-destroy --rounds 2000 --preload model:{model}"));
+    assert_eq!(on_2_39("elision-late-write")["findings"][0]["kind"], "write-after-destroy");
+    assert_eq!(on_2_39("elision-fixed")["verdict"], "pass");
+}
+
+/// Every few attempts begin a transaction that cannot commit, and each of those repeats the schedule.
+#[test]
+#[ignore = "needs the real libraries"]
+#[cfg(target_arch = "x86_64")]
+fn endless_polling_of_an_elided_mutex_is_a_deadlock() {
+    let scratch = Scratch::new();
+    scratch.preload("held.so", "broken.c", "-DNEVER_RELEASES=pthread_mutex_unlock");
+    let values = "--set acquire=trylock --set type=default --set start=running";
+    let command = format!("{RUN} mutex-contend {values} --elision on --preload ./held.so --rounds 10");
+    assert_eq!(on(&scratch, "glibc-2.36-x86_64", &command).finding()["kind"], "deadlock");
+}
+
 /// The number of the update to Debian 12 that a library came from.
 fn debian_update(library: &str) -> u32 {
     let manifest = std::fs::read(test_library(library).join("manifest.json")).unwrap();

@@ -18,6 +18,10 @@ const MAX_REFILLS: u32 = 800;
 /// How many traces are searched for a repeated state, each time the fuel runs out.
 const LOOP_SEARCH: usize = 64;
 
+/// Each forced abort repeats the schedule, and a thread that polls may force any number. After so many, every
+/// transaction aborts at its start, as hardware may have it do.
+const MAX_FORCED_ABORTS: usize = 128;
+
 impl<S: Subject> Simulation<S> {
     pub(super) fn instructions_used(&self) -> u64 {
         (i64::from(self.refills) * FUEL + FUEL - self.fuel) as u64
@@ -268,6 +272,8 @@ impl<S: Subject> Simulation<S> {
             self.touch(self.forced_aborts[index].footprint);
             self.threads[thread].add_history(0x5057 + u64::from(self.forced_aborts[index].cause.code()));
             self.refresh_horizon(control);
+        } else if self.prefix.is_none() && self.forced_aborts.len() >= MAX_FORCED_ABORTS {
+            fate = fate.or(Some(Abort::Persistent));
         }
         match fate {
             Some(cause) => self.machine.abort_transaction(thread, cause),

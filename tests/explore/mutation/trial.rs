@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader};
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -84,6 +85,13 @@ impl<'a> Trials<'a> {
             Effort::Rounds(rounds) => format!("--rounds={rounds}"),
         };
         let mut command = Command::new(&self.binary);
+        // SAFETY: `alarm` is async-signal-safe. It outlasts the `exec`, and ends a run that a mutant has hung.
+        unsafe {
+            command.pre_exec(|| {
+                libc::alarm(300);
+                Ok(())
+            })
+        };
         command.args([
             "run",
             group.name(),
