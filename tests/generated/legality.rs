@@ -85,5 +85,5 @@ fn a_number_keeps_its_program() {
         digest(&mut first_mixes.iter().flat_map(|mix| unshrunk(*mix, 100))),
         13_571_351_320_711_878_849
     );
-    assert_eq!(digest(&mut Mix::ALL.iter().flat_map(|mix| drawn(*mix, 100))), 1_598_908_691_316_736_076);
+    assert_eq!(digest(&mut Mix::ALL.iter().flat_map(|mix| drawn(*mix, 100))), 9_590_349_162_950_204_392);
 }

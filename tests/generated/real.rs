@@ -21,7 +21,7 @@ fn known_bugs_are_rediscovered_and_named() {
         .map(|(library, rounds)| findings(library, &format!("--keep-going --rounds {rounds}")));
     let names: Vec<_> =
         all.iter().flatten().map(|finding| finding["known_bug"].as_str().unwrap_or("none")).collect();
-    for bug in ["12674", "13690", "13065", "old rwlock unlock", "18324"] {
+    for bug in ["12674", "13690", "13065", "old rwlock unlock"] {
         assert!(names.iter().any(|name| name.contains(bug)), "{bug} is not among {names:?}");
     }
 }
@@ -33,6 +33,15 @@ fn a_stolen_signal_is_named() {
     let program = "--set mix=cond --set program=3111175001 --set omit=0x1f8f1f --set plain=0x30000021f0";
     let found = findings("glibc-2.17-ppc64le", &format!("{program} --keep-going --rounds 5000"));
     assert!(found.iter().any(|finding| finding["known_bug"] == "glibc bug 13165"), "{found:#?}");
+}
+
+/// As above: only about one drawn program in 30,000 shows it.
+#[test]
+#[ignore = "needs the real libraries"]
+fn a_stranded_reader_is_named() {
+    let program = "--set mix=rwlock --set omit=0x1effff5 --set plain=0x100300000 --set program=8058864743";
+    let found = findings("glibc-2.17-aarch64", &format!("{program} --keep-going --rounds 5000"));
+    assert!(found.iter().any(|finding| finding["known_bug"] == "glibc bug 18324"), "{found:#?}");
 }
 
 /// The destroy waits for a woken thread to leave, and the kernel keeps that one until it has the mutex.
