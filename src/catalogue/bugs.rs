@@ -312,7 +312,7 @@ pub const BUGS: &[Bug] = &[
         name: "LR-11",
         source: Source::Ours {
             what: "the time-out that leaves its thread at a mutex's priority ceiling",
-            seen_in: "glibc 2.31 to 2.43",
+            seen_in: "glibc 2.34 to 2.43",
         },
         symptom: Symptom::Fails(&mutex_ceiling::WORKLOAD, &[Kind::WrongResult], &[Function::MutexTimedlock]),
         remark: Some("To avoid it, take such a mutex with no deadline."),
@@ -349,7 +349,7 @@ pub const BUGS: &[Bug] = &[
         name: "LR-14",
         source: Source::Ours {
             what: "the waiters that an unrecoverable mutex leaves asleep",
-            seen_in: "glibc 2.12 to 2.43",
+            seen_in: "glibc 2.17 to 2.43",
         },
         symptom: without_inheritance(&STRANDED_BY_UNRECOVERABLE),
         remark: ALWAYS_CONSISTENT,
