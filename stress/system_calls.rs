@@ -29,6 +29,7 @@ pub const GETPID: usize = by_arch([39, 172, 20]);
 pub const GETPPID: usize = by_arch([110, 173, 64]);
 pub const FCNTL: usize = by_arch([72, 25, 55]);
 pub const WAIT4: usize = by_arch([61, 260, 114]);
+pub const SIGALTSTACK: usize = by_arch([131, 132, 185]);
 pub const PRCTL: usize = by_arch([157, 167, 171]);
 pub const GETTID: usize = by_arch([186, 178, 207]);
 pub const FUTEX: usize = by_arch([202, 98, 221]);

@@ -19,6 +19,7 @@ pub static FACTS: Facts = Facts {
     },
     glibc_mutex_size: 48,
     encoding: Encoding::Words,
+    memory_model: super::MemoryModel::Armv8,
     transactions: None,
     optional_instructions: &[
         (0xffff_0000, 0x0000_0000, None),

@@ -17,6 +17,7 @@ pub struct Facts {
     /// The size of glibc's `pthread_mutex_t`.
     pub glibc_mutex_size: u32,
     pub encoding: Encoding,
+    pub memory_model: super::MemoryModel,
     pub transactions: Option<Transactions>,
     /// Instruction words by mask and value, each with the CPU feature that it needs, or with none if it
     /// is a deliberate trap.

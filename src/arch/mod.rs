@@ -4,6 +4,7 @@ mod aarch64;
 pub mod elf;
 mod facts;
 pub mod image;
+mod memory_model;
 mod ppc64le;
 mod tls_library;
 mod x86_64;
@@ -12,6 +13,7 @@ use std::path::PathBuf;
 
 use crate::support::suggest::Unknown;
 pub use facts::{Encoding, Facts, Fault, FrameChain, RegisterLayout, SleighFacts, Window};
+pub use memory_model::MemoryModel;
 pub use tls_library::tls_library;
 
 numbered! {

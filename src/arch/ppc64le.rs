@@ -22,6 +22,7 @@ pub static FACTS: Facts = Facts {
     },
     glibc_mutex_size: 40,
     encoding: Encoding::Words,
+    memory_model: super::MemoryModel::Power,
     transactions: Some(Transactions { signs_of_beginning: &[TBEGIN], commit: TEND }),
     optional_instructions: &[
         (0xffff_ffff, 0, None),

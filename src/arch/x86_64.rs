@@ -28,6 +28,7 @@ pub static FACTS: Facts = Facts {
     },
     glibc_mutex_size: 40,
     encoding: Encoding::X86,
+    memory_model: super::MemoryModel::Tso,
     transactions: Some(Transactions { signs_of_beginning: &[XBEGIN, XABORT_LOCK_BUSY], commit: XEND }),
     // iced-x86 knows them all.
     optional_instructions: &[],

@@ -2,10 +2,10 @@
 
 use super::symptom::Symptom;
 use crate::evidence::{Futex, Loop, Missing, State, Word};
-use crate::generated::{owner_dies_under_inheritance, preferred_writer_expires};
+use crate::generated::{has_inheriting_mutex, owner_dies_under_inheritance, preferred_writer_expires};
 use crate::libc::Flavour;
 use crate::workloads::*;
-use crate::world::{Errno, Function, Kind, Primitive};
+use crate::world::{Errno, Function, Kind, Primitive, Violation};
 
 pub struct Bug {
     pub flavour: Flavour,
@@ -492,6 +492,45 @@ pub const BUGS: &[Bug] = &[
             &Symptom::Saw(0, &Symptom::Fails(&fork_locks::WORKLOAD, &[Kind::WrongResult], &[Function::Fork])),
         ),
         remark: Some("To avoid it, call pthread_atfork before any thread may fork."),
+    },
+    Bug {
+        flavour: Flavour::Glibc,
+        name: "LR-18",
+        source: Source::Ours {
+            what: "the fork that counts itself into the wrong handler, and later loops until its stack is full",
+            seen_in: "glibc 2.12 and 2.17 for x86-64",
+        },
+        symptom: Symptom::Fails(&fork_locks::WORKLOAD, &[Kind::Crash], &[Function::Fork]),
+        remark: Some("To avoid it, call pthread_atfork before any thread may fork."),
+    },
+    Bug {
+        flavour: Flavour::Glibc,
+        name: "LR-19",
+        source: Source::Ours {
+            what: "the wait that sets errno from a spent register",
+            seen_in: "glibc 2.12 for x86-64",
+        },
+        symptom: Symptom::SawGarbage(&Symptom::In(&[Function::SemWait])),
+        remark: None,
+    },
+    glibc!(
+        26801,
+        "2.33",
+        Symptom::Saw(
+            Errno::TIMED_OUT.0 as i64,
+            &Symptom::Generated(has_inheriting_mutex, &Symptom::In(&[Function::MutexClocklock]))
+        ),
+        Some("To avoid it, time a priority-inheriting mutex by CLOCK_REALTIME.")
+    ),
+    Bug {
+        flavour: Flavour::Musl,
+        name: "musl's misaligned cancellation",
+        source: Source::Upstream {
+            link: "https://git.musl-libc.org/cgit/musl/commit/?id=ad5dcd39",
+            fixed_in: "1.2.4",
+        },
+        symptom: Symptom::Saw(Violation::MISALIGNED_HANDLER.observed, &Symptom::In(&[Function::ThreadExit])),
+        remark: Some("To avoid it, keep cancellation deferred."),
     },
     rwlock_delayed_store(Symptom::Late(Function::RwlockUnlock, &[8])),
     rwlock_delayed_store(Symptom::Stuck(&rwlock_delayed_hang::WORKLOAD, Function::RwlockRdlock)),

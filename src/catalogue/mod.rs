@@ -3,13 +3,16 @@
 //! A match rests on typed evidence alone. It never rests on a version, because vendors backport both fixes
 //! and bugs, nor on how a message is worded.
 
+mod barriers;
 mod bugs;
 mod symptom;
 #[cfg(test)]
 mod tests;
 
+use self::barriers::MISSING_BARRIERS;
 use self::bugs::{BUGS, Bug, EXCUSES, Source};
 use crate::record::{CellRecord, Finding};
+use crate::world::Kind;
 
 /// Tells each of a workload's findings which known bug it looks like, if any.
 pub fn annotate(record: &mut CellRecord) {
@@ -23,7 +26,11 @@ pub fn annotate(record: &mut CellRecord) {
 }
 
 fn identify(record: &CellRecord, finding: &mut Finding) {
-    let bug = BUGS.iter().find(|bug| bug.flavour == record.libc.kind && bug.symptom.fits(record, finding));
+    // A rare hang or crash may first show with weak accesses that it can do without.
+    let may_be_strong =
+        finding.orderings.is_empty() || Kind::STUCK.contains(&finding.kind) || finding.kind == Kind::Crash;
+    let mut candidates = MISSING_BARRIERS.iter().chain(BUGS.iter().filter(|_| may_be_strong));
+    let bug = candidates.find(|bug| bug.flavour == record.libc.kind && bug.symptom.fits(record, finding));
     match bug {
         Some(Bug { name, source, remark, symptom, .. }) if record.preload.is_empty() || symptom.is_direct() => {
             finding.known_bug = Some((*name).into());

@@ -1,6 +1,6 @@
 //! What the evidence must show to look like a bug.
 
-use crate::evidence::{Evidence, Missing, State};
+use crate::evidence::{Evidence, Missing, State, Unordered};
 use crate::generated;
 use crate::plan::values_of;
 use crate::record::{CellRecord, Finding};
@@ -36,6 +36,12 @@ pub enum Symptom {
     With(&'static Workload, usize, &'static [u64], &'static Symptom),
     /// Another symptom, in which the workload saw this number where it expected another.
     Saw(i64, &'static Symptom),
+    /// Another symptom, in which the workload saw a number that is no error number.
+    SawGarbage(&'static Symptom),
+    /// A finding that needs weak memory, for want of an ordering on an access that meets this test.
+    Unordered(fn(&Unordered) -> bool),
+    /// The same, in a finding in one of these functions.
+    UnorderedIn(&'static [Function], fn(&Unordered) -> bool),
     Any(&'static [Symptom]),
 }
 
@@ -75,6 +81,14 @@ impl Symptom {
             Self::Saw(number, symptom) => {
                 matches!(evidence, Evidence::Promise(promise) if promise.observed == *number)
                     && symptom.fits(record, finding)
+            }
+            Self::SawGarbage(symptom) => {
+                matches!(evidence, Evidence::Promise(promise) if promise.observed.unsigned_abs() > 4095)
+                    && symptom.fits(record, finding)
+            }
+            Self::Unordered(test) => finding.gaps.iter().any(test),
+            Self::UnorderedIn(functions, test) => {
+                functions.iter().any(is_in) && finding.gaps.iter().any(test)
             }
             Self::Any(symptoms) => symptoms.iter().any(|symptom| symptom.fits(record, finding)),
             Self::Threads(tests) => tests.iter().all(|test| evidence.states().any(test)),

@@ -6,7 +6,7 @@ use clap::{Arg, Args, Command, CommandFactory};
 use clap_complete::Shell;
 
 use super::{Cli, print_verbatim};
-use crate::record::{Elision, Engine, Guard, Placement};
+use crate::record::{Elision, Engine, Guard, Memory, Placement};
 use crate::workloads::{self, Group};
 
 /// Prints a script that makes a shell complete commands and options, and in bash, zsh and fish workloads too
@@ -48,6 +48,7 @@ fn with_values(command: Command) -> Command {
             "engine" => vec![Engine::Stress.name(), Engine::Explore.name()],
             "placement" => Placement::NAMES.to_vec(),
             "elision" => Elision::NAMES.to_vec(),
+            "memory" => Memory::NAMES.to_vec(),
             "guard" => Guard::NAMES.to_vec(),
             "mode" => Guard::NAMES.iter().copied().filter(|name| *name != Guard::None.name()).collect(),
             _ => return option,

@@ -2,7 +2,7 @@
 //! to a snapshot. Its caller decides which thread runs.
 //!
 //! A `cpu` runs on `memory`, and the `kernel` joins them into a `Machine`. Each folder of `arch` fits
-//! those to one architecture, and `boot` takes a library through its own loader.
+//! those to one architecture, and `boot` takes a library through its own loader. `weak` has the memory models.
 
 pub mod arch;
 pub mod boot;
@@ -11,5 +11,6 @@ pub mod hash;
 pub mod kernel;
 pub mod memory;
 mod probe;
+pub mod weak;
 
 pub use probe::Probe;

@@ -43,6 +43,18 @@ impl From<Violation> for BrokenPromise {
     }
 }
 
+/// An access of the library's that lacks an ordering.
+#[derive(Clone, Copy, Debug)]
+pub struct Unordered {
+    pub lacks_acquire: bool,
+    pub lacks_release: bool,
+    /// Whether it is no part of an atomic update.
+    pub is_plain: bool,
+    /// The object that it is in and its offset there, and that object's first 32-bit words at the end.
+    pub word: Option<(Primitive, i64)>,
+    pub object: [u32; 16],
+}
+
 /// The library ended the process.
 #[derive(Clone, Debug)]
 pub struct Death {

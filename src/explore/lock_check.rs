@@ -16,7 +16,7 @@ const WATCHED: u32 = 4096;
 /// What is wrong with the description, if the emulator can tell.
 pub fn check_lock(cell: &Cell, lock: &Lock) -> Option<String> {
     let guest = boot::boot(boot::Setup { roles: 1, elision: false, ..setup(cell) }).ok()?;
-    let mut simulation = Driver { round, words: 0 }.simulate(guest);
+    let mut simulation = Driver { round, words: 0, unchecked: None }.simulate(guest);
     lock.ways_in().find_map(|way_in| {
         let scenario = Scenario { roles: 1, ..plan::scenario(cell, &[way_in as u64]) };
         let control = &mut Control { scheduler: &mut Script::default(), must_stop: &crate::support::clock::interrupted };
@@ -27,7 +27,7 @@ pub fn check_lock(cell: &Cell, lock: &Lock) -> Option<String> {
                 "{name} wrote at offset {}, outside the lock's {} bytes; check `size`",
                 damage.spot.offset, lock.shape.size
             ),
-            RoleFault::Violation(_) => format!(
+            RoleFault::Violation(_) | RoleFault::Unordered(_) => format!(
                 "{name} failed on a lock that nobody else wanted; check its `success`, and `init` with its `args`"
             ),
             RoleFault::Stuck { .. } => {

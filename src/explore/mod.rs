@@ -23,13 +23,14 @@ pub use lock_check::check_lock;
 use anyhow::{Result, bail};
 use rustc_hash::FxHashSet;
 
+use crate::arch::MemoryModel;
 use crate::coverage;
 use crate::engine::{Job, Limits, Progress};
 use crate::generated;
 use crate::plan::Cell;
 use crate::record::{Elision, Finding, Signature};
 use crate::sleigh::DecodingCache;
-use crate::support::text::grouped;
+use crate::support::text::{counted, grouped};
 use crate::verdict::{Observed, Obstacle};
 use crate::world::Unsupported;
 use finding::Case;
@@ -38,7 +39,7 @@ use roles::boot::{self, Setup};
 use roles::{Driver, RoleSimulation, RoundEnd, Scenario};
 use schedule::Script;
 use search::{Hit, WorkloadSpace, plan};
-use simulation::{Control, ScheduleEnd};
+use simulation::{Control, ScheduleEnd, ScheduleStats};
 
 /// The most roles in a round. The guest's other threads need room too.
 pub const MAX_ROLES: u32 = 48;
@@ -51,6 +52,7 @@ fn setup(cell: &Cell) -> Setup<'_> {
         lock: cell.lock.as_deref(),
         env,
         elision: cell.elision == Elision::On,
+        lse: cell.memory_model() == Some(MemoryModel::Armv8),
         roles: cell.threads as usize,
         unwinds: cell.workload().unwinds,
         separates_roles: cell.workload().processes.for_each_role,
@@ -109,7 +111,10 @@ pub fn run(cell: &Cell, job: &Job) -> Observed {
 
     // Starting up can take all of a short cell's time. Until it has reached the floor, it gets that back.
     let overtime = job.limits.overtime.max(job.stopwatch.elapsed());
-    let job = &Job { limits: Limits { overtime, ..job.limits }, ..job.clone() };
+    // A fault that shows at once must not hide what else the cell reaches.
+    let (shown, keep_going) =
+        (if job.limits.keep_going { usize::MAX } else { 1 }, job.limits.keep_going || job.limits.coverage);
+    let job = &Job { limits: Limits { overtime, keep_going, ..job.limits }, ..job.clone() };
     let mut reached = FxHashSet::from_iter(simulation.machine.code.take_reached());
     let summary = search::search(&WorkloadSpace::new(cell, &combinations), &mut simulation, job);
     tally::add_counts(&mut observed, cell, &combinations, &declined, &summary);
@@ -117,7 +122,7 @@ pub fn run(cell: &Cell, job: &Job) -> Observed {
         reached.extend(&summary.reached_code);
         observed.code_coverage = Some(Box::new(coverage::measure(&simulation.copy_machine(), &reached)));
     }
-    for hit in &summary.counts.first_hits {
+    for hit in summary.counts.first_hits.iter().take(shown) {
         match present(cell, &mut simulation, &combinations, hit) {
             // Two generated programs may have shrunk to the same fault.
             Ok(finding)
@@ -182,6 +187,7 @@ fn present(
     hit: &Hit<WorkloadSpace>,
 ) -> Result<Finding> {
     let case = Case { scenario: hit.scenario, deviations: hit.deviations.clone() };
+    let case = finding::without_weak_memory(simulation, case, &hit.fault);
     let (case, wanted, shrinkage) = match generated::is(cell.workload()) {
         true => shrink::shrink(simulation, case, hit.fault.clone()),
         false => (case, hit.fault.clone(), String::new()),
@@ -204,8 +210,14 @@ fn present(
 }
 
 fn needs(simulation: &RoleSimulation) -> String {
-    let count = simulation.stats.preemptions;
-    format!("{count} preemption{}, on emulated code.", if count == 1 { "" } else { "s" })
+    let ScheduleStats { preemptions, weak_accesses, .. } = simulation.stats;
+    let weak = match weak_accesses {
+        0 => String::new(),
+        1 => " and 1 weak access".into(),
+        count => format!(" and {count} weak accesses"),
+    };
+    let lse = if simulation.scenario().has_lse { " with LSE atomics" } else { "" };
+    format!("{}{weak}, on emulated code{lse}.", counted(preemptions.into(), "preemption"))
 }
 
 /// Runs the one schedule in a finding's recipe. It fails if the recipe is damaged, or is for other

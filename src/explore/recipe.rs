@@ -8,13 +8,16 @@ use sha2::{Digest, Sha256};
 
 use super::finding::{Case, parameter_names};
 use super::roles::Scenario;
-use super::schedule::Deviation;
+use super::schedule::{Deviation, Moment};
 use super::search::{LONG_ROUNDS, plan};
 use crate::plan::{Cell, Preload, parse_value};
 
 /// Raise this whenever a change moves the steps at which decisions are made. Files of every earlier
 /// format must still open; `tests/explore/stored.rs` has one of each.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
+
+/// What needs neither weak memory nor LSE atomics is written in this.
+const SEQUENTIAL_FORMAT: u32 = 1;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Recipe {
@@ -28,6 +31,18 @@ pub struct Recipe {
     /// How many rounds the schedule may run in a row.
     rounds: u32,
     schedule: Vec<Deviation>,
+    /// The memory model, unless it is sequential consistency, and the accesses that are weak.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    memory: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    weak: Vec<Deviation>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    lse: bool,
+}
+
+/// Between a weak decision's name in a schedule, and in a file.
+fn toggled(deviation: &Deviation) -> Deviation {
+    Deviation { at: Moment { step: deviation.at.step ^ Moment::WEAK, ..deviation.at }, ..*deviation }
 }
 
 fn digest(preload: &Preload) -> Result<String> {
@@ -37,13 +52,18 @@ fn digest(preload: &Preload) -> Result<String> {
 impl Recipe {
     pub fn write(cell: &Cell, case: &Case) -> Result<serde_json::Value> {
         let preloads = cell.libraries().iter().map(digest).collect::<Result<_>>()?;
+        let (weak, schedule): (Vec<Deviation>, _) = case.deviations.iter().partition(|it| it.at.is_weak());
+        let Scenario { is_weak, has_lse, .. } = case.scenario;
         let recipe = Self {
-            format: FORMAT,
+            format: if is_weak || has_lse { FORMAT } else { SEQUENTIAL_FORMAT },
             parameters: parameter_names(cell, case.scenario),
             preloads,
             lock: cell.lock.as_ref().map(|lock| lock.id()),
             rounds: case.scenario.rounds,
-            schedule: case.deviations.clone(),
+            schedule,
+            memory: is_weak.then(|| cell.libc.arch.facts().memory_model.name().into()),
+            weak: weak.iter().map(toggled).collect(),
+            lse: has_lse,
         };
         Ok(serde_json::to_value(recipe)?)
     }
@@ -66,12 +86,18 @@ impl Recipe {
                     .with_context(|| format!("it has no value for {}", parameter.name))?,
             )
         });
+        let model = cell.libc.arch.facts().memory_model.name();
+        if let Some(other) = self.memory.as_ref().filter(|name| *name != model) {
+            bail!("its schedule is for the memory model {other:?}, and {} has {model}", cell.libc.arch);
+        }
         Ok(Case {
             scenario: Scenario {
                 rounds: self.rounds.min(LONG_ROUNDS),
+                is_weak: self.memory.is_some(),
+                has_lse: self.lse,
                 ..plan::scenario(cell, &values.collect::<Result<Vec<_>>>()?)
             },
-            deviations: self.schedule.clone(),
+            deviations: self.schedule.iter().copied().chain(self.weak.iter().map(toggled)).collect(),
         })
     }
 

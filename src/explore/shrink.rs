@@ -79,7 +79,8 @@ impl Shrinker<'_> {
 fn is_same_fault(one: &RoleFault, other: &RoleFault) -> bool {
     match (one, other) {
         (RoleFault::Stuck { .. }, RoleFault::Stuck { .. }) => true,
-        (RoleFault::Violation(one), RoleFault::Violation(other)) => one.complaint == other.complaint,
+        (RoleFault::Violation(one), RoleFault::Violation(other))
+        | (RoleFault::Unordered(one), RoleFault::Unordered(other)) => one.complaint == other.complaint,
         _ => one.signature() == other.signature(),
     }
 }

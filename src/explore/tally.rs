@@ -1,11 +1,11 @@
 //! Copies a search's counts into what its cell has observed.
 
 use super::roles::{RoleSimulation, Scenario};
-use super::schedule::Coverage;
+use super::schedule::{Coverage, Systematic};
 use super::search::{Summary, WorkloadSpace};
 use crate::engine::Progress;
 use crate::plan::{Cell, value_name};
-use crate::record::Tally;
+use crate::record::{Tally, WeakSearch};
 use crate::support::text::grouped;
 use crate::verdict::{Declined, Observed, Obstacle, Searched};
 use crate::world::{Function, Unsupported};
@@ -69,8 +69,18 @@ pub fn add_counts(
             observed.rotation.entry(name.into()).or_default().insert(text, total);
         }
     }
-    let coverage = summary.combinations.iter().map(|(_, coverage)| *coverage).min().unwrap_or_default();
-    observed.searched = Some(match coverage {
+    let covered = || summary.combinations.iter().map(|(_, covered)| covered);
+    let weak = covered().map(|it| it.weak).min().unwrap_or_default();
+    let bound = if let Coverage::Bounded(bound) = weak { Some(bound) } else { None };
+    observed.weak_search = cell.memory_model().map(|model| WeakSearch {
+        model: model.name().into(),
+        schedules: counts.weak,
+        forbidden: counts.forbidden,
+        preemption_bound: bound.map(u32::from),
+        access_bound: bound.map(|bound| Systematic::weak_bound(bound).into()),
+        exhaustive: weak == Coverage::Everything,
+    });
+    observed.searched = Some(match covered().map(|it| it.strong).min().unwrap_or_default() {
         Coverage::Nothing => Searched::NoBound,
         Coverage::Bounded(bound) => Searched::Bound(bound.into()),
         Coverage::Everything => Searched::Everything,

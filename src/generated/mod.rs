@@ -5,7 +5,9 @@ mod scenario;
 mod shrink;
 
 pub use listing::listing;
-pub use scenario::{owner_dies_under_inheritance, preferred_writer_expires, scenario_of};
+pub use scenario::{
+    has_inheriting_mutex, owner_dies_under_inheritance, preferred_writer_expires, scenario_of,
+};
 pub use shrink::{shrink, summary};
 
 use crate::plan::values_of;

@@ -83,6 +83,11 @@ pub fn owner_dies_under_inheritance(program: &Program) -> bool {
     })
 }
 
+pub fn has_inheriting_mutex(program: &Program) -> bool {
+    let mut varieties = program.steps.iter().filter_map(|step| program.variety(step.object));
+    varieties.any(|it| matches!(it, Variety::Mutex(kind) if kind.inherits()))
+}
+
 fn threads_that(program: &Program, wanted: fn(Op) -> bool) -> usize {
     program.threads().filter(|thread| program.steps_of(*thread).any(|step| wanted(step.op))).count()
 }

@@ -9,8 +9,9 @@ use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
 
 use super::{Lock, Preload, Program, Rotation, parameters_of, value_name};
+use crate::arch::MemoryModel;
 use crate::libc::{Libc, unwinder};
-use crate::record::{Elision, Engine, Guard, HostInfo, Placement};
+use crate::record::{Elision, Engine, Guard, HostInfo, Memory, Placement};
 use crate::support::text::last_component;
 use crate::workloads::{self, Group, LeftOut, Parameter, Workload};
 use crate::world::{Function, Shape};
@@ -41,6 +42,8 @@ pub struct Cell {
     pub elision: Elision,
     /// Whether it has elision on only because no option said otherwise.
     pub is_twin: bool,
+    /// It matters only to explore.
+    pub memory: Memory,
     pub guard: Guard,
     pub env: BTreeMap<String, String>,
     /// The folder of the plan that it comes from. Its key names files relative to that, and so stays the
@@ -73,6 +76,7 @@ impl Cell {
             threads,
             elision: Elision::Off,
             is_twin: false,
+            memory: Memory::Native,
             guard: Guard::None,
             env: BTreeMap::new(),
             folder: None,
@@ -144,6 +148,11 @@ impl Cell {
             Elision::On if !host.htm => Some("this CPU has no hardware transactional memory"),
             _ => None,
         }
+    }
+
+    /// The model that explore has besides sequential consistency, if any.
+    pub fn memory_model(&self) -> Option<MemoryModel> {
+        (self.memory == Memory::Native).then_some(self.libc.arch.facts().memory_model)
     }
 
     /// Why its threads cannot be cancelled or exit, if its workload needs that.
@@ -243,14 +252,17 @@ impl Cell {
         add("placement", &self.placement);
         add("threads", &self.threads);
         add("elision", &self.elision);
+        if self.memory != Memory::Native {
+            add("memory", &self.memory);
+        }
         self.env.iter().for_each(|(name, value)| add(&format!("env:{name}"), value));
         key
     }
 
-    /// The cell's own seed, wherever its libraries are kept. It has 53 bits, so that every JSON reader keeps
+    /// The cell's own seed, wherever its libraries are kept and for either memory model. It has 53 bits, so that every JSON reader keeps
     /// it exact.
     pub fn seed(&self, run_seed: u64) -> u64 {
-        let key = self.key_with(last_component);
+        let key = Self { memory: Memory::Native, ..self.clone() }.key_with(last_component);
         let digest = Sha256::new().chain_update(run_seed.to_le_bytes()).chain_update(key).finalize();
         digest[..8].iter().fold(0, |seed, &byte| seed << 8 | u64::from(byte)) >> 11
     }

@@ -9,7 +9,7 @@ use clap::Args;
 
 use super::{Cell, Lock, Preload, Program, parameters_of, parse_value, selection};
 use crate::libc::{self, Arch, Libc};
-use crate::record::{Elision, Engine, Guard, HostInfo, Placement};
+use crate::record::{Elision, Engine, Guard, HostInfo, Memory, Placement};
 use crate::support::suggest::Unknown;
 use crate::workloads::{self, Parameter};
 
@@ -51,6 +51,9 @@ pub struct Matrix {
     /// on or off [default: both, where the CPU has it and the library elides the workload's locks]
     #[arg(long, value_delimiter = ',', help_heading = AXES)]
     pub elision: Vec<Elision>,
+    /// Explore's memory model: native, the architecture's own, or sc, sequential consistency [default: native]
+    #[arg(long, value_name = "MODEL", value_delimiter = ',', help_heading = AXES)]
+    pub memory: Vec<Memory>,
     /// An environment variable; giving one name twice makes an axis
     #[arg(long, value_name = "NAME=VALUE", help_heading = AXES)]
     pub env: Vec<String>,
@@ -133,6 +136,9 @@ impl Matrix {
         let placements =
             |cell: &Cell| if cell.engine == Engine::Explore { Vec::new() } else { self.placement.clone() };
         cells = multiply(cells, placements, |cell, placement| cell.placement = placement)?;
+        let models =
+            |cell: &Cell| if cell.engine == Engine::Explore { self.memory.clone() } else { Vec::new() };
+        cells = multiply(cells, models, |cell, memory| cell.memory = memory)?;
         cells = multiply(cells, |cell| self.thread_counts(cell), |cell, threads| cell.threads = threads)?;
         cells = multiply(cells, |_| self.guard.clone(), |cell, guard| cell.guard = guard)?;
         cells = multiply(
@@ -178,6 +184,7 @@ impl Matrix {
             self.lock.iter().all(|lock| lock == "none"),
             "--lock is for workloads; a program brings its own locks"
         );
+        ensure!(self.memory.is_empty(), "--memory is for explore; a program has this machine's own memory");
         ensure!(self.set.is_empty(), "--set is for workloads; vary a program with --env or --threads");
         ensure!(
             self.engine.iter().all(|&engine| engine == Engine::Program),

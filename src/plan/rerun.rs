@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Preload, Task};
 use crate::engine::Limits;
-use crate::record::{Elision, Guard, Placement};
+use crate::record::{Elision, Guard, Memory, Placement};
 use crate::support::shell;
 
 /// A workload stops at its first finding, so time to spare costs nothing if the finding is still there.
@@ -34,6 +34,7 @@ impl Task {
             "--elision",
             (cell.libc.has_elision || cell.elision == Elision::On).then(|| cell.elision.to_string()),
         );
+        add("--memory", (cell.memory != Memory::Native).then(|| cell.memory.to_string()));
         add("--guard", (cell.guard != Guard::None).then(|| cell.guard.to_string()));
         cell.env.iter().for_each(|(name, value)| add("--env", Some(format!("{name}={value}"))));
         add("--seed", Some(seed.to_string()));

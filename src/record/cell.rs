@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    CodeCoverage, Elision, Engine, Expectation, Finding, Guard, Placement, Signature, Smt, Stack, Verdict,
-    Watched,
+    CodeCoverage, Elision, Engine, Expectation, Finding, Guard, Memory, Placement, Signature, Smt, Stack,
+    Verdict, Watched,
 };
 use crate::libc::{Arch, Flavour, Libc};
 
@@ -30,6 +30,9 @@ pub struct CellRecord {
     pub placement: Placement,
     pub threads: u32,
     pub elision: Elision,
+    /// Only for explore. Where a record of that lacks it, it was `sc`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory: Option<Memory>,
     pub guard: Guard,
     pub env: BTreeMap<String, String>,
     pub seed: u64,
@@ -142,6 +145,8 @@ pub struct Outcome {
     pub preemption_bound: Option<u32>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub exhaustive: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub weak_search: Option<WeakSearch>,
     /// If it had too little time to reach the floor, about how much would do.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seconds_needed: Option<f64>,
@@ -168,6 +173,19 @@ pub struct Outcome {
     /// Only under a guard that checks something.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub watched: Option<Watched>,
+}
+
+/// What explore did beyond sequential consistency.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WeakSearch {
+    pub model: String,
+    /// Those with a weak access, and those of them whose fault was dropped since the model may forbid it.
+    pub schedules: u64,
+    pub forbidden: u64,
+    /// It ran every schedule with up to so many preemptions and weak accesses, or every one at all.
+    pub preemption_bound: Option<u32>,
+    pub access_bound: Option<u32>,
+    pub exhaustive: bool,
 }
 
 /// How long a user's program was watched. `rounds` counts its runs, and `hits` those that failed.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::evidence::Evidence;
+use crate::evidence::{Evidence, Unordered};
 use crate::world::Kind;
 
 /// One fault. What the engine could not know is `None`.
@@ -44,6 +44,9 @@ pub struct Finding {
     pub stuck: Vec<StuckThread>,
     #[serde(default)]
     pub timeline: Option<Timeline>,
+    /// What would have forbidden it, if it needs weak memory.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub orderings: Vec<MissingOrdering>,
     /// The generated program that failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub program: Option<Listing>,
@@ -79,12 +82,24 @@ pub struct Finding {
     /// The facts behind a workload's finding, while the run that made it lasts.
     #[serde(skip)]
     pub evidence: Option<Evidence>,
+    #[serde(skip)]
+    pub gaps: Vec<Unordered>,
     /// The run moves these into `files`.
     #[serde(skip)]
     pub attachments: Vec<Attachment>,
     /// What the engine needs to run it again. The run moves this into the replay file.
     #[serde(skip)]
     pub recipe: Option<serde_json::Value>,
+}
+
+/// Two accesses of one thread that nothing keeps in order, each as a noun phrase.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MissingOrdering {
+    pub thread: String,
+    pub earlier: String,
+    pub later: String,
+    /// Such as "release ordering".
+    pub needs: String,
 }
 
 /// A backtrace, innermost frame first.
@@ -165,6 +180,7 @@ impl Finding {
             location: None,
             stuck: Vec::new(),
             timeline: None,
+            orderings: Vec::new(),
             program: None,
             found: None,
             signature: None,
@@ -177,6 +193,7 @@ impl Finding {
             output: None,
             files: Vec::new(),
             evidence: None,
+            gaps: Vec::new(),
             attachments: Vec::new(),
             recipe: None,
         }

@@ -10,10 +10,12 @@ mod signature;
 mod watched;
 
 pub use bisect::{BisectRecord, Direction, RevisionRecord};
-pub use cell::{CellRecord, Exposure, LibcInfo, Outcome, Tally, Throughput};
+pub use cell::{CellRecord, Exposure, LibcInfo, Outcome, Tally, Throughput, WeakSearch};
 pub use code_coverage::{CodeCoverage, FunctionCoverage, Offsets};
-pub use finding::{Attachment, Finding, Listing, ListingColumn, Stack, StuckThread, Timeline, TimelineEvent};
-pub use names::{Elision, Engine, Guard, Placement, Smt, Verdict};
+pub use finding::{
+    Attachment, Finding, Listing, ListingColumn, MissingOrdering, Stack, StuckThread, Timeline, TimelineEvent,
+};
+pub use names::{Elision, Engine, Guard, Memory, Placement, Smt, Verdict};
 pub use run::{HostInfo, Move, RunRecord, Shard, Summary, exit};
 pub use signature::{Expectation, Signature};
 pub use watched::Watched;

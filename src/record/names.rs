@@ -76,6 +76,16 @@ numbered! {
 }
 
 numbered! {
+    /// Explore's memory model.
+    pub enum Memory {
+        /// That of the library's architecture.
+        Native = "native",
+        /// Sequential consistency.
+        Sc = "sc",
+    }
+}
+
+numbered! {
     /// The mode of the preload that watches a user's program.
     pub enum Guard {
         None = "none",
@@ -123,6 +133,7 @@ written_by_name!(
     Flavour as "kind of libc",
     Guard as "guard",
     Kind as "kind of finding",
+    Memory as "memory model",
     Placement as "placement",
     Smt as "SMT state",
     Verdict as "verdict"

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::finding::stack_lines;
 use super::{all_clear, describe_finding};
-use crate::record::{CellRecord, Elision, Engine, Guard, Placement, Signature, Verdict};
+use crate::record::{CellRecord, Elision, Engine, Guard, Memory, Placement, Signature, Verdict};
 use crate::support::shell;
 use crate::support::text::{counted, grouped, last_component, one_line, shortened};
 
@@ -53,6 +53,7 @@ pub(super) fn conditions(record: &CellRecord) -> String {
     parts.extend((record.threads > 0).then(|| counted(record.threads.into(), "thread")));
     parts.extend((record.placement != Placement::Any).then(|| record.placement.to_string()));
     parts.extend((record.elision == Elision::On).then(|| "elision on".into()));
+    parts.extend((record.memory == Some(Memory::Sc)).then(|| "memory sc".into()));
     parts.extend((record.guard != Guard::None).then(|| format!("guard {}", record.guard)));
     parts.extend(record.env.iter().map(|(name, value)| format!("{name}={value}")));
     one_line(&parts.join(", "))

@@ -85,9 +85,15 @@ fn effort(review: &Review) -> Option<String> {
         let seconds: f64 = cells().map(|record| record.seconds).sum();
         (rounds > 0).then(|| format!("{} {how} in {seconds:.1} s", counted(rounds, engine.unit())))
     };
+    let searches = || review.records().filter_map(|record| record.outcome.weak_search.as_ref());
+    let weak = searches().map(|search| search.schedules).fold(0, u64::saturating_add);
+    let memory = match searches().next() {
+        Some(_) => format!("{} with a weak access", grouped(weak)),
+        None => "sequentially consistent".into(),
+    };
     let done = [
         of_engine(Engine::Stress, "on real threads"),
-        of_engine(Engine::Explore, "of emulated code, sequentially consistent,"),
+        of_engine(Engine::Explore, &format!("of emulated code, {memory},")),
     ];
     let done: Vec<String> = done.into_iter().flatten().collect();
     (!done.is_empty()).then(|| format!("Ran {}.", done.join(", and ")))

@@ -62,12 +62,18 @@ fn table(cells: &[&CellRecord]) -> Vec<String> {
 }
 
 /// What all of these cells have covered.
-fn searched<'a>(cells: impl Iterator<Item = &'a CellRecord>) -> String {
-    match cells.map(|record| (record.outcome.exhaustive, record.outcome.preemption_bound)).min() {
+fn searched<'a>(cells: impl Iterator<Item = &'a CellRecord> + Clone) -> String {
+    let strong = match cells.clone().map(|it| (it.outcome.exhaustive, it.outcome.preemption_bound)).min() {
         None => "-".into(),
         Some((true, _)) => "every schedule".into(),
         Some((false, Some(bound))) => counted(bound.into(), "preemption"),
         Some((false, None)) => "no bound".into(),
+    };
+    let weak = cells.filter_map(|record| record.outcome.weak_search.as_ref());
+    match weak.map(|it| (it.exhaustive, it.preemption_bound.zip(it.access_bound))).min() {
+        None | Some((true, _)) => strong,
+        Some((false, Some((bound, accesses)))) => format!("{strong}; {bound} with {accesses} weak"),
+        Some((false, None)) => format!("{strong}; none weak"),
     }
 }
 

@@ -69,6 +69,7 @@ pub(super) fn record_of(
         placement: cell.placement,
         threads: cell.threads,
         elision: cell.elision,
+        memory: (cell.engine == Engine::Explore).then_some(cell.memory),
         guard: cell.guard,
         env: cell.env.clone(),
         seed: job.seed,

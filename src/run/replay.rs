@@ -59,6 +59,7 @@ impl Replay {
         }
         (cell.placement, cell.threads, cell.elision, cell.guard) =
             (record.placement, record.threads, record.elision, record.guard);
+        cell.memory = record.memory.unwrap_or(cell.memory);
         ensure!(cell.threads_lacking().is_none(), "it is damaged: it has too few threads");
         cell.env.clone_from(&record.env);
         cell.preload = file.preload.iter().map(|name| find_preload(name, path)).collect::<Result<_>>()?;

@@ -55,6 +55,7 @@ pub fn judge(cell: &Cell, observed: Observed, limits: &Limits, time: Duration) -
             _ => None,
         },
         exhaustive: has_passed && observed.searched == Some(Searched::Everything),
+        weak_search: observed.weak_search,
         seconds_needed: needed.map(|needed| needed.as_secs_f64()),
         rounds: observed.counts.rounds,
         reached: observed.counts.reached,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::engine::Progress;
-use crate::record::{CodeCoverage, Exposure, Finding, Signature, Stack, Tally, Watched};
+use crate::record::{CodeCoverage, Exposure, Finding, Signature, Stack, Tally, Watched, WeakSearch};
 use crate::world::Function;
 
 /// All that an engine saw of one cell.
@@ -15,6 +15,7 @@ pub struct Observed {
     pub obstacle: Option<Obstacle>,
     /// For a search, which schedules it is sure to have covered.
     pub searched: Option<Searched>,
+    pub weak_search: Option<WeakSearch>,
     /// Whether the library was seen to attempt a transaction.
     pub elision_active: bool,
     /// For each parameter that rotated, the rounds of each value that the library offers.

@@ -1,7 +1,10 @@
 //! What there is to say of a cell besides its verdict, whichever engine ran it.
 
 use super::{Declined, Observed, Searched};
+use crate::arch::MemoryModel;
 use crate::plan::Cell;
+use crate::record::WeakSearch;
+use crate::support::text::{counted, grouped};
 
 /// The engine's own notes, then those that its counts call for. Each is there once.
 pub fn notes(cell: &Cell, observed: &Observed) -> Vec<String> {
@@ -13,8 +16,11 @@ pub fn notes(cell: &Cell, observed: &Observed) -> Vec<String> {
     });
     let left_out =
         cell.left_out().filter(|_| observed.counts.rounds > 0).map(|left_out| left_out.note.into());
+    let is_weak = observed.weak_search.is_some() && cell.memory_model() != Some(MemoryModel::Tso);
+    let unchecked =
+        cell.as_workload().and_then(|it| it.unchecked).filter(|_| is_weak).map(|(.., note)| note.into());
     let mut notes = Vec::new();
-    for note in observed.notes.iter().cloned().chain(idle).chain(declined).chain(left_out) {
+    for note in observed.notes.iter().cloned().chain(idle).chain(declined).chain(left_out).chain(unchecked) {
         if !notes.contains(&note) {
             notes.push(note);
         }
@@ -38,5 +44,23 @@ pub fn coverage(observed: &Observed, race: &str) -> String {
             format!("Every schedule with up to {bound} preemptions, and random ones with more")
         }
     };
-    format!("{searched}; memory sequentially consistent.")
+    let weak = observed.weak_search.as_ref().map(weak_coverage).unwrap_or_default();
+    format!("{searched}; memory sequentially consistent.{weak}")
+}
+
+fn weak_coverage(search: &WeakSearch) -> String {
+    let searched = match search.preemption_bound.zip(search.access_bound) {
+        _ if search.exhaustive => "every schedule".into(),
+        None => "random schedules, with no bound completed".into(),
+        Some((preemptions, accesses)) => format!(
+            "every schedule with up to {} and {accesses} weak access{}, and random ones with more",
+            counted(preemptions.into(), "preemption"),
+            if accesses == 1 { "" } else { "es" }
+        ),
+    };
+    format!(
+        " Under {}, without load buffering: {searched}; {} had a weak access.",
+        search.model,
+        grouped(search.schedules)
+    )
 }

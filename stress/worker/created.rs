@@ -98,6 +98,27 @@ extern "C" fn start(thread: &'static Thread) -> u64 {
     }
 }
 
+/// Only x86-64's stack pointer is ever misaligned, between a function's pushes.
+#[cfg(target_arch = "x86_64")]
+#[unsafe(naked)]
+pub extern "C" fn enter_handler(_: u64) {
+    extern "C" fn misaligned() -> ! {
+        team::current_thread().unwrap_or(team::first_thread()).report(Violation::MISALIGNED_HANDLER)
+    }
+    core::arch::naked_asm!(
+        "lea rax, [rsp + 8]",
+        "test al, 15",
+        "jz {aligned}",
+        "and rsp, -16",
+        "call {misaligned}",
+        aligned = sym run_handler,
+        misaligned = sym misaligned,
+    )
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+pub use run_handler as enter_handler;
+
 pub extern "C" fn run_handler(argument: u64) {
     let Some((thread, handler)) =
         team::current_thread().and_then(|thread| Some((thread, thread.created.handler.get()?)))

@@ -120,8 +120,9 @@ fn fork(parent: &Thread, newcomer: &'static Thread, run: impl FnOnce()) -> bool 
     [parent, newcomer]
         .iter()
         .for_each(|thread| thread.status.set_activity(Activity::Calling(Function::Fork)));
+    // Before 2.28, glibc's takes stack for each handler in a list that a race can make endless.
     // SAFETY: it takes no arguments.
-    let pid = unsafe { fork(0, 0, 0, 0) } as i32;
+    let pid = sys::with_signal_stack(|| unsafe { fork(0, 0, 0, 0) }) as i32;
     if pid == 0 {
         sys::die_with(parent_pid);
         team::take_up(newcomer);

@@ -48,6 +48,7 @@ unsafe extern "C" {
 pub fn install() {
     const IGNORE: usize = 1;
     const SIGINFO_AND_RESTART: c_int = 0x1000_0004;
+    const ON_SIGNAL_STACK: c_int = 0x0800_0000;
     let handled = [
         ILLEGAL_INSTRUCTION,
         STEP,
@@ -66,7 +67,8 @@ pub fn install() {
     let mut mask = [0; 16];
     mask[0] = 1 << (TIMER - 1);
     for (signal, handler) in handled.into_iter().chain(ignored) {
-        let action = SigAction { handler, mask, flags: SIGINFO_AND_RESTART, restorer: 0 };
+        let flags = SIGINFO_AND_RESTART | if signal == FAULT { ON_SIGNAL_STACK } else { 0 };
+        let action = SigAction { handler, mask, flags, restorer: 0 };
         // SAFETY: `SigAction` is laid out as glibc's and musl's `struct sigaction`.
         if unsafe { sigaction(signal, &action, core::ptr::null_mut()) } != 0 {
             sys::fail("install a signal handler");

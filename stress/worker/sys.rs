@@ -321,6 +321,19 @@ pub fn read_clock(clock: c_int) -> Timespec {
     time
 }
 
+/// Runs `body` with room in this frame for the handler of a fault, in case it overflows the stack.
+#[inline(never)]
+pub fn with_signal_stack<R>(body: impl FnOnce() -> R) -> R {
+    const DISABLE: usize = 2;
+    let mut room = core::mem::MaybeUninit::<[u8; GRANULE / 2]>::uninit();
+    // SAFETY: these are a `stack_t`'s three words, and the room outlasts its use.
+    let set = |stack: [usize; 3]| unsafe { call(arch::SIGALTSTACK, [address(&stack), 0]) };
+    set([address_mut(&mut room), 0, GRANULE / 2]);
+    let result = body();
+    set([0, DISABLE, 0]);
+    result
+}
+
 /// Naps of microseconds would otherwise be stretched by the default slack of 50. New threads inherit it.
 pub fn sharpen_timers() {
     const PR_SET_TIMERSLACK: usize = 29;

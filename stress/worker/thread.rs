@@ -222,7 +222,7 @@ impl Thread {
             Arg::MonotonicDeadline(deadline) => self.set_deadline(deadline, library::now),
             Arg::Function(function) => library::entry(function).map_or(0, |entry| entry as usize),
             Arg::Routine => run_routine as *const () as usize,
-            Arg::Handler => created::run_handler as *const () as usize,
+            Arg::Handler => created::enter_handler as *const () as usize,
             Arg::Path(name) => library::path(name),
         }
     }

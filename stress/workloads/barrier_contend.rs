@@ -7,8 +7,8 @@ use crate::world::{Arg, Errno, Function, Object, ObjectSpec, Primitive, Violatio
 
 pub const WORKLOAD: Workload = Workload {
     name: "barrier-contend",
-    groups: &[Group::Barrier],
-    summary: "checks a barrier for two that more threads come to at once",
+    groups: &[Group::Barrier, Group::Regressions],
+    summary: "checks a barrier for two that more threads come to at once (LR-22)",
     race: "more threads came to the barrier than it waits for",
     tests: &[Function::BarrierWait],
     threads: Threads { searched: 4, stressed: 4, ..Threads::cast_of(2) },

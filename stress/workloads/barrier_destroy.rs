@@ -18,6 +18,11 @@ pub const WORKLOAD: Workload = Workload {
     threads: Threads::PAIRS_OR_TRIO,
     words: |_| 2,
     role_name: |_, _| "waiter",
+    unchecked: Some((
+        Function::BarrierWait,
+        Errno::SERIAL,
+        "Left out: what the serial thread sees of memory, which musl gets wrong (LR-22). `barrier-contend` checks it.",
+    )),
     ..Workload::DEFAULTS
 };
 

@@ -11,8 +11,8 @@ use crate::world::{Arg, Errno, Function, Object, ObjectSpec, Primitive, Role, Vi
 
 pub const WORKLOAD: Workload = Workload {
     name: "cancel-once",
-    groups: &[Group::Once, Group::Thread],
-    summary: "cancels a thread inside a once routine, which the next caller must then run",
+    groups: &[Group::Once, Group::Thread, Group::Regressions],
+    summary: "cancels a thread inside a once routine, which the next caller must then run (LR-21)",
     race: "a thread was cancelled inside the routine",
     parameters: &[Parameter::choice("routine", "the victim's routine", &["pause", "testcancel"])],
     tests: &[Function::ThreadCancel, Function::CleanupPush, Function::Once, Function::Pause],

@@ -283,7 +283,7 @@ impl Contention {
             }
         });
         let counter = world.load_protected(COUNTER);
-        let others = world.add(INSIDE, weight);
+        let others = world.count(INSIDE, weight);
         let (exclusive, shared) = ((others >> 32) as u32, others as u32);
         let room = match self.holds {
             Holds::Tokens(tokens) => tokens,
@@ -307,9 +307,9 @@ impl Contention {
 
     fn leave<W: World>(self, world: &W, weight: i64, counter: u64) {
         if weight == EXCLUSIVE {
-            world.add(INCREMENTS, 1);
+            world.count(INCREMENTS, 1);
         }
-        world.add(INSIDE, -weight);
+        world.count(INSIDE, -weight);
         if weight == EXCLUSIVE {
             world.store_protected(COUNTER, counter + 1);
         }

@@ -1,6 +1,6 @@
 //! What a workload declares about itself.
 
-use crate::world::{Function, Storage};
+use crate::world::{Errno, Function, Storage};
 
 numbered! {
     /// A named set of workloads, besides `all`.
@@ -55,6 +55,8 @@ pub struct Workload {
     /// How many shares of a budget a search of it gets: more where schedules are long or scenarios many.
     pub shares: u32,
     pub left_out: Option<LeftOut>,
+    /// Under weak memory, explore checks no promise about memory after this result of this call. The note says why.
+    pub unchecked: Option<(Function, Errno, &'static str)>,
     pub threads: Threads,
     pub processes: Processes,
     /// How many words a round with this many roles uses.
@@ -80,6 +82,7 @@ impl Workload {
         needs_own_process: false,
         shares: 1,
         left_out: None,
+        unchecked: None,
         threads: Threads::PAIRS,
         processes: Processes::ONE,
         words: |_| 0,

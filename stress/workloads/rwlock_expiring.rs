@@ -11,8 +11,8 @@ use crate::world::{Deadline, Function, Kind, Object, Role, Storage, Violation, W
 
 pub const WORKLOAD: Workload = Workload {
     name: "rwlock-expiring",
-    groups: &[Group::Rwlock],
-    summary: "checks an rwlock that prefers writers after timed writers have given up on it",
+    groups: &[Group::Rwlock, Group::Regressions],
+    summary: "checks an rwlock that prefers writers after timed writers have given up on it (LR-20)",
     race: "a timed writer gave up while others wanted the lock",
     parameters: &[
         Parameter::choice("behind", "who else asks for the lock", &["readers", "writers", "patient-writers"]),

@@ -93,7 +93,8 @@ pub trait World: Sized + 'static {
     /// Lets other roles run, after an attempt that cannot succeed until one of them has.
     fn back_off(&self);
 
-    /// Reads a word. Word operations are sequentially consistent.
+    /// Reads a word. This, `store`, `add` and `wait_until` are full fences, so a role may conclude from
+    /// them that one call came before another.
     fn load(&self, word: Word) -> u64;
 
     /// Writes a word.
@@ -101,6 +102,12 @@ pub trait World: Sized + 'static {
 
     /// Adds to a word, wrapping, and returns what it held before.
     fn add(&self, word: Word, amount: i64) -> u64;
+
+    /// As `add`, but it need order nothing else. It can show only that two roles were somewhere at once.
+    #[inline(always)]
+    fn count(&self, word: Word, amount: i64) -> u64 {
+        self.add(word, amount)
+    }
 
     /// Waits until the word satisfies `ready`, and returns that value. Once true, `ready` must stay
     /// true until the caller acts.

@@ -48,6 +48,15 @@ impl Violation {
         Self::wrong(Function::ThreadCreate, "ran a start routine twice, or with the wrong argument");
     pub const STRAY_HANDLER: Self =
         Self::wrong(Function::ThreadExit, "ran a destructor or an exit handler on a thread that had none");
+    /// Every supported ABI has the stack aligned to 16 bytes at a call. The number is for the catalogue.
+    pub const MISALIGNED_HANDLER: Self = Self {
+        expected: 16,
+        observed: 16,
+        ..Self::wrong(
+            Function::ThreadExit,
+            "ran a handler on a misaligned stack, where ordinary code can crash",
+        )
+    };
 
     /// A wrong result that numbers say no more about.
     pub const fn wrong(function: Function, complaint: &'static str) -> Self {

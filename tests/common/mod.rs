@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
+use lockrattle::arch::Arch;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -71,7 +72,16 @@ impl Scratch {
 
     /// Compiles `tests/fixtures/SOURCE`, C or C++, to `name` here.
     pub fn compile(&self, name: &str, source: &str, flags: &str) -> PathBuf {
-        let mut compiler = Command::new(if source.ends_with(".c") { "cc" } else { "c++" });
+        self.compile_by(if source.ends_with(".c") { "cc" } else { "c++" }, name, source, flags)
+    }
+
+    /// The same for C or assembler, and any architecture. `source` may be absolute.
+    pub fn compile_for(&self, arch: Arch, name: &str, source: impl AsRef<Path>, flags: &str) -> PathBuf {
+        self.compile_by(&format!("{}-linux-gnu-gcc", arch.gnu_name()), name, source, flags)
+    }
+
+    fn compile_by(&self, compiler: &str, name: &str, source: impl AsRef<Path>, flags: &str) -> PathBuf {
+        let mut compiler = Command::new(compiler);
         compiler.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(source));
         compiler.args(["-O2", "-pthread", "-o"]).arg(self.path(name)).args(flags.split_whitespace());
         let output = compiler.output().expect("a C and a C++ compiler are installed");

@@ -9,12 +9,14 @@ mod compiled;
 mod coverage;
 mod faults;
 mod kernel;
+mod litmus;
 mod mutation;
 mod real;
 mod reduction;
 mod replay;
 mod reservations;
 mod stored;
+mod weak;
 
 /// Counts rather than times bound these runs, so a busy machine changes nothing.
 const RUN: &str = "run --engine explore --seed 1 --json";

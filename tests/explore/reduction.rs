@@ -43,6 +43,7 @@ impl Case {
             lock: None,
             env,
             elision,
+            lse: false,
             roles: roles as usize,
             unwinds: false,
             separates_roles: false,
@@ -55,8 +56,9 @@ impl Case {
             mutex_size: lockrattle::libc::layout::mutex_size(&libc),
             custom_lock: Default::default(),
             rounds: 1,
+            ..Scenario::default()
         };
-        Self { simulation: Driver { round, words: 8 }.simulate(guest), scenario }
+        Self { simulation: Driver { round, words: 8, unchecked: None }.simulate(guest), scenario }
     }
 
     fn with(mut self, parameters: &[u64]) -> Self {

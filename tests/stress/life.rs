@@ -42,6 +42,12 @@ fn faults_in_a_thread_s_life_are_caught() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
+fn a_handler_on_a_misaligned_stack_is_caught() {
+    assert_caught("MISALIGNS", "thread-keys", "wrong-result", "pthread_exit", true);
+}
+
+#[test]
 fn faults_in_keys_are_caught() {
     assert_caught("KEY_IN_COMMON", "thread-keys --set keys=0", "wrong-result", "pthread_key_create", false);
     assert_caught("DESTRUCTOR_DROPPED", "thread-exit", "wrong-result", "pthread_exit", true);

@@ -14,7 +14,7 @@ use anyhow::{Context, Result, bail};
 
 use super::cpu::Model;
 use super::kernel::{Forking, Host, Machine, ThreadId};
-use super::memory::{Backing, Owner, PAGE};
+use super::memory::{Backing, Owner, PAGE, Region};
 use crate::libc::{Flavour, Libc};
 use libraries::Libraries;
 
@@ -25,6 +25,8 @@ pub struct Setup<'a> {
     pub preloads: &'a [Library],
     pub env: &'a BTreeMap<String, String>,
     pub elision: bool,
+    /// See `Model::lse`.
+    pub lse: bool,
     /// Whether to list the instructions that run; see `Code::start_listing`.
     pub lists_instructions: bool,
 }
@@ -57,7 +59,7 @@ pub fn boot(setup: Setup<'_>) -> Result<Process> {
     let platform = super::arch::of(setup.libc.arch);
     let mut level = 0;
     loop {
-        let model = Model { level, transactions: setup.elision };
+        let model = Model { level, transactions: setup.elision, lse: setup.lse };
         let mut machine = Machine::new(platform, model, Arc::clone(&libraries.files));
         if setup.lists_instructions {
             machine.code.start_listing();
@@ -109,6 +111,25 @@ impl Process {
             self.stack = self.machine.threads[0].cpu.get(self.machine.abi.stack_pointer);
         }
         Ok(self)
+    }
+
+    /// The words of live data in which another load of the same files differs, each with its value there.
+    pub fn differences(&self, other: &Self) -> Vec<(u64, u64)> {
+        /// Larger regions are reserves of address space.
+        const LARGEST: u64 = 4 << 20;
+        let (mut ours, mut theirs) = (self.machine.memory.clone(), other.machine.memory.clone());
+        let data = self.machine.memory.regions().iter().filter(|region| !region.protection.is_executable());
+        let live = data.map(|Region { range, .. }| match range.contains(&self.stack) {
+            true => self.stack..range.end,
+            false => range.clone(),
+        });
+        let words = live.filter(|range| range.end - range.start <= LARGEST).flat_map(|it| it.step_by(8));
+        words
+            .filter_map(|address| match (ours.load(address, 8), theirs.load(address, 8)) {
+                (Ok(ours), Ok(theirs)) if ours != theirs => Some((address, theirs)),
+                _ => None,
+            })
+            .collect()
     }
 
     /// Lets every thread come to rest, and takes the snapshot.

@@ -130,11 +130,15 @@ impl Code {
 
     /// The exit at operation `index` is being taken for the first time.
     pub(super) fn note_exit(&mut self, index: usize) {
-        if let Some((_, addresses)) =
-            self.traces[..self.traces.partition_point(|trace| trace.0 <= index)].last()
-        {
-            self.reached.extend(addresses.iter().take(self.program.ops[index].b.into()));
-        }
+        let mut reached = std::mem::take(&mut self.reached);
+        reached.extend(self.trace_at(index).iter().take(self.program.ops[index].b.into()));
+        self.reached = reached;
+    }
+
+    /// The addresses of the instructions of the optimised trace that has operation `index`.
+    pub(super) fn trace_at(&self, index: usize) -> &[u64] {
+        let up_to_it = &self.traces[..self.traces.partition_point(|trace| trace.0 <= index)];
+        up_to_it.last().map_or(&[], |(_, addresses)| addresses)
     }
 
     pub fn registers(&self) -> &'static RegisterFile {

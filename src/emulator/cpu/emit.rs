@@ -5,7 +5,7 @@
 
 use super::graph::{Graph, Node, Value};
 use super::lift::{Effect, Exit, Lifted, Lifter, MemoryEffect, Target, Unsupported};
-use super::op::{AccessKind, Binary, Op, Opcode, SLOTS, Slot, mask, padding};
+use super::op::{AccessKind, Binary, Op, Opcode, Order, SLOTS, Slot, mask, padding};
 use super::program::Program;
 use super::registers::ZERO;
 
@@ -68,6 +68,7 @@ fn count_uses(lifter: &Lifter) -> Vec<u32> {
                     .chain(effect.stored)
                     .for_each(&mut add);
             }
+            Effect::Fence(_) => {}
             Effect::Exit(exit) => {
                 let test = Test::of(graph, exit.when);
                 exit.writes.iter().map(|write| write.1).chain([test.a]).chain(test.b).for_each(&mut add);
@@ -143,13 +144,14 @@ pub fn emit(lifter: &Lifter, program: &mut Program) -> Lifted {
         emitter.origin = placed.origin;
         let mut exits = lifter.effects[index..].iter().filter_map(|placed| match &placed.effect {
             Effect::Exit(exit) => Some(&exit.writes[..]),
-            Effect::Memory(_) => None,
+            Effect::Memory(_) | Effect::Fence(_) => None,
         });
         emitter.upcoming = exits.next().unwrap_or(&[]);
         (done..placed.nodes).try_for_each(|node| emitter.compute(Value(node as u32)))?;
         done = placed.nodes;
         match &placed.effect {
             Effect::Memory(effect) => emitter.access(effect)?,
+            Effect::Fence(fence) => emitter.push(Op { imm: *fence as u64, ..Op::new(Opcode::Fence) }),
             Effect::Exit(exit) => emitter.exit(exit)?,
         }
     }
@@ -251,16 +253,17 @@ impl Emitter<'_> {
         let guard = if is_conditional { effect.when } else { Graph::FALSE };
         let [guard, a, b] = self.operands([guard, base, effect.stored.unwrap_or(Graph::FALSE)])?;
         let d = effect.result.map_or(Ok(ZERO), |result| self.destination(result))?;
-        let opcode = match (effect.kind, effect.stored) {
-            (AccessKind::Plain, None) => [Load1, Load2, Load4, Load8][effect.size.ilog2() as usize],
-            (AccessKind::Plain, Some(_)) => [Store1, Store2, Store4, Store8][effect.size.ilog2() as usize],
-            (_, None) => LoadSpecial,
-            (_, Some(_)) => StoreSpecial,
+        let opcode = match (effect.kind == AccessKind::Plain && effect.order == Order::Relaxed, effect.stored)
+        {
+            (true, None) => [Load1, Load2, Load4, Load8][effect.size.ilog2() as usize],
+            (true, Some(_)) => [Store1, Store2, Store4, Store8][effect.size.ilog2() as usize],
+            (false, None) => LoadSpecial,
+            (false, Some(_)) => StoreSpecial,
         };
         if is_conditional {
             self.push(Op { a: guard, ..Op::new(SkipUnless) });
         }
-        self.push(Op { opcode, padding: (effect.kind as u8) << 4 | effect.size, d, a, b, imm });
+        self.push(Op { opcode, padding: Op::pack(effect.size, effect.kind, effect.order), d, a, b, imm });
         Ok(())
     }
 

@@ -1,8 +1,8 @@
 //! The interpreter.
 
 use super::code::Code;
-use super::op::{AccessKind, Binary, Opcode, SLOTS, Slot, with_binary_forms};
-use super::port::{Bus, Port};
+use super::op::{AccessKind, Binary, Fence, Opcode, SLOTS, Slot, with_binary_forms};
+use super::port::{Access, Bus, Port};
 use super::program::Handover;
 use crate::emulator::memory::Memory;
 
@@ -29,8 +29,24 @@ pub fn interpret(
                 *slot_at(slots, $index as Slot)
             };
         }
+        macro_rules! tell_of_leaving {
+            ($count:expr) => {
+                if port.bus.follows_instructions() {
+                    port.bus.left(code.trace_at(next - 1), $count);
+                }
+            };
+        }
+        macro_rules! tell_of_access {
+            () => {
+                if port.bus.follows_instructions() {
+                    let access = Access::by(op, slot!(op.a), slot!(op.b));
+                    port.bus.accessed(code.trace_at(next - 1), code.program.origins[next - 1], access);
+                }
+            };
+        }
         macro_rules! leave {
             ($count:expr, $target:expr) => {{
+                tell_of_leaving!($count);
                 left -= i64::from($count);
                 next = $target;
                 // A side exit may lead to the end of its own trace, which has yet to be followed.
@@ -54,17 +70,21 @@ pub fn interpret(
         macro_rules! load {
             ($size:literal) => {
                 match port.load::<$size>(code.program.origins[next - 1], address!()) {
-                    Some(value) => slot!(op.d) = value,
+                    Some(value) => {
+                        tell_of_access!();
+                        slot!(op.d) = value;
+                    }
                     None => break Handover::Before(next - 1),
                 }
             };
         }
         macro_rules! store {
-            ($size:literal) => {
+            ($size:literal) => {{
                 if !port.store::<$size>(address!(), slot!(op.b)) {
                     break Handover::Before(next - 1);
                 }
-            };
+                tell_of_access!();
+            }};
         }
         macro_rules! by_size {
             ($size:expr, $method:ident $arguments:tt) => {
@@ -100,20 +120,24 @@ pub fn interpret(
                     Opcode::Store4 => store!(4),
                     Opcode::Store8 => store!(8),
                     Opcode::LoadSpecial => {
-                        let (size, kind) = op.access();
-                        match by_size!(size, load_special(code.program.origins[next - 1], address!(), kind)) {
-                            Some(value) => slot!(op.d) = value,
-                            None => break Handover::Before(next - 1),
-                        }
+                        let ((size, kind, order), pc) = (op.access(), code.program.origins[next - 1]);
+                        let Some(value) = by_size!(size, load_special(pc, address!(), (kind, order))) else {
+                            break Handover::Before(next - 1);
+                        };
+                        tell_of_access!();
+                        slot!(op.d) = value;
                     }
                     Opcode::StoreSpecial => {
-                        let (size, kind) = op.access();
-                        if !by_size!(size, store_special(address!(), kind, slot!(op.b))) {
+                        let (size, kind, order) = op.access();
+                        if !by_size!(size, store_special(address!(), (kind, order), slot!(op.b))) {
                             break Handover::Before(next - 1);
-                        } else if kind == AccessKind::Conditional {
+                        }
+                        tell_of_access!();
+                        if kind == AccessKind::Conditional {
                             slot!(op.d) = 1;
                         }
                     }
+                    Opcode::Fence => port.bus.fence(Fence::ALL[op.imm as usize]),
                     Opcode::SkipUnless => next += usize::from(slot!(op.a) == 0),
                     Opcode::Jump => leave!(op.d, op.target()),
                     Opcode::JumpIndirect => {
@@ -133,7 +157,10 @@ pub fn interpret(
                         open_exit(code, next);
                         ops = &code.program.ops;
                     }
-                    Opcode::Trap => break Handover::Before(next - 1),
+                    Opcode::Trap => {
+                        tell_of_leaving!(op.d);
+                        break Handover::Before(next - 1);
+                    }
                 }
             };
         }

@@ -34,6 +34,8 @@ pub struct Model {
     /// Which of the architecture's `levels` it claims. Zero is the plainest.
     pub level: u8,
     pub transactions: bool,
+    /// Whether an AArch64 CPU announces the atomic instructions of the Large System Extensions.
+    pub lse: bool,
 }
 
 /// Why a transaction aborted.

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::decode::Decoder;
 use super::graph::{Graph, Value};
-use super::op::{AccessKind, Binary, Slot, Trap, mask};
+use super::op::{AccessKind, Binary, Fence, Order, Slot, Trap, mask};
 use super::registers::{Place, TICKS, TRANSACTION_DEPTH};
 use super::wide::{MAX_SIZE, Wide};
 use crate::sleigh::{Instruction, Location, Varnode};
@@ -30,6 +30,7 @@ pub struct MemoryEffect {
     pub address: Value,
     pub size: u8,
     pub kind: AccessKind,
+    pub order: Order,
     pub stored: Option<Value>,
     /// What was loaded, or whether a conditional store happened.
     pub result: Option<Value>,
@@ -57,6 +58,7 @@ pub struct Exit {
 #[derive(Clone, Debug)]
 pub enum Effect {
     Memory(MemoryEffect),
+    Fence(Fence),
     Exit(Exit),
 }
 
@@ -103,7 +105,13 @@ pub struct Lifter {
     pub when: Value,
     /// The kind of the instruction's next access.
     pub access: AccessKind,
+    /// The order of the instruction's loads, and that of its stores.
+    pub orders: [Order; 2],
     pub(super) branches: Vec<Branch>,
+    /// Whether the last instruction chose its way by a register, and how many effects there were after the
+    /// last that did.
+    has_steered: bool,
+    since_steering: usize,
     /// The address of the current instruction, and of the one after it.
     pub address: u64,
     pub next: u64,
@@ -127,7 +135,10 @@ impl Lifter {
             bindings: Vec::new(),
             when: Graph::TRUE,
             access: AccessKind::Plain,
+            orders: [Order::Relaxed; 2],
             branches: Vec::new(),
+            has_steered: false,
+            since_steering: 0,
             address: 0,
             next: 0,
             temporaries: FxHashMap::default(),
@@ -138,11 +149,33 @@ impl Lifter {
     /// Adds one instruction, and leaves its branches in `branches`.
     pub(super) fn instruction(&mut self, instruction: &Instruction) -> Lifted {
         (self.address, self.next) = (instruction.address, instruction.next());
-        (self.when, self.access) = (Graph::TRUE, AccessKind::Plain);
+        (self.when, self.access, self.orders) = (Graph::TRUE, AccessKind::Plain, [Order::Relaxed; 2]);
+        if self.has_steered {
+            self.since_steering = self.effects.len();
+        }
         self.branches.clear();
         self.temporaries.clear();
         self.seen.clear();
-        (self.semantics.instruction)(self, instruction)
+        (self.semantics.instruction)(self, instruction)?;
+        self.has_steered = self.steers(instruction);
+        Ok(())
+    }
+
+    /// Whether the instruction, which has just been lifted, chooses its way by a register. A branch to the next
+    /// instruction counts.
+    pub(super) fn steers(&self, instruction: &Instruction) -> bool {
+        use libsla::OpCode::{BranchConditional, BranchIndirect, CallIndirect, Return};
+        let mut opcodes = instruction.pcode.iter().flatten().map(|op| op.opcode);
+        opcodes.any(|opcode| matches!(opcode, BranchConditional | BranchIndirect | CallIndirect | Return))
+            || self.branches.iter().any(|branch| branch.when != Graph::TRUE)
+    }
+
+    /// A `Fence::Context` orders no load since the last branch, so it takes effect there.
+    pub fn fence(&mut self, fence: Fence) {
+        let index = if fence == Fence::Context { self.since_steering } else { self.effects.len() };
+        let nodes = self.effects[..index].last().map_or(0, |placed| placed.nodes);
+        self.effects
+            .insert(index, PlacedEffect { effect: Effect::Fence(fence), nodes, origin: self.address });
     }
 
     fn binding(&mut self, slot: Slot) -> &mut Binding {
@@ -309,11 +342,17 @@ impl Lifter {
     }
 
     /// Stores if the thread's reservation stands, and says whether it did.
-    pub fn store_conditional(&mut self, address: Value, size: u8, value: Value) -> Lifted<Value> {
-        let value = self.graph.masked(value, mask(size));
-        let succeeded = self.graph.loaded(1);
+    pub fn store_conditional(&mut self, address: Value, value: Wide) -> Lifted<Value> {
+        let size = value.size.min(8);
+        let (low, succeeded) = (self.graph.part(value, 0, size), self.graph.loaded(1));
         self.access = AccessKind::Conditional;
-        self.touch(address, size, Some(value), Some(succeeded))?;
+        self.touch(address, size, Some(low), Some(succeeded))?;
+        if value.size > 8 {
+            let (high, when) = (self.graph.immediate(Binary::Add, address, 8), self.when);
+            self.when = self.graph.and(when, succeeded);
+            self.touch(high, 8, Some(value.limbs[1]), None)?;
+            self.when = when;
+        }
         Ok(succeeded)
     }
 
@@ -321,12 +360,12 @@ impl Lifter {
         if !size.is_power_of_two() {
             return Err(Unsupported);
         }
-        let (when, kind) = (self.when, self.access);
+        let (when, kind, order) = (self.when, self.access, self.orders[usize::from(stored.is_some())]);
         if kind != AccessKind::Plain {
             self.access = AccessKind::Joined;
         }
         self.seen.extend(stored.or(result).map(|value| (address, size, value)));
-        self.step(Effect::Memory(MemoryEffect { when, address, size, kind, stored, result }));
+        self.step(Effect::Memory(MemoryEffect { when, address, size, kind, order, stored, result }));
         Ok(())
     }
 

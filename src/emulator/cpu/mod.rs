@@ -8,6 +8,7 @@
 mod analyse;
 mod code;
 mod decode;
+mod dependencies;
 mod emit;
 pub(super) mod float;
 pub(super) mod graph;
@@ -28,11 +29,12 @@ pub(super) mod wide;
 
 pub use analyse::{Analysis, Constant, Constants, Way};
 pub use code::{Code, Compiling};
+pub use dependencies::{Dependencies, Sources};
 pub use isa::{Abort, Isa, Model};
-pub use op::{AccessKind, Slot, Trap};
-pub use port::Bus;
+pub use op::{AccessKind, Fence, Order, Slot, Trap};
+pub use port::{Access, Bus};
 pub use registers::{RegisterFile, RegisterSet};
-pub use run::{Access, Cpu, Stop};
+pub use run::{Cpu, Stop};
 pub use translate::Tier;
 
 pub(super) use lift::Semantics;

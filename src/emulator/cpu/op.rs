@@ -132,6 +132,43 @@ impl AccessKind {
     pub const ALL: [Self; 5] = [Self::Plain, Self::Atomic, Self::Joined, Self::Reserve, Self::Conditional];
 }
 
+/// What an access orders besides itself.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Order {
+    #[default]
+    Relaxed,
+    /// A load that comes before all later accesses, and after any earlier `Release`.
+    Acquire,
+    /// One that may overtake such a release, as `ldapr` does.
+    AcquirePc,
+    /// A store that comes after all earlier accesses.
+    Release,
+}
+
+impl Order {
+    const ALL: [Self; 4] = [Self::Relaxed, Self::Acquire, Self::AcquirePc, Self::Release];
+}
+
+/// An instruction that orders the accesses before it against those after it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Fence {
+    Full,
+    /// All but a store against a later load, as `lwsync` does.
+    Light,
+    /// Loads against everything.
+    Loads,
+    /// Stores against stores.
+    Stores,
+    /// `isb` and `isync`: loads that an earlier branch depends on, against everything.
+    Context,
+}
+
+impl Fence {
+    pub const ALL: [Self; 5] = [Self::Full, Self::Light, Self::Loads, Self::Stores, Self::Context];
+}
+
 /// Why an instruction needs the kernel or the engine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Trap {
@@ -208,9 +245,11 @@ macro_rules! declare_opcodes {
             Store2,
             Store4,
             Store8,
-            /// An access that is not plain. `padding` packs its size and kind.
+            /// An access that is not both plain and relaxed.
             LoadSpecial,
             StoreSpecial,
+            /// Tells the bus of fence number `imm`.
+            Fence,
             /// Skips the next operation if `a` is zero.
             SkipUnless,
             /// Goes on at operation `imm`.
@@ -284,10 +323,16 @@ impl Op {
         (self.imm as i64 >> 32) as u64 & u64::MAX.wrapping_shr(self.padding.into())
     }
 
-    /// The size and kind of a load or store.
+    /// What `padding` holds in a load or store.
+    pub fn pack(size: u8, kind: AccessKind, order: Order) -> u8 {
+        (kind as u8) << 4 | (order as u8) << 2 | size.ilog2() as u8
+    }
+
+    /// Undoes `pack`.
     #[inline(always)]
-    pub fn access(self) -> (u8, AccessKind) {
-        (self.padding & 0xf, AccessKind::ALL[usize::from(self.padding >> 4)])
+    pub fn access(self) -> (u8, AccessKind, Order) {
+        let packed = usize::from(self.padding);
+        (1 << (packed & 3), AccessKind::ALL[packed >> 4], Order::ALL[packed >> 2 & 3])
     }
 
     pub fn set_target(&mut self, target: usize) {

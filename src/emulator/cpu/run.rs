@@ -3,25 +3,15 @@
 use super::code::Code;
 use super::interpret::interpret;
 use super::op::{AccessKind, Opcode, SLOTS, Slot, Trap};
-use super::port::{Bus, NoBus, Port};
+use super::port::{Access, Bus, NoBus, Port};
 use super::program::Handover;
 use super::registers::RegisterFile;
 use crate::emulator::memory::{Fault, Memory, Owner};
 
-/// A load or store that is left to the caller of `Cpu::run`, because other threads can see it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Access {
-    pub address: u64,
-    pub size: u8,
-    pub kind: AccessKind,
-    /// What is to be written, if it is a store.
-    pub stored: Option<u64>,
-}
-
 /// Why a thread has stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stop {
-    /// The access has not happened yet. `Cpu::perform` makes it, and the thread can then run on.
+    /// Other threads can see the access, and it has not happened yet. `Cpu::perform` makes it, and the thread can then run on.
     Access(Access),
     Trap(Trap),
     /// The thread has used up its instructions, and is between two traces.
@@ -107,7 +97,7 @@ impl Cpu {
         access: Access,
     ) -> Result<Option<u64>, Fault> {
         let Position::Within(index) = self.position else { unreachable!("the thread is not at an access") };
-        let Access { address, size, kind, stored } = access;
+        let Access { address, size, kind, stored, .. } = access;
         let result = code.program.ops[index as usize].d;
         let succeeds = kind != AccessKind::Conditional || self.reservation.take() == Some(address);
         let before = match stored {
@@ -125,6 +115,22 @@ impl Cpu {
         }
         self.position = Position::Within(index + 1);
         Ok(before)
+    }
+
+    /// Takes the thread past the access that it stopped at, and leaves memory alone. A load gets `value`, and
+    /// no reservation.
+    pub fn pass(&mut self, code: &Code, access: Access, value: u64) {
+        let Position::Within(index) = self.position else { unreachable!("the thread is not at an access") };
+        if access.stored.is_none() {
+            self.set(code.program.ops[index as usize].d, value);
+        }
+        self.reservation.take_if(|_| access.kind == AccessKind::Reserve);
+        self.position = Position::Within(index + 1);
+    }
+
+    /// The addresses of the instructions of the trace that the thread is inside.
+    pub fn trace<'a>(&self, code: &'a Code) -> &'a [u64] {
+        if let Position::Within(op) = self.position { code.trace_at(op as usize) } else { &[] }
     }
 
     /// Runs until the thread needs its caller. Each instruction takes one from `fuel`, which is
@@ -146,8 +152,9 @@ impl Cpu {
             Position::Address(address) => code.entry(memory, address),
             Position::Within(op) => op as usize,
         };
+        let native = code.native.as_ref().filter(|_| !bus.follows_instructions());
         let port = Port { memory, bus, owner: self.owner, reservation: &mut self.reservation };
-        let mut handover = match &code.native {
+        let mut handover = match native {
             Some(native) => native.run(&code.program, next, &mut self.slots, port, fuel),
             None => Handover::Interpret(next),
         };
@@ -177,10 +184,8 @@ impl Cpu {
         } else if matches!(op.opcode, Link | Jump | FirstExit | JumpIndirect) {
             return None;
         }
-        let is_store = matches!(op.opcode, Store1 | Store2 | Store4 | Store8 | StoreSpecial);
-        let (address, (size, kind)) = (self.get(op.a).wrapping_add(op.imm), op.access());
         self.position = Position::Within(index as u32);
-        Some(Stop::Access(Access { address, size, kind, stored: is_store.then_some(self.get(op.b)) }))
+        Some(Stop::Access(Access::by(op, self.get(op.a), self.get(op.b))))
     }
 
     /// Interprets from where compiled code could not go on.

@@ -43,6 +43,7 @@ impl Memory {
 
     /// Makes a valid range hold what its backing does.
     pub fn discard(&mut self, range: Range<u64>) -> Range<usize> {
+        self.note_overwriting(range.start, range.end - range.start);
         for page in self.pages(&range) {
             let frame = std::mem::take(&mut self.frames[page]);
             if let (1.., Some(journal)) = (frame, &mut self.journal) {

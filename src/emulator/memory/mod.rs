@@ -107,6 +107,8 @@ pub struct Memory {
     is_exhausted: bool,
     /// A hash of what shared writes have made of memory since the snapshot, whatever their order.
     pub digest: u64,
+    /// If this is `Some`, it gets what the kernel and the harness write or discard, as in `identity`.
+    pub overwritten: Option<Vec<std::ops::Range<u64>>>,
 }
 
 impl Default for Memory {
@@ -134,6 +136,7 @@ impl Memory {
             foreign_accesses: 0,
             is_exhausted: false,
             digest: 0,
+            overwritten: None,
         }
     }
 
@@ -416,7 +419,24 @@ impl Memory {
     /// Writes an integer for the kernel or the harness, and returns what the address held.
     #[inline]
     pub fn store(&mut self, address: u64, size: u8, value: u64) -> Result<u64, Fault> {
+        self.note_overwriting(address, size.into());
         self.store_shared(Owner::BOOT, address, size, value)
+    }
+
+    #[inline(always)]
+    fn note_overwriting(&mut self, address: u64, length: u64) {
+        if let Some(overwritten) = &mut self.overwritten {
+            let start = Self::identity_in(self.space, address);
+            overwritten.push(start..start.saturating_add(length));
+        }
+    }
+
+    /// Writes an aligned word even if it is read-only, until `restore`.
+    pub fn patch(&mut self, address: u64, value: u64) {
+        let offset = self.locate(address);
+        if offset >= PAGE as usize {
+            self.replace(offset, Owner::BOOT, address, 8, value);
+        }
     }
 
     pub fn read(&mut self, address: u64, bytes: &mut [u8]) -> Result<(), Fault> {

@@ -43,11 +43,12 @@ impl Memory {
     /// Tells a word from those at the same address in other processes, but not from its aliases.
     #[inline(always)]
     pub fn identity(&self, address: u64) -> u64 {
-        if ALIASES.contains(&address) {
-            Self::canonical(address)
-        } else {
-            address | u64::from(self.space) << 56
-        }
+        Self::identity_in(self.space, address)
+    }
+
+    #[inline(always)]
+    pub fn identity_in(space: SpaceId, address: u64) -> u64 {
+        if ALIASES.contains(&address) { Self::canonical(address) } else { address | u64::from(space) << 56 }
     }
 
     /// Whether a fork would leave both processes with the same memory at this address.

@@ -1,9 +1,11 @@
 //! Turns a failing schedule into a finding that a person can check.
 
 mod minimise;
+mod ordering;
 mod timeline;
 
 pub use minimise::{Minimisable, minimise};
+pub use ordering::without_weak_memory;
 
 use std::collections::BTreeMap;
 
@@ -28,6 +30,12 @@ impl Minimisable for Roles {
         if scenario.rounds > 1 && keeps_fault(Scenario { rounds: 1, ..scenario }) {
             scenario.rounds = 1;
         }
+        if scenario.has_lse && keeps_fault(Scenario { has_lse: false, ..scenario }) {
+            scenario.has_lse = false;
+        }
+        if scenario.is_weak && keeps_fault(Scenario { is_weak: false, ..scenario }) {
+            scenario.is_weak = false;
+        }
         for (index, value) in plainest.parameters.into_iter().enumerate() {
             let mut simpler = scenario;
             if std::mem::replace(&mut simpler.parameters[index], value) != value && keeps_fault(simpler) {
@@ -43,6 +51,8 @@ pub fn show(
     simulation: &mut RoleSimulation,
     case: &Case,
 ) -> Result<(Finding, RoleFault), RoundEnd> {
+    let is_correct_if_strong = case.scenario.is_weak
+        && matches!(case.run(simulation), ScheduleEnd::Fault(fault) if ordering::is_correct_if_strong(simulation, case, &fault));
     simulation.trace = Some(Vec::new());
     let ending = case.run(simulation);
     let events = simulation.trace.take().unwrap_or_default();
@@ -51,6 +61,10 @@ pub fn show(
     let mut finding = verdict::describe(cell, describer.evidence(&fault));
     if let Some(pc) = describer.guilty_instruction(&fault) {
         finding = describer.at(pc, finding);
+    }
+    if is_correct_if_strong && !simulation.weak.explanation.gaps.is_empty() {
+        finding = describer.with_orderings(finding);
+        finding.hints.push("Under sequential consistency this schedule is correct.".into());
     }
     finding.module = finding
         .module
@@ -123,7 +137,7 @@ impl Describer<'_> {
             // These always stop in the same code, which says nothing.
             RoleFault::Fatal { fatal: Fatal::Signal(SIGABRT) | Fatal::Exit(_), .. } => None,
             RoleFault::Fatal { thread, .. } => Some(machine.threads[*thread].cpu.pc(&machine.code)),
-            RoleFault::Violation(_) | RoleFault::Stuck { .. } => None,
+            RoleFault::Violation(_) | RoleFault::Unordered(_) | RoleFault::Stuck { .. } => None,
         }
     }
 
@@ -143,7 +157,9 @@ impl Describer<'_> {
                     after: after.map(bytes).unwrap_or_default(),
                 })
             }
-            RoleFault::Violation(violation) => Evidence::Promise((*violation).into()),
+            RoleFault::Violation(violation) | RoleFault::Unordered(violation) => {
+                Evidence::Promise((*violation).into())
+            }
             RoleFault::Fatal { fatal, .. } => {
                 let cause = match fatal {
                     Fatal::BadAccess(address) => {

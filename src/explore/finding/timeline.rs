@@ -110,6 +110,23 @@ impl Builder<'_> {
             EventKind::Subject(RoleEvent::Killed) => return self.push(column, 0, "is killed".into(), None),
             EventKind::Subject(RoleEvent::Suspended) => ("a signal handler holds it".into(), None),
             EventKind::Subject(RoleEvent::RanHandler) => ("calls a handler".into(), None),
+            EventKind::Subject(RoleEvent::ReadOldData) => {
+                return self.push(column, 0, "reads old data".into(), Some("<- weak"));
+            }
+            EventKind::Subject(RoleEvent::WroteDataEarly) => {
+                return self.push(column, 0, "writes data, to no effect".into(), Some("<- weak"));
+            }
+            EventKind::Overtook { spot, size, found, latest, after } => {
+                let (place, latest) = (spot.map_or("a word".into(), name), numbers(&[latest], size));
+                let text = match after {
+                    None if numbers(&[found], size) == latest => {
+                        format!("reads {place} = {latest}, from an earlier store")
+                    }
+                    None => format!("reads {place} = {}, not {latest}", numbers(&[found], size)),
+                    Some(after) => format!("writes {place} = {}, under {latest}", numbers(&[after], size)),
+                };
+                (text, Some("<- weak"))
+            }
             _ if !is_opened => return,
             EventKind::Accessed { spot, .. } if spot.primitive.is_incidental() && !is_guilty => return,
             EventKind::Subject(RoleEvent::RanRoutine) => ("runs the routine".into(), None),
@@ -167,6 +184,7 @@ impl Builder<'_> {
                     event.what,
                     EventKind::Subject(RoleEvent::Returned(_))
                         | EventKind::Slept(_)
+                        | EventKind::Overtook { .. }
                         | EventKind::AbortedTransaction(_)
                         | EventKind::Subject(RoleEvent::RanRoutine | RoleEvent::RanHandler)
                         | EventKind::Unmapped(_)

@@ -1,5 +1,7 @@
 //! Boots a library up to a snapshot in which every role has a parked thread.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result};
 
 use super::loaded::{self, Loaded};
@@ -30,11 +32,13 @@ pub struct Guest {
     pub functions: Vec<u64>,
     pub conventions: Conventions,
     pub role_threads: Vec<RoleThread>,
+    /// See `Loaded::lse`.
+    pub lse: Arc<[(u64, u64)]>,
 }
 
 pub fn boot(setup: Setup<'_>) -> Result<Guest> {
     let Setup { libc, lock, env, roles, unwinds, separates_roles, .. } = setup;
-    let Loaded { mut process, functions } = loaded::get(setup)?;
+    let Loaded { mut process, functions, lse } = loaded::get(setup)?;
     let conventions = lock.map_or(Conventions::POSIX, Lock::conventions);
     let thread_functions = process.thread_functions()?;
     let role_threads = match separates_roles {
@@ -48,7 +52,7 @@ pub fn boot(setup: Setup<'_>) -> Result<Guest> {
     if unwinds && unwinder::find(libc, env).is_some() {
         process.load_unwinder().context("cannot end a thread with pthread_exit")?;
     }
-    Ok(Guest { machine: process.snapshot()?, functions, conventions, role_threads })
+    Ok(Guest { machine: process.snapshot()?, functions, conventions, role_threads, lse })
 }
 
 fn start_processes(

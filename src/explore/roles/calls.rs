@@ -1,7 +1,7 @@
 //! A role's calls of the library, from their arguments to their results.
 
 use super::world::{MAX_ARGUMENTS, RUN_ROUTINE};
-use super::{Call, Flow, RoleEvent, RoleFault, RoleSimulation, RoleStep, loaded};
+use super::{Call, Due, Flow, RoleEvent, RoleFault, RoleSimulation, RoleStep, loaded};
 use crate::emulator::kernel::{self, Forking, Host, ThreadId};
 use crate::emulator::memory::{Fault, Memory};
 use crate::explore::schedule::Footprint;
@@ -90,6 +90,9 @@ impl RoleSimulation {
             count = 1 + further.len();
             arguments[1..count].copy_from_slice(&further.map(|number| number as u64));
         }
+        if self.weak.is_on {
+            self.promise_before(function, call.objects, args);
+        }
         let state = &mut self.threads[thread];
         (state.own.call, state.own.last_called, state.next) = (Some(call), Some(function), Next::Guest);
         state.spin.reset();
@@ -157,7 +160,8 @@ impl RoleSimulation {
             self.touch(Footprint::EVERYTHING);
         }
         let state = &mut self.threads[thread];
-        let function = state.own.call.take().map(|call| call.function);
+        let call = state.own.call.take();
+        let function = call.map(|call| call.function);
         // Whatever else is in the register must not make states differ.
         let result = match function {
             Some(function) if function.returns_value() => result,
@@ -168,9 +172,17 @@ impl RoleSimulation {
         if result == 0 {
             self.note_progress();
         }
+        if let Some(Call { function, objects, .. }) = call.filter(|_| self.weak.is_on) {
+            self.threads[thread].own.due =
+                Some(Due::Return { function, objects, result: Errno(result as i32) });
+            self.log_return(function.returns_value());
+        }
         if let Some(role) = self.role_of(thread) {
             let stack = self.stack_of(thread, role);
-            self.machine.memory.reclaim(self.machine.threads[thread].cpu.owner, stack);
+            // Only a shared store can be weak, such as one to a queue's node that the next call publishes.
+            if !self.weak.is_on {
+                self.machine.memory.reclaim(self.machine.threads[thread].cpu.owner, stack);
+            }
             self.forget_call(thread, stack);
         }
         let is_error_number =

@@ -18,8 +18,19 @@ pub struct Spot {
 pub enum RoleFault {
     Damage(Damage),
     Violation(Violation),
-    Fatal { thread: ThreadId, function: Option<Function>, fatal: Fatal },
-    Stuck { kind: Kind, function: Function, missing: Missing, threads: Vec<(ThreadId, StuckState)> },
+    /// Data were not seen that a call promises to show.
+    Unordered(Violation),
+    Fatal {
+        thread: ThreadId,
+        function: Option<Function>,
+        fatal: Fatal,
+    },
+    Stuck {
+        kind: Kind,
+        function: Function,
+        missing: Missing,
+        threads: Vec<(ThreadId, StuckState)>,
+    },
 }
 
 /// An access to memory that was not the library's to touch.
@@ -68,6 +79,7 @@ impl RoleFault {
         match self {
             Self::Damage(Damage { kind, .. })
             | Self::Violation(Violation { kind, .. })
+            | Self::Unordered(Violation { kind, .. })
             | Self::Stuck { kind, .. } => *kind,
             Self::Fatal { fatal: Fatal::Signal(SIGABRT), .. } => Kind::Abort,
             Self::Fatal { fatal: Fatal::Signal(SIGILL), .. } => Kind::IllegalInstruction,
@@ -79,7 +91,9 @@ impl RoleFault {
     pub fn function(&self) -> Option<Function> {
         match self {
             Self::Damage(Damage { function, .. }) | Self::Fatal { function, .. } => *function,
-            Self::Violation(Violation { function, .. }) | Self::Stuck { function, .. } => Some(*function),
+            Self::Violation(Violation { function, .. })
+            | Self::Unordered(Violation { function, .. })
+            | Self::Stuck { function, .. } => Some(*function),
         }
     }
 

@@ -42,8 +42,12 @@ impl RoleStep {
     pub(super) fn footprint(self) -> Footprint {
         use RoleAction::*;
         match self {
-            Self::Act(Load(word) | WaitUntil(word, _)) => Footprint::variable(word.0, false),
-            Self::Act(Store(word, _) | Add(word, _)) => Footprint::variable(word.0, true),
+            Self::Act(Load(word) | WaitUntil(word, _) | Protected(word, None)) => {
+                Footprint::variable(word.0, false)
+            }
+            Self::Act(Store(word, _) | Add(word, _) | Count(word, _) | Protected(word, Some(_))) => {
+                Footprint::variable(word.0, true)
+            }
             Self::Return(_) | Self::Act(BackOff | ReachedIfSet(_)) => Footprint::NOTHING,
             _ => Footprint::EVERYTHING,
         }
@@ -62,9 +66,10 @@ impl RoleSimulation {
                 if rests_though_ready { Footprint::EVERYTHING } else { Footprint::NOTHING }
             }
             RoleStep::Return(_)
-            | RoleStep::Act(Load(_) | ReachedIfSet(_) | Store(..) | Add(..) | Join(_) | BackOff) => {
-                Footprint::NOTHING
-            }
+            | RoleStep::Act(
+                Load(_) | ReachedIfSet(_) | Store(..) | Add(..) | Count(..) | Protected(..) | Join(_)
+                | BackOff,
+            ) => Footprint::NOTHING,
             _ => Footprint::EVERYTHING,
         }
     }

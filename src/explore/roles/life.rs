@@ -1,7 +1,7 @@
 //! Roles that the library calls back: on a thread that the round has created, and in a handler.
 
 use super::world::{LifeRequest, RUN_HANDLER};
-use super::{Call, Flow, RoleEvent, RoleFault, RoleSimulation};
+use super::{Call, Due, Flow, RoleEvent, RoleFault, RoleSimulation};
 use crate::emulator::kernel::ThreadId;
 use crate::emulator::memory::PAGE;
 use crate::explore::simulation::{Control, EventKind, Next, ScheduleEnd, end};
@@ -110,6 +110,10 @@ impl RoleSimulation {
             LifeRequest::End(ending) => {
                 self.subject.created.unfinished &= !(1 << role);
                 self.note_progress();
+                if self.weak.is_on {
+                    self.synchronise(thread);
+                    self.promise_before_exit();
+                }
                 match ending {
                     Ending::Exit(value) => {
                         let args = [Arg::Int(value as i64)];
@@ -143,6 +147,7 @@ impl RoleSimulation {
         };
         self.add_history(thread, history);
         (self.threads[thread].own.role, self.threads[thread].next) = (Some(role), Next::Resume(0));
+        self.threads[thread].own.due = self.weak.is_on.then_some(Due::Start);
         Ok(())
     }
 
@@ -151,6 +156,9 @@ impl RoleSimulation {
             return end(ScheduleEnd::Fault(RoleFault::Violation(Violation::STRAY_HANDLER)));
         }
         self.enter_callback(thread);
+        if self.threads[thread].own.callbacks.last().is_some_and(|callback| callback.stack % 16 != 0) {
+            return end(ScheduleEnd::Fault(RoleFault::Violation(Violation::MISALIGNED_HANDLER)));
+        }
         self.threads[thread].next = Next::Resume(RUN_HANDLER);
         self.note(thread, EventKind::Subject(RoleEvent::RanHandler));
         Ok(())

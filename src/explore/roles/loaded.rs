@@ -3,7 +3,7 @@
 //! Loading takes as long as a short cell has in all, so the last few results are kept for the next cells.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
 
@@ -22,6 +22,8 @@ pub struct Loaded {
     pub process: Process,
     /// The address of each `Function`, or zero.
     pub functions: Vec<u64>,
+    /// The words that make it the process that a CPU with LSE atomics would have had, if that was asked for.
+    pub lse: Arc<[(u64, u64)]>,
 }
 
 /// All that loading depends on.
@@ -33,10 +35,13 @@ struct Inputs {
     /// The name of each `Function`.
     symbols: Vec<Option<String>>,
     elision: bool,
+    lse: bool,
     lists_instructions: bool,
 }
 
-pub fn get(Setup { libc, preload, lock, env, elision, lists_instructions, .. }: Setup<'_>) -> Result<Loaded> {
+pub fn get(
+    Setup { libc, preload, lock, env, elision, lse, lists_instructions, .. }: Setup<'_>,
+) -> Result<Loaded> {
     static RECENT: Mutex<VecDeque<(Inputs, Loaded)>> = Mutex::new(VecDeque::new());
     let recent = || RECENT.lock().unwrap_or_else(PoisonError::into_inner);
     let inputs = Inputs {
@@ -51,6 +56,7 @@ pub fn get(Setup { libc, preload, lock, env, elision, lists_instructions, .. }: 
             .map(|function| Lock::symbol_for(lock, *function).map(String::from))
             .collect(),
         elision,
+        lse,
         lists_instructions,
     };
     if let Some((_, loaded)) = recent().iter().find(|(known, _)| *known == inputs) {
@@ -64,9 +70,11 @@ pub fn get(Setup { libc, preload, lock, env, elision, lists_instructions, .. }: 
 }
 
 fn load(
-    &Inputs { ref libc, ref preloads, ref env, ref symbols, elision, lists_instructions }: &Inputs,
+    &Inputs { ref libc, ref preloads, ref env, ref symbols, elision, lse, lists_instructions }: &Inputs,
 ) -> Result<Loaded> {
-    let mut process = boot::boot(boot::Setup { libc, preloads, env, elision, lists_instructions })?;
+    let boot = |lse| boot::boot(boot::Setup { libc, preloads, env, elision, lse, lists_instructions });
+    let mut process = boot(false)?;
+    let lse = if lse { process.differences(&boot(true)?).into() } else { Arc::default() };
     for &library in TlsLibrary::ALL {
         let path = path_of(library);
         process.machine.files.add(&path, &tls_library(libc.arch, library), &path, None);
@@ -81,7 +89,7 @@ fn load(
             functions[clocked as usize] = 0;
         }
     }
-    Ok(Loaded { process, functions })
+    Ok(Loaded { process, functions, lse })
 }
 
 /// Short enough for the room that a call has for it.

@@ -10,23 +10,28 @@ mod life;
 mod loaded;
 mod objects;
 mod processes;
+mod promises;
 mod requests;
 mod setup;
 mod stuck;
 mod subject;
+mod words;
 mod world;
 
 pub use fault::{Damage, RoleFault, Spot, StuckState};
 pub use world::{Explored, MAX_PARAMETERS, Scenario};
 
+use std::sync::Arc;
+
 use super::simulation::{self, Next, Simulation};
 use crate::emulator::kernel::{Syscall, ThreadId};
-use crate::workloads::{self, Round};
-use crate::world::{Conventions, Function, Primitive, Role};
+use crate::workloads::{self, Round, Workload};
+use crate::world::{Conventions, Errno, Function, Primitive, Role};
 use boot::{Guest, RoleThread};
 use life::{Callback, Created};
 use objects::Objects;
 use processes::Forks;
+use promises::{Due, Promises};
 use world::{RoleAction, RoleCoroutine};
 
 pub type RoleSimulation = Simulation<Roles>;
@@ -39,19 +44,28 @@ type Flow<T = ()> = simulation::Flow<Roles, T>;
 pub struct Driver {
     pub round: fn(&Explored) -> Round,
     pub words: u32,
+    /// See `Workload::unchecked`.
+    pub unchecked: Option<(Function, Errno)>,
 }
 
 impl Driver {
     pub fn of(workload: usize, roles: u32) -> Self {
-        Self { round: workloads::round::<Explored>(workload), words: (workloads::ALL[workload].words)(roles) }
+        let Workload { words, unchecked, .. } = workloads::ALL[workload];
+        let unchecked = unchecked.map(|(function, result, _)| (function, result));
+        Self { round: workloads::round::<Explored>(workload), words: words(roles), unchecked }
     }
 
-    pub fn simulate(self, Guest { machine, functions, conventions, role_threads }: Guest) -> RoleSimulation {
+    pub fn simulate(
+        self,
+        Guest { machine, functions, conventions, role_threads, lse }: Guest,
+    ) -> RoleSimulation {
         let roles = Roles {
             coroutines: role_threads.iter().map(|_| RoleCoroutine::new()).collect(),
             functions,
             conventions,
             role_threads,
+            lse,
+            promises: Promises::new(self.unchecked),
             round: self.round,
             scenario: Scenario::default(),
             rounds_left: 0,
@@ -75,6 +89,8 @@ pub struct Roles {
     functions: Vec<u64>,
     conventions: Conventions,
     role_threads: Vec<RoleThread>,
+    lse: Arc<[(u64, u64)]>,
+    promises: Promises,
     coroutines: Vec<RoleCoroutine>,
     round: fn(&Explored) -> Round,
     scenario: Scenario,
@@ -97,6 +113,9 @@ pub struct Caller {
     last_called: Option<Function>,
     /// The innermost is last.
     callbacks: Vec<Callback>,
+    /// Under weak memory: what is to be checked, and the thread that its call has created or is joining.
+    due: Option<Due>,
+    other: Option<ThreadId>,
 }
 
 /// A library call in progress.
@@ -135,6 +154,9 @@ pub enum RoleEvent {
     RanRoutine,
     RanHandler,
     Retired(Primitive),
+    /// A load or a store of the program's own data was weak.
+    ReadOldData,
+    WroteDataEarly,
 }
 
 impl RoleSimulation {
@@ -142,12 +164,13 @@ impl RoleSimulation {
     pub fn guest(&mut self) -> Guest {
         let machine = self.copy_machine();
         self.forget_forks();
-        let Roles { functions, conventions, role_threads, .. } = &self.subject;
+        let Roles { functions, conventions, role_threads, lse, .. } = &self.subject;
         Guest {
             machine,
             functions: functions.clone(),
             conventions: *conventions,
             role_threads: role_threads.clone(),
+            lse: Arc::clone(lse),
         }
     }
 
@@ -162,6 +185,11 @@ impl RoleSimulation {
 
     pub fn address_of(&self, function: Function) -> u64 {
         self.subject.functions[function as usize]
+    }
+
+    /// That of the last schedule.
+    pub fn scenario(&self) -> Scenario {
+        self.subject.scenario
     }
 
     /// The round's words, as the last schedule left them.

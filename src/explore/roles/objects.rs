@@ -8,7 +8,8 @@ use super::{Damage, Flow, RoleEvent, RoleFault, RoleSimulation, Spot};
 use crate::emulator::cpu::Access;
 use crate::emulator::kernel::ThreadId;
 use crate::emulator::memory::{Fault, Memory, PAGE};
-use crate::explore::simulation::{EventKind, ScheduleEnd, end};
+use crate::emulator::weak::Origin;
+use crate::explore::simulation::{Control, EventKind, ScheduleEnd, end};
 use crate::world::{Function, Kind, Primitive, Violation};
 
 /// How many bytes on each side of an object are watched with it.
@@ -124,6 +125,7 @@ impl RoleSimulation {
         if primitive == Primitive::CustomLock {
             let _ = self.fill(address, size, 0);
         }
+        self.subject.promises.forget(self.machine.memory.identity(address));
         self.subject.objects.0.push(Watched {
             block: start,
             address,
@@ -142,6 +144,38 @@ impl RoleSimulation {
                 .store(address.wrapping_add(offset), (size - offset).min(8) as u8, pattern)
                 .map(drop)
         })
+    }
+
+    /// Under weak memory, a store that the destroying thread is not sure to see can land in the reused memory.
+    pub(super) fn await_stores(&mut self, address: u64, control: &mut Control<'_>) -> Flow {
+        let Some(&object) = self.subject.objects.0.iter().find(|object| object.address == address) else {
+            return Ok(());
+        };
+        let Some(store) = self.overtake_any_store(address..address + object.size, control) else {
+            return Ok(());
+        };
+        let logged = self.weak.log.as_ref().and_then(|log| log.access_at(store.entry));
+        let pc = match logged.map(|logged| logged.origin) {
+            Some(Origin::Instruction(pc) | Origin::Kernel(pc)) => pc,
+            Some(Origin::Program) | None => 0,
+        };
+        let at = address + (store.address - self.machine.memory.identity(address));
+        let (spot, size, after) =
+            (object.spot(at), store.size, Some(self.machine.memory.peek(at, store.size)));
+        let (function, before) = (Function::from_number(store.label.into()), SENTINEL >> (64 - 8 * size));
+        self.note(self.current_thread(), EventKind::Subject(RoleEvent::Retired(object.primitive)));
+        self.note(store.thread, EventKind::Accessed { spot, size, before, after });
+        let kind = Kind::WriteAfterDestroy;
+        end(ScheduleEnd::Fault(RoleFault::Damage(Damage {
+            kind,
+            is_late: true,
+            function,
+            spot,
+            size,
+            before,
+            after,
+            pc,
+        })))
     }
 
     pub(super) fn retire(&mut self, thread: ThreadId, address: u64) -> Result<(), Fault> {
@@ -173,7 +207,10 @@ impl RoleSimulation {
     /// Returns the object's block.
     pub(super) fn release(&mut self, address: u64) -> u64 {
         let position = self.subject.objects.0.iter().position(|object| object.address == address);
-        position.map_or(0, |position| self.subject.objects.0.remove(position).block)
+        let Some(object) = position.map(|position| self.subject.objects.0.remove(position)) else { return 0 };
+        // It has waited for the releasing calls, as a program would have had to.
+        self.settle(address..address + object.size);
+        object.block
     }
 
     /// Judges an access that has just been made.

@@ -12,6 +12,7 @@ impl RoleSimulation {
     #[inline]
     pub(super) fn start_round(&mut self) -> ThreadId {
         self.subject.words.fill(0);
+        self.settle_all();
         self.subject.coroutines[0].lead(self.subject.scenario, self.subject.round);
         let thread = self.thread_of(Role(0));
         self.threads[thread].next = Next::Resume(0);
@@ -23,6 +24,9 @@ impl RoleSimulation {
     pub(super) fn run_role(&mut self, thread: ThreadId, reply: u64, control: &mut Control<'_>) -> Flow {
         let role = self.threads[thread].own.role.expect("only a role's thread is resumed");
         self.add_history(thread, reply);
+        if let Some(due) = self.threads[thread].own.due.take() {
+            self.check_promise(due, role, control)?;
+        }
         let request = self.subject.coroutines[role].resume(reply);
         // SAFETY: the role has just suspended itself with this request.
         self.touch(unsafe { request.footprint() });
@@ -43,6 +47,9 @@ impl RoleSimulation {
                 );
             }
             Request::LeaveRoutine => {
+                if self.weak.is_on {
+                    self.promise_before_leaving_routine();
+                }
                 let machine = &mut self.machine;
                 machine.abi.leave(&mut machine.threads[thread].cpu, &machine.memory);
                 self.threads[thread].next = Next::Guest;
@@ -67,13 +74,18 @@ impl RoleSimulation {
                 self.subject.coroutines[spawned.0 as usize].follow(self.subject.scenario, body);
                 self.threads[role_thread.thread].next = Next::Resume(0);
                 self.add_history(role_thread.thread, history);
+                [thread, role_thread.thread].into_iter().for_each(|it| self.synchronise(it));
                 0
             }
             Request::Track { primitive, block } => {
                 self.track_in(self.subject.role_threads[role].objects, primitive, block)?
             }
             Request::Process(request) => self.answer_about_processes(thread, request)?,
-            Request::AbortTransaction => self.forbid_transaction().map(|()| 0)?,
+            Request::AbortTransaction => {
+                self.forbid_transaction()?;
+                self.synchronise(thread);
+                0
+            }
             Request::Reached => {
                 self.stats.reached = true;
                 0
@@ -93,6 +105,7 @@ impl RoleSimulation {
                     return end(round.map_or_else(ScheduleEnd::Declined, |()| ScheduleEnd::Clean));
                 }
                 self.threads[thread].next = Next::Idle;
+                self.synchronise(thread);
                 self.forget_all_but(0x9057, thread);
                 self.note_progress();
                 return Ok(());
@@ -136,30 +149,36 @@ impl RoleSimulation {
         state.own.call.is_some_and(|call| state.steps >= call.first_step + TIME_SLICE / 8)
     }
 
-    pub(super) fn act(&mut self, thread: ThreadId, action: RoleAction) -> Flow {
+    pub(super) fn act(&mut self, thread: ThreadId, action: RoleAction, control: &mut Control<'_>) -> Flow {
+        if self.weak.is_on {
+            self.order(thread, action);
+        }
         let memory = &mut self.machine.memory;
         let reply = match action {
             RoleAction::Load(word) | RoleAction::WaitUntil(word, _) => {
-                Ok(self.subject.words[word.0 as usize])
+                Ok(self.update_word_in_order(word, |_| None))
             }
             RoleAction::ReachedIfSet(word) => {
                 self.stats.reached |= self.subject.words[word.0 as usize] != 0;
                 Ok(0)
             }
             RoleAction::Store(word, value) => {
-                self.subject.words[word.0 as usize] = value;
-                self.note_progress();
+                self.update_word_in_order(word, |_| Some(value));
                 Ok(0)
             }
             RoleAction::Add(word, amount) => {
-                let before = self.subject.words[word.0 as usize];
-                self.subject.words[word.0 as usize] = before.wrapping_add_signed(amount);
-                self.note_progress();
-                Ok(before)
+                Ok(self.update_word_in_order(word, |it| Some(it.wrapping_add_signed(amount))))
             }
+            RoleAction::Count(word, amount) => {
+                Ok(self.update_word(word, |it| Some(it.wrapping_add_signed(amount))))
+            }
+            RoleAction::Protected(word, stored) => Ok(self.access_protected(word, stored, control)),
             RoleAction::Peek(address) => memory.load(address, 2),
             RoleAction::Poke(address, value) => memory.store(address, 2, value.into()).map(|_| 0),
-            RoleAction::Retire(object) => self.retire(thread, object.0).map(|()| 0),
+            RoleAction::Retire(object) => {
+                self.await_stores(object.0, control)?;
+                self.retire(thread, object.0).map(|()| 0)
+            }
             RoleAction::Release(object) => Ok(self.release(object.0)),
             RoleAction::WaitAsleep(role) => {
                 let wait = self.machine.threads[self.player_of(role)].task.wait;
@@ -174,6 +193,19 @@ impl RoleSimulation {
         };
         self.threads[thread].next = Next::Resume(reply.or_else(|fault| self.fatal(thread, fault.into()))?);
         Ok(())
+    }
+
+    /// Whatever tells a role how far another has come must also order the two.
+    fn order(&mut self, thread: ThreadId, action: RoleAction) {
+        match action {
+            RoleAction::Join(_) => self.synchronise(thread),
+            RoleAction::WaitAsleep(role) | RoleAction::Suspend(role) | RoleAction::Resume(role) => {
+                let other = self.player_of(role);
+                [thread, other, thread].into_iter().for_each(|it| self.synchronise(it));
+            }
+            RoleAction::Peek(_) | RoleAction::Poke(..) => self.settle_all(),
+            _ => {}
+        }
     }
 
     /// Says whether the thread is inside a call.

@@ -12,6 +12,8 @@ pub struct Setup<'a> {
     pub lock: Option<&'a Lock>,
     pub env: &'a BTreeMap<String, String>,
     pub elision: bool,
+    /// Whether some schedules are to have AArch64's LSE atomics.
+    pub lse: bool,
     pub roles: usize,
     /// Whether threads will be cancelled or call `pthread_exit`.
     pub unwinds: bool,

@@ -22,14 +22,22 @@ impl Subject for Roles {
 
     const HAS_FOOTPRINTS: bool = true;
 
+    fn is_weak(scenario: Scenario) -> bool {
+        scenario.is_weak
+    }
+
     fn start(simulation: &mut RoleSimulation, scenario: Scenario) -> ThreadId {
         for state in &mut simulation.threads {
-            (state.own.call, state.own.last_called) = (None, None);
+            (state.own.call, state.own.last_called, state.own.due) = (None, None, None);
             state.own.callbacks.clear();
         }
         simulation.forget_forks();
         let roles = &mut simulation.subject;
         (roles.scenario, roles.rounds_left) = (scenario, scenario.rounds);
+        if scenario.has_lse {
+            roles.lse.iter().for_each(|&(address, value)| simulation.machine.memory.patch(address, value));
+        }
+        roles.promises.clear();
         roles.objects.clear();
         roles.suspended.clear();
         roles.created.clear();
@@ -85,10 +93,15 @@ impl Subject for Roles {
     }
 
     #[inline(always)]
-    fn take_step(simulation: &mut RoleSimulation, thread: ThreadId, step: RoleStep) -> Flow {
+    fn take_step(
+        simulation: &mut RoleSimulation,
+        thread: ThreadId,
+        step: RoleStep,
+        control: &mut Control<'_>,
+    ) -> Flow {
         match step {
             RoleStep::Return(result) => simulation.finish_call(thread, result),
-            RoleStep::Act(action) => simulation.act(thread, action),
+            RoleStep::Act(action) => simulation.act(thread, action, control),
             RoleStep::Suspended => Ok(()),
         }
     }
@@ -127,7 +140,10 @@ impl Subject for Roles {
     fn judge_effect(simulation: &mut RoleSimulation, thread: ThreadId, effect: SyscallEffect) -> Flow {
         match effect {
             SyscallEffect::Signalled(target) => return simulation.review_signal(thread, target),
-            SyscallEffect::Created(child) => simulation.adopt(thread, child),
+            SyscallEffect::Created(child) => {
+                simulation.threads[thread].own.other = Some(child);
+                simulation.adopt(thread, child);
+            }
             SyscallEffect::Ended(ended) => simulation.bury(thread, ended),
             SyscallEffect::Refused(syscall) => {
                 simulation.threads[thread].own.call.iter_mut().for_each(|call| call.refusal = Some(syscall));

@@ -58,6 +58,9 @@ pub enum RoleAction {
     ReachedIfSet(Word),
     Store(Word, u64),
     Add(Word, i64),
+    Count(Word, i64),
+    /// With the value, if it is a store.
+    Protected(Word, Option<u64>),
     WaitUntil(Word, Condition),
     Peek(u64),
     Poke(u64, u16),
@@ -134,6 +137,10 @@ pub struct Scenario {
     pub custom_lock: Shape,
     /// How many rounds the schedule runs in a row.
     pub rounds: u32,
+    /// Whether it has the architecture's memory model.
+    pub is_weak: bool,
+    /// Whether an AArch64 CPU has announced LSE atomics.
+    pub has_lse: bool,
 }
 
 pub struct Explored {
@@ -302,6 +309,18 @@ impl World for Explored {
 
     fn add(&self, word: Word, amount: i64) -> u64 {
         self.act(RoleAction::Add(word, amount))
+    }
+
+    fn count(&self, word: Word, amount: i64) -> u64 {
+        self.act(RoleAction::Count(word, amount))
+    }
+
+    fn load_protected(&self, word: Word) -> u64 {
+        self.act(RoleAction::Protected(word, None))
+    }
+
+    fn store_protected(&self, word: Word, value: u64) {
+        self.act(RoleAction::Protected(word, Some(value)));
     }
 
     fn wait_until(&self, word: Word, ready: impl Fn(u64) -> bool + Copy + 'static) -> u64 {

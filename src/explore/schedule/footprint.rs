@@ -25,6 +25,8 @@ impl Footprint {
     pub const EVERYTHING: Self = Self { reads: u64::MAX, writes: u64::MAX };
     pub const READS_CLOCK: Self = Self::of(CLOCK, false);
     pub const SETS_CLOCK: Self = Self::of(CLOCK, true);
+    /// Under weak memory, each full fence learns from those before it.
+    pub const FENCE: Self = Self::SETS_CLOCK;
 
     #[inline(always)]
     const fn of(bits: u64, is_change: bool) -> Self {

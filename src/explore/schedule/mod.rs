@@ -25,6 +25,16 @@ pub struct Moment {
     pub step: u32,
 }
 
+impl Moment {
+    /// Set in the `step` of a decision on whether an access is weak. Those are counted apart, so that all others
+    /// have the same names with and without weak memory.
+    pub const WEAK: u32 = 1 << 31;
+
+    pub fn is_weak(self) -> bool {
+        self.step & Self::WEAK != 0
+    }
+}
+
 /// A decision that is not the default. In replay files it is `[thread, step, choice]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "(u8, u32, u32)", into = "(u8, u32, u32)")]
@@ -114,6 +124,8 @@ impl Watch {
 pub struct State {
     /// Of all that the rest of the schedule depends on, in the guest and the subject.
     pub hash: u64,
+    /// Of what decides which later accesses can be weak.
+    pub views: u64,
     /// Of the steps since the scheduler's last turn.
     pub steps: Footprint,
     /// Of whatever decides if the waiting threads can go on.
@@ -127,7 +139,8 @@ pub struct State {
 pub struct Question {
     pub at: Moment,
     pub options: u32,
-    /// Whether each option but the first is a disturbance, which counts as a preemption.
+    /// Whether each option but the first is a disturbance, which counts as a preemption. If `at` is weak, each
+    /// counts as a weak access instead, and those that do not disturb are a fault in themselves.
     pub disturbs: bool,
 }
 

@@ -51,6 +51,9 @@ const INTERRUPT: [u32; 8] = [0, 0, 0, 2, 4, 4, 4, 12];
 /// The store follows within 2 to this power steps of the other thread's access.
 const RESUME_STEP_BITS: u32 = 6;
 
+/// Of the accesses that could be weak, how many are. A weak one often takes a thread off the path to the fault.
+const WEAK: [u32; 4] = [2, 4, 12, 48];
+
 /// A thread that is frozen between the load and the store of an update.
 #[derive(Clone, Copy)]
 struct Interrupted {
@@ -70,6 +73,7 @@ pub struct Random {
     /// Where a thread is yet to be frozen.
     freeze: Option<Moment>,
     interrupt: u32,
+    weak: u32,
     awaits_update: bool,
     interrupted: Option<Interrupted>,
 }
@@ -87,6 +91,7 @@ impl Random {
             stalled_until: [0; MAX_THREADS],
             freeze: None,
             interrupt: INTERRUPT[draw / PROFILES.len() % INTERRUPT.len()],
+            weak: WEAK[(draw >> 16) % WEAK.len()],
             awaits_update: false,
             interrupted: None,
         };
@@ -180,11 +185,14 @@ impl Scheduler for Random {
     }
 
     fn answer(&mut self, question: Question) -> u32 {
-        match question.disturbs {
-            true if self.one_in(self.profile.abort) => 1 + self.below(question.options - 1),
-            true => 0,
-            false => self.below(question.options),
-        }
+        let rarity = match (question.at.is_weak(), question.disturbs) {
+            (false, false) => return self.below(question.options),
+            (false, true) => self.profile.abort,
+            (true, true) => self.weak,
+            // Always to take these would hide all that follows, if the architecture forbids them.
+            (true, false) => 2,
+        };
+        if self.one_in(rarity) { 1 + self.below(question.options - 1) } else { 0 }
     }
 
     /// Only integers go into this, so that every host draws the same schedule.

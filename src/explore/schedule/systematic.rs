@@ -8,9 +8,13 @@
 //! - A thread is preempted after a step before it is preempted before it. If nothing that the others then did,
 //!   in any schedule, until that thread ran again, conflicts with the step, the earlier preemption is left
 //!   out. It would have them do the same, and lead to the same states at no lower cost.
+//!
+//! Weak accesses have a bound of their own, which rises with the other. Once none is left, the rest of a schedule is
+//! sequentially consistent, and the threads' views are no part of its state.
 
 use super::visited::{Meanwhile, UNKNOWN, Visited};
 use super::{Deviation, Footprint, Moment, Question, Scheduler, State, Turn};
+use crate::emulator::hash::mix;
 use crate::emulator::kernel::{ThreadId, members};
 
 /// How many decisions of a schedule a search keeps. Only one that all but never ends has more with
@@ -38,6 +42,7 @@ struct Decision {
     depth: usize,
     /// The preemptions left on reaching it.
     budget: u8,
+    weak_budget: u8,
     /// The options that are still to be tried.
     options: Options,
 }
@@ -117,6 +122,8 @@ pub struct Systematic {
     path: Vec<Deviation>,
     followed: usize,
     budget: u8,
+    /// How many more of its accesses may be weak.
+    weak_budget: u8,
     /// Whether the present schedule has stopped at a known state.
     is_pruned: bool,
     visited: Option<Visited>,
@@ -135,9 +142,20 @@ impl Systematic {
             path: Vec::new(),
             followed: 0,
             budget: 0,
+            weak_budget: Self::weak_bound(0),
             is_pruned: false,
             visited: (capacity != 0).then(|| Visited::new(capacity)),
         }
+    }
+
+    /// How many weak accesses go with a preemption bound, in a scenario that can have any.
+    pub fn weak_bound(bound: u8) -> u8 {
+        bound.max(2) - 1
+    }
+
+    /// The schedule that has just run was forbidden. Others may come to the same states by ways that are not.
+    pub fn forget_states(&mut self) {
+        self.visited.iter_mut().for_each(Visited::clear);
     }
 
     pub fn coverage(&self) -> Coverage {
@@ -169,7 +187,8 @@ impl Systematic {
             };
             self.path.truncate(decision.depth);
             self.path.push(Deviation { at: decision.at, choice });
-            self.budget = decision.budget - u8::from(costs);
+            self.budget = decision.budget - u8::from(costs && !decision.at.is_weak());
+            self.weak_budget = decision.weak_budget - u8::from(decision.at.is_weak());
             return;
         }
         self.raise_bound();
@@ -199,9 +218,10 @@ impl Systematic {
             (false, false) => Coverage::Everything,
         };
         self.bound = (self.bound + 1).min(u8::MAX - 1);
-        (self.budget, self.has_excluded) = (self.bound, false);
+        (self.budget, self.weak_budget, self.has_excluded) =
+            (self.bound, Self::weak_bound(self.bound), false);
         self.path.clear();
-        self.visited.iter_mut().for_each(Visited::clear);
+        self.forget_states();
     }
 
     /// What the path says about a decision, unless the path has ended.
@@ -212,7 +232,10 @@ impl Systematic {
     }
 
     /// Says whether the state is new. If so, the threads in `left` are tried there after the default.
-    fn visit(&mut self, turn: &Turn, state: State, left: u64) -> bool {
+    fn visit(&mut self, turn: &Turn, mut state: State, left: u64) -> bool {
+        if self.weak_budget > 0 && state.views != 0 {
+            state.hash = mix(state.hash, state.views.wrapping_add(self.weak_budget.into()));
+        }
         if let Some(known) = self.visited.as_mut().and_then(|visited| visited.visit(state.hash, self.budget))
         {
             self.visits
@@ -234,7 +257,8 @@ impl Systematic {
         let has_options = !matches!(options, Options::Threads { left: 0, .. });
         let has_room = self.decisions.len() < if has_options { MAX_DECISIONS } else { AMPLE_DECISIONS };
         if has_room {
-            self.decisions.push(Decision { at, depth: self.path.len(), budget: self.budget, options });
+            let Self { budget, weak_budget, .. } = *self;
+            self.decisions.push(Decision { at, depth: self.path.len(), budget, weak_budget, options });
         } else {
             self.has_gap |= has_options;
             self.lose_track();
@@ -263,9 +287,10 @@ impl Scheduler for Systematic {
     }
 
     fn answer(&mut self, Question { at, options, disturbs }: Question) -> u32 {
+        let is_spent = if at.is_weak() { self.weak_budget == 0 } else { disturbs && self.budget == 0 };
         if let Some(choice) = self.follow(at) {
             return choice.unwrap_or(0);
-        } else if disturbs && self.budget == 0 {
+        } else if is_spent {
             self.has_excluded = true;
         } else {
             self.keep(at, Options::Numbers { last: options - 1, disturbs });

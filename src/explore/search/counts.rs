@@ -18,6 +18,9 @@ pub struct Counts<P: Space> {
     pub reached: u64,
     pub hits: u64,
     pub too_long: u64,
+    /// The schedules with a weak access, and those among them that ended as `Forbidden`.
+    pub weak: u64,
+    pub forbidden: u64,
     pub began_transaction: bool,
     pub notes: P::Notes,
     /// The first hit of each fault.
@@ -34,6 +37,8 @@ impl<P: Space> Counts<P> {
             reached: 0,
             hits: 0,
             too_long: 0,
+            weak: 0,
+            forbidden: 0,
             began_transaction: false,
             notes: P::Notes::default(),
             first_hits: Vec::new(),
@@ -55,6 +60,7 @@ impl<P: Space> Counts<P> {
         let addresses = simulation.machine.code.take_reached();
         self.first_runs.extend((!addresses.is_empty()).then_some((number, addresses)));
         self.rounds += 1;
+        self.weak += u64::from(simulation.stats.weak_accesses > 0);
         self.reached += u64::from(simulation.stats.reached || matches!(ending, ScheduleEnd::Fault(_)));
         self.began_transaction |= simulation.stats.began_transaction;
         P::note(&mut self.notes, simulation, &ending);
@@ -65,6 +71,7 @@ impl<P: Space> Counts<P> {
                 self.add_hit(space, Hit { number, scenario, is_systematic, fault, deviations });
             }
             ScheduleEnd::TooLong => self.too_long += 1,
+            ScheduleEnd::Forbidden => self.forbidden += 1,
             ScheduleEnd::Error(reason) => self.error = Some(reason),
             ScheduleEnd::Clean
             | ScheduleEnd::Pruned
@@ -85,6 +92,8 @@ impl<P: Space> Counts<P> {
         self.reached += later.reached;
         self.hits += later.hits;
         self.too_long += later.too_long;
+        self.weak += later.weak;
+        self.forbidden += later.forbidden;
         self.began_transaction |= later.began_transaction;
         P::add_notes(&mut self.notes, later.notes);
         later.first_hits.into_iter().for_each(|hit| self.add_hit(space, hit));

@@ -7,9 +7,9 @@ use rustc_hash::FxHashSet;
 
 use super::counts::Counts;
 use super::layout::{Layout, UNIT, Unit};
+use super::searches::{Covered, Searches};
 use super::space::Space;
 use crate::engine::{FLOOR, Limits, Progress};
-use crate::explore::schedule::{Coverage, Systematic};
 use crate::record::Tally;
 
 /// How many states all of a cell's systematic searches may remember together, at 16 bytes each.
@@ -20,13 +20,13 @@ pub struct Claim {
     pub unit: Unit,
     pub schedules: Range<u64>,
     /// The combination's search, if the unit is systematic.
-    pub systematic: Option<Box<Systematic>>,
+    pub systematic: Option<Box<Searches>>,
 }
 
 /// A unit that has been run.
 pub struct Report<P: Space> {
     pub unit: Unit,
-    pub systematic: Option<Box<Systematic>>,
+    pub systematic: Option<Box<Searches>>,
     pub counts: Counts<P>,
 }
 
@@ -35,7 +35,7 @@ pub struct Summary<P: Space> {
     pub counts: Counts<P>,
     /// The addresses of the instructions that have run.
     pub reached_code: FxHashSet<u64>,
-    pub combinations: Vec<(Tally, Coverage)>,
+    pub combinations: Vec<(Tally, Covered)>,
 }
 
 pub struct Dispatcher<'a, P: Space> {
@@ -43,13 +43,13 @@ pub struct Dispatcher<'a, P: Space> {
     layout: Layout,
     limits: Limits,
     /// Each combination's search, unless a worker has it.
-    searches: Vec<Option<Box<Systematic>>>,
+    searches: Vec<Option<Box<Searches>>>,
     /// Systematic units that were passed over because their combination's search was in use.
     deferred: VecDeque<Unit>,
     /// No unit from this one on is needed.
     end: u64,
     /// Units that have ended before an earlier one has, with the coverage after them.
-    early: BTreeMap<u64, (Unit, Option<Coverage>, Counts<P>)>,
+    early: BTreeMap<u64, (Unit, Option<Covered>, Counts<P>)>,
     /// Every unit before this one is in the summary.
     added: u64,
     exhausted_combinations: usize,
@@ -66,9 +66,11 @@ impl<'a, P: Space> Dispatcher<'a, P> {
         let capacity = (REMEMBERED_STATES / combinations.next_power_of_two()).max(1);
         Self {
             space,
-            layout: Layout::new(combinations, space.systematic_scenario(0).is_none()),
+            layout: Layout::new(combinations, space.systematic_scenario(0, false).is_none()),
             limits,
-            searches: (0..combinations).map(|_| Some(Box::new(Systematic::new(capacity)))).collect(),
+            searches: (0..combinations)
+                .map(|_| Some(Box::new(Searches::new(capacity, space.has_weak_memory()))))
+                .collect(),
             deferred: VecDeque::new(),
             end: limits.rounds.map_or(u64::MAX, |rounds| rounds.div_ceil(UNIT)),
             early: BTreeMap::new(),
@@ -120,7 +122,7 @@ impl<'a, P: Space> Dispatcher<'a, P> {
     }
 
     pub fn accept(&mut self, Report { unit, systematic, counts }: Report<P>) {
-        let coverage = systematic.as_ref().map(|search| search.coverage());
+        let coverage = systematic.as_ref().map(|search| search.covered());
         if systematic.is_some() {
             self.searches[unit.combination] = systematic;
         }
@@ -143,7 +145,7 @@ impl<'a, P: Space> Dispatcher<'a, P> {
         }
     }
 
-    fn add(&mut self, (unit, coverage, counts): (Unit, Option<Coverage>, Counts<P>)) {
+    fn add(&mut self, (unit, coverage, counts): (Unit, Option<Covered>, Counts<P>)) {
         let (tally, covered) = &mut self.summary.combinations[unit.combination];
         if counts.rounds > 0 {
             let values = self.space.values(unit.combination);
@@ -151,8 +153,8 @@ impl<'a, P: Space> Dispatcher<'a, P> {
         }
         tally.rounds += counts.rounds;
         tally.reached += counts.reached;
-        if let Some(coverage) = coverage.filter(|coverage| coverage > covered) {
-            self.exhausted_combinations += usize::from(coverage == Coverage::Everything);
+        if let Some(coverage) = coverage.filter(|coverage| coverage != covered) {
+            self.exhausted_combinations += usize::from(coverage == Covered::EVERYTHING);
             *covered = coverage;
         }
         for (schedule, addresses) in &counts.first_runs {
@@ -162,7 +164,7 @@ impl<'a, P: Space> Dispatcher<'a, P> {
                 self.layout.follow_up(unit, *schedule);
             }
         }
-        self.layout.note(unit, *covered);
+        self.layout.note(unit, covered.behind());
         self.summary.counts.add(self.space, counts);
     }
 

@@ -4,6 +4,7 @@ mod counts;
 mod dispatcher;
 mod layout;
 pub mod plan;
+mod searches;
 mod space;
 mod workload;
 
@@ -15,7 +16,7 @@ pub use workload::{LONG_ROUNDS, WorkloadSpace};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::schedule::{Coverage, Random, Scheduler};
+use super::schedule::{Random, Scheduler};
 use super::simulation::{Control, ScheduleEnd, Simulation};
 use crate::emulator::hash::mix;
 use crate::engine::{Job, Progress};
@@ -108,17 +109,18 @@ impl<'a, P: Space> Search<'a, P> {
         let mut counts = Counts::new();
         let must_stop = || self.job.is_over(has_met_floor);
         for number in schedules {
-            let mut search = systematic
-                .as_deref_mut()
-                .filter(|search| search.coverage() != Coverage::Everything)
-                .zip(self.space.systematic_scenario(unit.combination));
+            let next = systematic.as_deref_mut().and_then(|searches| searches.next());
+            let mut search = next.and_then(|(search, is_weak)| {
+                Some((search, self.space.systematic_scenario(unit.combination, is_weak)?))
+            });
             let mut random;
             let (scheduler, scenario): (&mut dyn Scheduler, _) = match &mut search {
                 Some((search, scenario)) => (*search, *scenario),
                 None => {
                     random = Random::new(mix(self.job.seed, number));
                     let seed = mix(self.job.seed, unit.revisits.unwrap_or(number));
-                    (&mut random, self.space.random_scenario(unit.combination, seed))
+                    let own_seed = mix(!self.job.seed, number);
+                    (&mut random, self.space.random_scenario(unit.combination, seed, own_seed))
                 }
             };
             let ending = simulation.run(scenario, &mut Control { scheduler, must_stop: &must_stop });
@@ -126,7 +128,12 @@ impl<'a, P: Space> Search<'a, P> {
                 break;
             }
             let is_systematic = search.is_some();
-            search.into_iter().for_each(|(search, _)| search.advance());
+            if let Some((search, _)) = search {
+                if matches!(ending, ScheduleEnd::Forbidden) {
+                    search.forget_states();
+                }
+                search.advance();
+            }
             let is_final = matches!(ending, ScheduleEnd::Error(_))
                 || (matches!(ending, ScheduleEnd::Fault(_)) && !self.job.limits.keep_going);
             let was_long = simulation.stats.instructions > 10_000;

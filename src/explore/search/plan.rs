@@ -37,6 +37,8 @@ pub fn scenario(cell: &Cell, values: &[u64]) -> Scenario {
         mutex_size: layout::mutex_size(&cell.libc),
         custom_lock: cell.custom_lock_shape(),
         rounds: 1,
+        is_weak: false,
+        has_lse: false,
     }
 }
 

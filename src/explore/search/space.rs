@@ -17,11 +17,15 @@ pub trait Space: Sync {
     /// The value of each parameter. The floor asks for a schedule with every value.
     fn values(&self, combination: usize) -> &[u64];
 
-    /// What the combination's systematic search runs, if it is one scenario and not many.
-    fn systematic_scenario(&self, combination: usize) -> Option<ScenarioOf<Self>>;
+    /// Whether some of its schedules have weak memory.
+    fn has_weak_memory(&self) -> bool;
 
-    /// What the random schedule with this seed runs.
-    fn random_scenario(&self, combination: usize, seed: u64) -> ScenarioOf<Self>;
+    /// What one of the combination's systematic searches runs, if it is one scenario and not many.
+    fn systematic_scenario(&self, combination: usize, is_weak: bool) -> Option<ScenarioOf<Self>>;
+
+    /// What the random schedule with this seed runs. One that goes back to an earlier one's scenario has
+    /// that one's `seed`, and its `own_seed` decides the rest.
+    fn random_scenario(&self, combination: usize, seed: u64, own_seed: u64) -> ScenarioOf<Self>;
 
     /// How many schedules must run even if the systematic searches have seen them all.
     fn least_schedules(&self) -> u64;

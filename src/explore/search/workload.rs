@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Space, plan};
+use crate::arch::MemoryModel;
 use crate::explore::roles::{Driver, RoleFault, RoleSimulation, Roles, RoundEnd, Scenario};
 use crate::explore::simulation::ScheduleEnd;
 use crate::plan::Cell;
@@ -15,9 +16,19 @@ const ONE_LONG_IN: u64 = 256;
 /// How many of those a combination can expect, however soon its systematic search has seen everything.
 const LEAST_LONG: u64 = 16;
 
+/// Of eight random schedules, how many have weak memory. The others are quicker to find any other fault, and TSO
+/// allows little more than they do.
+fn weak_eighths(model: MemoryModel) -> u64 {
+    match model {
+        MemoryModel::Tso => 1,
+        MemoryModel::Armv8 | MemoryModel::Power => 3,
+    }
+}
+
 pub struct WorkloadSpace {
     driver: Driver,
     has_preloads: bool,
+    model: Option<MemoryModel>,
     /// While a parameter is drawn, no two schedules are of one round, so none is systematic.
     undrawn: Option<usize>,
     combinations: Vec<Scenario>,
@@ -35,6 +46,7 @@ impl WorkloadSpace {
         Self {
             driver: Driver::of(cell.workload_position(), cell.threads),
             has_preloads: !cell.libraries().is_empty(),
+            model: cell.memory_model(),
             undrawn: plan::undrawn(cell),
             combinations: combinations.to_vec(),
         }
@@ -53,13 +65,23 @@ impl Space for WorkloadSpace {
         &self.combinations[combination].parameters
     }
 
-    fn systematic_scenario(&self, combination: usize) -> Option<Scenario> {
-        self.undrawn.is_none().then_some(self.combinations[combination])
+    fn has_weak_memory(&self) -> bool {
+        self.model.is_some()
     }
 
-    fn random_scenario(&self, combination: usize, seed: u64) -> Scenario {
+    fn systematic_scenario(&self, combination: usize, is_weak: bool) -> Option<Scenario> {
+        self.undrawn.is_none().then_some(Scenario { is_weak, ..self.combinations[combination] })
+    }
+
+    fn random_scenario(&self, combination: usize, seed: u64, own_seed: u64) -> Scenario {
         let rounds = if self.has_preloads && seed.is_multiple_of(ONE_LONG_IN) { LONG_ROUNDS } else { 1 };
-        plan::drawing(self.undrawn, Scenario { rounds, ..self.combinations[combination] }, seed)
+        let is_weak = self.model.is_some_and(|model| own_seed % 8 < weak_eighths(model));
+        let has_lse = self.model == Some(MemoryModel::Armv8) && own_seed & 8 != 0;
+        plan::drawing(
+            self.undrawn,
+            Scenario { rounds, is_weak, has_lse, ..self.combinations[combination] },
+            seed,
+        )
     }
 
     fn least_schedules(&self) -> u64 {

@@ -177,6 +177,7 @@ impl<S: Subject> Simulation<S> {
         if ready == 0 && !can_go_on {
             self.idleness += if self.threads[thread].spin.is_parked() { SPIN_IDLENESS } else { 1 };
         }
+        self.catch_up();
         self.current = thread;
         self.machine.enter(thread);
         self.touched |= 1 << thread;
@@ -197,6 +198,7 @@ impl<S: Subject> Simulation<S> {
         }
         let now = self.machine.now;
         self.machine.end_wait(thread);
+        self.synchronise(thread);
         if self.machine.now != now {
             self.touch(Footprint::SETS_CLOCK);
         }
@@ -230,6 +232,18 @@ impl<S: Subject> Simulation<S> {
         let choice = self.split(control).1.ask(options, disturbs);
         self.threads[self.current].add_history(choice.into());
         self.refresh_horizon(control);
+        choice
+    }
+
+    /// Asks whether the running thread's access is weak, and in which of the other `options`.
+    pub(super) fn ask_weak(&mut self, options: u32, disturbs: bool, control: &mut Control<'_>) -> u32 {
+        let state = &mut self.threads[self.current];
+        state.last_weak_decision = (Moment::WEAK | state.steps << 8).max(state.last_weak_decision + 1);
+        let at = Moment { thread: self.current, step: state.last_weak_decision };
+        let choice = self.split(control).1.put(Question { at, options, disturbs });
+        if choice != 0 {
+            self.refresh_horizon(control);
+        }
         choice
     }
 
@@ -269,13 +283,17 @@ impl Asker<'_> {
         }
         let question = Question { at: Moment { thread: self.thread, step: *self.steps }, options, disturbs };
         *self.steps += 1;
+        self.put(question)
+    }
+
+    fn put(&mut self, question: Question) -> u32 {
         if let Some(script) = self.prefix {
             return script.answer(question);
         }
         let choice = self.scheduler.as_mut().map_or(0, |scheduler| scheduler.answer(question));
         if choice != 0 {
             self.deviations.push(Deviation { at: question.at, choice });
-            *self.preemptions += u32::from(disturbs);
+            *self.preemptions += u32::from(question.disturbs && !question.at.is_weak());
         }
         choice
     }

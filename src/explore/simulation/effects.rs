@@ -12,8 +12,10 @@ impl<S: Subject> Simulation<S> {
             let effect = self.machine.effects[index];
             match effect {
                 SyscallEffect::Touched { address, before, after } => {
-                    let access =
-                        Access { address, size: 4, kind: AccessKind::Atomic, stored: after.map(u64::from) };
+                    let access = Access {
+                        kind: AccessKind::Atomic,
+                        ..Access::plain(address, 4, after.map(u64::from))
+                    };
                     S::judge_access(self, thread, access, before.into(), pc)?;
                 }
                 SyscallEffect::Notified { address, woken } if self.trace.is_some() => {

@@ -10,6 +10,8 @@ pub enum ScheduleEnd<RoleFault, Refusal> {
     Declined(Refusal),
     /// The scheduler has seen all that could follow.
     Pruned,
+    /// It did not end cleanly, but its weak accesses are not sure to be possible on the architecture.
+    Forbidden,
     /// It went on for longer than any schedule should, yet was not provably stuck.
     TooLong,
     /// `Control::must_stop` said so.

@@ -4,7 +4,10 @@
 //! ordinary is declined, and goes that way instead.
 
 use super::{Subject, ThreadState};
-use crate::emulator::cpu::{AccessKind, Bus};
+use crate::emulator::cpu::{Access, AccessKind, Bus, Fence};
+use crate::emulator::kernel::ThreadId;
+use crate::emulator::memory::{Memory, SpaceId};
+use crate::emulator::weak::{Log, Logged, Origin, Views};
 use crate::explore::schedule::{Footprint, Watch};
 
 pub struct FastPath<'a, S: Subject> {
@@ -24,16 +27,16 @@ impl<S: Subject> FastPath<'_, S> {
     }
 
     #[inline(always)]
-    fn touch(&mut self, address: u64, size: u8, is_change: bool) {
+    fn touch(&mut self, footprint: Footprint) {
         if self.is_reducing {
-            self.state.footprint |= Footprint::memory(address, size, is_change);
+            self.state.footprint |= footprint;
         }
     }
 }
 
 impl<S: Subject> Bus for FastPath<'_, S> {
     #[inline(always)]
-    fn load(&mut self, pc: u64, address: u64, size: u8, kind: AccessKind, value: u64) -> bool {
+    fn load(&mut self, pc: u64, Access { address, size, kind, .. }: Access, value: u64) -> bool {
         let Some(steps) = self.admits(kind) else { return false };
         if self.watch.catches(address, false).is_some()
             || !self.state.spin.read_unless_stutter(pc, address, size, value)
@@ -42,20 +45,91 @@ impl<S: Subject> Bus for FastPath<'_, S> {
         }
         self.state.steps += steps;
         self.state.loaded(address, value);
-        self.touch(address, size, false);
+        self.touch(Footprint::memory(address, size, false));
         true
     }
 
     #[inline(always)]
-    fn store(&mut self, address: u64, size: u8, kind: AccessKind, is_change: bool) -> bool {
+    fn store(&mut self, Access { address, size, kind, stored, .. }: Access, before: u64) -> bool {
         let Some(steps) = self.admits(kind) else { return false };
         let is_watched = self.watch.catches(address, self.state.would_update(address, kind)).is_some();
         if is_watched || !self.subject.allows_store(address, size) {
             return false;
         }
         self.state.steps += steps;
-        self.state.stored(is_change);
-        self.touch(address, size, is_change);
+        self.state.stored(stored != Some(before));
+        self.touch(Footprint::memory(address, size, stored != Some(before)));
         true
+    }
+}
+
+/// The same under weak memory. It declines an access that could be weak.
+pub struct WeakPath<'a, S: Subject> {
+    pub fast_path: FastPath<'a, S>,
+    pub views: &'a mut Views,
+    /// With this, `fast_path` must take no step.
+    pub log: Option<&'a mut Log>,
+    pub thread: ThreadId,
+    pub space: SpaceId,
+}
+
+impl<S: Subject> WeakPath<'_, S> {
+    #[inline(always)]
+    fn identified(&self, access: Access) -> Access {
+        Access { address: Memory::identity_in(self.space, access.address), ..access }
+    }
+
+    #[inline(always)]
+    fn is_strong(&self, access: Access) -> bool {
+        self.views.depths(self.thread, self.identified(access)).next().is_none()
+    }
+}
+
+impl<S: Subject> Bus for WeakPath<'_, S> {
+    #[inline(never)]
+    fn load(&mut self, pc: u64, access: Access, value: u64) -> bool {
+        let is_taken = self.is_strong(access) && self.fast_path.load(pc, access, value);
+        if is_taken && self.views.load(self.thread, self.identified(access), 0) {
+            self.fast_path.touch(Footprint::FENCE);
+        }
+        is_taken
+    }
+
+    #[inline(never)]
+    fn store(&mut self, access: Access, before: u64) -> bool {
+        let is_taken = self.is_strong(access) && self.fast_path.store(access, before);
+        if is_taken {
+            // Even one that changes nothing can be read from.
+            self.fast_path.touch(Footprint::memory(access.address, access.size, true));
+            if self.views.store(self.thread, self.identified(access), before, 0, 0) {
+                self.fast_path.touch(Footprint::FENCE);
+            }
+        }
+        is_taken
+    }
+
+    fn fence(&mut self, fence: Fence) {
+        self.views.fence(self.thread, fence);
+        if fence == Fence::Full {
+            self.fast_path.touch(Footprint::FENCE);
+        }
+    }
+
+    #[inline(always)]
+    fn follows_instructions(&self) -> bool {
+        self.log.is_some()
+    }
+
+    fn accessed(&mut self, trace: &[u64], pc: u64, access: Access) {
+        let logged =
+            Logged { thread: self.thread, access: self.identified(access), origin: Origin::Instruction(pc) };
+        if let Some(log) = &mut self.log {
+            log.reach(self.thread, trace, pc);
+            log.access(logged, []);
+        }
+    }
+
+    fn left(&mut self, trace: &[u64], instructions: u16) {
+        self.log.iter_mut().for_each(|log| log.leave(self.thread, trace, instructions));
     }
 }

@@ -1,12 +1,12 @@
 //! Runs a thread's guest code, and takes its steps.
 
-use super::fast_path::FastPath;
+use super::fast_path::{FastPath, WeakPath};
 use super::spin::Parking;
 use super::{Control, EventKind, Flow, Next, ScheduleEnd, Simulation, Subject, ThreadState, end};
 use crate::emulator::cpu::Abort;
 use crate::emulator::cpu::{Access, AccessKind, Stop, TRANSACTION_DEPTH, TRAP_OPERAND, Trap};
 use crate::emulator::hash::mix_all;
-use crate::emulator::kernel::{Fatal, Host, ThreadId};
+use crate::emulator::kernel::{Fatal, Host, Machine, ThreadId};
 use crate::explore::schedule::{Footprint, Moment};
 
 /// How many instructions run between looks at the clock.
@@ -34,22 +34,30 @@ impl<S: Subject> Simulation<S> {
             return self.run_towards_signal(thread, control);
         }
         let (limit, steps) = (self.fast_path_limit(thread), self.threads[thread].steps);
-        let fast_path = &mut FastPath {
+        let stop = self.run_cpu(thread, limit);
+        self.steps_left = self.steps_left.saturating_sub(self.threads[thread].steps - steps);
+        self.stopped(thread, stop, control)
+    }
+
+    /// Takes the thread's steps before `limit` on the way.
+    #[inline(always)]
+    fn run_cpu(&mut self, thread: ThreadId, limit: u32) -> Stop {
+        self.catch_up();
+        let mut fast_path = FastPath {
             state: &mut self.threads[thread],
             subject: &self.subject,
             limit,
             watch: self.watch,
             is_reducing: self.is_reducing,
         };
-        let machine = &mut self.machine;
-        let stop = machine.threads[thread].cpu.run_on(
-            &mut machine.code,
-            &mut machine.memory,
-            &mut self.fuel,
-            fast_path,
-        );
-        self.steps_left = self.steps_left.saturating_sub(self.threads[thread].steps - steps);
-        self.stopped(thread, stop, control)
+        let (Machine { threads, code, memory, .. }, fuel) = (&mut self.machine, &mut self.fuel);
+        if !self.weak.is_on {
+            return threads[thread].cpu.run_on(code, memory, fuel, &mut fast_path);
+        }
+        let (views, log) = (&mut self.weak.views, self.weak.log.as_mut().filter(|log| log.is_open()));
+        fast_path.limit = if log.is_some() { 0 } else { limit };
+        let weak_path = &mut WeakPath { fast_path, views, log, thread, space: memory.current_space() };
+        threads[thread].cpu.run_on(code, memory, fuel, weak_path)
     }
 
     #[inline(always)]
@@ -81,9 +89,10 @@ impl<S: Subject> Simulation<S> {
     }
 
     /// Runs one trace.
+    #[inline(never)]
     fn run_briefly(&mut self, thread: ThreadId) -> Stop {
-        let (machine, mut fuel) = (&mut self.machine, 0);
-        let stop = machine.threads[thread].cpu.run(&mut machine.code, &mut machine.memory, &mut fuel);
+        let fuel = std::mem::take(&mut self.fuel);
+        let stop = self.run_cpu(thread, 0);
         self.fuel += fuel;
         stop
     }
@@ -94,6 +103,7 @@ impl<S: Subject> Simulation<S> {
         self.touch_unknown();
         if self.machine.threads[thread].cpu.is_between_traces() {
             self.add_history(thread, 0x3057);
+            self.synchronise(thread);
             return self.machine.deliver_signal(thread).or_else(|fatal| self.fatal(thread, fatal));
         }
         match self.run_briefly(thread) {
@@ -171,10 +181,12 @@ impl<S: Subject> Simulation<S> {
 
     #[inline]
     pub(super) fn access(&mut self, thread: ThreadId, access: Access) -> Flow<S> {
+        let pc = self.machine.threads[thread].cpu.pc(&self.machine.code);
+        if self.weak.is_on {
+            self.approach_access(thread, pc);
+        }
         let machine = &mut self.machine;
-        let cpu = &mut machine.threads[thread].cpu;
-        let pc = cpu.pc(&machine.code);
-        let before = match cpu.perform(&machine.code, &mut machine.memory, access) {
+        let before = match machine.threads[thread].cpu.perform(&machine.code, &mut machine.memory, access) {
             Ok(before) => before,
             Err(fault) => return self.fatal(thread, fault.into()),
         };
@@ -196,6 +208,9 @@ impl<S: Subject> Simulation<S> {
             state.spin.read_unless_stutter(pc, access.address, access.size, before);
             state.loaded(access.address, before);
         }
+        if self.weak.is_on {
+            self.enter_access(thread, access, before, pc);
+        }
         S::judge_access(self, thread, access, before, pc)
     }
 
@@ -204,6 +219,7 @@ impl<S: Subject> Simulation<S> {
         if self.is_reducing {
             self.touch_kernel(thread);
         }
+        self.synchronise(thread);
         let (machine, mut asker) = self.split(control);
         let steps_before = asker.steps();
         let outcome = machine.system_call(thread, &mut |options| asker.ask(options, false));
@@ -221,6 +237,9 @@ impl<S: Subject> Simulation<S> {
             cpu.pc(&self.machine.code) - self.machine.abi.platform.syscall_length,
         );
         self.threads[thread].add_history(result ^ self.machine.now.rotate_left(32));
+        if self.weak.is_on {
+            self.order_effects(thread, pc);
+        }
         self.review_effects(thread, pc)
     }
 
@@ -239,6 +258,7 @@ impl<S: Subject> Simulation<S> {
                 cpu.set(TRANSACTION_DEPTH, depth - 1);
                 if depth == 1 {
                     self.transaction = None;
+                    self.settle_all();
                     self.note(thread, EventKind::CommittedTransaction);
                 }
             }
@@ -280,6 +300,7 @@ impl<S: Subject> Simulation<S> {
             None => {
                 self.machine.threads[thread].cpu.set(TRANSACTION_DEPTH, 1);
                 self.transaction = Some(began);
+                self.settle_all();
             }
         }
         self.note(thread, fate.map_or(EventKind::BeganTransaction, EventKind::AbortedTransaction));

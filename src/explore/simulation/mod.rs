@@ -2,7 +2,7 @@
 //!
 //! A thread runs on until it is about to do something that another could see: a shared access, a
 //! system call, or a step of the subject's own. Only there can the scheduler switch, which loses no
-//! behaviour of a sequentially consistent machine.
+//! behaviour of a sequentially consistent machine. `weak` adds what the architecture allows beyond that.
 
 mod decide;
 mod effects;
@@ -17,6 +17,7 @@ mod subject;
 mod tests;
 mod thread;
 mod trace;
+mod weak;
 
 pub use decide::TIME_SLICE;
 pub use end::ScheduleEnd;
@@ -48,6 +49,7 @@ pub struct ScheduleStats {
     pub began_transaction: bool,
     /// How often it deviated from the default in a way that the bound counts.
     pub preemptions: u32,
+    pub weak_accesses: u32,
     pub instructions: u64,
 }
 
@@ -86,6 +88,7 @@ pub struct Simulation<S: Subject> {
     /// The memory's loans and its count of foreign accesses, at the last turn.
     sharing: (u64, u64),
     lap: state::Lap,
+    pub weak: weak::WeakMemory,
 
     pub deviations: Vec<Deviation>,
     pub stats: ScheduleStats,
@@ -124,6 +127,7 @@ impl<S: Subject> Simulation<S> {
             initial_states: threads
                 .map(|thread| if machine.is_parked(thread) { Next::Idle } else { Next::Guest })
                 .collect(),
+            weak: weak::WeakMemory::new(machine.abi.platform.isa.arch.facts().memory_model),
             machine,
             subject,
             touched: 0,
@@ -152,6 +156,7 @@ impl<S: Subject> Simulation<S> {
     /// A copy of the machine at its snapshot, with the code that has been translated so far.
     pub fn copy_machine(&mut self) -> Machine {
         self.machine.restore(std::mem::take(&mut self.touched));
+        self.reset_weak_memory(false, None);
         self.machine.clone()
     }
 
@@ -162,12 +167,29 @@ impl<S: Subject> Simulation<S> {
 
     /// Runs one schedule from the snapshot. The guest stays as it ended until the next.
     pub fn run(&mut self, scenario: S::Scenario, control: &mut Control<'_>) -> End<S> {
+        self.weak.explanation = Default::default();
+        match self.run_unchecked(scenario, None, control) {
+            ending @ (ScheduleEnd::Clean | ScheduleEnd::Pruned | ScheduleEnd::Stopped) => ending,
+            _ if self.stats.weak_accesses > 0 => self.check(scenario, control),
+            ending => ending,
+        }
+    }
+
+    /// For `logged`, see `reset_weak_memory`.
+    #[inline(never)]
+    fn run_unchecked(
+        &mut self,
+        scenario: S::Scenario,
+        logged: Option<u32>,
+        control: &mut Control<'_>,
+    ) -> End<S> {
         self.deviations.clear();
         self.forced_aborts.clear();
         self.stats.instructions = 0;
         self.stats.preemptions = 0;
         self.is_reducing = control.scheduler.is_reducing();
         loop {
+            self.reset_weak_memory(S::is_weak(scenario), logged);
             self.reset(scenario);
             let Err(ending) = self.play(control);
             self.stats.instructions += self.instructions_used();
@@ -241,12 +263,13 @@ impl<S: Subject> Simulation<S> {
     #[inline(always)]
     fn step(&mut self, thread: ThreadId, control: &mut Control<'_>) -> Flow<S> {
         match self.threads[thread].next {
+            Next::Access(access) if self.weak.is_on => self.access_weakly(thread, access, control),
             Next::Access(access) => self.access(thread, access),
             Next::SystemCall => self.system_call(thread, control),
             Next::BeginTransaction => self.begin_transaction(thread, control),
             Next::Step(step) => {
                 self.touch(S::footprint(step));
-                S::take_step(self, thread, step)
+                S::take_step(self, thread, step, control)
             }
             Next::Idle | Next::Resume(_) | Next::Guest => Ok(()),
         }
@@ -257,6 +280,11 @@ impl<S: Subject> Simulation<S> {
     pub fn run_on_alone(&mut self, fault: S::Fault) {
         self.provisional = Some(fault);
         self.steps_left = self.steps_left.min(SOLO_STEPS);
+    }
+
+    #[inline(always)]
+    pub fn current_thread(&self) -> ThreadId {
+        self.current
     }
 
     #[inline(always)]

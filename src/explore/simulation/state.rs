@@ -144,6 +144,7 @@ impl<S: Subject> Simulation<S> {
                 _ => state.spin.awaited(),
             };
         }
-        State { hash, steps, awaited, has_reservation: cpu.reservation.is_some() }
+        let views = if self.weak.is_on { self.weak.views.hash() | 1 } else { 0 };
+        State { hash, views, steps, awaited, has_reservation: cpu.reservation.is_some() }
     }
 }

@@ -27,6 +27,11 @@ pub trait Subject: Sized {
     /// beyond the `footprint` of its steps. Otherwise no two steps commute.
     const HAS_FOOTPRINTS: bool = false;
 
+    /// Whether a schedule of this scenario has the architecture's memory model, and not sequential consistency.
+    fn is_weak(_: Self::Scenario) -> bool {
+        false
+    }
+
     /// Forgets the last schedule, the guest being back at its snapshot. Returns the thread that runs first.
     fn start(simulation: &mut Simulation<Self>, scenario: Self::Scenario) -> ThreadId;
 
@@ -59,7 +64,12 @@ pub trait Subject: Sized {
         Footprint::EVERYTHING
     }
 
-    fn take_step(simulation: &mut Simulation<Self>, thread: ThreadId, step: Self::Step) -> Flow<Self>;
+    fn take_step(
+        simulation: &mut Simulation<Self>,
+        thread: ThreadId,
+        step: Self::Step,
+        control: &mut Control<'_>,
+    ) -> Flow<Self>;
 
     /// Adds to a hash whatever of its state neither guest memory nor the threads' histories determine.
     fn hash(&self, hash: u64) -> u64;

@@ -71,7 +71,7 @@ impl Subject for Lockers {
         match step {}
     }
 
-    fn take_step(_: &mut Simulation<Self>, _: ThreadId, step: Infallible) -> Flow<Self> {
+    fn take_step(_: &mut Simulation<Self>, _: ThreadId, step: Infallible, _: &mut Control<'_>) -> Flow<Self> {
         match step {}
     }
 
@@ -112,7 +112,8 @@ impl Subject for Lockers {
 fn either_thread_can_be_left_asleep() {
     let (libc, env) = (&Libc::host().unwrap(), &BTreeMap::new());
     let mut process =
-        boot(Setup { libc, preloads: &[], env, elision: false, lists_instructions: false }).unwrap();
+        boot(Setup { libc, preloads: &[], env, elision: false, lse: false, lists_instructions: false })
+            .unwrap();
     let functions = process.thread_functions().unwrap();
     let threads = [(); 2].map(|()| process.start_thread(functions).unwrap());
     let lock = process.find("pthread_mutex_lock").unwrap();

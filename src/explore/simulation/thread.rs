@@ -46,6 +46,8 @@ pub struct ThreadState<Step, Own> {
     last_load: u64,
     /// How many decisions have been named after it.
     pub steps: u32,
+    /// The name of its last decision on a weak access.
+    pub(super) last_weak_decision: u32,
     pub spin: SpinDetector,
 }
 
@@ -60,6 +62,7 @@ impl<Step, Own: Default> ThreadState<Step, Own> {
             footprint: Footprint::NOTHING,
             last_load: 0,
             steps: 0,
+            last_weak_decision: 0,
             spin: SpinDetector::new(),
         }
     }
@@ -67,6 +70,7 @@ impl<Step, Own: Default> ThreadState<Step, Own> {
     pub(super) fn clear(&mut self, next: Next<Step>) {
         (self.next, self.history, self.steps, self.last_load) = (next, 0, 0, 0);
         (self.lasting_history, self.variables, self.footprint) = (0, 0, Footprint::NOTHING);
+        self.last_weak_decision = 0;
         self.spin.clear();
     }
 

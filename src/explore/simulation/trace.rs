@@ -20,6 +20,14 @@ pub enum EventKind<Place, Own> {
         before: u64,
         after: Option<u64>,
     },
+    /// A weak access, which `found` an older value than the `latest`.
+    Overtook {
+        spot: Option<Place>,
+        size: u8,
+        found: u64,
+        latest: u64,
+        after: Option<u64>,
+    },
     Slept(Option<Place>),
     /// A futex wake, and how many threads it woke.
     Notified(Option<Place>, u32),

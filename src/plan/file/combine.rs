@@ -42,6 +42,7 @@ impl Matrix {
             threads: or(&other.threads, self.threads),
             set: or(&for_workloads.set, self.set),
             elision: or(&other.elision, self.elision),
+            memory: or(&for_workloads.memory, self.memory),
             env: or(&other.env, self.env),
             guard: or(&for_programs.guard, self.guard),
             program: Program {

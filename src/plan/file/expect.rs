@@ -8,14 +8,14 @@ use glob::Pattern;
 use crate::libc::Arch;
 use crate::plan::Cell;
 use crate::plan::source::{Field, Source};
-use crate::record::{Elision, Engine, Expectation, Guard, Placement};
+use crate::record::{Elision, Engine, Expectation, Guard, Memory, Placement};
 use crate::support::suggest::{self, Unknown};
 use crate::world::Kind;
 
 /// A key that picks cells: its name, a cell's values for it, and the valid values if they are a fixed set.
 type Selector = (&'static str, fn(&Cell) -> Vec<String>, &'static [&'static str]);
 
-const SELECTORS: [Selector; 15] = [
+const SELECTORS: [Selector; 16] = [
     ("workload", |cell| vec![cell.name().into()], &[]),
     ("program", |cell| cell.program().map(|program| program.words().join(" ")).into_iter().collect(), &[]),
     ("libc", |cell| vec![cell.libc_name()], &[]),
@@ -32,6 +32,7 @@ const SELECTORS: [Selector; 15] = [
     ("placement", |cell| vec![cell.placement.to_string()], Placement::NAMES),
     ("threads", |cell| vec![cell.threads.to_string()], &[]),
     ("elision", |cell| vec![cell.elision.to_string()], Elision::NAMES),
+    ("memory", |cell| vec![cell.memory.to_string()], Memory::NAMES),
     ("guard", |cell| vec![cell.guard.to_string()], Guard::NAMES),
     ("set", |cell| assignments(&cell.params()), &[]),
     ("env", |cell| assignments(&cell.env), &[]),

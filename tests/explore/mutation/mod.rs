@@ -12,21 +12,28 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 use mutants::{Build, Operator};
 use trial::{Effort, Trials};
 
-/// One for each architecture of explore.
-const BUILDS: [&str; 3] = ["glibc-2.39-x86_64", "glibc-2.39-aarch64", "glibc-2.43-ppc64le"];
+/// Each architecture has each operator that applies to it. The arguments on ordering need Debian's line numbers.
+const BUILDS: [(&str, &[[Operator; 3]]); 4] = [
+    ("glibc-2.39-x86_64", &[Operator::STRONG]),
+    ("glibc-2.39-aarch64", &[Operator::STRONG]),
+    ("glibc-2.43-aarch64", &[Operator::ORDERING]),
+    ("glibc-2.43-ppc64le", &[Operator::STRONG, Operator::ORDERING]),
+];
 
 mod real {
     use super::*;
+    use Operator::*;
 
     /// From the small groups, where every mutant without an argument dies within this many schedules.
     #[test]
     #[ignore = "needs the real libraries"]
     fn a_sample_of_the_mutants_is_killed() {
         let mut random = Xoshiro256PlusPlus::seed_from_u64(1);
-        for (name, operator) in
-            BUILDS.into_iter().zip([Operator::PlainAtomic, Operator::NoWake, Operator::PlainAtomic])
+        for (position, operator) in
+            [(0, PlainAtomic), (1, NoWake), (2, NoRelease), (3, PlainAtomic), (3, NoAcquire)]
         {
-            let build = Build::read(name);
+            let (name, operators) = BUILDS[position];
+            let build = Build::read(name, operators);
             let is_drawn = |mutant: &&mutants::Mutant| {
                 mutant.operator == operator
                     && page::argument(name, mutant).is_none()
@@ -50,11 +57,17 @@ mod real {
     #[test]
     #[ignore = "needs the real libraries"]
     fn every_operator_has_its_mutants_on_every_architecture() {
-        for name in BUILDS {
-            let mutants = Build::read(name).mutants;
+        for (name, operators) in BUILDS {
+            let mutants = Build::read(name, operators).mutants;
             let count = |operator| mutants.iter().filter(|mutant| mutant.operator == operator).count();
-            let counts = Operator::ALL.map(count);
-            assert!(matches!(counts, [(140..), (25..), (10..)]), "{name}: {counts:?}");
+            for &set in operators {
+                let counts = set.map(count);
+                let is_ample = match set {
+                    Operator::STRONG => matches!(counts, [(140..), (25..), (10..)]),
+                    _ => counts[0] > 0 && counts[1] > 50,
+                };
+                assert!(is_ample, "{name}: {counts:?}");
+            }
         }
     }
 }

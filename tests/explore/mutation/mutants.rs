@@ -28,10 +28,15 @@ pub enum Operator {
     PlainAtomic,
     NoWake,
     WakeOne,
+    NoFence,
+    NoAcquire,
+    NoRelease,
 }
 
 impl Operator {
-    pub const ALL: [Self; 3] = [Self::PlainAtomic, Self::NoWake, Self::WakeOne];
+    /// Those that show under sequential consistency, and those that need weak memory.
+    pub const STRONG: [Self; 3] = [Self::PlainAtomic, Self::NoWake, Self::WakeOne];
+    pub const ORDERING: [Self; 3] = [Self::NoFence, Self::NoAcquire, Self::NoRelease];
 }
 
 impl fmt::Display for Operator {
@@ -40,6 +45,9 @@ impl fmt::Display for Operator {
             Self::PlainAtomic => "plain-atomic",
             Self::NoWake => "no-wake",
             Self::WakeOne => "wake-one",
+            Self::NoFence => "no-fence",
+            Self::NoAcquire => "no-acquire",
+            Self::NoRelease => "no-release",
         })
     }
 }
@@ -64,7 +72,7 @@ pub struct Build {
 }
 
 impl Build {
-    pub fn read(name: &str) -> Self {
+    pub fn read(name: &str, operators: &[[Operator; 3]]) -> Self {
         let folder = test_library(name);
         let libc = libc::resolve(folder.to_str().unwrap()).unwrap().remove(0);
         let arch = libc.arch;
@@ -72,12 +80,26 @@ impl Build {
             explore::prepare(&Cell::new(0, Engine::Explore, Arc::new(libc))).unwrap().0.copy_machine();
         let inventory = Inventory::of(&machine);
         let spare = inventory.exports.iter().find(|(name, _)| name == SPARE_FUNCTION).unwrap().1;
-        let patcher = Patcher { machine: &machine, arch, spare };
+        let patcher = &Patcher { machine: &machine, arch, spare };
         let mutants = inventory.functions.iter().flat_map(|function| {
-            let pairs = function.sites.iter().flat_map(|site| Operator::ALL.map(|operator| (site, operator)));
-            pairs.filter_map(|(site, operator)| patcher.mutant(function, site, operator))
+            let broken = function.sites.iter().flat_map(move |site| {
+                Operator::STRONG
+                    .map(|operator| Some((site.address, operator, patcher.broken(site, operator)?)))
+            });
+            let unordered = function.instructions.iter().flat_map(move |&address| {
+                Operator::ORDERING.map(|operator| {
+                    Some((address, operator, patcher.unordered(function, address, operator)?))
+                })
+            });
+            broken
+                .chain(unordered)
+                .flatten()
+                .map(move |(address, operator, patches)| patcher.mutant(function, address, operator, patches))
         });
-        Self { mutants: mutants.collect(), folder }
+        Self {
+            mutants: mutants.filter(|it| operators.as_flattened().contains(&it.operator)).collect(),
+            folder,
+        }
     }
 }
 
@@ -88,40 +110,64 @@ struct Patcher<'a> {
 }
 
 impl Patcher<'_> {
-    fn mutant(&self, function: &SyncFunction, site: &Site, operator: Operator) -> Option<Mutant> {
-        let patches = match (operator, site.kind) {
+    fn broken(&self, site: &Site, operator: Operator) -> Option<Vec<Patch>> {
+        Some(match (operator, site.kind) {
             (Operator::PlainAtomic, SiteKind::Atomic) => self.without_lock_prefix(site.address)?,
             (Operator::PlainAtomic, SiteKind::StoreConditional) => {
                 let store = self.unconditional(self.word(site.address));
                 self.detour(site.address, &store)
             }
             (Operator::PlainAtomic, SiteKind::OutlineAtomic(routine)) => {
-                self.with_own_routine(site.address, routine)
+                self.with_own_routine(site.address, &self.without_reservation(routine))
             }
             (_, SiteKind::Futex { operation: Some(operation), value })
                 if WAKES.contains(&(operation & FUTEX_COMMAND)) =>
             {
                 match operator {
-                    Operator::PlainAtomic => return None,
                     Operator::NoWake => self.without_system_call(site.address),
                     Operator::WakeOne => {
                         self.waking_one(site.address, value.filter(|it| it.value as i32 == i32::MAX)?)
                     }
+                    _ => return None,
                 }
             }
             _ => return None,
+        })
+    }
+
+    fn unordered(&self, function: &SyncFunction, address: u64, operator: Operator) -> Option<Vec<Patch>> {
+        if self.arch == Arch::X86_64 {
+            return None;
+        }
+        let site = function.sites.iter().find(|site| site.address == address);
+        let Some(SiteKind::OutlineAtomic(routine)) = site.map(|site| site.kind) else {
+            return Some(vec![patch(address, &[relaxed(self.arch, self.word(address), operator)?])]);
         };
-        Some(Mutant {
+        let mut words: Vec<u32> = self.reserving_half(routine).map(|address| self.word(address)).collect();
+        let (word, weaker) =
+            words.iter_mut().find_map(|word| relaxed(self.arch, *word, operator).map(|it| (word, it)))?;
+        *word = weaker;
+        Some(self.with_own_routine(address, &words))
+    }
+
+    fn mutant(
+        &self,
+        function: &SyncFunction,
+        address: u64,
+        operator: Operator,
+        patches: Vec<Patch>,
+    ) -> Mutant {
+        Mutant {
             operator,
             function: function.name.clone(),
-            place: format!("{}+{:#x}", function.name, site.address - function.start),
+            place: format!("{}+{:#x}", function.name, address - function.start),
             groups: function.groups.clone(),
             file: function.file.host_path.clone().unwrap(),
             patches: patches
                 .into_iter()
                 .map(|(address, bytes)| (self.offset_in_file(address), bytes))
                 .collect(),
-        })
+        }
     }
 
     fn offset_in_file(&self, address: u64) -> u64 {
@@ -176,24 +222,35 @@ impl Patcher<'_> {
         ]
     }
 
-    /// Gives one call its own copy of the routine's half that uses a reservation, with the store made plain.
-    fn with_own_routine(&self, call: u64, routine: u64) -> Vec<Patch> {
+    /// The addresses of the half of an outline atomic that uses a reservation.
+    fn reserving_half(&self, routine: u64) -> impl Iterator<Item = u64> + Clone {
         const RET: u32 = 0xd65f_03c0;
-        const IS_CALL: u32 = 0x8000_0000;
         let first = (routine..).step_by(4).find(|address| self.word(*address) == RET).unwrap() + 4;
         let last = (first..).step_by(4).find(|address| self.word(*address) == RET).unwrap();
-        let is_store = |address: &u64| {
+        (first..=last).step_by(4)
+    }
+
+    /// That half, with its store made plain.
+    fn without_reservation(&self, routine: u64) -> Vec<u32> {
+        let is_store = |address: u64| {
             let analysis =
-                self.machine.code.analyse(&self.machine.memory, *address, &mut Constants::default());
+                self.machine.code.analyse(&self.machine.memory, address, &mut Constants::default());
             analysis.unwrap().accesses.contains(&AccessKind::Conditional)
         };
-        let store = (first..last).step_by(4).find(is_store).unwrap();
-        let mut words: Vec<u32> = (first..=last).step_by(4).map(|address| self.word(address)).collect();
+        let store = self.reserving_half(routine).position(is_store).unwrap();
+        let mut words: Vec<u32> = self.reserving_half(routine).map(|address| self.word(address)).collect();
         // The branch that would retry comes next, and is no longer needed.
-        words[(store - first) as usize / 4..][..2].copy_from_slice(&self.unconditional(self.word(store)));
+        let plain = self.unconditional(words[store]);
+        words[store..][..2].copy_from_slice(&plain);
+        words
+    }
+
+    /// Has one call run `words` instead of its routine.
+    fn with_own_routine(&self, call: u64, words: &[u32]) -> Vec<Patch> {
+        const IS_CALL: u32 = 0x8000_0000;
         vec![
             patch(call, &[self.branch(call, self.spare) | self.word(call) & IS_CALL]),
-            patch(self.spare, &words),
+            patch(self.spare, words),
         ]
     }
 
@@ -223,4 +280,24 @@ impl Patcher<'_> {
 
 fn patch(address: u64, words: &[u32]) -> Patch {
     (address, words.iter().flat_map(|word| word.to_le_bytes()).collect())
+}
+
+/// The instruction without the ordering that the operator takes away, if it has that.
+fn relaxed(arch: Arch, word: u32, operator: Operator) -> Option<u32> {
+    use Operator::*;
+    const ORDERS: u32 = 1 << 15;
+    let size_and_registers = word & 0xc000_03ff;
+    match (arch, operator, word & 0x3fe0_fc00) {
+        // `dmb`; `ldar` and `stlr`; `ldaxr` and `stlxr`.
+        (Arch::Aarch64, NoFence, _) => (word & 0xffff_f0ff == 0xd503_30bf).then_some(0xd503_201f),
+        (Arch::Aarch64, NoAcquire, 0x08c0_fc00) => Some(size_and_registers | 0x3940_0000),
+        (Arch::Aarch64, NoRelease, 0x0880_fc00) => Some(size_and_registers | 0x3900_0000),
+        (Arch::Aarch64, NoAcquire, 0x0840_fc00) | (Arch::Aarch64, NoRelease, 0x0800_fc00) => {
+            Some(word & !ORDERS)
+        }
+        // `sync` and `lwsync`; `isync`.
+        (Arch::Ppc64le, NoFence, _) => (word & !(1 << 21) == 0x7c00_04ac).then_some(0x6000_0000),
+        (Arch::Ppc64le, NoAcquire, _) => (word == 0x4c00_012c).then_some(0x6000_0000),
+        _ => None,
+    }
 }

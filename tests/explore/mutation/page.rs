@@ -17,7 +17,7 @@ const BUDGET: Duration = Duration::from_secs(3);
 /// Why some mutants survive.
 #[derive(Deserialize)]
 pub struct Argument {
-    /// Whether no legal program can tell them from the build, on a sequentially consistent machine.
+    /// Whether no legal program can tell them from the build, on the architecture.
     equivalent: bool,
     why: String,
     /// By build, each as its operator and its place.
@@ -61,12 +61,15 @@ pub fn write() {
          | Operator | Change |\n|---|---|\n\
          | `plain-atomic` | A `lock` prefix becomes a `nop`, or a store-conditional a store. x86's `xchg` has no prefix, and is left alone. |\n\
          | `no-wake` | A futex call that wakes, or hands over a priority-inheriting lock, is not made. |\n\
-         | `wake-one` | One that wakes all wakes one. |\n",
+         | `wake-one` | One that wakes all wakes one. |\n\
+         | `no-fence` | A `dmb`, `sync` or `lwsync` becomes a `nop`. |\n\
+         | `no-acquire` | A load-acquire becomes a plain or a plain exclusive load, or an `isync` a `nop`. |\n\
+         | `no-release` | The same for a store-release. |\n",
         BUDGET.as_secs(),
         std::thread::available_parallelism().unwrap()
     );
-    for (position, build_name) in BUILDS.into_iter().enumerate() {
-        let build = Build::read(build_name);
+    for (position, (build_name, operators)) in BUILDS.into_iter().enumerate() {
+        let build = Build::read(build_name, operators);
         let mut trials = Trials::new(&build, binary.clone().into(), Effort::Budget(BUDGET));
         let is_wanted = |mutant: &&Mutant| {
             only.as_ref().is_none_or(|it| it.is_match(&format!("{build_name} {}", name(mutant))))
@@ -83,7 +86,7 @@ pub fn write() {
         if only.is_none() {
             let untried = BUILDS[position + 1..]
                 .iter()
-                .map(|name| format!("\n## {name}\n\nThe run was stopped before this build.\n"));
+                .map(|(name, _)| format!("\n## {name}\n\nThe run was stopped before this build.\n"));
             let path = concat!(env!("CARGO_MANIFEST_DIR"), "/results/mutation.md");
             std::fs::write(path, page.clone() + &untried.collect::<String>()).unwrap();
         }
@@ -110,10 +113,17 @@ fn section(build: &str, tried: &[Tried]) -> String {
         )
     };
     let mut text = format!("\n## {build}\n\n{}", heading("Operator"));
-    for operator in Operator::ALL {
-        text += &row(&format!("`{operator}`"), tried.iter().filter(|it| it.mutant.operator == operator));
+    for (operators, total) in
+        [(Operator::STRONG, "**Atomicity and wakes**"), (Operator::ORDERING, "**Ordering**")]
+    {
+        let of =
+            |operators: Vec<Operator>| tried.iter().filter(move |it| operators.contains(&it.mutant.operator));
+        let rows = operators
+            .map(|it| (format!("`{it}`"), vec![it]))
+            .into_iter()
+            .chain([(total.into(), operators.into())]);
+        text.extend(rows.filter(|(_, it)| of(it.clone()).count() > 0).map(|(label, it)| row(&label, of(it))));
     }
-    text += &row("**All**", tried.iter());
     write!(text, "\n{}", heading("Function")).unwrap();
     for alike in tried.chunk_by(|a, b| a.mutant.function == b.mutant.function) {
         text += &row(&format!("`{}`", alike[0].mutant.function), alike.iter());

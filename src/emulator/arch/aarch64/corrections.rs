@@ -1,6 +1,7 @@
 //! Corrections and additions to SLEIGH's AArch64.
 
 use super::float::{self, Operand};
+use super::ordering;
 use crate::emulator::cpu::Semantics;
 use crate::emulator::cpu::graph::{Graph, Value};
 use crate::emulator::cpu::lift::{Lifted, Lifter, Unsupported};
@@ -12,20 +13,16 @@ use crate::sleigh::{Instruction, Varnode};
 
 pub static SEMANTICS: Semantics = Semantics { instruction, user_op };
 
-/// The instructions of the Large System Extensions start with one of these.
-const ATOMICS: [&str; 18] = [
-    "cas", "swp", "ldadd", "ldclr", "ldeor", "ldset", "ldsmax", "ldsmin", "ldumax", "ldumin", "stadd",
-    "stclr", "steor", "stset", "stsmax", "stsmin", "stumax", "stumin",
-];
-
 fn instruction(lifter: &mut Lifter, instruction: &Instruction) -> Lifted {
     let mnemonic = instruction.mnemonic.as_str();
+    lifter.orders = ordering::orders(mnemonic)?;
     match mnemonic {
         "brk" => lifter.trap(Trap::Signal(SIGTRAP)),
         "udf" => lifter.trap(Trap::Signal(SIGILL)),
-        // Memory is sequentially consistent, and the CPU has no pointer authentication.
-        "dmb" | "dsb" | "isb" | "yield" | "wfe" | "sev" | "sevl" | "clrex" | "prfm" | "prfum" | "bti"
-        | "paciasp" | "pacibsp" | "autiasp" | "autibsp" | "xpaclri" => {}
+        "dmb" | "dsb" | "isb" => ordering::fence(instruction)?.into_iter().for_each(|it| lifter.fence(it)),
+        // The CPU has no pointer authentication.
+        "yield" | "wfe" | "sev" | "sevl" | "clrex" | "prfm" | "prfum" | "bti" | "paciasp" | "pacibsp"
+        | "autiasp" | "autibsp" | "xpaclri" => {}
         "ldxr" | "ldxrb" | "ldxrh" | "ldaxr" | "ldaxrb" | "ldaxrh" => {
             lifter.access = AccessKind::Reserve;
             return load(lifter, instruction, false);
@@ -38,14 +35,33 @@ fn instruction(lifter: &mut Lifter, instruction: &Instruction) -> Lifted {
             lifter.store(address, Wide::new(access_size(instruction, 0), value))?;
         }
         "stxr" | "stxrb" | "stxrh" | "stlxr" | "stlxrb" | "stlxrh" => {
-            let address = lifter.get(instruction.operand(2).trim_matches(['[', ']']))?;
+            let address = base(lifter, instruction, 2)?;
             let value = register(lifter, instruction.operand(1))?;
-            let succeeded = lifter.store_conditional(address, access_size(instruction, 1), value)?;
+            let succeeded =
+                lifter.store_conditional(address, Wide::new(access_size(instruction, 1), value))?;
             let failed = lifter.graph.not(succeeded);
             set_register(lifter, instruction.operand(0), failed)?;
         }
-        // A reservation covers one access.
-        "ldxp" | "ldaxp" | "stxp" | "stlxp" => return Err(Unsupported),
+        "ldxp" | "ldaxp" => {
+            let (address, half) = (base(lifter, instruction, 2)?, access_size(instruction, 0));
+            lifter.access = AccessKind::Reserve;
+            let pair = lifter.load(address, 2 * half)?;
+            for index in 0..2 {
+                let value = lifter.graph.part(pair, half * index, half);
+                set_register(lifter, instruction.operand(index.into()), value)?;
+            }
+        }
+        "stxp" | "stlxp" => {
+            let (address, half) = (base(lifter, instruction, 3)?, access_size(instruction, 1));
+            let mut pair = Wide::zero(2 * half);
+            for index in 0..2 {
+                let value = register(lifter, instruction.operand(usize::from(1 + index)))?;
+                lifter.graph.deposit(&mut pair, half * index, value);
+            }
+            let succeeded = lifter.store_conditional(address, pair)?;
+            let failed = lifter.graph.not(succeeded);
+            set_register(lifter, instruction.operand(0), failed)?;
+        }
         // The CPU has no memory tagging, and always rounds to nearest.
         "irg" | "gmi" | "ldg" | "stg" | "st2g" | "stzg" | "stz2g" | "stgp" => return Err(Unsupported),
         "msr" if instruction.operand(0) == "fpcr" => return Err(Unsupported),
@@ -84,7 +100,7 @@ fn instruction(lifter: &mut Lifter, instruction: &Instruction) -> Lifted {
         }
         _ if float::instruction(lifter, instruction)? => {}
         _ => {
-            if ATOMICS.iter().any(|stem| mnemonic.starts_with(stem)) {
+            if ordering::atomic_suffix(mnemonic).is_some() {
                 lifter.access = AccessKind::Atomic;
             }
             lifter.as_specified(instruction)?;
@@ -106,6 +122,11 @@ fn clear_above_result(lifter: &mut Lifter, instruction: &Instruction) -> Lifted 
         }
         _ => Ok(()),
     }
+}
+
+/// The address in an operand such as `[x0]`.
+fn base(lifter: &mut Lifter, instruction: &Instruction, index: usize) -> Lifted<Value> {
+    lifter.get(instruction.operand(index).trim_matches(['[', ']']))
 }
 
 fn register(lifter: &mut Lifter, name: &str) -> Lifted<Value> {
@@ -136,7 +157,7 @@ fn load(lifter: &mut Lifter, instruction: &Instruction, signed: bool) -> Lifted 
 
 /// SLEIGH has the two halves the wrong way round.
 fn swap_pair(lifter: &mut Lifter, instruction: &Instruction) -> Lifted {
-    let address = lifter.get(instruction.operand(4).trim_matches(['[', ']']))?;
+    let address = base(lifter, instruction, 4)?;
     lifter.access = AccessKind::Atomic;
     let old = lifter.load(address, 16)?;
     let (mut new, mut is_same) = (Wide::zero(16), Graph::TRUE);

@@ -2,6 +2,7 @@
 
 mod corrections;
 mod float;
+mod ordering;
 mod signal_frame;
 
 use crate::arch::Arch;
@@ -9,6 +10,7 @@ use crate::emulator::cpu::{Isa, RegisterSet};
 use crate::emulator::kernel::{AT_HWCAP, Platform};
 
 const FLOAT_AND_SIMD: u64 = 3;
+const LSE_ATOMICS: u64 = 1 << 8;
 
 static ISA: Isa = Isa {
     arch: Arch::Aarch64,
@@ -30,7 +32,7 @@ pub static PLATFORM: Platform = Platform {
     isa: &ISA,
 
     address_relocation: object::elf::R_AARCH64_ABS64.0,
-    describe: |_| ("aarch64", vec![(AT_HWCAP, FLOAT_AND_SIMD)]),
+    describe: |model| ("aarch64", vec![(AT_HWCAP, FLOAT_AND_SIMD | if model.lse { LSE_ATOMICS } else { 0 })]),
 
     stack_pointer: "sp",
     thread_pointer: "tpidr_el0",

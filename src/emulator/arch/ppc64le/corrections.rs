@@ -3,7 +3,7 @@
 use super::operands::indexed;
 use crate::emulator::cpu::graph::{Graph, Value};
 use crate::emulator::cpu::lift::{Lifted, Lifter, Unsupported};
-use crate::emulator::cpu::op::{AccessKind, Binary, Trap};
+use crate::emulator::cpu::op::{AccessKind, Binary, Fence, Trap};
 use crate::emulator::cpu::operands::number;
 use crate::emulator::cpu::wide::Wide;
 use crate::emulator::cpu::{Semantics, TRAP_OPERAND};
@@ -27,8 +27,16 @@ fn instruction(lifter: &mut Lifter, instruction: &Instruction) -> Lifted {
         _ => 8,
     };
     match mnemonic {
-        // Memory is sequentially consistent, and there are no caches.
-        "sync" | "lwsync" | "isync" | "eieio" | "dcbt" | "dcbtst" | "dcbst" | "dcbf" | "icbi" => {}
+        // POWER10 has further kinds, in the field that picks `lwsync` and in the one after it.
+        "sync" | "lwsync" | "ptesync" => lifter.fence(match instruction.bytes[2] {
+            0 | 0x40 => Fence::Full,
+            0x20 => Fence::Light,
+            _ => return Err(Unsupported),
+        }),
+        "isync" => lifter.fence(Fence::Context),
+        "eieio" => lifter.fence(Fence::Stores),
+        // There are no caches.
+        "dcbt" | "dcbtst" | "dcbst" | "dcbf" | "icbi" => {}
         "lbarx" | "lharx" | "lwarx" | "ldarx" => {
             let address = indexed(lifter, instruction, 1)?;
             lifter.access = AccessKind::Reserve;
@@ -38,11 +46,25 @@ fn instruction(lifter: &mut Lifter, instruction: &Instruction) -> Lifted {
         "stbcx." | "sthcx." | "stwcx." | "stdcx." => {
             let address = indexed(lifter, instruction, 1)?;
             let value = lifter.get(instruction.operand(0))?;
-            let succeeded = lifter.store_conditional(address, size, value)?;
+            let succeeded = lifter.store_conditional(address, Wide::new(size, value))?;
             set_condition(lifter, [Graph::FALSE, Graph::FALSE, succeeded])?;
         }
-        // A reservation covers one word at most.
-        "lqarx" | "stqcx." => return Err(Unsupported),
+        "lqarx" => {
+            let address = indexed(lifter, instruction, 1)?;
+            lifter.access = AccessKind::Reserve;
+            let value = lifter.load(address, 16)?;
+            for (name, half) in pair(instruction).iter().zip(value.limbs) {
+                lifter.set(name, half)?;
+            }
+        }
+        "stqcx." => {
+            let (address, mut value) = (indexed(lifter, instruction, 1)?, Wide::zero(16));
+            for (name, half) in pair(instruction).iter().zip(&mut value.limbs) {
+                *half = lifter.get(name)?;
+            }
+            let succeeded = lifter.store_conditional(address, value)?;
+            set_condition(lifter, [Graph::FALSE, Graph::FALSE, succeeded])?;
+        }
         "lhbrx" | "lwbrx" | "ldbrx" => {
             let address = indexed(lifter, instruction, 1)?;
             let value = lifter.load(address, size)?.low();
@@ -103,6 +125,12 @@ fn instruction(lifter: &mut Lifter, instruction: &Instruction) -> Lifted {
         _ => return lifter.as_specified(instruction),
     }
     Ok(())
+}
+
+/// The two registers of a quadword, that of its lower address first.
+fn pair(instruction: &Instruction) -> [String; 2] {
+    let even = (instruction.bytes[3] & 3) << 3 | instruction.bytes[2] >> 5;
+    [even | 1, even].map(|number| format!("r{number}"))
 }
 
 /// Sets a general register, which SLEIGH sometimes prints as a bare number.

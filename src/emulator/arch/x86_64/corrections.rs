@@ -5,7 +5,7 @@ use libsla::OpCode;
 use super::cpuid::cpuid;
 use crate::emulator::cpu::graph::{Graph, Value};
 use crate::emulator::cpu::lift::{Lifted, Lifter, Unsupported};
-use crate::emulator::cpu::op::{AccessKind, Binary, Trap, mask};
+use crate::emulator::cpu::op::{AccessKind, Binary, Fence, Trap, mask};
 use crate::emulator::cpu::operands::{number, split_at_access};
 use crate::emulator::cpu::wide::Wide;
 use crate::emulator::cpu::{MODEL, Semantics, TRAP_OPERAND};
@@ -72,6 +72,7 @@ fn instruction(lifter: &mut Lifter, instruction: &Instruction) -> Lifted {
             let top = lifter.graph.immediate(Binary::Shr, result, 8 * u64::from(size) - 2);
             lifter.set("OF", top)?;
         }
+        "mfence" => lifter.fence(Fence::Full),
         "xadd" | "xadd.lock" | "xchg" | "xchg.lock" => return exchange(lifter, instruction),
         // These would show the auxiliary carry, which SLEIGH does not compute.
         "lahf" | "pushf" | "pushfq" => return Err(Unsupported),
@@ -212,6 +213,7 @@ fn count_bits(lifter: &mut Lifter, instruction: &Instruction) -> Lifted {
 
 fn identify(lifter: &mut Lifter) -> Lifted {
     let (leaf, subleaf, model) = (lifter.get("EAX")?, lifter.get("ECX")?, lifter.slot(MODEL));
+    lifter.fence(Fence::Full);
     for (index, register) in (0..).zip(["RAX", "RBX", "RCX", "RDX"]) {
         let index = lifter.graph.constant(index);
         let answer =

@@ -213,6 +213,10 @@ impl Assembler {
             Store1 | Store2 | Store4 | Store8 => self.store(offset_of!(Services<NoBus>, stores), index, op),
             LoadSpecial => self.load(offset_of!(Services<NoBus>, special_loads), index, op),
             StoreSpecial => self.store(offset_of!(Services<NoBus>, special_stores), index, op),
+            Fence => {
+                self.code.constant(Rsi, op.imm);
+                self.call(offset_of!(Services<NoBus>, fence), index);
+            }
             SkipUnless => {
                 self.accumulate(op.a);
                 self.code.test(Rax);
@@ -408,7 +412,7 @@ impl Assembler {
 
     /// Calls the one for the access's size among four services, and leaves if that declines.
     fn access(&mut self, services: usize, index: usize, op: &Op) {
-        let (size, kind) = op.access();
+        let (size, kind, order) = op.access();
         self.fetch(Rsi, Operand::Slot(op.a));
         match Operand::Constant(op.imm).small() {
             Some(0) => {}
@@ -420,6 +424,7 @@ impl Assembler {
         }
         if matches!(op.opcode, Opcode::LoadSpecial | Opcode::StoreSpecial) {
             self.code.constant(R8, kind as u64);
+            self.code.constant(R9, order as u64);
         }
         self.call(services + size_of::<usize>() * size.ilog2() as usize, index);
         self.code.test(Rdx);

@@ -3,8 +3,8 @@
 //! The common case of each is kept free of calls, so that it needs no stack frame.
 
 use super::Reason;
-use crate::emulator::cpu::op::{AccessKind, SLOTS};
-use crate::emulator::cpu::port::{Bus, Port};
+use crate::emulator::cpu::op::{AccessKind, Fence, Order, SLOTS};
+use crate::emulator::cpu::port::{Bus, PLAIN, Port};
 use crate::emulator::cpu::program::Program;
 use crate::emulator::memory::{Reach, Shared};
 
@@ -41,8 +41,8 @@ impl Reply {
 /// Takes an address, the operation's number, and what is to be stored.
 type Service<B> = extern "sysv64" fn(&mut Frame<B>, u64, u32, u64) -> Reply;
 
-/// As a `Service`, and also takes the kind of the access.
-type Special<B> = extern "sysv64" fn(&mut Frame<B>, u64, u32, u64, AccessKind) -> Reply;
+/// As a `Service`, and also takes the kind and the order of the access.
+type Special<B> = extern "sysv64" fn(&mut Frame<B>, u64, u32, u64, AccessKind, Order) -> Reply;
 
 /// The arrays go by the logarithm of the size.
 #[repr(C)]
@@ -52,6 +52,7 @@ pub struct Services<B> {
     pub special_loads: [Special<B>; 4],
     pub special_stores: [Special<B>; 4],
     pub help: Service<B>,
+    pub fence: extern "sysv64" fn(&mut Frame<B>, Fence),
 }
 
 macro_rules! by_size {
@@ -67,6 +68,7 @@ impl<B: Bus> Services<B> {
         special_loads: by_size!(load_special),
         special_stores: by_size!(store_special),
         help,
+        fence,
     };
 }
 
@@ -90,7 +92,7 @@ extern "sysv64" fn load_shared<B: Bus, const SIZE: usize>(
     op: u32,
     place: Shared<SIZE>,
 ) -> Reply {
-    Reply::new(op, frame.port.load_shared(place, frame.origin(op), address, AccessKind::Plain))
+    Reply::new(op, frame.port.load_shared(place, frame.origin(op), address, PLAIN))
 }
 
 #[inline(never)]
@@ -99,7 +101,7 @@ extern "sysv64" fn load_slowly<B: Bus, const SIZE: usize>(
     address: u64,
     op: u32,
 ) -> Reply {
-    Reply::new(op, frame.port.load_slowly::<SIZE>(frame.origin(op), address))
+    Reply::new(op, frame.port.load_unshared::<SIZE>(frame.origin(op), address, PLAIN))
 }
 
 extern "sysv64" fn store<B: Bus, const SIZE: usize>(
@@ -123,7 +125,7 @@ extern "sysv64" fn store_shared<B: Bus, const SIZE: usize>(
     value: u64,
     place: Shared<SIZE>,
 ) -> Reply {
-    Reply::new(op, frame.port.store_shared(place, address, AccessKind::Plain, value).then_some(0))
+    Reply::new(op, frame.port.store_shared(place, address, PLAIN, value).then_some(0))
 }
 
 #[inline(never)]
@@ -133,7 +135,7 @@ extern "sysv64" fn store_slowly<B: Bus, const SIZE: usize>(
     op: u32,
     value: u64,
 ) -> Reply {
-    Reply::new(op, frame.port.store_slowly::<SIZE>(address, value).then_some(0))
+    Reply::new(op, frame.port.store_unshared::<SIZE>(address, PLAIN, value).then_some(0))
 }
 
 extern "sysv64" fn load_special<B: Bus, const SIZE: usize>(
@@ -142,8 +144,9 @@ extern "sysv64" fn load_special<B: Bus, const SIZE: usize>(
     op: u32,
     _: u64,
     kind: AccessKind,
+    order: Order,
 ) -> Reply {
-    Reply::new(op, frame.port.load_special::<SIZE>(frame.origin(op), address, kind))
+    Reply::new(op, frame.port.load_special::<SIZE>(frame.origin(op), address, (kind, order)))
 }
 
 /// Its value is that of a conditional store which has succeeded.
@@ -153,12 +156,17 @@ extern "sysv64" fn store_special<B: Bus, const SIZE: usize>(
     op: u32,
     value: u64,
     kind: AccessKind,
+    order: Order,
 ) -> Reply {
-    Reply::new(op, frame.port.store_special::<SIZE>(address, kind, value).then_some(1))
+    Reply::new(op, frame.port.store_special::<SIZE>(address, (kind, order), value).then_some(1))
 }
 
 extern "sysv64" fn help<B: Bus>(frame: &mut Frame<B>, _: u64, op: u32, _: u64) -> Reply {
     // SAFETY: these are the slots that `Native::run` was lent, and the code is waiting for this call.
     let slots = unsafe { &*frame.slots.cast::<[u64; SLOTS]>() };
     Reply::new(op, Some(frame.program.help(&frame.program.ops[op as usize], slots)))
+}
+
+extern "sysv64" fn fence<B: Bus>(frame: &mut Frame<B>, fence: Fence) {
+    frame.port.bus.fence(fence);
 }
