@@ -40,6 +40,20 @@ pub const MISSING_BARRIERS: &[Bug] = &[
     },
     Bug {
         flavour: Flavour::Glibc,
+        name: "glibc bug 25847",
+        source: Source::Upstream {
+            link: "https://sourceware.org/bugzilla/show_bug.cgi?id=25847",
+            fixed_in: "2.41",
+        },
+        symptom: Symptom::Unordered(|access| {
+            access.lacks_release && !access.is_plain && matches!(access.word, Some((Primitive::Cond, 40..48)))
+        }),
+        remark: Some(
+            "This is a second way to it, on Arm: the waiter takes a signal of a later group, and misses the store that says so.",
+        ),
+    },
+    Bug {
+        flavour: Flavour::Glibc,
         name: "LR-20",
         source: Source::Ours {
             what: "the writer that takes over from a timed-out one and does not acquire",

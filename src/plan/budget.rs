@@ -194,14 +194,14 @@ impl<'a> Allotment<'a> {
     }
 
     fn most(&self, task: &Task) -> Option<Duration> {
-        task.bounds.duration.or(self.takes_default(task).then_some(DEFAULT_CELL))
+        task.bounds.duration.or(self.takes_default(task).then(|| DEFAULT_CELL * depth(&task.cell)))
     }
 
     fn weight(&self, task: &Task) -> u32 {
         task.weight.saturating_mul(match task.cell.engine {
             Engine::Explore if !self.takes_default(task) => task.cell.as_workload().map_or(1, |it| it.shares),
             _ if !self.takes_default(task) => 1,
-            _ if !task.cell.is_in(Group::Core) => OTHERS_WEIGHT,
+            _ if !task.cell.is_in(Group::Core) => OTHERS_WEIGHT * depth(&task.cell),
             Engine::Stress if task.cell.workload().races_destroy => DESTROY_RACE_WEIGHT,
             Engine::Stress => CONTENTION_WEIGHT,
             Engine::Explore | Engine::Program => 1,
@@ -212,6 +212,10 @@ impl<'a> Allotment<'a> {
         let (most, weight) = (self.most(task), self.weight(task));
         self.classes.iter_mut().find(|class| class.most == most && class.weight == weight)
     }
+}
+
+fn depth(cell: &Cell) -> u32 {
+    cell.as_workload().filter(|_| cell.engine == Engine::Explore).map_or(1, |workload| workload.depth)
 }
 
 /// The tasks that take their turn together: each workload's cell alone, and the program cells of a matrix.

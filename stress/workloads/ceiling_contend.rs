@@ -5,10 +5,9 @@
 
 use super::calls::{Acquire, Hold, chosen, destroy, expect, join_others, must, spawn_others};
 use super::contention::{self, Occupancy};
-use super::priority::{enquire, in_real_time, own_id};
+use super::priority::{as_peer, enquire, in_real_time, own_id, set_ceiling};
 use super::pthread::Pthread;
 use super::setup::{MutexType, with_local};
-use super::variable::with_variable;
 use super::{Group, Parameter, Round, Threads, Workload};
 use crate::world::{Arg, Ending, Errno, Function, Object, Primitive, Role, Storage, Word, World};
 
@@ -69,9 +68,7 @@ fn contend<W: World>(world: &W, mutex: Object, rival: Rival) {
         _ => as_peer(world, || visit(world, mutex, how)),
     });
     if rival == Rival::SetsCeiling {
-        with_variable(world, None, |old| {
-            must(world, Function::MutexSetprioceiling, &[mutex.into(), Arg::Int(2), old.into()]);
-        });
+        set_ceiling(world, mutex, 2);
     } else {
         visit(world, mutex, how);
     }
@@ -112,10 +109,6 @@ fn release_and_return<W: World>(world: &W, mutex: Object) {
     Hold::MUTEX.release(world, mutex);
     visit(world, mutex, Acquire::Block);
     join_others(world);
-}
-
-fn as_peer<W: World>(world: &W, work: impl FnOnce()) {
-    in_real_time(world, work).expect("role 0 has that priority");
 }
 
 fn visit<W: World>(world: &W, mutex: Object, how: Acquire) {

@@ -5,7 +5,7 @@
 //! waits again, so there must be two returns.
 
 use super::calls::dawdle;
-use super::priority::in_real_time;
+use super::priority::{as_peer, in_real_time};
 use super::waiters::{self, Waiters};
 use super::{Group, Round, Threads, Workload};
 use crate::world::{Function, Role, Word, World};
@@ -48,8 +48,7 @@ pub fn round<W: World>(world: &W) -> Round {
         }
         // Any of these may have to wait for the held signaller, so none is waited for.
         world.spawn(URGENT_WAITER, move |world| {
-            in_real_time(world, || waiters.attend(world, Some(RETURNS)))
-                .expect("the owner has had that priority");
+            as_peer(world, || waiters.attend(world, Some(RETURNS)));
         });
         world.wait_asleep(URGENT_WAITER);
         world.spawn(SIGNALLER, move |world| {

@@ -22,6 +22,7 @@ pub const WORKLOAD: Workload = Workload {
         values: Values::Number { usual: &[10], least: 1, most: 100_000 },
     }],
     tests: &[Function::CondWait, Function::CondSignal, Function::CondBroadcast],
+    depth: 3,
     threads: Threads { least: 3, stressed: 4, searched: 4, teams: Teams::One },
     words: |_| 2,
     role_name: |role, _| if role == 0 { "signaller" } else { "waiter" },

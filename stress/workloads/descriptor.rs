@@ -54,6 +54,8 @@ pub struct Workload {
     pub needs_own_process: bool,
     /// How many shares of a budget a search of it gets: more where schedules are long or scenarios many.
     pub shares: u32,
+    /// How many times the usual time a search of it gets if the user sets no bound, for a bug that is far rarer.
+    pub depth: u32,
     pub left_out: Option<LeftOut>,
     /// Under weak memory, explore checks no promise about memory after this result of this call. The note says why.
     pub unchecked: Option<(Function, Errno, &'static str)>,
@@ -81,6 +83,7 @@ impl Workload {
         unwinds: false,
         needs_own_process: false,
         shares: 1,
+        depth: 1,
         left_out: None,
         unchecked: None,
         threads: Threads::PAIRS,

@@ -4,13 +4,12 @@
 //! POSIX has the call lock the mutex as `pthread_mutex_lock` does. So it must wait for a holder, and the holder of
 //! a recursive mutex may make it too.
 
-use super::calls::{Acquire, Hold, destroy, join_others, must, spawn_others};
+use super::calls::{Acquire, Hold, destroy, join_others, spawn_others};
 use super::contention::Occupancy;
-use super::priority::in_real_time;
+use super::priority::{in_real_time, set_ceiling};
 use super::setup::MutexType;
-use super::variable::with_variable;
 use super::{Group, Round, Threads, Workload};
-use crate::world::{Arg, Function, Object, Role, Storage, Word, World};
+use crate::world::{Function, Object, Role, Storage, Word, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "mutex-ceiling-change",
@@ -51,10 +50,4 @@ fn race<W: World>(world: &W, mutex: Object) {
     });
     Hold::MUTEX.release(world, mutex);
     join_others(world);
-}
-
-fn set_ceiling<W: World>(world: &W, mutex: Object, ceiling: i64) {
-    with_variable(world, None, |old| {
-        must(world, Function::MutexSetprioceiling, &[mutex.into(), Arg::Int(ceiling), old.into()]);
-    });
 }

@@ -6,7 +6,7 @@
 
 use super::calls::{Acquire, Hold, chosen, destroy};
 use super::handoff;
-use super::priority::in_real_time;
+use super::priority::{as_peer, in_real_time};
 use super::setup::MutexType;
 use super::{Group, Parameter, Round, Threads, Workload};
 use crate::world::{Function, Object, Role, Storage, Word, World};
@@ -45,7 +45,7 @@ fn race<W: World>(world: &W, mutex: Object) {
             world.store(TAKEN, 1);
             Hold::MUTEX.hand_over(world, mutex);
         };
-        in_real_time(world, finish).expect("the owner has that priority");
+        as_peer(world, finish);
     });
     world.wait_asleep(FINISHER);
     Hold::MUTEX.release(world, mutex);

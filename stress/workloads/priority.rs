@@ -3,7 +3,7 @@
 use super::Round;
 use super::calls::must;
 use super::variable::{value_of, with_variable};
-use crate::world::{Arg, Errno, Function, Unsupported, World};
+use crate::world::{Arg, Errno, Function, Object, Unsupported, World};
 
 const SCHED_OTHER: i64 = 0;
 const SCHED_RR: i64 = 2;
@@ -22,6 +22,11 @@ pub fn in_real_time<W: World, R>(world: &W, body: impl FnOnce() -> R) -> Result<
         });
     }
     Ok(result)
+}
+
+/// The same for a role that role 0 has spawned, having had that priority itself.
+pub fn as_peer<W: World>(world: &W, work: impl FnOnce()) {
+    in_real_time(world, work).expect("role 0 has had that priority");
 }
 
 fn schedule<W: World>(world: &W, policy: i64, priority: u64) -> Round {
@@ -52,5 +57,11 @@ pub fn enquire<W: World>(world: &W, thread: i64) {
         with_variable(world, None, |parameters| {
             must(world, Function::ThreadGetschedparam, &[Arg::Int(thread), policy.into(), parameters.into()]);
         });
+    });
+}
+
+pub fn set_ceiling<W: World>(world: &W, mutex: Object, ceiling: i64) {
+    with_variable(world, None, |old| {
+        must(world, Function::MutexSetprioceiling, &[mutex.into(), Arg::Int(ceiling), old.into()]);
     });
 }

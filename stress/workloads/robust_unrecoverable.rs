@@ -14,5 +14,5 @@ pub const WORKLOAD: Workload = Workload {
 };
 
 pub fn round<W: World>(world: &W) -> Round {
-    takeover::race(world, world.parameter(1), world.parameter(0), Recovery::Unrecoverable)
+    takeover::race(world, world.parameter(1), world.parameter(0), false, Recovery::Unrecoverable)
 }

@@ -1,9 +1,10 @@
 //! Timed writers give up on an rwlock that prefers writers, with readers or other writers behind them.
 //!
 //! The holder stays until every timed writer has given up, which keeps LR-1 out of the way. Each reader must then
-//! get in, beside the holder if that is a reader too, and the lock must be fit for further use.
+//! get in, beside the holder if that is a reader too, and the lock must be fit for further use. With nobody
+//! behind the one writer, LR-1 cannot happen, and the holder leaves just as that gives up.
 
-use super::calls::{Acquire, Hold, chosen, destroy, join_others, spawn_others};
+use super::calls::{Acquire, Hold, chosen, destroy, spawn_others};
 use super::setup::RwlockType;
 use super::timing::Timing;
 use super::{Group, Parameter, Round, Threads, Workload};
@@ -15,7 +16,11 @@ pub const WORKLOAD: Workload = Workload {
     summary: "checks an rwlock that prefers writers after timed writers have given up on it (LR-20)",
     race: "a timed writer gave up while others wanted the lock",
     parameters: &[
-        Parameter::choice("behind", "who else asks for the lock", &["readers", "writers", "patient-writers"]),
+        Parameter::choice(
+            "behind",
+            "who else asks for the lock",
+            &["readers", "writers", "patient-writers", "nobody"],
+        ),
         Parameter::choice("held", "how the holder has the lock", &["read", "write"]),
         Parameter::choice("acquire", "how the writers ask", &["timedlock", "clocklock"]),
     ],
@@ -44,9 +49,14 @@ fn outlast_writers<W: World>(world: &W, rwlock: Object) -> Round {
     let own = if holds_to_read { Hold::READ } else { Hold::WRITE };
     Hold::WRITE.with(timing).require_timed(world, rwlock)?;
     own.take(world, rwlock, Acquire::Block);
+    let is_alone = world.parameter(0) == 3;
     spawn_others(world, move |world, role| {
         let write = Hold::WRITE.with(timing);
-        if has_readers && Role(role) != FIRST_WRITER {
+        if is_alone {
+            if Role(role) == FIRST_WRITER && write.take_by(world, rwlock, Deadline::Imminent) {
+                write.release(world, rwlock);
+            }
+        } else if has_readers && Role(role) != FIRST_WRITER {
             visit(world, Hold::READ, rwlock);
         } else if has_patient_writers && Role(role) != FIRST_WRITER {
             visit(world, Hold::WRITE, rwlock);
@@ -59,16 +69,20 @@ fn outlast_writers<W: World>(world: &W, rwlock: Object) -> Round {
         }
     });
     let must_wait = has_patient_writers || (has_readers && !holds_to_read);
-    if must_wait {
-        world.join(FIRST_WRITER)
+    let first_waiting = if is_alone {
+        1
+    } else if must_wait {
+        2
     } else {
-        join_others(world)
+        world.roles()
+    };
+    (1..first_waiting).for_each(|role| world.join(Role(role)));
+    if is_alone {
+        world.wait_asleep(FIRST_WRITER);
     }
     world.reached();
     own.release(world, rwlock);
-    if must_wait {
-        (2..world.roles()).for_each(|role| world.join(Role(role)));
-    }
+    (first_waiting..world.roles()).for_each(|role| world.join(Role(role)));
     [Hold::WRITE, Hold::WRITE, Hold::READ].into_iter().for_each(|hold| visit(world, hold, rwlock));
     Ok(())
 }

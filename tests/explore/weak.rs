@@ -55,13 +55,13 @@ mod real {
         let inheriting = "mutex-contend --set type=pi --threads 2";
         for (workload, faulty, bug, fixed) in [
             (
-                "barrier-destroy",
+                "barrier-contend",
                 "glibc-2.17-aarch64",
                 "glibc's unordered barrier",
                 Some("glibc-2.28-aarch64"),
             ),
             (
-                "barrier-destroy",
+                "barrier-contend",
                 "glibc-2.17-ppc64le",
                 "glibc's unordered barrier",
                 Some("glibc-2.36-ppc64le"),

@@ -86,7 +86,9 @@ fn the_rarer_faults_of_current_builds_are_named() {
 #[test]
 #[ignore = "needs the real libraries"]
 fn clean_builds_pass() {
-    let is_known = |finding: &Value| ["LR-1", "LR-7", "LR-16"].iter().any(|bug| finding["known_bug"] == *bug);
+    let is_known = |finding: &Value| {
+        ["LR-1", "LR-7", "LR-16", "LR-20", "LR-21", "LR-22"].iter().any(|bug| finding["known_bug"] == *bug)
+    };
     for arch in ["x86_64", "aarch64", "ppc64le"] {
         for library in [format!("glibc-2.43-{arch}"), format!("musl-1.2.6-{arch}")] {
             let stress = (arch == std::env::consts::ARCH).then_some((STRESS, 300));

@@ -1,6 +1,7 @@
 //! Futexes, as futex(2) describes them. Which waiter a wake picks is the scheduler's decision.
 
-use super::errno::{Answer, EAGAIN, EDEADLK, EINVAL, ENOSYS, EPERM, ESRCH, fail};
+use super::errno::{Answer, EAGAIN, EINVAL, ENOSYS, EPERM, fail};
+use super::futex_owners::TID_MASK;
 use super::threads::{FutexKey, members};
 use super::time::{MONOTONIC, REALTIME};
 use super::{Chooser, Machine, SyscallEffect, ThreadId, Wait, WaitKind};
@@ -21,13 +22,6 @@ const CMP_REQUEUE_PI: u64 = 12;
 const LOCK_PI2: u64 = 13;
 const PRIVATE: u64 = 128;
 const CLOCK_REALTIME: u64 = 256;
-
-const WAITERS: u32 = 1 << 31;
-const OWNER_DIED: u32 = 1 << 30;
-const TID_MASK: u32 = OWNER_DIED - 1;
-
-/// As in Linux, so that a circular robust list ends.
-const ROBUST_LIST_LIMIT: usize = 2048;
 
 /// Whether an operation touches no shared memory but its first word.
 pub(super) fn is_on_one_word(operation: u64, has_private_timeout: impl FnOnce() -> bool) -> bool {
@@ -114,7 +108,7 @@ impl Machine {
         FutexKey { address: if is_shared { canonical } else { address }, private, space }
     }
 
-    fn futex_word(&mut self, address: u64) -> Answer<u32> {
+    pub(super) fn futex_word(&mut self, address: u64) -> Answer<u32> {
         let before = self.memory.load(address, 4)? as u32;
         self.effects.push(SyscallEffect::Touched { address, before, after: None });
         Ok(before)
@@ -196,20 +190,6 @@ impl Machine {
         moved.count_ones().into()
     }
 
-    /// Gives the lock to one waiter if it is free, and has up to `count` more wait for it.
-    fn requeue_to_lock(&mut self, from: FutexKey, lock: FutexKey, count: u32, choose: Chooser<'_>) -> Answer {
-        let wanted = |kind| matches!(kind, WaitKind::Futex { key, then_lock, .. } if key == from && then_lock == Some(lock));
-        let mut moved = 0;
-        while let Some(thread) = members(self.pick(u32::from(moved <= count), choose, wanted)).next() {
-            match (self.try_lock(thread, lock)?, &mut self.threads[thread].task.wait) {
-                (Some(owner), Some(wait)) => wait.kind = WaitKind::Lock { key: lock, owner },
-                _ => self.unblock(thread, Ok(0)),
-            }
-            moved += 1;
-        }
-        Ok(moved.into())
-    }
-
     /// Changes the second word of `FUTEX_WAKE_OP`, and says whether its waiters are to be woken.
     fn apply_wake_op(&mut self, address: u64, encoded: u32) -> Answer<bool> {
         let (operand, threshold) = ((encoded << 8) as i32 >> 20, (encoded << 20) as i32 >> 20);
@@ -230,99 +210,5 @@ impl Machine {
             return fail(ENOSYS);
         };
         self.set_futex_word(address, new as u32).map(|()| holds)
-    }
-
-    /// Who owns a priority-inheriting futex that has waiters. Linux then keeps its own record of that.
-    fn awaited_owner(&self, lock: FutexKey) -> Option<u32> {
-        self.threads.iter().find_map(|thread| match thread.task.wait?.kind {
-            WaitKind::Lock { key, owner } if key == lock => Some(owner),
-            _ => None,
-        })
-    }
-
-    /// Takes a priority-inheriting futex for `thread`, or else marks it as contended and returns its owner.
-    fn try_lock(&mut self, thread: ThreadId, key: FutexKey) -> Answer<Option<u32>> {
-        let word = self.futex_word(key.address)?;
-        match (word & TID_MASK, self.awaited_owner(key)) {
-            (named, _) if named == self.tid_of(thread) => fail(EDEADLK),
-            (0, Some(dying)) if word & OWNER_DIED != 0 => Ok(Some(dying)),
-            (named, Some(owner)) if named != owner => fail(EINVAL),
-            (0, _) => {
-                self.set_futex_word(key.address, word & OWNER_DIED | self.tid_of(thread)).map(|()| None)
-            }
-            (owner, _) => {
-                self.set_futex_word(key.address, word | WAITERS)?;
-                self.thread_with_tid(owner).map_or(fail(ESRCH), |_| Ok(Some(owner)))
-            }
-        }
-    }
-
-    /// Passes a priority-inheriting futex to a waiter, or frees it.
-    fn hand_over(&mut self, lock: FutexKey, flags: u32, choose: Chooser<'_>) -> Answer {
-        let wanted = |kind| matches!(kind, WaitKind::Lock { key, .. } if key == lock);
-        let Some(heir) = members(self.pick(1, choose, wanted)).next() else {
-            return self.set_futex_word(lock.address, flags).map(|()| 0);
-        };
-        let owner = self.tid_of(heir);
-        self.set_futex_word(lock.address, flags | WAITERS | owner)?;
-        self.unblock(heir, Ok(0));
-        let waits = self.threads.iter_mut().filter_map(|thread| thread.task.wait.as_mut());
-        waits
-            .filter(|wait| wanted(wait.kind))
-            .for_each(|wait| wait.kind = WaitKind::Lock { key: lock, owner });
-        Ok(0)
-    }
-
-    /// Releases what a dying thread holds: the futexes on its robust list, and any that others
-    /// wait for with priority inheritance.
-    pub(super) fn abandon_futexes(&mut self, thread: ThreadId, choose: Chooser<'_>) -> Answer<()> {
-        let head = self.threads[thread].task.robust_list;
-        if head != 0 {
-            let [mut entry, offset, pending] = self.take(head)?;
-            for _ in 0..ROBUST_LIST_LIMIT {
-                if entry & !1 == head {
-                    break;
-                }
-                let [next] = self.take(entry & !1)?;
-                if entry & !1 != pending & !1 {
-                    self.abandon(thread, entry, offset, false, choose)?;
-                }
-                entry = next;
-            }
-            if pending & !1 != 0 {
-                self.abandon(thread, pending, offset, true, choose)?;
-            }
-        }
-        for waiter in 0..self.threads.len() {
-            if let Some(Wait { kind: WaitKind::Lock { key, owner }, .. }) = self.threads[waiter].task.wait
-                && owner == self.tid_of(thread)
-                && key.space.is_none_or(|space| space == self.memory.current_space())
-            {
-                self.hand_over(key, OWNER_DIED, choose)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// The lowest bit of a robust list's entry marks a priority-inheriting futex.
-    fn abandon(
-        &mut self,
-        thread: ThreadId,
-        entry: u64,
-        offset: u64,
-        is_pending: bool,
-        choose: Chooser<'_>,
-    ) -> Answer<()> {
-        let key = self.futex_key((entry & !1).wrapping_add(offset), false);
-        let word = self.memory.load(key.address, 4)? as u32;
-        let is_held = word & TID_MASK == self.tid_of(thread);
-        if is_held {
-            self.set_futex_word(key.address, word & WAITERS | OWNER_DIED)?;
-        }
-        // A thread that dies between releasing and waking would otherwise strand a waiter.
-        if entry & 1 == 0 && ((is_held && word & WAITERS != 0) || (is_pending && word & TID_MASK == 0)) {
-            self.wake(key, 1, u32::MAX, choose);
-        }
-        Ok(())
     }
 }

@@ -7,6 +7,7 @@ mod errno;
 mod files;
 mod frame_layout;
 mod futex;
+mod futex_owners;
 mod maps;
 mod pipes;
 mod platform;

@@ -170,7 +170,13 @@ impl RoleSimulation {
         }
     }
 
+    /// Whoever takes over a robust mutex must see what its owner has left.
     pub(super) fn promise_before_exit(&mut self) {
+        while let Some(&(_, Channel::Lock { object, .. })) =
+            self.subject.promises.held.iter().find(|it| it.0 == self.current_thread())
+        {
+            self.release_lock(object);
+        }
         self.write_datum(Channel::Exit(self.current_thread()));
     }
 
@@ -195,7 +201,12 @@ impl RoleSimulation {
                 return self.take_lock(function, (object, true), result, control);
             }
             (CondWait | CondTimedwait, _) => {
-                let result = if result == Errno::TIMED_OUT { Errno::OWNER_DIED } else { result };
+                if result == Errno::TIMED_OUT {
+                    self.subject
+                        .promises
+                        .held
+                        .push((thread, Channel::Lock { object: mutex, is_shared: false }));
+                }
                 return self.take_lock(function, (mutex, false), result, control);
             }
             (SemWait | SemTrywait | SemTimedwait, Errno::OK) => {
@@ -225,8 +236,7 @@ impl RoleSimulation {
         self.require_all(|channel| Some(channel) == wanted, Violation::wrong(function, complaint), control)
     }
 
-    /// `Errno::OWNER_DIED` stands for any result that gives the lock and promises nothing. One reader is not ordered
-    /// after another.
+    /// One reader is not ordered after another.
     fn take_lock(
         &mut self,
         function: Function,
@@ -234,14 +244,13 @@ impl RoleSimulation {
         result: Errno,
         control: &mut Control<'_>,
     ) -> Flow {
-        if matches!(result, Errno::OK | Errno::OWNER_DIED) {
-            let holder = self.current_thread();
-            self.subject.promises.held.push((holder, Channel::Lock { object, is_shared }));
+        if !matches!(result, Errno::OK | Errno::OWNER_DIED) {
+            return Ok(());
         }
+        let holder = self.current_thread();
+        self.subject.promises.held.push((holder, Channel::Lock { object, is_shared }));
         let is_promised = |channel| {
-            result == Errno::OK
-                && (channel == Channel::Lock { object, is_shared: false }
-                    || channel == Channel::Lock { object, is_shared: !is_shared })
+            [false, !is_shared].map(|is_shared| Channel::Lock { object, is_shared }).contains(&channel)
         };
         let complaint = "let in a thread that did not see what an earlier holder had written";
         self.require_all(

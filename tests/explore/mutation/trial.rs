@@ -67,6 +67,7 @@ impl<'a> Trials<'a> {
                     && self.baselines[&group].iter().any(|(_, old)| old.known_bug == finding.known_bug)
                     || self.baselines[&group].iter().any(|(old_workload, old)| {
                         (old_workload == workload || old.known_bug.is_none())
+                            && (old.known_bug.is_none() || finding.orderings.is_empty())
                             && Signature::of(old).matches(&Signature::of(finding))
                     })
             };

@@ -41,12 +41,12 @@ fn instruction(lifter: &mut Lifter, instruction: &Instruction) -> Lifted {
         }
         "bsf" | "bsr" | "tzcnt" | "lzcnt" => return count_bits(lifter, instruction),
         "pcmpistri" | "vpcmpistri" => {
-            let (first, second) = (vector(lifter, instruction, 0)?, vector(lifter, instruction, 1)?);
+            let (first, second) = (source(lifter, instruction, 0, 16)?, source(lifter, instruction, 1, 16)?);
             return super::strings::compare(lifter, first, second, number(instruction, 2)?);
         }
         "div" | "idiv" => {
             let size = operand_size(lifter, instruction.operand(0))?;
-            let divisor = source(lifter, instruction, 0, size)?;
+            let divisor = source(lifter, instruction, 0, size)?.low();
             let (low, high) = (lifter.get("RAX")?, lifter.get(if size == 1 { "AH" } else { "RDX" })?);
             let graph = &mut lifter.graph;
             let arguments = [
@@ -68,7 +68,7 @@ fn instruction(lifter: &mut Lifter, instruction: &Instruction) -> Lifted {
             // Overflow is the bit that was on top, which is now the second.
             lifter.as_specified(instruction)?;
             let size = operand_size(lifter, instruction.operand(0))?;
-            let result = source(lifter, instruction, 0, size)?;
+            let result = source(lifter, instruction, 0, size)?.low();
             let top = lifter.graph.immediate(Binary::Shr, result, 8 * u64::from(size) - 2);
             lifter.set("OF", top)?;
         }
@@ -149,21 +149,12 @@ fn operand_size(lifter: &Lifter, operand: &str) -> Lifted<u8> {
 }
 
 /// The value of an operand that is a register or the instruction's one memory operand.
-fn source(lifter: &mut Lifter, instruction: &Instruction, index: usize, size: u8) -> Lifted<Value> {
-    if !instruction.operand(index).contains('[') {
-        return lifter.get(instruction.operand(index));
-    }
-    let address = memory_operand(lifter, instruction, size)?;
-    Ok(lifter.load(address, size)?.low())
-}
-
-/// The same for one of 16 bytes.
-fn vector(lifter: &mut Lifter, instruction: &Instruction, index: usize) -> Lifted<Wide> {
+fn source(lifter: &mut Lifter, instruction: &Instruction, index: usize, size: u8) -> Lifted<Wide> {
     if !instruction.operand(index).contains('[') {
         return lifter.read(lifter.register(instruction.operand(index))?);
     }
-    let address = memory_operand(lifter, instruction, 16)?;
-    lifter.load(address, 16)
+    let address = memory_operand(lifter, instruction, size)?;
+    lifter.load(address, size)
 }
 
 /// The address of the instruction's one memory operand.
@@ -186,7 +177,7 @@ fn memory_operand(lifter: &mut Lifter, instruction: &Instruction, size: u8) -> L
 fn count_bits(lifter: &mut Lifter, instruction: &Instruction) -> Lifted {
     let destination = lifter.register(instruction.operand(0))?;
     let size = destination.size;
-    let value = source(lifter, instruction, 1, size)?;
+    let value = source(lifter, instruction, 1, size)?.low();
     let graph = &mut lifter.graph;
     let is_zero = graph.not(value);
     let result = match instruction.mnemonic.as_str() {
