@@ -189,23 +189,11 @@ pub const BUGS: &[Bug] = &[
     glibc!(
         20973,
         "2.25",
-        Symptom::Any(&[
-            Symptom::Fails(
-                &robust_dead_owner::WORKLOAD,
-                Kind::STUCK,
-                &[Function::MutexLock, Function::MutexTimedlock]
-            ),
-            Symptom::With(
-                &robust_contend::WORKLOAD,
-                1,
-                &[0],
-                &dying_meanwhile(&Symptom::Fails(
-                    &robust_contend::WORKLOAD,
-                    Kind::STUCK,
-                    &[Function::MutexLock, Function::MutexTimedlock, Function::CondWait]
-                ))
-            )
-        ]),
+        Symptom::Fails(
+            &robust_dead_owner::WORKLOAD,
+            Kind::STUCK,
+            &[Function::MutexLock, Function::MutexTimedlock]
+        ),
         None
     ),
     glibc!(
@@ -489,7 +477,7 @@ pub const BUGS: &[Bug] = &[
                     TAKEOVER,
                 ),
             ),
-            Symptom::With(&robust_contend::WORKLOAD, 1, &[1], &dying_meanwhile(&Symptom::In(TAKEOVER))),
+            Symptom::LeftOut(&robust_contend::WORKLOAD, &Symptom::In(TAKEOVER)),
             Symptom::Generated(owner_dies_under_inheritance, &Symptom::In(TAKEOVER)),
         ]),
         remark: Some("To avoid it, give a robust mutex no priority inheritance."),
@@ -608,10 +596,6 @@ fn sleeps_on_g_signals(state: &State) -> bool {
 
 const fn without_inheritance(symptom: &'static Symptom) -> Symptom {
     Symptom::With(&robust_unrecoverable::WORKLOAD, 0, &[0], symptom)
-}
-
-const fn dying_meanwhile(symptom: &'static Symptom) -> Symptom {
-    Symptom::With(&robust_contend::WORKLOAD, 2, &[1], symptom)
 }
 
 const fn cancelled_under_pi(symptom: &'static Symptom) -> Symptom {

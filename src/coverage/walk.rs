@@ -67,8 +67,12 @@ pub fn walk(machine: &Machine, extent: &Range<u64>, is_exact: bool, on_entry: Co
     while is_exact && address < extent.end {
         if !walk.body.instructions.contains_key(&address) {
             match machine.code.analyse(&machine.memory, address, &mut Constants::default()) {
-                // POWER's functions end in a table that starts with a zero.
-                None => break,
+                // POWER's functions end in a table that starts with a zero, and may have jump tables before that.
+                None if is_zero_word(machine, address) => break,
+                None => {
+                    address += machine.abi.platform.isa.arch.facts().encoding.alignment() as u64;
+                    continue;
+                }
                 Some(padding) if padding.is_idle => {
                     address = padding.instruction.next();
                     continue;
@@ -82,6 +86,12 @@ pub fn walk(machine: &Machine, extent: &Range<u64>, is_exact: bool, on_entry: Co
     walk.body.calls.retain(|(target, ..)| !is_exact || walk.last.1 != Some(*target));
     walk.body.sites.sort_by_key(|site| site.address);
     walk.body
+}
+
+fn is_zero_word(machine: &Machine, address: u64) -> bool {
+    let mut word = [0; 4];
+    machine.memory.fetch(address, &mut word);
+    word == [0; 4]
 }
 
 struct Walk<'a> {

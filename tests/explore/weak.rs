@@ -72,6 +72,7 @@ mod real {
                 "glibc's unordered priority unlock",
                 Some("glibc-2.36-ppc64le"),
             ),
+            ("cond-lost-wakeup", "glibc-2.36-aarch64", "glibc bug 25847", Some("glibc-2.43-aarch64")),
             ("rwlock-expiring --set held=read", "glibc-2.43-aarch64", "LR-20", None),
             ("cancel-once", "glibc-2.43-ppc64le", "LR-21", Some("glibc-2.43-aarch64")),
             ("barrier-contend", "musl-1.2.6-aarch64", "LR-22", Some("musl-1.2.6-x86_64")),
@@ -82,6 +83,22 @@ mod real {
         }
         let core = on(&scratch, "musl-1.2.6-aarch64", "barrier-destroy --rounds 6000").exits(0).cell();
         assert!(core["notes"].to_string().contains("LR-22"), "{core:#}");
+    }
+
+    /// The oracles may conclude nothing that only sequential consistency would bear out.
+    #[test]
+    #[ignore = "needs the real libraries"]
+    fn no_workload_accuses_a_current_build_of_an_unknown_fault() {
+        for library in ["glibc-2.43-ppc64le", "musl-1.2.6-aarch64"] {
+            let cells = on(&Scratch::new(), library, "all --rounds 400 --keep-going").cells();
+            let weak = cells.iter().filter_map(|cell| cell["weak_search"]["schedules"].as_u64());
+            assert!(cells.len() >= 64 && weak.sum::<u64>() > 1000, "{library}");
+            for cell in &cells {
+                let are_known =
+                    cell["findings"].as_array().unwrap().iter().all(|it| it["known_bug"].is_string());
+                assert!(are_known && cell["verdict"] != "error", "{cell:#}");
+            }
+        }
     }
 
     mod qemu {

@@ -44,6 +44,16 @@ fn a_stranded_reader_is_named() {
     assert!(found.iter().any(|finding| finding["known_bug"] == "glibc bug 18324"), "{found:#?}");
 }
 
+#[test]
+#[ignore = "needs the real libraries"]
+fn the_monotonic_wait_that_times_out_at_once_is_named() {
+    let program = "--set mix=mutex --set omit=0x0009 --set plain=0x1000000005 --set program=5456813544";
+    assert_eq!(
+        findings("glibc-2.31-x86_64", &format!("{program} --rounds 5000"))[0]["known_bug"],
+        "glibc bug 26801"
+    );
+}
+
 /// The destroy waits for a woken thread to leave, and the kernel keeps that one until it has the mutex.
 #[test]
 #[ignore = "needs the real libraries"]

@@ -40,6 +40,11 @@ fn a_private_futex_or_a_private_count_loses_a_wake_up() {
 }
 
 #[test]
+fn a_fork_that_overflows_its_stack_is_a_crash_and_no_error() {
+    caught("FILLS_STACK", "fork-locks --set busy=malloc", "crash", "fork");
+}
+
+#[test]
 fn a_pointer_in_the_object_crashes_the_other_process_at_a_named_instruction() {
     for finding in
         caught("KEEPS_POINTER", &format!("shared-contend {ON_A_MUTEX}"), "crash", "pthread_mutex_lock")

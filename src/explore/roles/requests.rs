@@ -12,7 +12,6 @@ impl RoleSimulation {
     #[inline]
     pub(super) fn start_round(&mut self) -> ThreadId {
         self.subject.words.fill(0);
-        self.settle_all();
         self.subject.coroutines[0].lead(self.subject.scenario, self.subject.round);
         let thread = self.thread_of(Role(0));
         self.threads[thread].next = Next::Resume(0);
@@ -99,6 +98,7 @@ impl RoleSimulation {
                 self.forbid_transaction()?;
                 if role == 0 && round.is_ok() && self.subject.rounds_left > 1 {
                     self.subject.rounds_left -= 1;
+                    self.settle_all();
                     self.start_round();
                     return Ok(());
                 } else if role == 0 {

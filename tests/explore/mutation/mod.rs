@@ -60,6 +60,8 @@ mod real {
         for (name, operators) in BUILDS {
             let mutants = Build::read(name, operators).mutants;
             let count = |operator| mutants.iter().filter(|mutant| mutant.operator == operator).count();
+            // On POWER, all of its paths lie behind a jump table.
+            assert!(mutants.iter().any(|it| it.function.contains("pthread_mutex_trylock")), "{name}");
             for &set in operators {
                 let counts = set.map(count);
                 let is_ample = match set {
