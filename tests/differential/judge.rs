@@ -180,8 +180,8 @@ fn check_accesses(arch: Arch, instruction: &Instruction, ours: &Outcome) -> Resu
     }
     let is_of_its_kind = |(index, kind)| match kind {
         AccessKind::Atomic => is_atomic && index == 0,
-        AccessKind::Joined => is_atomic && index > 0,
-        AccessKind::Reserve => is_load_reserved(&instruction.mnemonic),
+        AccessKind::Joined => (is_atomic || is_load_reserved(&instruction.mnemonic)) && index > 0,
+        AccessKind::Reserve => is_load_reserved(&instruction.mnemonic) && index == 0,
         _ => !is_atomic && !is_load_reserved(&instruction.mnemonic),
     };
     let all_right = accesses.iter().map(|access| access.kind).enumerate().all(is_of_its_kind);

@@ -25,6 +25,8 @@ pub fn test_of(arch: Arch, instruction: &Instruction) -> Option<Test> {
         (Ppc64le, "mfspr", "spr082" | "spr083") => cause_of_abort,
         (Aarch64, "stxr" | "stxrb" | "stxrh" | "stlxr" | "stlxrb" | "stlxrh", _)
         | (Ppc64le, "stbcx." | "sthcx." | "stwcx." | "stdcx.", _) => store_conditional,
+        (Aarch64, "stxp" | "stlxp", second) if second.starts_with('x') => store_pair_conditional,
+        (Ppc64le, "stqcx.", _) => store_pair_conditional,
         _ => return None,
     })
 }
@@ -169,6 +171,37 @@ fn store_conditional(arch: Arch, bytes: &[u8]) {
             Aarch64 => assert_eq!(probe.get(&format!("x{}", field(16)), 0), u64::from(!succeeds)),
             _ => assert_eq!(probe.get("cr0", 0), u64::from(succeeds) << 1),
         }
+    }
+}
+
+fn store_pair_conditional(arch: Arch, bytes: &[u8]) {
+    const ADDRESS: u64 = Probe::DATA + 64;
+    let word = u32::from_le_bytes(bytes.try_into().unwrap());
+    let field = |shift: u32| word >> shift & 31;
+    // On POWER the odd register has the half at the lower address.
+    let [low, high, base, status] = match arch {
+        Aarch64 => [0, 10, 5, 16].map(|shift| format!("x{}", field(shift))),
+        _ => [
+            format!("r{}", field(21) + 1),
+            format!("r{}", field(21)),
+            format!("r{}", field(11)),
+            "cr0".into(),
+        ],
+    };
+    for reservation in [Some(ADDRESS), Some(ADDRESS + 128), None] {
+        let (mut probe, instruction) = start(arch, bytes);
+        [(&low, 1), (&high, 2), (&base, ADDRESS)]
+            .into_iter()
+            .for_each(|(name, value)| probe.set(name, 0, value));
+        probe.reserve(reservation);
+        assert_eq!(probe.step(Probe::CODE), (instruction.next(), None));
+        let (mut memory, succeeds) = ([0; 16], reservation == Some(ADDRESS));
+        probe.read(ADDRESS, &mut memory);
+        assert_eq!(u128::from_le_bytes(memory), if succeeds { 2 << 64 | 1 } else { 0 }, "{instruction}");
+        assert_eq!(
+            probe.get(&status, 0),
+            if arch == Aarch64 { (!succeeds).into() } else { u64::from(succeeds) << 1 }
+        );
     }
 }
 

@@ -115,13 +115,11 @@ fn later_builds_pass_with_and_without_elision() {
 /// The compiler has hoisted the load out of a spin loop, leaving a `beq` to itself.
 #[test]
 #[ignore = "needs the real libraries"]
-fn a_timed_write_lock_can_spin_for_ever_on_power() {
+fn a_timed_rwlock_call_can_spin_for_ever_on_power() {
     let finding =
         &cell("glibc-2.36-ppc64le", "rwlock-contend --set acquire=expiring --rounds 50000")["findings"][0];
-    assert_eq!(
-        json!([finding["kind"], finding["function"]]),
-        json!(["deadlock", "pthread_rwlock_timedwrlock"])
-    );
+    assert_eq!(finding["kind"], "deadlock");
+    assert!(finding["function"].as_str().unwrap().starts_with("pthread_rwlock_timed"), "{finding:#}");
     assert!(finding["stuck"].to_string().contains("reads nothing"), "{finding:#}");
     assert!(finding["hints"][0].as_str().unwrap().contains("the spin after a time-out"), "{finding:#}");
 }

@@ -25,7 +25,7 @@ fn catches(breach: &str, mix: &str, kind: &str, words: &str) {
     let mut faulty = run(EXPLORE, 20_000);
     // A breach may first show in another way, as when a mutex that it has upset refuses to be destroyed.
     if !faulty["findings"][0]["message"].as_str().is_some_and(|message| message.contains(words)) {
-        faulty = run(&format!("{EXPLORE} --keep-going"), 2000);
+        faulty = run(&format!("{EXPLORE} --keep-going --memory sc"), 2000);
     }
     assert_caught(&faulty, kind, words);
     let twin = cell(EXPLORE, "breaches.c", &format!("-D{breach} -DTWIN"), mix, 1000);

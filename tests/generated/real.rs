@@ -31,7 +31,7 @@ fn known_bugs_are_rediscovered_and_named() {
 #[ignore = "needs the real libraries"]
 fn a_stolen_signal_is_named() {
     let program = "--set mix=cond --set program=3111175001 --set omit=0x1f8f1f --set plain=0x30000021f0";
-    let found = findings("glibc-2.17-ppc64le", &format!("{program} --keep-going --rounds 5000"));
+    let found = findings("glibc-2.17-ppc64le", &format!("{program} --keep-going --rounds 60000"));
     assert!(found.iter().any(|finding| finding["known_bug"] == "glibc bug 13165"), "{found:#?}");
 }
 

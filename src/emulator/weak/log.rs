@@ -2,12 +2,8 @@
 
 use std::ops::Range;
 
-use super::axioms::Verdict;
-use super::execution::Execution;
-use super::explain::Explanation;
-use crate::arch::MemoryModel;
 use crate::emulator::cpu::{Access, Slot};
-use crate::emulator::kernel::{MAX_THREADS, Machine, ThreadId};
+use crate::emulator::kernel::{MAX_THREADS, ThreadId};
 
 /// About 100 MB. A schedule that needs more is taken to be forbidden.
 const MAX_ENTRIES: usize = 1 << 21;
@@ -44,11 +40,11 @@ pub(super) enum Entry {
 }
 
 pub struct Log {
-    entries: Vec<Entry>,
+    pub(super) entries: Vec<Entry>,
     /// For each thread, the first address of its trace, and how many of the instructions there are logged.
     progress: [(u64, usize); MAX_THREADS],
     /// How many weak accesses are still to come.
-    awaited: u32,
+    pub(super) awaited: u32,
 }
 
 impl Log {
@@ -110,20 +106,9 @@ impl Log {
         if let Entry::Access(logged, _) = self.entries.get(position as usize)? { Some(*logged) } else { None }
     }
 
-    /// Says which orderings the schedule lacks, or `None` unless the architecture is sure to allow it.
-    pub fn judge(&self, model: MemoryModel, machine: &Machine) -> Option<Explanation> {
-        let mut explanation = Explanation::default();
-        for span in self.spans() {
-            let execution = Execution::new(&self.entries, span, machine)?;
-            let Verdict::Allowed { ordered } = execution.check(model) else { return None };
-            explanation.add(&execution, model, &ordered);
-        }
-        (self.awaited == 0).then_some(explanation)
-    }
-
     /// Only a weak access leads back in the schedule, and only as far as the stores that it overtakes. So a cycle that
     /// an axiom forbids lies within one of these.
-    fn spans(&self) -> Vec<Range<usize>> {
+    pub(super) fn spans(&self) -> Vec<Range<usize>> {
         let mut spans: Vec<Range<usize>> = Vec::new();
         for (position, entry) in self.entries.iter().enumerate() {
             let Entry::Access(_, overtaken) = entry else { continue };

@@ -16,3 +16,21 @@ mod views;
 pub use explain::{Explanation, Gap, Need, Overtaking};
 pub use log::{Log, Logged, Origin};
 pub use views::{Overtaken, Views};
+
+use super::kernel::Machine;
+use crate::arch::MemoryModel;
+use axioms::Verdict;
+use execution::Execution;
+
+impl Log {
+    /// Says which orderings the schedule lacks, or `None` unless the architecture is sure to allow it.
+    pub fn judge(&self, model: MemoryModel, machine: &Machine) -> Option<Explanation> {
+        let mut explanation = Explanation::default();
+        for span in self.spans() {
+            let execution = Execution::new(&self.entries, span, machine)?;
+            let Verdict::Allowed { ordered } = execution.check(model) else { return None };
+            explanation.add(&execution, model, &ordered);
+        }
+        (self.awaited == 0).then_some(explanation)
+    }
+}
