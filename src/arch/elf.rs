@@ -5,7 +5,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use object::read::elf::ElfFile64;
+use object::elf::{DT_RPATH, DT_RUNPATH};
+use object::read::elf::{Dyn, ElfFile64};
 use object::{LittleEndian, Object, ObjectKind, ObjectSegment};
 
 use crate::arch::Arch;
@@ -54,15 +55,41 @@ pub fn header_arch(bytes: &[u8]) -> Result<Arch> {
 
 /// Parses a whole shared object. The error completes the sentence "cannot use FILE: ...".
 pub fn parse_shared_object(bytes: &[u8]) -> Result<(Arch, File<'_>)> {
+    let kind = File::parse(bytes).ok().filter(|_| header_arch(bytes).is_ok()).map(|file| file.kind());
+    ensure!(
+        kind.is_none_or(|kind| kind == ObjectKind::Dynamic),
+        "it is an ELF file, but not a shared object"
+    );
+    parse_loadable(bytes)
+}
+
+/// The same for an executable too.
+pub fn parse_loadable(bytes: &[u8]) -> Result<(Arch, File<'_>)> {
     let arch = header_arch(bytes)?;
     let file = File::parse(bytes).context("it is truncated or damaged")?;
-    ensure!(file.kind() == ObjectKind::Dynamic, "it is an ELF file, but not a shared object");
     let needed = file.segments().map(|s| s.file_range().0.saturating_add(s.file_range().1)).max();
     match needed {
         Some(needed) if needed <= bytes.len() as u64 => Ok((arch, file)),
         Some(needed) => bail!("it is truncated: {} bytes of at least {needed}", bytes.len()),
         None => bail!("it is damaged: it has nothing to load"),
     }
+}
+
+/// The folders in which the file at `path` has the loader look for its libraries.
+pub fn run_path(path: &Path, bytes: &[u8]) -> Vec<PathBuf> {
+    let read = || {
+        let (file, mut lists) = (File::parse(bytes).ok()?, Vec::new());
+        let (entries, link) = file.elf_section_table().dynamic(LittleEndian, bytes).ok()??;
+        let strings = file.elf_section_table().strings(LittleEndian, bytes, link).ok()?;
+        for entry in
+            entries.iter().filter(|entry| [DT_RUNPATH, DT_RPATH].contains(&entry.d_tag(LittleEndian)))
+        {
+            lists.push(String::from_utf8_lossy(entry.string(LittleEndian, strings).ok()?).into_owned());
+        }
+        let origin = fs::canonicalize(path).ok()?.parent()?.to_string_lossy().into_owned();
+        Some(lists.join(":").replace("${ORIGIN}", &origin).replace("$ORIGIN", &origin))
+    };
+    read().unwrap_or_default().split(':').filter(|folder| !folder.is_empty()).map(PathBuf::from).collect()
 }
 
 /// Reads a regular file, where a plain read would hang on a pipe or never end on a device.

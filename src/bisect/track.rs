@@ -6,7 +6,7 @@ use super::evidence::{Evidence, Kinds};
 use super::search::Search;
 use crate::engine::Limits;
 use crate::plan::{Bounds, Cell};
-use crate::record::{CellRecord, Verdict};
+use crate::record::{CellRecord, Engine, Verdict};
 
 /// A run's length when the user sets none. Short runs spend the least on a failure that comes quickly.
 const FIRST_LENGTH: Duration = Duration::from_millis(250);
@@ -32,7 +32,8 @@ pub struct Track {
 impl Track {
     pub fn new(template: Cell, search: Search, bounds: &Bounds) -> Self {
         let count = search.evidence.len();
-        let unbounded = bounds.duration.is_none() && bounds.rounds.is_none() && template.program().is_none();
+        let unbounded =
+            bounds.duration.is_none() && bounds.rounds.is_none() && template.engine != Engine::Program;
         Self {
             template,
             search,

@@ -18,7 +18,7 @@ use crate::results::{Review, RunResults};
 use crate::run::{Folder, Observer, Replay};
 use crate::support::clock;
 use crate::support::shell;
-use crate::support::text::counted;
+use crate::support::text::{counted, one_line};
 
 /// Runs a finding again, or looks for it in another build
 #[derive(Args)]
@@ -58,9 +58,7 @@ impl ReplayCommand {
         };
 
         if exact.is_none() && self.libc.is_none() && replay.cell.engine == Engine::Explore {
-            warn(
-                "The schedule was found with another build of the model, and no longer fits. Searching instead.",
-            );
+            warn(&format!("{} Searching instead.", replay.change()));
         }
 
         let console = Console::new(self.json, true, PathBuf::new());
@@ -85,6 +83,12 @@ impl ReplayCommand {
         }
         console.record(&Record::Cell(record.clone()))?;
 
+        let attachments = record.outcome.findings.iter().flat_map(|finding| &finding.attachments);
+        for output in attachments.filter(|_| is_exact && !self.json) {
+            let lines: Vec<String> =
+                String::from_utf8_lossy(&output.contents).lines().map(one_line).collect();
+            print(&format!("All of its output:\n{}\n", lines.join("\n")))?;
+        }
         let conclusion = conclusion(&replay, &record, is_exact, &self.file);
         let results = RunResults { opening, cells: vec![record], ..RunResults::default() };
         let summary =

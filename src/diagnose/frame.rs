@@ -87,6 +87,10 @@ impl Frame {
         self.symbol.as_deref().map(if self.logged.is_some() { str::to_owned } else { function_name })
     }
 
+    pub fn source(&self) -> Option<&str> {
+        self.source.as_deref()
+    }
+
     pub fn module_name(&self) -> Option<&str> {
         self.module.as_ref().map(|(name, _)| name.as_str())
     }

@@ -1,5 +1,6 @@
 //! What runtimes and loaders print when they give up.
 
+use crate::process::signal_name;
 use crate::record::Finding;
 use crate::symbols::demangle;
 use crate::world::Kind;
@@ -95,6 +96,33 @@ pub(super) fn reported_fault(text: &str) -> Option<i32> {
         Some("SIGFPE") => libc::SIGFPE,
         _ => libc::SIGSEGV,
     })
+}
+
+/// A shell exits with 128 plus the signal that killed its last command.
+pub fn shell_signal(status: i32) -> Option<i32> {
+    Some(status - 128).filter(|signal| (1..32).contains(signal))
+}
+
+/// For a program that failed by itself, having printed `recent`.
+pub fn exit_status(status: i32, recent: &str) -> Finding {
+    let shell = shell_signal(status)
+        .map(|signal| format!(", as a shell does after {}", signal_name(signal)))
+        .unwrap_or_default();
+    let complaint = recent.lines().rev().take(5).find(|line| {
+        let line = line.to_lowercase();
+        ["error", "exception", "fail", "fatal", "panic", "assert"].iter().any(|word| line.contains(word))
+    });
+    let said = complaint.map_or(".".into(), |line| format!(": {}", excerpt(line)));
+    let essence = complaint.map(|line| format!(" {}", scrub(line))).unwrap_or_default();
+    finding(
+        Kind::ExitStatus,
+        format!("It exited with status {status}{shell}{said}"),
+        &format!("{status}{essence}"),
+    )
+}
+
+pub fn matching_line(line: &str) -> Finding {
+    finding(Kind::WrongResult, format!("A line matches --fail-on: {}", excerpt(line)), &scrub(line))
 }
 
 /// Why the dynamic loader gave up.

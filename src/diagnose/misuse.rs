@@ -108,7 +108,7 @@ pub fn from_output(output: &str) -> Option<Finding> {
     })
 }
 
-fn finding(misuse: Misuse, primitive: Primitive, name: &str) -> Finding {
+pub fn finding(misuse: Misuse, primitive: Primitive, name: &str) -> Finding {
     let (initial, rest) = primitive.name().split_at(1);
     let message = format!(
         "{}{rest} misuse, {misuse}: {}{name}.",

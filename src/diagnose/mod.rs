@@ -1,6 +1,6 @@
 //! Says what went wrong in a user's process, from a snapshot of it and from what it printed.
 //!
-//! A traced run, a live process and a core file all become a `Snapshot`, so they get the same diagnosis.
+//! A traced run, a live process, a core file and an emulated program all become a `Snapshot`, so they get the same diagnosis.
 
 pub mod core_file;
 mod damaged_pointer;
@@ -9,19 +9,19 @@ mod death;
 mod examined;
 mod exception;
 mod fault;
-mod frame;
+pub mod frame;
 mod hang;
 mod illegal;
 pub mod live;
 pub mod log;
 pub mod messages;
-mod misuse;
+pub mod misuse;
 mod module;
 pub mod ptrace;
 mod python;
 pub mod registers;
 mod snapshot;
-mod unwind;
+pub mod unwind;
 mod waits;
 
 #[path = "../../stress/guard/evidence.rs"]
@@ -29,5 +29,5 @@ pub mod evidence;
 
 pub use death::{death, death_unseen, exit_from_handler, is_fault_signal};
 pub use hang::{Symptom, hang};
-pub use module::Modules;
-pub use snapshot::{Activity, Signal, Snapshot, Thread};
+pub use module::{Modules, Process};
+pub use snapshot::{Activity, Memory, Signal, Snapshot, Thread};

@@ -54,6 +54,12 @@ pub fn unwind_copy(process: Process, registers: Registers, stack: &[u8]) -> Vec<
     Unwinder { process, copy }.walk(RawFrame { registers, origin: Origin::Caller })
 }
 
+/// The same for a thread that was at `registers`, and not in a call.
+pub fn unwind_earlier(process: Process, registers: Registers, stack: &[u8]) -> Vec<RawFrame> {
+    let copy = Some((registers.sp().unwrap_or(0), stack));
+    Unwinder { process, copy }.walk(RawFrame { registers, origin: Origin::Current })
+}
+
 struct Unwinder<'a> {
     process: Process<'a>,
     /// A stack's start and contents, to be used instead of the process's memory.

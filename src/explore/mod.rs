@@ -1,12 +1,13 @@
 //! The explore engine: searches the interleavings of a library's emulated machine code.
 //!
 //! A `simulation` runs one `schedule` of a subject, from a snapshot in the emulator, and `roles` makes a
-//! workload such a subject. `search` runs many schedules, and `finding` shrinks and explains one that fails.
+//! workload such a subject, as `program` does a user's program. `search` runs many schedules, and `finding` shrinks and explains one that fails.
 
 mod elision;
 pub mod finding;
 mod instructions;
 mod lock_check;
+pub mod program;
 mod recipe;
 pub mod roles;
 pub mod schedule;
@@ -30,7 +31,7 @@ use crate::generated;
 use crate::plan::Cell;
 use crate::record::{Elision, Finding, Signature};
 use crate::sleigh::DecodingCache;
-use crate::support::text::{counted, grouped};
+use crate::support::text::grouped;
 use crate::verdict::{Observed, Obstacle};
 use crate::world::Unsupported;
 use finding::Case;
@@ -39,7 +40,7 @@ use roles::boot::{self, Setup};
 use roles::{Driver, RoleSimulation, RoundEnd, Scenario};
 use schedule::Script;
 use search::{Hit, WorkloadSpace, plan};
-use simulation::{Control, ScheduleEnd, ScheduleStats};
+use simulation::{Control, ScheduleEnd};
 
 /// The most roles in a round. The guest's other threads need room too.
 pub const MAX_ROLES: u32 = 48;
@@ -82,6 +83,8 @@ pub fn prepare(cell: &Cell) -> Result<(RoleSimulation, Vec<Scenario>)> {
 pub fn run(cell: &Cell, job: &Job) -> Observed {
     if let Some(reason) = obstacle(cell) {
         return Obstacle::Inapplicable(reason).into();
+    } else if cell.program().is_some() {
+        return program::run(cell, job);
     }
     let _cache = DecodingCache::open(&cell.libc);
     let (mut simulation, combinations) = match prepare(cell) {
@@ -142,14 +145,14 @@ pub fn run(cell: &Cell, job: &Job) -> Observed {
 /// Why the cell cannot apply, if it cannot.
 fn obstacle(cell: &Cell) -> Option<String> {
     match cell.elision {
-        _ if cell.threads > MAX_ROLES => {
+        _ if cell.threads > MAX_ROLES && cell.program().is_none() => {
             Some(format!("explore runs at most {MAX_ROLES} threads; use --engine stress"))
         }
         Elision::On if !cell.libc.arch.has_transactions() => {
             Some(format!("the emulated {} CPU has no transactional memory", cell.libc.arch))
         }
         Elision::On if !cell.libc.has_elision => Some("this libc has no elision code".into()),
-        _ => cell.unwinding_obstacle(),
+        _ => cell.as_workload().and_then(|_| cell.unwinding_obstacle()),
     }
 }
 
@@ -210,19 +213,16 @@ fn present(
 }
 
 fn needs(simulation: &RoleSimulation) -> String {
-    let ScheduleStats { preemptions, weak_accesses, .. } = simulation.stats;
-    let weak = match weak_accesses {
-        0 => String::new(),
-        1 => " and 1 weak access".into(),
-        count => format!(" and {count} weak accesses"),
-    };
     let lse = if simulation.scenario().has_lse { " with LSE atomics" } else { "" };
-    format!("{}{weak}, on emulated code{lse}.", counted(preemptions.into(), "preemption"))
+    format!("{}, on emulated code{lse}.", tally::deviations(&simulation.stats))
 }
 
 /// Runs the one schedule in a finding's recipe. It fails if the recipe is damaged, or is for other
-/// preloads. `None` if it no longer fits because a model has changed.
+/// preloads. `None` if it no longer fits because a model or the program has changed.
 pub fn replay(cell: &Cell, recipe: &serde_json::Value) -> Result<Option<Observed>> {
+    if cell.program().is_some() {
+        return program::replay(cell, recipe);
+    }
     let parsed = Recipe::read(recipe)?;
     let case = parsed.case(cell)?;
     if let Some(file) = parsed.changed_file(cell) {

@@ -41,12 +41,16 @@ pub struct Recipe {
 }
 
 /// Between a weak decision's name in a schedule, and in a file.
-fn toggled(deviation: &Deviation) -> Deviation {
+pub fn toggled(deviation: &Deviation) -> Deviation {
     Deviation { at: Moment { step: deviation.at.step ^ Moment::WEAK, ..deviation.at }, ..*deviation }
 }
 
 fn digest(preload: &Preload) -> Result<String> {
-    Ok(Sha256::digest(preload.image()?).iter().map(|byte| format!("{byte:02x}")).collect())
+    Ok(sha256(&preload.image()?))
+}
+
+pub fn sha256(bytes: &[u8]) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 impl Recipe {

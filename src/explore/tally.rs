@@ -2,11 +2,13 @@
 
 use super::roles::{RoleSimulation, Scenario};
 use super::schedule::{Coverage, Systematic};
-use super::search::{Summary, WorkloadSpace};
+use super::search::{Space, Summary, WorkloadSpace};
+use super::simulation::ScheduleStats;
+use crate::arch::MemoryModel;
 use crate::engine::Progress;
 use crate::plan::{Cell, value_name};
 use crate::record::{Tally, WeakSearch};
-use crate::support::text::grouped;
+use crate::support::text::{counted, grouped};
 use crate::verdict::{Declined, Observed, Obstacle, Searched};
 use crate::world::{Function, Unsupported};
 
@@ -69,13 +71,19 @@ pub fn add_counts(
             observed.rotation.entry(name.into()).or_default().insert(text, total);
         }
     }
+    add_coverage(observed, cell.memory_model(), summary);
+    observed.obstacle = obstacle(cell, summary);
+}
+
+/// Copies what the systematic searches have finished.
+pub fn add_coverage<P: Space>(observed: &mut Observed, model: Option<MemoryModel>, summary: &Summary<P>) {
     let covered = || summary.combinations.iter().map(|(_, covered)| covered);
     let weak = covered().map(|it| it.weak).min().unwrap_or_default();
     let bound = if let Coverage::Bounded(bound) = weak { Some(bound) } else { None };
-    observed.weak_search = cell.memory_model().map(|model| WeakSearch {
+    observed.weak_search = model.map(|model| WeakSearch {
         model: model.name().into(),
-        schedules: counts.weak,
-        forbidden: counts.forbidden,
+        schedules: summary.counts.weak,
+        forbidden: summary.counts.forbidden,
         preemption_bound: bound.map(u32::from),
         access_bound: bound.map(|bound| Systematic::weak_bound(bound).into()),
         exhaustive: weak == Coverage::Everything,
@@ -85,7 +93,16 @@ pub fn add_counts(
         Coverage::Bounded(bound) => Searched::Bound(bound.into()),
         Coverage::Everything => Searched::Everything,
     });
-    observed.obstacle = obstacle(cell, summary);
+}
+
+/// Such as "2 preemptions and 1 weak access".
+pub fn deviations(&ScheduleStats { preemptions, weak_accesses, .. }: &ScheduleStats) -> String {
+    let weak = match weak_accesses {
+        0 => String::new(),
+        1 => " and 1 weak access".into(),
+        count => format!(" and {count} weak accesses"),
+    };
+    counted(preemptions.into(), "preemption") + &weak
 }
 
 fn obstacle(cell: &Cell, Summary { counts, .. }: &Summary<WorkloadSpace>) -> Option<Obstacle> {

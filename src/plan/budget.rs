@@ -20,6 +20,8 @@ const DEFAULT_CORE: Duration = Duration::from_secs(24);
 const DEFAULT_OTHERS: Duration = Duration::from_secs(145);
 /// Their bugs lie deeper, so each gets this many times the share of an explore cell in `core`.
 const OTHERS_WEIGHT: u32 = 6;
+/// A program under explore gets this many times the usual default.
+const PROGRAM_DEPTH: u32 = 5;
 /// Only stress sees the machine, so it gets most of `core`'s time. A destroy race is far harder to hit than
 /// contention is.
 const CONTENTION_WEIGHT: u32 = 2;
@@ -72,7 +74,9 @@ impl<'a> Allotment<'a> {
         };
         let unbounded = tasks.iter().filter(|task| allotment.takes_default(task)).map(|task| &task.cell);
         allotment.overtime = DEFAULT_OVERTIME * count_libraries(unbounded);
-        if budget.is_none() && tasks.iter().all(|task| allotment.takes_default(task)) {
+        if budget.is_none()
+            && tasks.iter().all(|task| allotment.takes_default(task) && task.cell.program().is_none())
+        {
             allotment.budget = Some(default_budget(tasks));
         }
         for task in tasks.iter().filter(|task| !will_be_skipped(&task.cell, host)) {
@@ -124,7 +128,7 @@ impl<'a> Allotment<'a> {
         }
         if self.takes_default(task) {
             limits.overtime = self.overtime / 3;
-            self.due = self.due.or(self.budget.is_none().then(|| spent + DEFAULT_CELL));
+            self.due = self.due.or(self.budget.is_none().then(|| spent + most.unwrap_or(DEFAULT_CELL)));
         }
         tasks.iter().for_each(|task| self.forget(task));
         match task.cell.engine {
@@ -215,7 +219,7 @@ impl<'a> Allotment<'a> {
 }
 
 fn depth(cell: &Cell) -> u32 {
-    cell.as_workload().filter(|_| cell.engine == Engine::Explore).map_or(1, |workload| workload.depth)
+    if cell.engine == Engine::Explore { cell.as_workload().map_or(PROGRAM_DEPTH, |it| it.depth) } else { 1 }
 }
 
 /// The tasks that take their turn together: each workload's cell alone, and the program cells of a matrix.

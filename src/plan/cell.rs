@@ -60,8 +60,8 @@ impl Cell {
     }
 
     /// A cell for a user's program, with every other option at its default.
-    pub fn for_program(program: Arc<Program>, libc: Arc<Libc>) -> Self {
-        Self::plain(Subject::Program(program), Engine::Program, libc, 0)
+    pub fn for_program(program: Arc<Program>, engine: Engine, libc: Arc<Libc>) -> Self {
+        Self::plain(Subject::Program(program), engine, libc, 0)
     }
 
     fn plain(subject: Subject, engine: Engine, libc: Arc<Libc>, threads: u32) -> Self {
@@ -102,7 +102,7 @@ impl Cell {
 
     /// The workload's position in `workloads::ALL`.
     pub fn workload_position(&self) -> usize {
-        workloads::position(self.name()).expect("only the program engine is given programs")
+        workloads::position(self.name()).expect("the cell runs a workload")
     }
 
     /// The workload's parameters, and then the engine's. A program has none.

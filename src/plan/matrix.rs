@@ -35,7 +35,7 @@ pub struct Matrix {
     /// The description of a lock to test instead of the libc's mutex and rwlock, or none [default: none]
     #[arg(long, value_name = "FILE", help_heading = AXES)]
     pub lock: Vec<String>,
-    /// stress or explore [default: each that can run the cell]
+    /// stress or explore [default: each that can run the cell]; for a program, explore [default: a native run]
     #[arg(long, value_delimiter = ',', help_heading = AXES)]
     pub engine: Vec<Engine>,
     /// any, same-cpu, smt-siblings, separate-cores, separate-sockets; for programs also smt-off [default: any]
@@ -101,7 +101,11 @@ impl Matrix {
 
         let mut cells = Vec::new();
         for libc in libraries {
-            cells.extend(program.clone().map(|program| Cell::for_program(program, Arc::clone(&libc))));
+            for &engine in if self.engine.is_empty() { &[Engine::Program][..] } else { &self.engine } {
+                cells.extend(
+                    program.clone().map(|program| Cell::for_program(program, engine, Arc::clone(&libc))),
+                );
+            }
             for engine in if self.engine.is_empty() { able_engines(&libc) } else { self.engine.clone() } {
                 let suits = |workload: &&usize| {
                     !self.engine.is_empty()
@@ -140,7 +144,9 @@ impl Matrix {
             |cell: &Cell| if cell.engine == Engine::Explore { self.memory.clone() } else { Vec::new() };
         cells = multiply(cells, models, |cell, memory| cell.memory = memory)?;
         cells = multiply(cells, |cell| self.thread_counts(cell), |cell, threads| cell.threads = threads)?;
-        cells = multiply(cells, |_| self.guard.clone(), |cell, guard| cell.guard = guard)?;
+        let guards =
+            |cell: &Cell| if cell.engine == Engine::Explore { Vec::new() } else { self.guard.clone() };
+        cells = multiply(cells, guards, |cell, guard| cell.guard = guard)?;
         cells = multiply(
             cells,
             |cell| self.elisions(cell, host),
@@ -184,11 +190,21 @@ impl Matrix {
             self.lock.iter().all(|lock| lock == "none"),
             "--lock is for workloads; a program brings its own locks"
         );
-        ensure!(self.memory.is_empty(), "--memory is for explore; a program has this machine's own memory");
         ensure!(self.set.is_empty(), "--set is for workloads; vary a program with --env or --threads");
         ensure!(
-            self.engine.iter().all(|&engine| engine == Engine::Program),
-            "--engine is for workloads; a program always runs on this machine"
+            !self.engine.contains(&Engine::Stress),
+            "--engine stress is for workloads; without --engine, a program runs on this machine's real threads"
+        );
+        ensure!(
+            self.memory.is_empty() || self.engine.contains(&Engine::Explore),
+            "--memory is for explore; without --engine explore, a program has this machine's own memory"
+        );
+        let runs_natively = self.engine.is_empty() || self.engine.contains(&Engine::Program);
+        let has_native_options = self.guard.iter().any(|&guard| guard != Guard::None)
+            || self.program.timeout.or(self.program.stall).is_some();
+        ensure!(
+            runs_natively || !has_native_options,
+            "--guard, --timeout and --stall are for native runs; explore finds misuse and hangs by itself"
         );
         Ok(Some(Arc::new(self.program.clone())))
     }
@@ -285,8 +301,10 @@ impl Matrix {
     }
 
     fn elisions(&self, cell: &Cell, host: &HostInfo) -> Vec<Elision> {
-        let cpu_has_it =
-            if cell.engine == Engine::Explore { cell.libc.arch.has_transactions() } else { host.htm };
+        // A program that could run here is explored as it would run here.
+        let is_emulated =
+            cell.engine == Engine::Explore && (cell.program().is_none() || cell.libc.arch != Arch::HOST);
+        let cpu_has_it = if is_emulated { cell.libc.arch.has_transactions() } else { host.htm };
         match self.elision.is_empty() && cell.libc.has_elision && cpu_has_it && cell.lock.is_none() {
             true => Elision::ALL.to_vec(),
             false => self.elision.clone(),

@@ -10,6 +10,7 @@ mod matrix;
 mod parameters;
 mod preload;
 mod program;
+pub mod program_recipe;
 mod rerun;
 mod selection;
 mod shard;

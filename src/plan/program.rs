@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::io::Read;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -11,6 +12,8 @@ use clap::Args;
 use regex::bytes::{Regex, RegexBuilder};
 
 use super::parse_duration;
+use crate::record::Finding;
+use crate::world::Kind;
 
 /// A command, and what counts as its failure.
 #[derive(Args, Clone, Debug, Default)]
@@ -45,6 +48,33 @@ impl Program {
     /// Whether any option is set that means something only for a program.
     pub(super) fn has_options(&self) -> bool {
         self.timeout.or(self.stall).is_some() || !self.fail_on.is_empty() || !self.ignore.is_empty()
+    }
+
+    /// Whether `--ignore` excuses a failure. A line that `--fail-on` matches is judged by itself, as it is printed.
+    pub fn ignores(&self, finding: &Finding, output: impl FnOnce() -> Vec<u8>) -> bool {
+        if self.ignore.is_empty() || finding.kind == Kind::WrongResult {
+            return false;
+        }
+        let frames = finding.stacks.iter().flat_map(|stack| &stack.frames);
+        let description = [&finding.message].into_iter().chain(&finding.signature).chain(frames);
+        let texts =
+            description.map(|text| text.as_bytes().to_vec()).chain([finding.kind.name().into(), output()]);
+        texts.into_iter().any(|text| self.ignore.iter().any(|pattern| pattern.is_match(&text)))
+    }
+
+    /// Replaces the placeholders in an argument or a variable.
+    pub fn fill(text: &OsStr, threads: u32, seed: u64, folder: Option<&Path>) -> OsString {
+        let (threads, seed) = (threads.to_string(), seed.to_string());
+        let folder = folder.map_or(&[][..], |folder| folder.as_os_str().as_bytes());
+        let values = [("{threads}", threads.as_bytes()), ("{seed}", seed.as_bytes()), ("{dir}", folder)];
+        let (mut rest, mut filled) = (text.as_bytes(), Vec::new());
+        while !rest.is_empty() {
+            let placeholder = values.iter().find(|(name, _)| rest.starts_with(name.as_bytes()));
+            let (length, value) = placeholder.map_or((1, &rest[..1]), |(name, value)| (name.len(), value));
+            filled.extend_from_slice(value);
+            rest = &rest[length..];
+        }
+        OsString::from_vec(filled)
     }
 
     /// The command as records show it.

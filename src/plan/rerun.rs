@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Preload, Task};
 use crate::engine::Limits;
-use crate::record::{Elision, Guard, Memory, Placement};
+use crate::record::{Elision, Engine, Guard, Memory, Placement};
 use crate::support::shell;
 
 /// A workload stops at its first finding, so time to spare costs nothing if the finding is still there.
@@ -24,7 +24,7 @@ impl Task {
         let time_text = |time: Duration| format!("{}s", time.as_secs_f64());
         let preloads: Vec<String> = cell.preload.iter().map(Preload::name).collect();
         cell.params().iter().for_each(|(name, value)| add("--set", Some(format!("{name}={value}"))));
-        add("--engine", cell.program().is_none().then(|| cell.engine.to_string()));
+        add("--engine", (cell.engine != Engine::Program).then(|| cell.engine.to_string()));
         add("--libc", (cell.libc.name != "host").then(|| cell.libc.name.clone()));
         add("--preload", (!preloads.is_empty()).then(|| preloads.join(":")));
         add("--lock", cell.lock.as_ref().map(|lock| lock.path.to_string_lossy().into_owned()));

@@ -13,7 +13,6 @@ use tempfile::TempDir;
 use super::injection::Injection;
 use super::judge::Judge;
 use super::output::Output;
-use super::recipe;
 use super::setup::{Placeholders, Setup};
 use super::supervisor::{Supervisor, Termination};
 use super::trace::{self, Caches, Tracer};
@@ -94,7 +93,7 @@ pub fn run(setup: &Setup, number: u64, limits: &RunLimits, caches: &mut Caches) 
         (Some(mut finding), _) => {
             add_evidence(&mut finding, &mut watch.output(), placeholders.folder);
             finding.found = Some(format!("First in run {}, with seed {seed}.", number + 1));
-            finding.recipe = recipe::of(setup.program, seed);
+            finding.recipe = crate::plan::program_recipe::of(setup.program, seed);
             RunResult::Failed(Box::new(finding))
         }
         (None, Some(Reason::Abandoned | Reason::Interrupted)) => RunResult::Abandoned,

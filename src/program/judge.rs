@@ -8,14 +8,11 @@ use super::supervisor::Termination;
 use super::watch::Watch;
 use crate::diagnose::messages::{self, LoaderFailure};
 use crate::diagnose::{self, is_fault_signal};
-use crate::process::signal_name;
 use crate::record::Finding;
 use crate::world::Kind;
 
 /// What the loader exits with when a symbol is undefined or a library missing, and when a version is.
 const LOADER_STATUSES: [i32; 2] = [127, 1];
-/// A shell exits with this plus the signal that killed its last command.
-const SHELL_SIGNALS: i32 = 128;
 
 pub struct Judge<'a> {
     setup: &'a Setup<'a>,
@@ -49,17 +46,9 @@ impl<'a> Judge<'a> {
             self.unfit(&why);
             return false;
         }
-        let ignore = &self.setup.program.ignore;
-        if !ignore.is_empty() && finding.kind != Kind::WrongResult {
-            let frames = finding.stacks.iter().flat_map(|stack| &stack.frames);
-            let description = [&finding.message].into_iter().chain(&finding.signature).chain(frames);
-            let texts: Vec<Vec<u8>> = (description.map(|text| text.as_bytes().to_vec()))
-                .chain([finding.kind.name().into(), self.watch.output().kept()])
-                .collect();
-            if ignore.iter().any(|pattern| texts.iter().any(|text| pattern.is_match(text))) {
-                self.has_ignored = true;
-                return false;
-            }
+        if self.setup.program.ignores(&finding, || self.watch.output().kept()) {
+            self.has_ignored = true;
+            return false;
         }
         self.watch.has_failed.store(true, Ordering::Relaxed);
         self.failure.get_or_insert(finding);
@@ -124,13 +113,7 @@ impl<'a> Judge<'a> {
         let (plain, telling): (Vec<_>, Vec<_>) =
             finding.into_iter().partition(|found| found.kind == Kind::ExitStatus);
         let line = self.watch.output().matching_line.clone();
-        let matched = line.map(|line| Finding {
-            signature: Some(format!("{} {}", Kind::WrongResult, messages::scrub(&line))),
-            ..Finding::new(
-                Kind::WrongResult,
-                format!("A line matches --fail-on: {}", messages::excerpt(&line)),
-            )
-        });
+        let matched = line.as_deref().map(messages::matching_line);
         for finding in telling.into_iter().chain(matched).chain(plain) {
             if self.is_open() {
                 self.consider(finding);
@@ -152,24 +135,12 @@ impl<'a> Judge<'a> {
             }
             None => {}
         }
-        let signal = Some(status - SHELL_SIGNALS).filter(|signal| (1..32).contains(signal));
+        let signal = messages::shell_signal(status);
         if let Some(signal) =
             signal.filter(|&signal| is_fault_signal(signal) && (self.has_ignored || !is_traced))
         {
             return self.signalled(signal, recent);
         }
-        let shell = signal
-            .map(|signal| format!(", as a shell does after {}", signal_name(signal)))
-            .unwrap_or_default();
-        let complaint = recent.lines().rev().take(5).find(|line| {
-            let line = line.to_lowercase();
-            ["error", "exception", "fail", "fatal", "panic", "assert"].iter().any(|word| line.contains(word))
-        });
-        let said = complaint.map_or(".".into(), |line| format!(": {}", messages::excerpt(line)));
-        let essence = complaint.map(|line| format!(" {}", messages::scrub(line))).unwrap_or_default();
-        Some(Finding {
-            signature: Some(format!("{} {status}{essence}", Kind::ExitStatus)),
-            ..Finding::new(Kind::ExitStatus, format!("It exited with status {status}{shell}{said}"))
-        })
+        Some(messages::exit_status(status, recent))
     }
 }

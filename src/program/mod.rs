@@ -10,7 +10,6 @@ mod injection;
 mod judge;
 mod loader;
 mod output;
-mod recipe;
 mod sample;
 mod setup;
 mod startup;
@@ -20,8 +19,6 @@ mod totals;
 mod trace;
 mod turns;
 mod watch;
-
-pub use recipe::recalled;
 
 use std::time::Duration;
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CString, OsStr, OsString};
 use std::fs::{self, Permissions};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -181,17 +181,7 @@ impl<'a> Setup<'a> {
     }
 
     fn fill(&self, text: &OsStr, run: &Placeholders) -> OsString {
-        let (threads, seed) = (self.cell.threads.to_string(), run.seed.to_string());
-        let folder = run.folder.map_or(&[][..], |folder| folder.as_os_str().as_bytes());
-        let values = [("{threads}", threads.as_bytes()), ("{seed}", seed.as_bytes()), ("{dir}", folder)];
-        let (mut rest, mut filled) = (text.as_bytes(), Vec::new());
-        while !rest.is_empty() {
-            let placeholder = values.iter().find(|(name, _)| rest.starts_with(name.as_bytes()));
-            let (length, value) = placeholder.map_or((1, &rest[..1]), |(name, value)| (name.len(), value));
-            filled.extend_from_slice(value);
-            rest = &rest[length..];
-        }
-        OsString::from_vec(filled)
+        Program::fill(text, self.cell.threads, run.seed, run.folder)
     }
 }
 

@@ -173,6 +173,23 @@ pub struct Outcome {
     /// Only under a guard that checks something.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub watched: Option<Watched>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub explored: Option<Explored>,
+}
+
+/// What explore saw of a user's program.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Explored {
+    /// The most that one schedule had, the main thread included.
+    pub threads: u32,
+    /// The same for its accesses to memory that is no thread's own, with its system calls.
+    pub shared_accesses: u32,
+    /// How many instructions were seen to race with another.
+    pub racing_instructions: u32,
+    /// The most allocations in one schedule, unless the allocator could not be watched.
+    pub allocations: Option<u64>,
+    /// The SHA-256 of all that it printed in the default schedule.
+    pub output_sha256: String,
 }
 
 /// What explore did beyond sequential consistency.

@@ -10,7 +10,7 @@ mod signature;
 mod watched;
 
 pub use bisect::{BisectRecord, Direction, RevisionRecord};
-pub use cell::{CellRecord, Exposure, LibcInfo, Outcome, Tally, Throughput, WeakSearch};
+pub use cell::{CellRecord, Explored, Exposure, LibcInfo, Outcome, Tally, Throughput, WeakSearch};
 pub use code_coverage::{CodeCoverage, FunctionCoverage, Offsets};
 pub use finding::{
     Attachment, Finding, Listing, ListingColumn, MissingOrdering, Stack, StuckThread, Timeline, TimelineEvent,

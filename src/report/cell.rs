@@ -70,7 +70,7 @@ pub(super) fn work(record: &CellRecord) -> String {
     };
     match outcome.verdict {
         Verdict::Fail => format!("{} in {rounds}{ignored}", counted(outcome.hits, hit)),
-        _ if record.engine == Engine::Program => rounds + &ignored,
+        _ if !record.program.is_empty() => rounds + &ignored,
         _ => format!("{rounds}, {} in the race", grouped(outcome.reached)),
     }
 }

@@ -2,7 +2,7 @@
 
 use super::headline::{counts, headline};
 use super::items::{self, Item};
-use super::next::{next_command, next_when_clear, unrun_workloads, with_budget};
+use super::next::{exploration, next_command, next_when_clear, unrun_workloads, with_budget};
 use super::passes;
 use crate::record::{Engine, RunRecord, Smt, Summary};
 use crate::results::{Review, Standing};
@@ -53,6 +53,9 @@ pub fn describe_closing(review: &Review, summary: &Summary, verbose: bool) -> St
     lines.extend(last_lines(review, summary, &items));
     let with_budget = budget.filter(|_| summary.new == 0).and_then(|budget| with_budget(review, &budget));
     let next = with_budget.or_else(|| next_command(review)).unwrap_or_else(|| next_when_clear(review));
+    lines.extend(
+        exploration(review).map(|command| format!("To search its interleavings: {}", one_line(&command))),
+    );
     lines.push(format!("Next: {}", one_line(&next)));
     lines.join("\n")
 }
@@ -140,7 +143,7 @@ pub(super) fn not_tested(review: &Review, summary: &Summary) -> Option<String> {
         && !matches!(review.runs[..], [only] if only.opening.shard.is_some());
     if others > 0
         && is_whole
-        && review.records().any(|record| record.engine != Engine::Program && record.lock.is_none())
+        && review.records().any(|record| record.program.is_empty() && record.lock.is_none())
     {
         gaps.push(counted(others as u64, "other workload"));
     }

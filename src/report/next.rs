@@ -9,6 +9,9 @@ use crate::results::{Review, Standing};
 use crate::support::shell::{self, quoted};
 use crate::workloads;
 
+/// The options that belong to one run, and not to what it tests.
+const BOUNDS: [&str; 7] = ["--repeat", "--rounds", "--duration", "--budget", "--seed", "--out", "--baseline"];
+
 /// The run's own command, with `added` options in place of the `dropped` ones, which each take a value.
 fn amended(review: &Review, dropped: &[&str], added: &[&str]) -> Option<String> {
     let words = review.runs.first()?.opening.command.iter().skip(2).map(String::as_str);
@@ -37,9 +40,17 @@ fn longer_hunt(review: &Review, cell: &CellRecord) -> Option<String> {
         true => ("--duration", format!("{}s", (cell.seconds * 10.0).ceil())),
         false => ("--repeat", cell.outcome.rounds.saturating_mul(10).to_string()),
     };
-    let replaced =
-        ["--guard", "--repeat", "--rounds", "--duration", "--budget", "--seed", "--out", "--baseline"];
-    amended(review, &replaced, &["--guard", "check,order,shake", option, &amount])
+    amended(review, &[&["--guard"][..], &BOUNDS].concat(), &["--guard", "check,order,shake", option, &amount])
+}
+
+/// The same program under explore, if native runs of it have found nothing.
+pub(super) fn exploration(review: &Review) -> Option<String> {
+    let is_clear =
+        |record: &CellRecord| record.engine == Engine::Program && record.outcome.verdict == Verdict::Pass;
+    let is_direct = review.runs.first()?.opening.plan.is_none() && review.records().next().is_some();
+    let dropped = ["--guard", "--timeout", "--stall", "--placement", "--engine", "--jobs"];
+    amended(review, &[&dropped[..], &BOUNDS].concat(), &["--engine", "explore"])
+        .filter(|_| is_direct && review.records().all(is_clear))
 }
 
 /// What to do about the worst cell, if any needs something done.
@@ -74,6 +85,10 @@ pub(super) fn next_when_clear(review: &Review) -> String {
         // A plan's paths do not hold in the current directory.
         Some(_) if run.opening.plan.is_some() => "lockrattle run all".into(),
         Some(cell) if cell.engine == Engine::Program => longer_hunt(review, cell).unwrap_or_default(),
+        Some(cell) if !cell.program.is_empty() => {
+            amended(review, &BOUNDS, &["--budget", &format!("{}s", (cell.seconds * 10.0).ceil())])
+                .unwrap_or_default()
+        }
         Some(cell) if run_was_all(review) || cell.lock.is_some() => {
             format!("lockrattle run all{} --budget 1h", library_options(cell))
         }

@@ -11,7 +11,7 @@ const MOST_NOTES: usize = 4;
 
 /// Whether `describe` stands for this cell, so that it needs no lines of its own.
 pub fn is_brief(record: &CellRecord) -> bool {
-    record.outcome.verdict == Verdict::Pass && record.engine != Engine::Program
+    record.outcome.verdict == Verdict::Pass && record.engine != Engine::Program && record.program.is_empty()
 }
 
 /// A table for each library, and then what the cells had to add.

@@ -85,7 +85,7 @@ pub(super) fn record_of(
     };
     if let Some(lock) = &cell.lock {
         custom_lock::annotate(lock, &mut record.outcome.findings);
-    } else if cell.engine != Engine::Program {
+    } else if cell.program().is_none() {
         generated::annotate(&mut record);
         catalogue::annotate(&mut record);
     }

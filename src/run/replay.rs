@@ -14,8 +14,7 @@ use crate::explore;
 use crate::host::Host;
 use crate::libc::Libc;
 use crate::libc::store::Store;
-use crate::plan::{Cell, Lock, Model, Preload, parse_value};
-use crate::program;
+use crate::plan::{Cell, Lock, Model, Preload, parse_value, program_recipe};
 use crate::record::{CellRecord, Engine};
 use crate::workloads;
 use crate::world::Kind;
@@ -42,10 +41,10 @@ impl Replay {
         let kind = record.outcome.findings.first().context("it is damaged: it holds no finding")?.kind;
         let libc = Arc::new(other.map_or_else(|| find_libc(&file), Ok)?);
         let is_same_libc = libc.id == record.libc.id;
-        let (mut cell, seed) = if record.engine == Engine::Program {
-            let (program, seed) = program::recalled(recipe(&file)?)?;
+        let (mut cell, seed) = if record.engine == Engine::Program || !record.program.is_empty() {
+            let (program, seed) = program_recipe::recalled(recipe(&file)?)?;
             program.executable(record.env.get("PATH").map(String::as_str))?;
-            (Cell::for_program(Arc::new(program), libc), seed)
+            (Cell::for_program(Arc::new(program), record.engine, libc), seed)
         } else {
             let workload = workloads::position(&record.workload)
                 .with_context(|| format!("this lockrattle has no workload {:?}", record.workload))?;
@@ -78,6 +77,14 @@ impl Replay {
         let job = Job::new(self.seed, Limits::default());
         let observed = explore::replay(&self.cell, recipe(&self.file)?)?;
         Ok(observed.map(|observed| record_of(&self.cell, &job, observed, job.stopwatch.elapsed(), host)))
+    }
+
+    /// What the finding depends on that is no longer as it was, if `exactly` has found its schedule not to fit.
+    pub fn change(&self) -> String {
+        match self.cell.program().and(self.file.recipe.as_ref()) {
+            Some(recipe) => explore::program::change(&self.cell, recipe),
+            None => "The schedule was found with another build of the model, and no longer fits.".into(),
+        }
     }
 
     /// How long a search should go on before it says that the finding is gone.

@@ -82,11 +82,20 @@ pub struct DecodingCache(Arch);
 
 impl DecodingCache {
     pub fn open(libc: &Libc) -> Option<Self> {
+        Self::named(libc, "")
+    }
+
+    /// Each program has its libraries at other addresses.
+    pub fn for_program(libc: &Libc, executable: &std::path::Path) -> Option<Self> {
+        Self::named(libc, &executable.to_string_lossy())
+    }
+
+    fn named(libc: &Libc, name: &str) -> Option<Self> {
         // Another build of this program may have another SLEIGH, or convert its answers differently.
         let program = std::fs::metadata("/proc/self/exe").ok()?;
         // A patched or rebuilt library of the same size has most of its code where it was.
         let size = std::fs::metadata(libc.main_library()).ok()?.len();
-        let library = xxh3_64(format!("{} {} {size}", libc.arch, libc.version).as_bytes());
+        let library = xxh3_64(format!("{} {} {size}{name}", libc.arch, libc.version).as_bytes());
         let sleigh = &libc.arch.facts().sleigh;
         let texts = [sleigh.specification, sleigh.processor.as_bytes(), env!("CARGO_PKG_VERSION").as_bytes()];
         let build = [program.len(), program.mtime() as u64, program.mtime_nsec() as u64];

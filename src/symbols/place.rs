@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::demangle::demangle;
 use super::module::Module;
 
 /// Shown as `libpthread.so.0+0x14a3c (sem_post+0x1c)`, or with as much of that as is known.
@@ -19,7 +20,7 @@ impl Place {
     /// The place of an offset in the file of `module`, which goes by `name`.
     pub fn in_module(name: String, module: &Module, offset: u64) -> Option<Self> {
         let address = module.address_at(offset)?;
-        let function = module.function_at(address).map(|(name, offset)| (name.into(), offset));
+        let function = module.function_at(address).map(|(name, offset)| (demangle(name), offset));
         Some(Self { module: Some(name), address, function })
     }
 

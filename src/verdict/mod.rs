@@ -23,7 +23,9 @@ use crate::support::text::length_of_time;
 /// The outcome of a cell that ran under `limits` for `time`.
 pub fn judge(cell: &Cell, observed: Observed, limits: &Limits, time: Duration) -> Outcome {
     let mut notes = remarks::notes(cell, &observed);
-    let shortfall = cell.as_workload().and_then(|_| Shortfall::of(&observed));
+    let has_floor = cell.engine != Engine::Program;
+    let shortfall = Shortfall::of(&observed)
+        .filter(|_| has_floor && (cell.program().is_none() || observed.counts.rounds > 0));
     let (verdict, reason) = match prove(cell, &observed, shortfall.as_ref(), limits) {
         _ if !observed.findings.is_empty() => {
             if let Some(Obstacle::Broken(error)) = &observed.obstacle {
@@ -49,7 +51,7 @@ pub fn judge(cell: &Cell, observed: Observed, limits: &Limits, time: Duration) -
     Outcome {
         verdict,
         reason,
-        coverage: cell.as_workload().filter(|_| has_passed).map(|it| remarks::coverage(&observed, it.race)),
+        coverage: (has_floor && has_passed).then(|| remarks::coverage(&observed, race(cell))),
         preemption_bound: match observed.searched {
             Some(Searched::Bound(bound)) if has_passed => Some(bound),
             _ => None,
@@ -71,6 +73,7 @@ pub fn judge(cell: &Cell, observed: Observed, limits: &Limits, time: Duration) -
         cpus: observed.cpus,
         exposure: observed.exposure,
         watched: observed.watched,
+        explored: observed.explored,
     }
 }
 
@@ -100,5 +103,9 @@ fn prove(
 }
 
 fn describe_shortfall(cell: &Cell, shortfall: &Shortfall) -> String {
-    shortfall.describe(cell.engine.unit(), cell.workload().race)
+    shortfall.describe(cell.engine.unit(), race(cell))
+}
+
+fn race(cell: &Cell) -> &'static str {
+    cell.as_workload().map_or("a second thread ran", |workload| workload.race)
 }

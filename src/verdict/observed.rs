@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use crate::engine::Progress;
-use crate::record::{CodeCoverage, Exposure, Finding, Signature, Stack, Tally, Watched, WeakSearch};
+use crate::record::{
+    CodeCoverage, Explored, Exposure, Finding, Signature, Stack, Tally, Watched, WeakSearch,
+};
 use crate::world::Function;
 
 /// All that an engine saw of one cell.
@@ -33,6 +35,7 @@ pub struct Observed {
     pub cpus: Vec<usize>,
     pub exposure: Option<Exposure>,
     pub watched: Option<Watched>,
+    pub explored: Option<Explored>,
 }
 
 /// Why a cell cannot pass, whatever its counts.

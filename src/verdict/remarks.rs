@@ -3,7 +3,7 @@
 use super::{Declined, Observed, Searched};
 use crate::arch::MemoryModel;
 use crate::plan::Cell;
-use crate::record::WeakSearch;
+use crate::record::{Explored, WeakSearch};
 use crate::support::text::{counted, grouped};
 
 /// The engine's own notes, then those that its counts call for. Each is there once.
@@ -45,7 +45,21 @@ pub fn coverage(observed: &Observed, race: &str) -> String {
         }
     };
     let weak = observed.weak_search.as_ref().map(weak_coverage).unwrap_or_default();
-    format!("{searched}; memory sequentially consistent.{weak}")
+    let program = observed.explored.as_ref().map(program_coverage).unwrap_or_default();
+    format!("{searched}; memory sequentially consistent.{weak}{program}")
+}
+
+fn program_coverage(explored: &Explored) -> String {
+    let allocations = match explored.allocations {
+        Some(count) => format!("{} watched for use after free", counted(count, "allocation")),
+        None => "its allocator could not be watched for use after free".into(),
+    };
+    format!(
+        "\nA schedule had up to {} and {} shared accesses; {} seen to race; {allocations}.",
+        counted(explored.threads.into(), "thread"),
+        grouped(explored.shared_accesses.into()),
+        counted(explored.racing_instructions.into(), "instruction"),
+    )
 }
 
 fn weak_coverage(search: &WeakSearch) -> String {

@@ -22,6 +22,7 @@ numbered! {
         Hang = "hang",
         ExitStatus = "exit-status",
         LockOrder = "lock-order",
+        UseAfterFree = "use-after-free",
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use lockrattle::arch::Encoding;
 use lockrattle::emulator::cpu::Tier;
 use lockrattle::libc::{Arch, Libc};
-use lockrattle::plan::{Cell, Model, Preload};
+use lockrattle::plan::{Cell, Model, Preload, Program};
 use lockrattle::record::{Elision, Engine};
 use lockrattle::sleigh::Instruction;
 use lockrattle::workloads::{Group, Workload};
@@ -77,6 +77,28 @@ pub fn of_workloads(arch: Arch) -> Vec<Listing> {
         })
     };
     setups.into_iter().map(list).filter(|listing| !listing.is_empty()).collect()
+}
+
+/// What ordinary programs execute: C on every architecture, and C++ on this machine's.
+pub fn of_programs(arch: Arch) -> Vec<Listing> {
+    let (scratch, libc) =
+        (Scratch::new(), Arc::new(Libc::locate(test_library(&format!("glibc-2.36-{arch}"))).unwrap()));
+    let everyday = scratch.compile_for(arch, "everyday", "everyday.c", "-lm");
+    let mut commands =
+        ["descriptors", "numbers", "strings"].map(|name| vec![everyday.clone().into(), name.into()]).to_vec();
+    if arch == Arch::HOST {
+        let objects = scratch.compile("objects", "corpus/objects.cpp", "");
+        commands.push(vec![objects.into(), "erased_entry".into(), "twin".into()]);
+    }
+    let list = |command| {
+        let cell = Cell::for_program(
+            Arc::new(Program { command, ..Program::default() }),
+            Engine::Explore,
+            Arc::clone(&libc),
+        );
+        explore::program::instructions_run(&cell).unwrap()
+    };
+    commands.into_iter().map(list).collect()
 }
 
 /// Everything that gcc makes of `ordinary.c`.

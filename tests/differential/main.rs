@@ -8,7 +8,7 @@
 //!
 //! | Forms | Source | Requirement |
 //! |---|---|---|
-//! | Executed | Each test library's boot, with and without elision; random schedules of each workload until 24 in a row run nothing new, up to a million instructions each; the models and test allocators on the host's library | Agrees in at least 40 complete cases, or has a named test |
+//! | Executed | Each test library's boot, with and without elision; random schedules of each workload until 24 in a row run nothing new, up to a million instructions each; the models and test allocators on the host's library; the test programs' default schedules | Agrees in at least 40 complete cases, or has a named test |
 //! | Others | gcc's code for `ordinary.c`, and all of glibc 2.36's `libc.so.6` | Agrees, or is refused with an `error` |
 //!
 //! # What is compared
@@ -26,7 +26,7 @@
 //! | The compiler | Unit tests on boundary values, and whole schedules in `tests/explore/compiled.rs` |
 //!
 //! No reference runs system calls, `cpuid`, cycle counters, transactions or conditional stores; `named.rs` tests those, also
-//! on the encodings found. `known_answers.rs` checks the corrections to SLEIGH. Plain `cargo test` runs both.
+//! on the encodings found. `x87.rs` has a reference of its own. `known_answers.rs` checks the corrections to SLEIGH. Plain `cargo test` runs both.
 
 #[path = "../common/mod.rs"]
 mod common;
@@ -40,6 +40,7 @@ mod named;
 mod operands;
 mod reference;
 mod snippets;
+mod x87;
 
 mod real {
     mod qemu {
@@ -52,7 +53,7 @@ mod real {
         use crate::{listing, snippets};
 
         fn check(arch: Arch) {
-            let executed = listing::of_workloads(arch);
+            let executed = [listing::of_workloads(arch), listing::of_programs(arch)].concat();
             let required = listing::forms_of(arch, &executed);
             let report = compare(arch, &required);
             println!("{arch}, executed: {report}");

@@ -15,6 +15,15 @@ type Test = fn(Arch, &[u8]);
 pub fn test_of(arch: Arch, instruction: &Instruction) -> Option<Test> {
     Some(match (arch, instruction.mnemonic.as_str(), instruction.operand(1)) {
         (X86_64, "syscall", _) | (Aarch64, "svc", _) | (Ppc64le, "sc", _) => system_call,
+        (X86_64, "ldmxcsr" | "vldmxcsr", _) => sse_mode,
+        (X86_64, name, _)
+            if name.starts_with('f')
+                && !name.starts_with("fxs")
+                && !name.starts_with("fxr")
+                && name != "fnstcw" =>
+        {
+            crate::x87::same_operation
+        }
         (X86_64, "cpuid", _) => identification,
         (X86_64, "xgetbv", _) | (Aarch64, "mrs", "dczid_el0" | "ctr_el0" | "cntfrq_el0") => description,
         (X86_64, "rdtsc" | "rdtscp", _)
@@ -55,6 +64,19 @@ fn system_call(arch: Arch, bytes: &[u8]) {
     let before = values(&probe);
     assert_eq!(step(&mut probe, &instruction), Some(Trap::SystemCall));
     assert_eq!(values(&probe), before);
+}
+
+/// Only the exception flags may change.
+fn sse_mode(arch: Arch, _: &[u8]) {
+    const LDMXCSR_RDI: [u8; 3] = [0x0f, 0xae, 0x17];
+    for (value, trap) in
+        [(0x1fa1u32, None), (0x3f80, Some(Trap::Unsupported)), (0x1fc0, Some(Trap::Unsupported))]
+    {
+        let (mut probe, _) = start(arch, &LDMXCSR_RDI);
+        probe.set("RDI", 0, Probe::DATA);
+        probe.write(Probe::DATA, &value.to_le_bytes());
+        assert_eq!((probe.step(Probe::CODE).1, probe.get("MXCSR", 0)), (trap, value.into()));
+    }
 }
 
 fn identification(arch: Arch, bytes: &[u8]) {

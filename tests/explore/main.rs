@@ -11,6 +11,7 @@ mod faults;
 mod kernel;
 mod litmus;
 mod mutation;
+mod program;
 mod real;
 mod reduction;
 mod replay;

@@ -1,17 +1,15 @@
 //! What `execve` does: maps the executable and its loader, and builds the first stack.
 
-use anyhow::{Context, Result, bail};
-use object::LittleEndian;
+use anyhow::{Context, Result, bail, ensure};
 use object::elf::PT_LOAD;
 use object::read::elf::{FileHeader, ProgramHeader};
+use object::{LittleEndian, Object, ObjectKind};
 
 use super::program;
 use crate::arch::elf;
 use crate::emulator::cpu::Model;
 use crate::emulator::kernel::{File, Host, Machine, VDSO};
-use crate::emulator::memory::{Backing, PAGE, Protection};
-
-const STACK_SIZE: u64 = 1 << 20;
+use crate::emulator::memory::{Backing, Memory, PAGE, Protection};
 
 /// Where the new process's parts are.
 pub struct Layout {
@@ -20,7 +18,25 @@ pub struct Layout {
     pub stack: u64,
 }
 
-/// Leaves the machine's only thread at the loader's first instruction.
+/// What the first stack tells a new process.
+pub struct Start<'a> {
+    pub arguments: &'a [Vec<u8>],
+    pub environment: &'a [String],
+    pub program: Mapped,
+    pub loader: Option<Mapped>,
+    pub announces_vdso: bool,
+}
+
+/// Where an executable or a loader is.
+#[derive(Clone, Copy)]
+pub struct Mapped {
+    pub bias: u64,
+    pub entry: u64,
+    pub headers: u64,
+    pub header_count: u64,
+}
+
+/// Leaves the machine's only thread at the loader's first instruction, with an executable that has no code.
 pub fn exec(
     machine: &mut Machine,
     model: Model,
@@ -29,41 +45,56 @@ pub fn exec(
     environment: &[String],
     announces_vdso: bool,
 ) -> Result<Layout> {
+    map_fixed_pages(machine);
+    machine.memory.map_alias(0);
+    let image = program::image(machine.abi.platform, &loader.path, needed);
+    let bias = machine.allocate(program::SIZE).context("no room for the program")?.start;
+    machine.memory.write(bias, &image).ok().context("no room for the program")?;
+    let (headers, header_count) = (bias + program::HEADERS, program::HEADER_COUNT);
+    let program = Mapped { bias, entry: Host::Start.address(), headers, header_count };
+    let loader = Some(map(machine, loader)?);
+    let arguments = &["/worker".into()];
+    let stack = start(machine, model, &Start { arguments, environment, program, loader, announces_vdso })?;
+    Ok(Layout { program: bias, stack })
+}
+
+pub fn map_fixed_pages(machine: &mut Machine) {
     // An unwinder reads the code at a return address that it has no table for.
     machine.memory.map(Host::Return.address() & !(PAGE - 1), PAGE, Protection::READ, Backing::Zero);
     machine.map_vdso();
     machine.map_vsyscalls();
-    machine.memory.map_alias(0);
-    let image = program::image(machine.abi.platform, &loader.path, needed);
-    let program = machine.allocate(program::SIZE).context("no room for the program")?.start;
-    let (base, entry) =
-        map_loader(machine, loader).with_context(|| format!("cannot use {}", loader.source))?;
-    let stack = machine.allocate(STACK_SIZE).context("no room for the stack")?;
+}
 
+/// Builds the first stack, and returns the address of `argc`.
+pub fn start(machine: &mut Machine, model: Model, start: &Start<'_>) -> Result<u64> {
+    let &Start { arguments, environment, program, loader, announces_vdso } = start;
+    let stack = machine.allocate(machine.settings.stack_size).context("no room for the stack")?;
     let (platform, processor) = (machine.abi.platform.describe)(model);
     let mut strings = Vec::new();
-    let text_size = environment.iter().map(|entry| entry.len() as u64 + 1).sum::<u64>() + 64;
-    if text_size > STACK_SIZE / 4 {
+    let lengths = arguments.iter().map(Vec::len).chain(environment.iter().map(String::len));
+    let text_size = lengths.map(|length| length as u64 + 1).sum::<u64>() + 56;
+    if text_size > machine.settings.stack_size / 4 {
         bail!("the environment is too large");
     }
     let strings_at = stack.end - text_size;
-    let mut intern = |text: &str| {
+    let mut intern = |text: &[u8]| {
         let address = strings_at + strings.len() as u64;
-        strings.extend(text.bytes().chain([0]));
+        strings.extend(text.iter().chain([&0]));
         address
     };
-    let (name, platform, random) = (intern("/worker"), intern(platform), intern("not very random."));
-    let mut words = vec![1, name, 0];
-    words.extend(environment.iter().map(|entry| intern(entry)).chain([0]));
+    let mut words = vec![arguments.len() as u64];
+    words.extend(arguments.iter().map(|argument| intern(argument)).chain([0]));
+    let (name, platform, random) = (words[1], intern(platform.as_bytes()), intern(b"not very random."));
+    words.extend(environment.iter().map(|entry| intern(entry.as_bytes())).chain([0]));
     // AT_PHDR, AT_PHENT, AT_PHNUM, AT_PAGESZ, AT_BASE, AT_ENTRY, the four IDs, AT_PLATFORM, AT_CLKTCK,
     // AT_SECURE, AT_RANDOM and AT_EXECFN.
     let auxiliary = [
-        (3, program + program::HEADERS),
+        (3, program.headers),
         (4, program::HEADER_SIZE),
-        (5, program::HEADER_COUNT),
+        (5, program.header_count),
         (6, PAGE),
-        (7, base),
-        (9, Host::Start.address()),
+        (7, loader.map_or(0, |loader| loader.bias)),
+        (9, program.entry),
         (11, 1000),
         (12, 1000),
         (13, 1000),
@@ -80,18 +111,21 @@ pub fn exec(
     words.extend(auxiliary.flat_map(|(key, value)| [key, value]));
     let words: Vec<u8> = words.into_iter().flat_map(u64::to_le_bytes).collect();
     let top = (strings_at - words.len() as u64) & !15;
-    for (address, bytes) in [(program, &image), (strings_at, &strings), (top, &words)] {
+    for (address, bytes) in [(strings_at, &strings), (top, &words)] {
         machine.memory.write(address, bytes).ok().context("the environment is too large")?;
     }
     let cpu = &mut machine.threads[0].cpu;
     cpu.set(machine.abi.stack_pointer, top);
-    machine.abi.enter(cpu, entry);
-    Ok(Layout { program, stack: top })
+    machine.abi.enter(cpu, loader.unwrap_or(program).entry);
+    Ok(top)
 }
 
-/// Returns the loader's bias and its entry point.
-fn map_loader(machine: &mut Machine, loader: &File) -> Result<(u64, u64)> {
-    let (_, file) = elf::parse_shared_object(&loader.contents)?;
+pub fn map(machine: &mut Machine, file: &File) -> Result<Mapped> {
+    map_segments(machine, file).with_context(|| format!("cannot use {}", file.source))
+}
+
+fn map_segments(machine: &mut Machine, source: &File) -> Result<Mapped> {
+    let (_, file) = elf::parse_loadable(&source.contents)?;
     let order = LittleEndian;
     let segments = || file.elf_program_headers().iter().filter(|header| header.p_type(order) == PT_LOAD);
     let start =
@@ -100,12 +134,26 @@ fn map_loader(machine: &mut Machine, loader: &File) -> Result<(u64, u64)> {
         .map(|header| header.p_vaddr(order).saturating_add(header.p_memsz(order)))
         .max()
         .unwrap_or(start);
-    let bias = machine.reserve(end - start).context("it is too large")?.start.wrapping_sub(start);
+    let bias = if file.kind() == ObjectKind::Executable {
+        ensure!(
+            Memory::LOW.start <= start && end <= Memory::LOW.end,
+            "it must be loaded at {start:#x}, where explore has no room"
+        );
+        let unused = machine.reserve(Memory::LOW.end).context("it is too large")?;
+        machine.memory.allow_low_addresses(unused.start);
+        0
+    } else {
+        machine.reserve(end - start).context("it is too large")?.start.wrapping_sub(start)
+    };
+    let (table, mut headers) = (file.elf_header().e_phoff(order), 0);
     for header in segments() {
         let address = bias.wrapping_add(header.p_vaddr(order));
         let (file_size, size) = (header.p_filesz(order), header.p_memsz(order));
         let offset = header.p_offset(order).checked_sub(address % PAGE).filter(|_| file_size <= size);
         let offset = offset.context("one of its segments is damaged")?;
+        if let Some(within) = table.checked_sub(header.p_offset(order)).filter(|&within| within < file_size) {
+            headers = address + within;
+        }
         let (first, file_end, end) =
             (address & !(PAGE - 1), address + file_size, (address + size).next_multiple_of(PAGE));
         // The segment's flags are the protection bits in reverse.
@@ -115,12 +163,13 @@ fn map_loader(machine: &mut Machine, loader: &File) -> Result<(u64, u64)> {
             first,
             file_end.next_multiple_of(PAGE) - first,
             protection,
-            loader.backing(offset),
+            source.backing(offset),
         );
         if size > file_size {
             let zeros = vec![0; (file_end.next_multiple_of(PAGE) - file_end) as usize];
             machine.memory.write(file_end, &zeros).ok().context("one of its segments is damaged")?;
         }
     }
-    Ok((bias, bias.wrapping_add(file.elf_header().e_entry(order))))
+    let (entry, header_count) = (bias.wrapping_add(file.entry()), file.elf_program_headers().len() as u64);
+    Ok(Mapped { bias, entry, headers, header_count })
 }

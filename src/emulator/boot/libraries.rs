@@ -1,13 +1,14 @@
 //! Decides which of the host's files the guest can see.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result, bail};
 
 use super::Setup;
 use crate::arch::elf;
-use crate::emulator::kernel::{File, FileSystem};
+use crate::emulator::kernel::{File, FileSystem, Machine};
+use crate::emulator::memory::Backing;
 use crate::libc::environment::{TUNABLES, elision_switch};
 use crate::libc::{Libc, unwinder};
 
@@ -22,14 +23,23 @@ pub struct Libraries {
 }
 
 impl Libraries {
-    pub fn gather(setup: Setup<'_>) -> Result<Self> {
+    /// `run_path` is that of the executable.
+    pub fn gather(setup: Setup<'_>, run_path: Vec<PathBuf>) -> Result<Self> {
         let libc = setup.libc;
-        let folders = other_folders(setup);
         let (arch, build, env) = (libc.arch, libc.clone(), setup.env.clone());
+        let preloads =
+            setup.preloads.iter().filter_map(|it| Some(elf::run_path(it.host_path.as_ref()?, &it.contents)));
+        let run_path = Mutex::new(run_path.into_iter().chain(preloads.flatten()).collect::<Vec<_>>());
+        let [before, after] = other_folders(setup);
         let files = Arc::new(FileSystem::new(Box::new(move |name| {
-            let mut paths = folders.iter().map(|folder| folder.join(name));
+            // Every library has the same folder in the guest, so each one's own folders are searched here.
+            let mut run_path = run_path.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut paths = before.iter().chain(&*run_path).chain(&after).map(|folder| folder.join(name));
             let unwinder = (name == unwinder::NAME).then(|| unwinder::find(&build, &env)).flatten();
-            unwinder.or_else(|| paths.find(|path| elf::arch_of(path).is_ok_and(|found| found == arch)))
+            let found =
+                unwinder.or_else(|| paths.find(|path| elf::arch_of(path).is_ok_and(|it| it == arch)))?;
+            run_path.extend(elf::run_path(&found, &elf::read(&found).ok()?));
+            Some(found)
         })));
         let add = |path: String, contents: &[u8], source: &str, host_path: Option<PathBuf>| {
             let (found, _) =
@@ -67,6 +77,22 @@ impl Libraries {
         })
     }
 
+    /// A loader passes over a preload that it cannot use, with at most a warning.
+    pub fn check_preloads(&self, machine: &Machine) -> Result<()> {
+        for preload in &self.preloads {
+            let maps_it =
+                |backing: &Backing| matches!(backing, Backing::File { name, .. } if *name == preload.path);
+            if !machine.memory.regions().iter().any(|region| maps_it(&region.backing)) {
+                bail!(
+                    "the loader did not load the preload {}. It said: {}",
+                    preload.source,
+                    machine.console()
+                );
+            }
+        }
+        Ok(())
+    }
+
     pub fn needed(&self) -> Vec<&'static str> {
         NEEDED.into_iter().filter(|needed| self.names.iter().any(|name| name == needed)).collect()
     }
@@ -90,13 +116,18 @@ impl Libraries {
     }
 }
 
-/// Where to look for whatever else a preload or the library asks for.
-fn other_folders(setup: Setup<'_>) -> Vec<PathBuf> {
+/// Where to look for whatever else is asked for: before any run path, and after it.
+fn other_folders(setup: Setup<'_>) -> [Vec<PathBuf>; 2] {
     let Libc { arch, search_path, .. } = setup.libc;
     let beside_preloads = setup
         .preloads
         .iter()
         .filter_map(|preload| preload.host_path.as_deref()?.parent().map(Path::to_owned));
     let asked_for = setup.env.get("LD_LIBRARY_PATH").into_iter().flat_map(std::env::split_paths);
-    search_path.iter().cloned().chain(asked_for).chain(beside_preloads).chain(arch.system_folders()).collect()
+    let system: Vec<PathBuf> = arch.system_folders().collect();
+    let own = search_path.iter().filter(|folder| !system.contains(folder)).cloned();
+    [
+        own.chain(asked_for).collect(),
+        search_path.iter().cloned().chain(beside_preloads).chain(system.clone()).collect(),
+    ]
 }

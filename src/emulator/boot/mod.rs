@@ -1,6 +1,8 @@
-//! Boots a library under its own loader, into a process whose functions can be called.
+//! Boots a library under its own loader, into a process whose functions can be called. `executable` starts a user's
+//! program instead.
 
 mod exec;
+mod executable;
 mod libraries;
 mod program;
 mod settle;
@@ -14,8 +16,9 @@ use anyhow::{Context, Result, bail};
 
 use super::cpu::Model;
 use super::kernel::{Forking, Host, Machine, ThreadId};
-use super::memory::{Backing, Owner, PAGE, Region};
+use super::memory::{Owner, PAGE, Region};
 use crate::libc::{Flavour, Libc};
+pub use executable::{Command, Executable};
 use libraries::Libraries;
 
 /// What to boot.
@@ -55,7 +58,7 @@ pub struct ParkedThread {
 pub struct ThreadFunctions([u64; 4]);
 
 pub fn boot(setup: Setup<'_>) -> Result<Process> {
-    let libraries = Libraries::gather(setup)?;
+    let libraries = Libraries::gather(setup, Vec::new())?;
     let platform = super::arch::of(setup.libc.arch);
     let mut level = 0;
     loop {
@@ -103,7 +106,7 @@ impl Process {
     }
 
     fn initialise(mut self, setup: Setup<'_>, libraries: &Libraries, layout: &exec::Layout) -> Result<Self> {
-        self.check_preloads(libraries)?;
+        libraries.check_preloads(&self.machine)?;
         if setup.libc.flavour == Flavour::Musl {
             // Only here does musl run constructors.
             let arguments = [Host::Start.address(), 1, layout.stack + 8];
@@ -137,22 +140,6 @@ impl Process {
         self.machine.quiesce()?;
         self.machine.snapshot();
         Ok(self.machine)
-    }
-
-    /// A loader passes over a preload that it cannot use, with at most a warning.
-    fn check_preloads(&self, libraries: &Libraries) -> Result<()> {
-        for preload in &libraries.preloads {
-            let maps_it =
-                |backing: &Backing| matches!(backing, Backing::File { name, .. } if *name == preload.path);
-            if !self.machine.memory.regions().iter().any(|region| maps_it(&region.backing)) {
-                bail!(
-                    "the loader did not load the preload {}. It said: {}",
-                    preload.source,
-                    self.machine.console()
-                );
-            }
-        }
-        Ok(())
     }
 
     /// The address that a program linked today would bind to, or zero.

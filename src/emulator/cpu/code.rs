@@ -77,6 +77,17 @@ impl Code {
         *self = Self { listing, compiling: self.compiling, ..Self::new(self.translator.fresh(tier)) };
     }
 
+    /// Has threads stop with `Trap::Breakpoint` at these addresses. No thread may be stopped inside a trace.
+    pub fn set_breakpoints(&mut self, addresses: impl IntoIterator<Item = u64>) {
+        self.translator.breakpoints = Arc::new(addresses.into_iter().collect());
+        self.reset(self.translator.tier);
+    }
+
+    /// From now on, all registers but the flags are up to date at each access, so that a stack can be unwound there.
+    pub fn make_precise(&mut self) {
+        self.translator.is_precise = true;
+    }
+
     pub fn set_compiling(&mut self, compiling: Compiling) {
         (self.compiling, self.native) = (compiling, None);
     }

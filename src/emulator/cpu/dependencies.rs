@@ -47,7 +47,7 @@ impl Code {
                     found.address.add(graph, access.address);
                     access.stored.into_iter().chain([access.when]).for_each(|it| found.data.add(graph, it));
                 }
-                Effect::Exit(_) => {}
+                Effect::WriteBack(_) | Effect::Exit(_) => {}
             }
         }
         let named = Sources { slots: named_inputs(&instruction, self.registers()), has_loaded: false };

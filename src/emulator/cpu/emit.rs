@@ -69,6 +69,7 @@ fn count_uses(lifter: &Lifter) -> Vec<u32> {
                     .for_each(&mut add);
             }
             Effect::Fence(_) => {}
+            Effect::WriteBack(writes) => writes.iter().map(|write| write.1).for_each(&mut add),
             Effect::Exit(exit) => {
                 let test = Test::of(graph, exit.when);
                 exit.writes.iter().map(|write| write.1).chain([test.a]).chain(test.b).for_each(&mut add);
@@ -139,19 +140,24 @@ pub fn emit(lifter: &Lifter, program: &mut Program) -> Lifted {
             emitter.settle(value, slot);
         }
     }
-    let mut done = 0;
+    let (mut done, mut is_precise) = (0, false);
     for (index, placed) in lifter.effects.iter().enumerate() {
         emitter.origin = placed.origin;
         let mut exits = lifter.effects[index..].iter().filter_map(|placed| match &placed.effect {
-            Effect::Exit(exit) => Some(&exit.writes[..]),
+            Effect::Exit(Exit { writes, .. }) | Effect::WriteBack(writes) => Some(&writes[..]),
             Effect::Memory(_) | Effect::Fence(_) => None,
         });
-        emitter.upcoming = exits.next().unwrap_or(&[]);
+        let upcoming = exits.next().unwrap_or(&[]);
+        // What has been written back for an access must still be there when it is made.
+        is_precise |= matches!(placed.effect, Effect::WriteBack(_));
+        emitter.upcoming =
+            if is_precise && matches!(placed.effect, Effect::Memory(_)) { &[] } else { upcoming };
         (done..placed.nodes).try_for_each(|node| emitter.compute(Value(node as u32)))?;
-        done = placed.nodes;
+        (done, emitter.upcoming) = (placed.nodes, upcoming);
         match &placed.effect {
             Effect::Memory(effect) => emitter.access(effect)?,
             Effect::Fence(fence) => emitter.push(Op { imm: *fence as u64, ..Op::new(Opcode::Fence) }),
+            Effect::WriteBack(writes) => emitter.write_back(writes)?,
             Effect::Exit(exit) => emitter.exit(exit)?,
         }
     }

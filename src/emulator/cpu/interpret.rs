@@ -80,7 +80,7 @@ pub fn interpret(
         }
         macro_rules! store {
             ($size:literal) => {{
-                if !port.store::<$size>(address!(), slot!(op.b)) {
+                if !port.store::<$size>(code.program.origins[next - 1], address!(), slot!(op.b)) {
                     break Handover::Before(next - 1);
                 }
                 tell_of_access!();
@@ -128,8 +128,8 @@ pub fn interpret(
                         slot!(op.d) = value;
                     }
                     Opcode::StoreSpecial => {
-                        let (size, kind, order) = op.access();
-                        if !by_size!(size, store_special(address!(), (kind, order), slot!(op.b))) {
+                        let ((size, kind, order), pc) = (op.access(), code.program.origins[next - 1]);
+                        if !by_size!(size, store_special(pc, address!(), (kind, order), slot!(op.b))) {
                             break Handover::Before(next - 1);
                         }
                         tell_of_access!();

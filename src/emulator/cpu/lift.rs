@@ -59,6 +59,8 @@ pub struct Exit {
 pub enum Effect {
     Memory(MemoryEffect),
     Fence(Fence),
+    /// Brings these registers up to date.
+    WriteBack(Vec<(Slot, Value)>),
     Exit(Exit),
 }
 
@@ -158,6 +160,20 @@ impl Lifter {
         self.seen.clear();
         (self.semantics.instruction)(self, instruction)?;
         self.has_steered = self.steers(instruction);
+        Ok(())
+    }
+
+    /// As `instruction`. If it accesses memory, all registers but the flags are up to date when it begins.
+    pub(super) fn precise_instruction(&mut self, instruction: &Instruction) -> Lifted {
+        let registers = &self.decoder.registers;
+        let writes: Vec<_> = self.dirty().filter(|(slot, _)| registers.flag_bit(*slot) == 0).collect();
+        let (first, nodes) = (self.effects.len(), self.graph.len());
+        self.instruction(instruction)?;
+        if self.effects[first..].iter().any(|placed| matches!(placed.effect, Effect::Memory(_))) {
+            writes.iter().for_each(|&(slot, value)| self.binding(slot).stored = value);
+            let effect = Effect::WriteBack(writes);
+            self.effects.insert(first, PlacedEffect { effect, nodes, origin: self.address });
+        }
         Ok(())
     }
 
@@ -390,7 +406,8 @@ impl Lifter {
 
     /// Ends the instruction with a trap if `condition` holds.
     pub fn trap_if(&mut self, condition: Value, trap: Trap) {
-        let resume = if matches!(trap, Trap::Signal(_)) { self.address } else { self.next };
+        let resume =
+            if matches!(trap, Trap::Signal(_) | Trap::Unsupported) { self.address } else { self.next };
         self.branch_if(condition, Target::Trap(trap, resume), Transfer::Jump);
     }
 

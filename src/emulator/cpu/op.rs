@@ -184,6 +184,8 @@ pub enum Trap {
     Signal(u8),
     /// The emulator does not know the instruction.
     Unsupported,
+    /// The instruction has not run. See `Code::set_breakpoints`.
+    Breakpoint,
     /// There is no executable memory at the address.
     NotExecutable,
 }

@@ -36,7 +36,7 @@ pub trait Bus {
     fn load(&mut self, pc: u64, access: Access, value: u64) -> bool;
 
     /// The same for a store, to memory that holds `before`.
-    fn store(&mut self, access: Access, before: u64) -> bool;
+    fn store(&mut self, pc: u64, access: Access, before: u64) -> bool;
 
     fn fence(&mut self, _: Fence) {}
 
@@ -60,7 +60,7 @@ impl Bus for NoBus {
         false
     }
 
-    fn store(&mut self, _: Access, _: u64) -> bool {
+    fn store(&mut self, _: u64, _: Access, _: u64) -> bool {
         false
     }
 }
@@ -86,11 +86,11 @@ impl<B: Bus> Port<'_, B> {
     }
 
     #[inline(always)]
-    pub fn store<const SIZE: usize>(&mut self, address: u64, value: u64) -> bool {
+    pub fn store<const SIZE: usize>(&mut self, pc: u64, address: u64, value: u64) -> bool {
         match self.memory.reach_to_store::<SIZE>(self.owner, address, value) {
             Reach::Private(()) => true,
-            Reach::Shared(place) => self.store_shared(place, address, PLAIN, value),
-            Reach::Unknown => self.store_unshared::<SIZE>(address, PLAIN, value),
+            Reach::Shared(place) => self.store_shared(place, pc, address, PLAIN, value),
+            Reach::Unknown => self.store_unshared::<SIZE>(pc, address, PLAIN, value),
         }
     }
 
@@ -116,16 +116,17 @@ impl<B: Bus> Port<'_, B> {
     #[inline(always)]
     pub fn store_special<const SIZE: usize>(
         &mut self,
+        pc: u64,
         address: u64,
         (kind, order): (AccessKind, Order),
         value: u64,
     ) -> bool {
         let Some(place) = self.memory.shared::<SIZE>(address) else {
-            return self.store_unshared::<SIZE>(address, (kind, order), value);
+            return self.store_unshared::<SIZE>(pc, address, (kind, order), value);
         };
         let is_conditional = kind == AccessKind::Conditional;
         let is_done = (!is_conditional || *self.reservation == Some(address))
-            && self.store_shared(place, address, (kind, order), value);
+            && self.store_shared(place, pc, address, (kind, order), value);
         if is_done && is_conditional {
             *self.reservation = None;
         }
@@ -149,12 +150,13 @@ impl<B: Bus> Port<'_, B> {
     pub fn store_shared<const SIZE: usize>(
         &mut self,
         place: Shared<SIZE>,
+        pc: u64,
         address: u64,
         (kind, order): (AccessKind, Order),
         value: u64,
     ) -> bool {
         let access = Access { address, size: SIZE as u8, kind, order, stored: Some(value) };
-        let is_allowed = self.bus.store(access, self.memory.get(place));
+        let is_allowed = self.bus.store(pc, access, self.memory.get(place));
         if is_allowed {
             self.memory.set(place, self.owner, address, value);
         }
@@ -179,6 +181,7 @@ impl<B: Bus> Port<'_, B> {
     #[inline(never)]
     pub fn store_unshared<const SIZE: usize>(
         &mut self,
+        pc: u64,
         address: u64,
         manner: (AccessKind, Order),
         value: u64,
@@ -186,6 +189,6 @@ impl<B: Bus> Port<'_, B> {
         manner.0 == AccessKind::Plain
             && (self.memory.store_private::<SIZE>(self.owner, address, value)
                 || (self.memory.shared::<SIZE>(address))
-                    .is_some_and(|place| self.store_shared(place, address, manner, value)))
+                    .is_some_and(|place| self.store_shared(place, pc, address, manner, value)))
     }
 }

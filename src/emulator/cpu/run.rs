@@ -6,6 +6,7 @@ use super::op::{AccessKind, Opcode, SLOTS, Slot, Trap};
 use super::port::{Access, Bus, NoBus, Port};
 use super::program::Handover;
 use super::registers::RegisterFile;
+use super::translate::PAST_BREAKPOINT;
 use crate::emulator::memory::{Fault, Memory, Owner};
 
 /// Why a thread has stopped.
@@ -73,6 +74,11 @@ impl Cpu {
         self.position = Position::Address(address);
     }
 
+    /// Has a thread that is at a breakpoint go on.
+    pub fn pass_breakpoint(&mut self, code: &Code) {
+        self.jump(self.pc(code) | PAST_BREAKPOINT);
+    }
+
     /// Whether the registers are up to date, so that a signal handler could run here.
     pub fn is_between_traces(&self) -> bool {
         !matches!(self.position, Position::Within(_))
@@ -82,6 +88,7 @@ impl Cpu {
     #[inline]
     pub fn pc(&self, code: &Code) -> u64 {
         match self.position {
+            Position::Address(address) if address >> 48 == PAST_BREAKPOINT >> 48 => address ^ PAST_BREAKPOINT,
             Position::Address(address) => address,
             Position::Within(op) => code.program.origins[op as usize],
         }

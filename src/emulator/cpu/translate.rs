@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::decode::Decoder;
 use super::emit;
@@ -16,6 +16,9 @@ use crate::sleigh::{Instruction, WINDOW};
 const LOOKAHEAD: usize = 40;
 
 const ALL_FLAGS: u32 = u32::MAX;
+
+/// Set in the address of a trace that starts at a breakpoint and does not stop there. No guest has code so high.
+pub(super) const PAST_BREAKPOINT: u64 = 1 << 62;
 
 /// How much effort goes into translation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +44,8 @@ pub struct Translator {
     pub decoder: &'static Decoder,
     pub semantics: &'static Semantics,
     pub tier: Tier,
+    pub breakpoints: Arc<FxHashSet<u64>>,
+    pub is_precise: bool,
     flag_uses: FxHashMap<u64, FlagUse>,
 }
 
@@ -52,11 +57,19 @@ pub struct Trace {
 
 impl Translator {
     pub fn new(decoder: &'static Decoder, semantics: &'static Semantics, tier: Tier) -> Self {
-        Self { decoder, semantics, tier, flag_uses: FxHashMap::default() }
+        Self {
+            decoder,
+            semantics,
+            tier,
+            breakpoints: Arc::default(),
+            is_precise: false,
+            flag_uses: FxHashMap::default(),
+        }
     }
 
     pub fn fresh(&self, tier: Tier) -> Self {
-        Self::new(self.decoder, self.semantics, tier)
+        let breakpoints = Arc::clone(&self.breakpoints);
+        Self { breakpoints, is_precise: self.is_precise, ..Self::new(self.decoder, self.semantics, tier) }
     }
 
     pub fn decode(&self, memory: &Memory, address: u64) -> Result<Arc<Instruction>, Trap> {
@@ -74,20 +87,28 @@ impl Translator {
     /// Lifts up to `limit` instructions from `start`. The result depends on the guest's code alone,
     /// never on what was translated before, so that every worker counts and stops alike.
     pub fn trace(&mut self, memory: &Memory, start: u64, limit: usize) -> Trace {
+        if self.breakpoints.contains(&start) {
+            return self.trap(Trap::Breakpoint, start);
+        }
+        let first = Some(start ^ PAST_BREAKPOINT).filter(|it| self.breakpoints.contains(it)).unwrap_or(start);
         let mut lifter = Lifter::new(self.decoder, self.semantics);
+        let lift = if self.is_precise { Lifter::precise_instruction } else { Lifter::instruction };
         let mut instructions: Vec<Arc<Instruction>> = Vec::new();
-        let mut target = Target::Address(start);
+        let mut target = Target::Address(first);
         let mut transfer = Transfer::Jump;
         while let Target::Address(address) = target {
             if instructions.len() >= limit || instructions.iter().any(|seen| seen.address == address) {
                 break;
+            } else if !instructions.is_empty() && self.breakpoints.contains(&address) {
+                target = Target::Trap(Trap::Breakpoint, address);
+                break;
             }
             let lifted = self.decode(memory, address).and_then(|instruction| {
-                lifter.instruction(&instruction).map(|()| instruction).map_err(|_| Trap::Unsupported)
+                lift(&mut lifter, &instruction).map(|()| instruction).map_err(|_| Trap::Unsupported)
             });
             match lifted {
                 Ok(instruction) => instructions.push(instruction),
-                Err(trap) if instructions.is_empty() => return self.trap(trap, start),
+                Err(trap) if instructions.is_empty() => return self.trap(trap, first),
                 // The lifter may hold half an instruction.
                 Err(_) => return self.trace(memory, start, instructions.len()),
             }

@@ -29,6 +29,17 @@ numbered! {
         Sysinfo = "sysinfo", Tgkill = "tgkill", Time = "time", Tkill = "tkill", Ugetrlimit = "ugetrlimit",
         Uname = "uname", Write = "write", Writev = "writev",
         Pipe = "pipe", Pipe2 = "pipe2", Sigreturn = "rt_sigreturn", Sigsuspend = "rt_sigsuspend",
+        Alarm = "alarm", Chdir = "chdir", Chmod = "chmod", Creat = "creat", Dup = "dup", Dup2 = "dup2", Dup3 = "dup3",
+        EpollCreate = "epoll_create", EpollCreate1 = "epoll_create1", EpollCtl = "epoll_ctl", EpollPwait = "epoll_pwait",
+        EpollWait = "epoll_wait", Eventfd = "eventfd", Eventfd2 = "eventfd2", Fadvise = "fadvise64", Fchmod = "fchmod",
+        Fchmodat = "fchmodat", Fchown = "fchown", Fdatasync = "fdatasync", Flock = "flock", Fsync = "fsync",
+        Ftruncate = "ftruncate", Getdents = "getdents64", Getpriority = "getpriority", Llseek = "_llseek",
+        Mkdir = "mkdir", Mkdirat = "mkdirat", Mlock = "mlock", Mlockall = "mlockall", Munlock = "munlock",
+        NewSelect = "_newselect", Pwrite = "pwrite64", Readv = "readv", Rename = "rename", Renameat = "renameat",
+        Renameat2 = "renameat2", Rmdir = "rmdir", Setitimer = "setitimer", Setpriority = "setpriority",
+        Setrlimit = "setrlimit", Sigtimedwait = "rt_sigtimedwait", Socket = "socket", Socketcall = "socketcall",
+        Statfs = "statfs", Times = "times", Umask = "umask", Unlink = "unlink", Unlinkat = "unlinkat",
+        Utimensat = "utimensat",
     }
 }
 
@@ -131,8 +142,44 @@ impl Abi {
     }
 
     /// Of a function that the thread has only just entered.
-    pub fn first_argument(&self, cpu: &Cpu) -> u64 {
-        cpu.get(self.arguments[0])
+    pub fn arguments(&self, cpu: &Cpu) -> [u64; 6] {
+        self.arguments.map(|slot| cpu.get(slot))
+    }
+
+    pub fn set_first_argument(&self, cpu: &mut Cpu, value: u64) {
+        cpu.set(self.arguments[0], value);
+    }
+
+    /// Of such a function.
+    pub fn return_address(&self, cpu: &Cpu, memory: &Memory) -> u64 {
+        self.link_register.map_or_else(|| memory.peek(cpu.get(self.stack_pointer), 8), |link| cpu.get(link))
+    }
+
+    /// Has such a function return to the harness instead.
+    pub fn divert_return(&self, cpu: &mut Cpu, memory: &mut Memory, to: Host) {
+        let stack = cpu.get(self.stack_pointer);
+        match self.link_register {
+            Some(link) => cpu.set(link, to.address()),
+            None if memory.store_private::<8>(cpu.owner, stack, to.address()) => {}
+            // The call has just written there.
+            None => drop(memory.store(stack, 8, to.address())),
+        }
+    }
+
+    /// The registers that an unwinder starts from, by their DWARF numbers.
+    pub fn numbered_registers(&self, cpu: &Cpu) -> impl Iterator<Item = (u16, u64)> {
+        let layout = &self.platform.isa.arch.facts().registers;
+        let general = (0..layout.positions.len()).filter_map(|number| {
+            let wanted = (layout.name)(number);
+            let (name, _) = self.registers.names().find(|(name, _)| name.eq_ignore_ascii_case(&wanted))?;
+            Some((number as u16, cpu.get(self.registers.slot(name))))
+        });
+        general.chain(self.link_register.map(|link| (layout.return_address, cpu.get(link))))
+    }
+
+    /// The number and the arguments of the system call that the thread is making, or waits in.
+    pub fn raw_syscall(&self, cpu: &Cpu) -> (u64, [u64; 6]) {
+        (cpu.get(self.syscall_number), self.syscall_arguments.map(|slot| cpu.get(slot)))
     }
 
     /// Returns from a function that the thread has only just entered.
@@ -148,7 +195,7 @@ impl Abi {
     }
 
     /// The system call that the thread is making, or its name if it is not modelled.
-    pub(super) fn syscall(&self, cpu: &Cpu) -> Result<(Syscall, [u64; 6]), String> {
+    pub fn syscall(&self, cpu: &Cpu) -> Result<(Syscall, [u64; 6]), String> {
         let number = cpu.get(self.syscall_number);
         match self.syscalls.get(number as usize) {
             Some(&Some(syscall)) => Ok((syscall, self.syscall_arguments.map(|slot| cpu.get(slot)))),

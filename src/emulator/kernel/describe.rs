@@ -1,8 +1,20 @@
 //! Guest addresses and failures, in words.
 
 use super::{Fatal, File, Machine, ThreadId, signal_name};
-use crate::emulator::memory::Backing;
+use crate::emulator::memory::{Backing, MAX_RESIDENT};
 use crate::symbols::{Module, Place};
+
+/// As the rest of a sentence about the thread.
+impl std::fmt::Display for Fatal {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Exit(status) => write!(f, "exits with status {status}"),
+            Self::Signal(signal) => write!(f, "raises {}", signal_name(*signal)),
+            Self::BadAccess(address) => write!(f, "crashes on the address {address:#x}"),
+            Self::Unsupported(what) => write!(f, "needs {what}"),
+        }
+    }
+}
 
 impl Machine {
     /// The file that is mapped at an address.
@@ -32,6 +44,11 @@ impl Machine {
         bytes[..count].iter().fold("the instruction that starts with the bytes".into(), |text, byte| {
             format!("{text} {byte:02x}")
         })
+    }
+
+    /// What to say if `Memory::is_exhausted`.
+    pub fn exhaustion() -> String {
+        format!("it touched more memory than the {} MiB that explore allows", MAX_RESIDENT >> 20)
     }
 
     /// What ended the process, as a clause.

@@ -2,7 +2,7 @@
 
 use super::errno::{Answer, EAGAIN, EINVAL, ENOSYS, EPERM, fail};
 use super::futex_owners::TID_MASK;
-use super::threads::{FutexKey, members};
+use super::threads::{FutexKey, ThreadSet, members};
 use super::time::{MONOTONIC, REALTIME};
 use super::{Chooser, Machine, SyscallEffect, ThreadId, Wait, WaitKind};
 use crate::emulator::memory::Memory;
@@ -125,10 +125,18 @@ impl Machine {
     }
 
     /// Up to `count` of the threads whose wait is `wanted`, as a mask.
-    pub(super) fn pick(&self, count: u32, choose: Chooser<'_>, wanted: impl Fn(WaitKind) -> bool) -> u64 {
+    pub(super) fn pick(
+        &self,
+        count: u32,
+        choose: Chooser<'_>,
+        wanted: impl Fn(WaitKind) -> bool,
+    ) -> ThreadSet {
         let is_wanted = |thread: &super::Thread| thread.task.wait.is_some_and(|wait| wanted(wait.kind));
-        let mut waiting =
-            self.threads.iter().rev().fold(0u64, |set, thread| set << 1 | u64::from(is_wanted(thread)));
+        let mut waiting = self
+            .threads
+            .iter()
+            .rev()
+            .fold(0, |set: ThreadSet, thread| set << 1 | ThreadSet::from(is_wanted(thread)));
         if waiting.count_ones() <= count {
             return waiting;
         }
@@ -154,7 +162,7 @@ impl Machine {
 
     /// Marks those who fell asleep before the word last changed, if the wake goes to one who did so after, or
     /// to one who was owed an earlier wake.
-    fn note_overtaken(&mut self, target: FutexKey, woken: u64) {
+    fn note_overtaken(&mut self, target: FutexKey, woken: ThreadSet) {
         let slept_on = |thread: &super::Thread| match thread.task.wait?.kind {
             WaitKind::Futex { key, value, .. } if key == target => Some(value),
             _ => None,

@@ -2,21 +2,32 @@
 
 use std::ops::Range;
 
-use super::errno::{Answer, EBADF, EINVAL, ENOMEM, fail, unsupported};
-use super::{Machine, SyscallEffect, ThreadId};
+use super::errno::{Answer, EINVAL, ENOMEM, fail, refuse, unsupported};
+use super::{Machine, Syscall, SyscallEffect, ThreadId};
 use crate::emulator::memory::{Backing, Memory, PAGE, Protection};
-
-fn pages(start: u64, length: u64) -> Answer<Range<u64>> {
-    match length.checked_next_multiple_of(PAGE) {
-        Some(length) if Memory::is_valid(start, length) => Ok(start..start + length),
-        _ => fail(if start.is_multiple_of(PAGE) { ENOMEM } else { EINVAL }),
-    }
-}
 
 /// Where the program break may be. Other mappings come after it.
 pub const HEAP: Range<u64> = Memory::START + 0x100_0000..Memory::START + 0x500_0000;
 
 impl Machine {
+    fn pages(&self, start: u64, length: u64) -> Answer<Range<u64>> {
+        match length.checked_next_multiple_of(PAGE) {
+            Some(length) if self.memory.is_valid(start, length) => Ok(start..start + length),
+            _ if start.is_multiple_of(PAGE) => refuse(ENOMEM),
+            _ => fail(EINVAL),
+        }
+    }
+
+    /// Code that a program writes is never run, since nothing would see it change.
+    fn protection(&mut self, bits: u64, is_file: bool) -> Protection {
+        let asked = Protection(bits as u8);
+        if !self.settings.is_program || !asked.is_executable() || (is_file && !asked.is_writable()) {
+            return asked;
+        }
+        self.effects.push(SyscallEffect::Refused(Syscall::Mprotect));
+        Protection(asked.0 & Protection::READ_WRITE.0)
+    }
+
     pub(super) fn brk(&mut self, thread: ThreadId, wanted: u64) -> u64 {
         let program_break =
             &mut self.tables.program_breaks[usize::from(self.threads[thread].task.process.space)];
@@ -32,7 +43,7 @@ impl Machine {
 
     /// Finds addresses that were never used, with an unmapped page after them.
     pub fn reserve(&mut self, length: u64) -> Option<Range<u64>> {
-        let range = pages(self.tables.unmapped, length).ok()?;
+        let range = self.pages(self.tables.unmapped, length).ok()?;
         self.tables.unmapped = range.end + PAGE;
         Some(range)
     }
@@ -55,31 +66,31 @@ impl Machine {
             return fail(EINVAL);
         }
         let backing = match flags & ANONYMOUS {
-            0 => self
-                .open_file(descriptor)?
-                .file
-                .as_ref()
-                .map_or(fail(EBADF), |file| Ok(file.backing(offset)))?,
+            0 if flags & SHARED != 0 && Protection(protection as u8).is_writable() => {
+                return unsupported("the system call mmap for writing to a file");
+            }
+            0 => self.mapping_of(descriptor, offset)?,
             _ if flags & SHARED != 0 => Backing::Shared,
             _ => Backing::Zero,
         };
         let range = match flags & FIXED {
-            0 => self.reserve(length).map_or(fail(ENOMEM), Ok)?,
-            _ => pages(address, length)?,
+            0 => self.reserve(length).map_or(refuse(ENOMEM), Ok)?,
+            _ => self.pages(address, length)?,
         };
         self.tables.unmapped = self.tables.unmapped.max(range.end);
-        self.memory.map(range.start, range.end - range.start, Protection(protection as u8), backing);
+        let protection = self.protection(protection, flags & ANONYMOUS == 0);
+        self.memory.map(range.start, range.end - range.start, protection, backing);
         Ok(range.start)
     }
 
     pub(super) fn munmap(&mut self, address: u64, length: u64) -> Answer {
-        self.memory.unmap(pages(address, length)?);
+        self.memory.unmap(self.pages(address, length)?);
         self.effects.push(SyscallEffect::Unmapped { length });
         Ok(0)
     }
 
     pub(super) fn mprotect(&mut self, address: u64, length: u64, protection: u64) -> Answer {
-        let range = pages(address, length)?;
+        let range = self.pages(address, length)?;
         let mut checked = range.start;
         while checked < range.end {
             // Protection goes with a page's frame, which other processes have too.
@@ -88,7 +99,10 @@ impl Machine {
             }
             checked = self.memory.region(checked).map_or(fail(ENOMEM), |region| Ok(region.range.end))?;
         }
-        self.memory.protect(range, Protection(protection as u8));
+        let is_file =
+            self.memory.region(address).is_some_and(|it| matches!(it.backing, Backing::File { .. }));
+        let protection = self.protection(protection, is_file);
+        self.memory.protect(range, protection);
         Ok(0)
     }
 
@@ -100,7 +114,7 @@ impl Machine {
         const UNKNOWN: u32 = 26;
         match advice as u32 {
             DONTNEED if self.memory.is_shared_mapping(address) => {}
-            DONTNEED => drop(self.memory.discard(pages(address, length)?)),
+            DONTNEED => drop(self.memory.discard(self.pages(address, length)?)),
             WIPEONFORK | UNKNOWN.. => return fail(EINVAL),
             _ => {}
         }

@@ -1,19 +1,26 @@
-//! A guest process, and as much of Linux as thread functions need. Nothing here acts on the host.
+//! A guest process, and as much of Linux as thread functions and ordinary programs need. Nothing here changes
+//! the host.
 
 mod abi;
 mod attributes;
 mod describe;
+mod descriptors;
 mod errno;
+mod file_system;
 mod files;
 mod frame_layout;
 mod futex;
 mod futex_owners;
 mod maps;
+mod overlay;
+mod paths;
 mod pipes;
 mod platform;
+mod poll;
 mod processes;
 mod scheduling;
 mod scope;
+mod settings;
 mod signal_frame;
 mod signals;
 mod syscall;
@@ -27,12 +34,13 @@ use std::sync::Arc;
 
 pub use abi::{Abi, Call, Host, Syscall};
 pub use attributes::{Forking, Process};
-pub use files::{File, FileSystem};
+pub use file_system::{File, FileSystem};
 pub use frame_layout::{FrameLayout, UnwindRules};
 pub use platform::{AT_HWCAP, AT_HWCAP2, Description, Platform};
 pub use scope::SyscallScope;
+pub use settings::Settings;
 pub use signals::{SIGABRT, SIGFPE, SIGILL, SIGSEGV, SIGTRAP, signal_name};
-pub use threads::{MAX_THREADS, Thread, ThreadId, Wait, WaitKind, members};
+pub use threads::{MAX_THREADS, Thread, ThreadId, ThreadSet, Wait, WaitKind, members};
 pub use time::{MONOTONIC, REALTIME};
 pub use vdso::VDSO;
 
@@ -80,6 +88,8 @@ pub enum SyscallEffect {
     Ended(ThreadId),
     /// It failed for want of a file or a feature that a real machine may have.
     Refused(Syscall),
+    /// It had every thread pass a full fence.
+    Fenced,
     Unmapped {
         length: u64,
     },
@@ -91,14 +101,17 @@ pub type Chooser<'a> = &'a mut dyn FnMut(u32) -> u32;
 /// The state of the kernel that few system calls change.
 #[derive(Clone)]
 struct Tables {
-    open: Vec<Option<files::Open>>,
+    descriptors: descriptors::Descriptors,
+    overlay: Arc<overlay::Overlay>,
     pipes: Vec<pipes::Pipe>,
+    /// The signals for the process that every thread blocks.
+    pending_signals: u64,
     actions: [signals::SignalAction; 64],
     /// Mappings go upwards from here, and no address is used twice.
     unmapped: u64,
     /// By address space.
     program_breaks: Vec<u64>,
-    /// The end of what the guest wrote to its standard output and error.
+    /// What the guest wrote to its standard output and error.
     console: Vec<u8>,
 }
 
@@ -116,6 +129,9 @@ pub struct Machine {
     pub code: Code,
     pub threads: Vec<Thread>,
     pub files: Arc<FileSystem>,
+    pub settings: &'static Settings,
+    /// What its random bytes come from.
+    pub seed: u64,
     /// What the last system call did.
     pub effects: Vec<SyscallEffect>,
     /// Nanoseconds of virtual time.
@@ -136,8 +152,10 @@ impl Machine {
         cpu.set(MODEL, 2 * u64::from(model.level) + u64::from(model.transactions));
         platform.isa.initial.iter().for_each(|&(name, value)| cpu.set(abi.registers.slot(name), value));
         let tables = Tables {
-            open: files::standard_streams(),
+            descriptors: descriptors::Descriptors::standard(),
+            overlay: Arc::default(),
             pipes: Vec::new(),
+            pending_signals: 0,
             actions: [signals::SignalAction::default(); 64],
             unmapped: maps::HEAP.end,
             program_breaks: vec![maps::HEAP.start],
@@ -149,6 +167,8 @@ impl Machine {
             code,
             threads: vec![Thread::new(cpu, attributes::PID)],
             files,
+            settings: &Settings::LIBRARY,
+            seed: 0,
             effects: Vec::new(),
             now: 0,
             history: 0,
@@ -159,7 +179,15 @@ impl Machine {
 
     /// What the guest has printed lately.
     pub fn console(&self) -> String {
-        String::from_utf8_lossy(&self.tables.console).trim().to_owned()
+        let output = self.output();
+        String::from_utf8_lossy(&output[output.len().saturating_sub(files::RECENT_OUTPUT)..])
+            .trim()
+            .to_owned()
+    }
+
+    /// All that a program has printed since the snapshot, or since it began.
+    pub fn output(&self) -> &[u8] {
+        &self.tables.console
     }
 
     /// Ends booting. Every thread must be between traces.
@@ -180,7 +208,7 @@ impl Machine {
     }
 
     /// Goes back to the snapshot. Threads whose bits are not in `touched` are taken to be as they were.
-    pub fn restore(&mut self, touched: u64) {
+    pub fn restore(&mut self, touched: ThreadSet) {
         let Some(snapshot) = &self.snapshot else { return };
         if self.memory.restore() {
             self.code.reset(Tier::Optimised);

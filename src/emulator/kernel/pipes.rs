@@ -4,21 +4,29 @@
 
 use std::collections::VecDeque;
 
-use super::errno::{Answer, EAGAIN, EBADF, EINVAL, EPIPE, ESPIPE, Failure, fail, unsupported};
-use super::files::{Open, PipeEnd};
+use super::descriptors::{CLOEXEC, NONBLOCK, Object, PipeEnd};
+use super::errno::{Answer, EAGAIN, EINVAL, EPIPE, Failure, fail};
 use super::signals::SIGPIPE;
 use super::threads::members;
-use super::{Chooser, Machine, Syscall, ThreadId, WaitKind};
+use super::{Chooser, Machine, ThreadId, WaitKind};
 use crate::emulator::hash::mix_all;
 
 const CAPACITY: usize = 1 << 16;
 /// `PIPE_BUF`: a write of up to this much is never split.
-const ATOMIC: u64 = 4096;
+pub(super) const ATOMIC: u64 = 4096;
 
-const NONBLOCK: u64 = 0o4000;
-const CLOEXEC: u64 = 0o200_0000;
+#[derive(Clone, Default)]
+pub(super) struct Pipe {
+    pub bytes: VecDeque<u8>,
+    /// How often it has been used, by which `epoll` tells an edge.
+    pub uses: u64,
+}
 
-pub(super) type Pipe = VecDeque<u8>;
+impl Pipe {
+    pub fn has_room_for(&self, length: u64) -> bool {
+        length <= (CAPACITY - self.bytes.len()) as u64
+    }
+}
 
 impl Machine {
     pub(super) fn pipe(&mut self, descriptors: u64, flags: u64) -> Answer {
@@ -27,57 +35,38 @@ impl Machine {
         }
         self.memory.store(descriptors, 8, u64::MAX)?;
         let pipe = self.tables.pipes.len() as u32;
-        let end = |writes| Open::of_pipe(PipeEnd { pipe, writes, blocks: flags & NONBLOCK == 0 });
-        let reader = self.add_descriptor(end(false))?;
+        let table = &mut self.tables.descriptors;
+        let reader = table.add(Object::Pipe(pipe), flags & NONBLOCK)?;
         let writer =
-            self.add_descriptor(end(true)).inspect_err(|_| self.tables.open[reader as usize] = None)?;
-        self.tables.pipes.push(Pipe::new());
+            table.add(Object::Pipe(pipe), flags & NONBLOCK | 1).inspect_err(|_| drop(table.close(reader)))?;
+        self.tables.pipes.push(Pipe::default());
         Ok(self.memory.store(descriptors, 8, writer << 32 | reader).map(|_| 0)?)
     }
 
-    pub(super) fn pipe_end(&mut self, descriptor: u64) -> Option<PipeEnd> {
-        self.open_file(descriptor).ok()?.pipe
-    }
-
-    /// Carries out a system call whose first argument is this end.
+    /// Reads or writes, whichever this end is for.
     pub(super) fn use_pipe(
         &mut self,
         thread: ThreadId,
-        syscall: Syscall,
         end: PipeEnd,
-        [descriptor, b, c, ..]: [u64; 6],
+        span: [u64; 2],
         choose: Chooser<'_>,
     ) -> Answer {
-        const GET_FLAGS: u32 = 3;
-        const SET_FLAGS: u32 = 4;
-        let result = match syscall {
-            Syscall::Close => self.close(descriptor),
-            Syscall::Fcntl if b as u32 == GET_FLAGS => {
-                Ok(u64::from(end.writes) | if end.blocks { 0 } else { NONBLOCK })
-            }
-            Syscall::Fcntl if b as u32 == SET_FLAGS => {
-                self.open_file(descriptor)?.pipe = Some(PipeEnd { blocks: c & NONBLOCK == 0, ..end });
-                Ok(0)
-            }
-            Syscall::Fcntl => Ok(0),
-            Syscall::Pread | Syscall::Lseek => fail(ESPIPE),
-            Syscall::Writev => unsupported("the system call writev on a pipe"),
-            _ if end.writes != (syscall == Syscall::Write) => fail(EBADF),
-            _ => self.transfer(thread, end, [b, c], 0),
-        };
-        self.serve_pipe(end.pipe, choose);
+        let result = self.transfer(thread, end, span, 0);
+        if !matches!(result, Err(Failure::Errno(_))) {
+            self.serve_pipe(end.pipe, choose);
+        }
         result
     }
 
     /// Reads or writes as much as it can, `done` bytes being written already. It waits if it must.
     fn transfer(&mut self, thread: ThreadId, end: PipeEnd, [buffer, length]: [u64; 2], done: u64) -> Answer {
         let has_peer = self.has_peer(end);
-        let held = self.tables.pipes[end.pipe as usize].len();
+        let held = self.tables.pipes[end.pipe as usize].bytes.len();
         let done = if !end.writes {
             let bytes: Vec<u8> =
-                self.tables.pipes[end.pipe as usize].iter().take(length as usize).copied().collect();
+                self.tables.pipes[end.pipe as usize].bytes.iter().take(length as usize).copied().collect();
             self.memory.write(buffer, &bytes)?;
-            self.tables.pipes[end.pipe as usize].drain(..bytes.len());
+            self.tables.pipes[end.pipe as usize].bytes.drain(..bytes.len());
             self.history = mix_all(self.history, [length]) | 1;
             if held > 0 || length == 0 || !has_peer {
                 return Ok(bytes.len() as u64);
@@ -92,7 +81,7 @@ impl Machine {
             let mut bytes = vec![0; count as usize];
             self.memory.read(buffer.wrapping_add(done), &mut bytes)?;
             self.history = mix_all(self.history, bytes.iter().map(|&byte| byte.into())) | 1;
-            self.tables.pipes[end.pipe as usize].extend(bytes);
+            self.tables.pipes[end.pipe as usize].bytes.extend(bytes);
             if done + count == length || (count > 0 && !end.blocks) {
                 return Ok(done + count);
             }
@@ -106,8 +95,8 @@ impl Machine {
     }
 
     /// Whether the other end is open. A call that waits keeps its end so.
-    fn has_peer(&self, end: PipeEnd) -> bool {
-        let open = self.tables.open.iter().flatten().filter_map(|open| open.pipe);
+    pub(super) fn has_peer(&self, end: PipeEnd) -> bool {
+        let open = self.tables.descriptors.all().filter_map(|open| open.pipe_end());
         let in_use = self.threads.iter().filter_map(|thread| match thread.task.wait?.kind {
             WaitKind::Pipe { end, .. } => Some(end),
             _ => None,
@@ -116,9 +105,11 @@ impl Machine {
     }
 
     /// Lets every thread that waits on the pipe do what it now can.
-    fn serve_pipe(&mut self, pipe: u32, choose: Chooser<'_>) {
+    pub(super) fn serve_pipe(&mut self, pipe: u32, choose: Chooser<'_>) {
+        self.tables.pipes[pipe as usize].uses += 1;
+        self.poll_again();
         loop {
-            let held = self.tables.pipes[pipe as usize].len();
+            let held = self.tables.pipes[pipe as usize].bytes.len();
             let can_go_on = |kind| match kind {
                 WaitKind::Pipe { end, .. } if end.pipe != pipe => false,
                 WaitKind::Pipe { end, .. } if !self.has_peer(end) => true,

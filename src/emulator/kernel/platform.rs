@@ -38,5 +38,7 @@ pub struct Platform {
     pub clone_arguments: (usize, usize),
     /// The size of `struct stat`, and the offset of its `st_mode`.
     pub stat_layout: (usize, usize),
+    /// The size of `struct epoll_event`, which ends in its data.
+    pub epoll_event_size: u64,
     pub signal_frame: FrameLayout,
 }

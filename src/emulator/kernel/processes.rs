@@ -34,7 +34,7 @@ impl Machine {
     pub(super) fn fork(&mut self, parent: ThreadId, set_tid: Option<u64>) -> Answer {
         let child = self.threads.len();
         match std::mem::take(&mut self.threads[parent].task.forking) {
-            Forking::Unexpected => return unsupported("the system call clone for a new process"),
+            Forking::Unexpected => return unsupported("the system call clone for a new process, as by fork"),
             Forking::Pretended => return Ok(UNRUN_PID.into()),
             Forking::Real if child == MAX_THREADS => return fail(EAGAIN),
             Forking::Real => {}

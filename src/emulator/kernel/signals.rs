@@ -3,9 +3,11 @@
 //! A handler starts only between traces. Those are short, and a real signal also takes its time to arrive.
 
 use super::attributes::{AlternateStack, PID};
-use super::errno::{Answer, EINTR, EINVAL, ENOMEM, EPERM, ESRCH, Failure, fail, unsupported};
+use super::errno::{Answer, EAGAIN, EINTR, EINVAL, ENOMEM, EPERM, ESRCH, Failure, fail, unsupported};
 use super::signal_frame::Delivery;
+use super::threads::Task;
 use super::{Fatal, Machine, SyscallEffect, Thread, ThreadId, Wait, WaitKind};
+use crate::emulator::memory::Backing;
 
 pub const SIGILL: u8 = 4;
 pub const SIGTRAP: u8 = 5;
@@ -65,6 +67,18 @@ fn valid(signal: u64) -> Answer<u8> {
     if (1..=64).contains(&(signal as u32)) { Ok(signal as u8) } else { fail(EINVAL) }
 }
 
+impl Task {
+    /// Takes the lowest of these pending signals.
+    fn dequeue(&mut self, among: u64) -> u8 {
+        let signal = among.trailing_zeros() as u8 + 1;
+        match self.queued_signals.of(signal) {
+            Some(queued @ 1..) => *queued -= 1,
+            _ => self.pending_signals &= !bit(signal),
+        }
+        signal
+    }
+}
+
 impl Thread {
     /// Whether it blocks the program's signals, as a library may in order to keep handlers out of a call.
     pub fn blocks_signals(&self) -> bool {
@@ -99,6 +113,8 @@ impl Machine {
                 .copied()
                 .map_or(fail(EINVAL), Ok)?;
             self.threads[thread].task.blocked_signals = after & !bit(SIGKILL);
+            self.threads[thread].task.pending_signals |= self.tables.pending_signals & !after;
+            self.tables.pending_signals &= after;
         }
         self.put(old, &[before])
     }
@@ -119,7 +135,54 @@ impl Machine {
             return Ok(0);
         }
         self.raise(target, valid(signal)?);
+        self.poll_again();
         Ok(0)
+    }
+
+    /// Sends a signal to a thread that does not block it, the sender if that will do, or else keeps it for one.
+    pub(super) fn signal_process(&mut self, sender: ThreadId, signal: u64) -> Answer {
+        let wanted = if signal as u32 == 0 { 0 } else { bit(valid(signal)?) };
+        let takes_it = |thread: &ThreadId| {
+            !self.threads[*thread].has_exited() && self.threads[*thread].task.blocked_signals & wanted == 0
+        };
+        match [sender].into_iter().chain(0..self.threads.len()).find(takes_it) {
+            Some(target) => return self.send_signal(self.tid_of(target).into(), signal),
+            None => self.tables.pending_signals |= wanted,
+        }
+        self.poll_again();
+        Ok(0)
+    }
+
+    pub(super) fn sigtimedwait(&mut self, thread: ThreadId, set: u64, info: u64, timeout: u64) -> Answer {
+        let ([set], deadline) = (self.take(set)?, self.deadline(None, timeout, 1)?);
+        let task = &mut self.threads[thread].task;
+        let signal = match (task.pending_signals & set, self.tables.pending_signals & set) {
+            (0, 0) => return self.await_change(thread, deadline).and(fail(EAGAIN)),
+            (0, pending) => {
+                let signal = pending.trailing_zeros() as u8 + 1;
+                self.tables.pending_signals &= !bit(signal);
+                signal
+            }
+            (pending, _) => task.dequeue(pending),
+        };
+        self.put(info, &[signal.into(), 0, PID.into()]).map(|_| signal.into())
+    }
+
+    /// Starts the program's handler for a bad access, unless it has none. The thread's registers must be up to date.
+    pub fn deliver_fault(&mut self, thread: ThreadId, address: u64) -> Result<(), Fatal> {
+        const SEGV_MAPERR: u64 = 1;
+        let Thread { cpu, task } = &mut self.threads[thread];
+        let handler = self.tables.actions[usize::from(SIGSEGV - 1)].handler;
+        let is_overflow = address.abs_diff(cpu.get(self.abi.stack_pointer)) < 1 << 16;
+        if handler <= IGNORE || task.blocked_signals & bit(SIGSEGV) != 0 || is_overflow {
+            return Err(Fatal::BadAccess(address));
+        } else if self.memory.region(address).is_some_and(|region| matches!(region.backing, Backing::Zero)) {
+            // Its handler may mean to go on, with flags that have not been kept.
+            return Err(Fatal::Unsupported("a handled fault on protected memory".into()));
+        }
+        cpu.jump(cpu.pc(&self.code));
+        self.history |= 1;
+        self.start_handler(thread, SIGSEGV, [SEGV_MAPERR, address, 0])
     }
 
     /// Makes a signal pending, and ends any wait that it interrupts.
@@ -140,18 +203,17 @@ impl Machine {
             WaitKind::Futex { .. } | WaitKind::Pipe { .. } => {
                 action.flags & SA_RESTART != 0 && deadline.is_none()
             }
-            WaitKind::Sleep | WaitKind::Exited => false,
+            WaitKind::Poll | WaitKind::Sleep | WaitKind::Exited => false,
         };
+        thread.task.polls_until = None;
         if restarts {
-            thread.task.wait = None;
-            self.restart_system_call(target);
-            self.effects.push(SyscallEffect::Woke(target));
+            self.restart_wait(target);
         } else {
             self.unblock(target, Err(EINTR));
         }
     }
 
-    pub(super) fn restart_system_call(&mut self, thread: ThreadId) {
+    pub fn restart_system_call(&mut self, thread: ThreadId) {
         let cpu = &mut self.threads[thread].cpu;
         cpu.jump(cpu.pc(&self.code) - self.abi.platform.syscall_length);
     }
@@ -183,13 +245,14 @@ impl Machine {
     /// Starts the handler of a pending signal. The thread must be between traces.
     pub fn deliver_signal(&mut self, thread: ThreadId) -> Result<(), Fatal> {
         const SI_TKILL: i32 = -6;
+        let task = &mut self.threads[thread].task;
+        let signal = task.dequeue(task.pending_signals & !task.blocked_signals);
+        self.start_handler(thread, signal, [u64::from(SI_TKILL as u32), PID.into(), 0])
+    }
+
+    fn start_handler(&mut self, thread: ThreadId, signal: u8, info: [u64; 3]) -> Result<(), Fatal> {
         let alternate_stack @ [start, flags, size] = self.alternate_stack(thread);
         let task = &mut self.threads[thread].task;
-        let signal = (task.pending_signals & !task.blocked_signals).trailing_zeros() as u8 + 1;
-        match task.queued_signals.of(signal) {
-            Some(queued @ 1..) => *queued -= 1,
-            _ => task.pending_signals &= !bit(signal),
-        }
         let action = &mut self.tables.actions[usize::from(signal - 1)];
         if action.ignores(signal) {
             return Ok(());
@@ -201,7 +264,7 @@ impl Machine {
             restorer: (action.flags & SA_RESTORER != 0).then_some(action.restorer),
             stack: (action.flags & SA_ONSTACK != 0 && flags == 0).then_some(start.wrapping_add(size)),
             signal,
-            info: [u64::from(SI_TKILL as u32), PID.into(), 0],
+            info,
             blocked: task.blocked_signals,
             alternate_stack,
         };

@@ -1,13 +1,14 @@
 //! Carries out the system calls that are modelled. Any other is an error that names it.
 
+use super::descriptors::{Object, READ_WRITE};
 use super::errno::*;
+use super::paths::{CREATE_ANEW, HERE, NO_FOLLOW, REMOVE_FOLDER};
 use super::scheduling::priorities;
 use super::signals::SIGKILL;
 use super::{CPUS, Chooser, Fatal, Machine, Syscall, SyscallEffect, ThreadId, WaitKind};
 use crate::emulator::hash::mix_all;
 
-const STACK_LIMIT: u64 = 1 << 20;
-
+const AF_UNIX: u32 = 1;
 const PR_SET_NAME: u32 = 15;
 const PR_SET_TIMERSLACK: u32 = 29;
 
@@ -35,13 +36,14 @@ impl Machine {
         let result = match self.dispatch(thread, syscall, arguments, choose) {
             Ok(value) => Ok(value),
             Err(Failure::Errno(errno)) => Err(errno),
+            Err(Failure::Refusal(errno)) => {
+                self.effects.push(SyscallEffect::Refused(syscall));
+                Err(errno)
+            }
             Err(Failure::Blocked) => return Ok(()),
             Err(Failure::Fatal(fatal)) => return Err(fatal),
         };
-        let is_about_files = matches!(result, Err(ENOENT | EROFS | ENOTTY));
-        if is_about_files || (result.is_err() && matches!(syscall, Prctl | Mremap | Statx | GetMempolicy)) {
-            self.effects.push(SyscallEffect::Refused(syscall));
-        }
+        self.threads[thread].task.polls_until = None;
         self.abi.answer(&mut self.threads[thread].cpu, result);
         Ok(())
     }
@@ -54,12 +56,7 @@ impl Machine {
         choose: Chooser<'_>,
     ) -> Answer {
         use Syscall::*;
-        let [a, b, c, d, ..] = arguments;
-        if matches!(syscall, Read | Write | Close | Fcntl | Pread | Lseek | Writev)
-            && let Some(end) = self.pipe_end(a)
-        {
-            return self.use_pipe(thread, syscall, end, arguments, choose);
-        }
+        let [a, b, c, d, e, _] = arguments;
         let pid = self.threads[thread].task.process.pid;
         match syscall {
             Futex => self.futex(thread, arguments, choose),
@@ -87,16 +84,17 @@ impl Machine {
             Sigaction => self.sigaction(a, b, c),
             Sigprocmask => self.sigprocmask(thread, a, b, c),
             Sigaltstack => self.sigaltstack(thread, a, b),
+            Sigtimedwait => self.sigtimedwait(thread, a, b, c),
             Sigreturn => self.sigreturn(thread),
-            Kill if a as u32 == pid => self.send_signal(self.tid_of(thread).into(), b),
+            Kill if a as u32 == pid => self.signal_process(thread, b),
             Kill if b as u32 == u32::from(SIGKILL) => self.end_process(thread, a as u32, choose),
-            Kill => fail(ESRCH),
+            Kill => refuse(ESRCH),
             Tkill => self.send_signal(a, b),
             Tgkill => self.send_signal(b, c),
 
             ClockGettime => self.clock_gettime(thread, a, b),
             Gettimeofday => self.gettimeofday(thread, a),
-            Time => self.time(a),
+            Time => self.time(thread, a),
             ClockGetres => self.put(b, &[0, 1]),
             SchedYield => self.block(thread, WaitKind::Sleep, Some(self.now)),
             Nanosleep => self.sleep(thread, None, a, 1),
@@ -104,13 +102,24 @@ impl Machine {
             Pause => self.block(thread, WaitKind::Sleep, None),
             Sigsuspend => self.sigsuspend(thread, a),
             // With nothing to watch, these are ways to sleep.
-            Select if a == 0 => self.sleep(thread, None, arguments[4], 1000),
-            Pselect if a == 0 => self.sleep(thread, None, arguments[4], 1),
+            Select | NewSelect if a == 0 => self.sleep(thread, None, e, 1000),
+            Pselect if a == 0 => self.sleep(thread, None, e, 1),
             Ppoll if b == 0 => self.sleep(thread, None, c, 1),
-            Poll if b == 0 => {
-                self.block(thread, WaitKind::Sleep, self.after(u64::from(c as u32) * 1_000_000))
+            Poll if b == 0 => self.block(thread, WaitKind::Sleep, self.after_milliseconds(c)),
+
+            Ppoll if d != 0 => unsupported("the system call ppoll with a signal mask"),
+            EpollPwait if e != 0 => unsupported("the system call epoll_pwait with a signal mask"),
+            Select | NewSelect | Pselect => {
+                let deadline = self.deadline(None, e, if syscall == Pselect { 1 } else { 1000 })?;
+                self.select(thread, a, [b, c, d], deadline)
             }
-            Select | Pselect | Ppoll | Poll => unsupported(format!("the system call {syscall} on a file")),
+            Ppoll => self.deadline(None, c, 1).and_then(|deadline| self.poll(thread, a, b, deadline)),
+            Poll => self.poll(thread, a, b, self.after_milliseconds(c)),
+            EpollCreate | EpollCreate1 => self.tables.descriptors.add(Object::Epoll(Vec::new()), READ_WRITE),
+            EpollCtl => self.epoll_control(a, b, c, d),
+            EpollWait | EpollPwait => self.epoll_wait(thread, a, b, c, self.after_milliseconds(d)),
+            Eventfd => self.eventfd(a, 0),
+            Eventfd2 => self.eventfd(a, b),
 
             Mmap => self.mmap(arguments),
             Munmap => self.munmap(a, b),
@@ -118,27 +127,58 @@ impl Machine {
             Madvise => self.madvise(a, b, c),
             Brk => Ok(self.brk(thread, a)),
             // Allocators copy a block that cannot grow.
-            Mremap => fail(ENOMEM),
+            Mremap => refuse(ENOMEM),
 
-            Open => self.open(a, b),
-            Openat => self.open(b, c),
             Pipe => self.pipe(a, 0),
             Pipe2 => self.pipe(a, b),
-            Close => self.close(a),
-            Read => self.read(a, b, c, None),
-            Pread => self.read(a, b, c, Some(d)),
+            Close => self.close(a, choose),
+            Dup => self.tables.descriptors.duplicate(a, 0),
+            Dup2 | Dup3 => self.duplicate_to(a, b, choose),
+            Fcntl => self.tables.descriptors.control(a, b, c),
+            Ioctl => self.ioctl(a, b, c),
+            Read => self.read(thread, a, [b, c], None, choose),
+            Pread => self.read(thread, a, [b, c], Some(d), choose),
+            Write => self.write(thread, a, [b, c], None, choose),
+            Pwrite => self.write(thread, a, [b, c], Some(d), choose),
+            Readv => self.read_vector(thread, a, b, c, choose),
+            Writev => self.write_vector(thread, a, b, c, choose),
             Lseek => self.seek(a, b, c),
-            Write => self.write(a, b, c),
-            Writev => self.write_vector(a, b, c),
-            Fstat => self.stat(a, 0, b),
-            Stat | Lstat => self.stat(u64::MAX, a, b),
-            Newfstatat => self.stat(a, b, c),
-            Access => self.access(a),
-            Faccessat | Faccessat2 => self.access(b),
-            Readlink | Readlinkat => fail(ENOENT),
-            Ioctl => fail(ENOTTY),
-            Getcwd if b >= 2 => Ok(self.memory.write(a, b"/\0").map(|()| 2)?),
-            Getcwd => fail(EINVAL),
+            Llseek => self.seek(a, b << 32 | c, e).and_then(|position| self.put(d, &[position])),
+            Ftruncate => self.truncate(a, b),
+            Getdents => self.read_folder(a, b, c),
+
+            Open => self.open(HERE, a, b),
+            Openat => self.open(a, b, c),
+            Creat => self.open(HERE, a, CREATE_ANEW),
+            Fstat => self.stat(a, 0, b, 0),
+            Stat => self.stat(HERE, a, b, 0),
+            Lstat => self.stat(HERE, a, b, NO_FOLLOW),
+            Newfstatat => self.stat(a, b, c, d),
+            Access | Chmod => self.access(HERE, a),
+            Faccessat | Faccessat2 | Fchmodat => self.access(a, b),
+            Readlink => self.read_link(HERE, a, b, c),
+            Readlinkat => self.read_link(a, b, c, d),
+            Mkdir => self.make_folder(HERE, a),
+            Mkdirat => self.make_folder(a, b),
+            Unlink => self.unlink(HERE, a, 0),
+            Rmdir => self.unlink(HERE, a, REMOVE_FOLDER),
+            Unlinkat => self.unlink(a, b, c),
+            Renameat2 if e != 0 => refuse(EINVAL),
+            Rename => self.rename([HERE, a], [HERE, b]),
+            Renameat | Renameat2 => self.rename([a, b], [c, d]),
+            Chdir => self.change_folder(a),
+            Getcwd => self.current_folder(a, b),
+            Statfs => refuse(ENOSYS),
+
+            // Libraries try a local socket in case a cache daemon runs.
+            Socket if a as u32 == AF_UNIX => refuse(EAFNOSUPPORT),
+            Socketcall if self.take(b)? == [u64::from(AF_UNIX)] => refuse(EAFNOSUPPORT),
+            Socket | Socketcall => unsupported("the network (the system call socket)"),
+            // These seem to succeed, and do nothing.
+            Alarm | Setitimer | Setrlimit | Flock => {
+                self.effects.push(SyscallEffect::Refused(syscall));
+                Ok(0)
+            }
 
             Getuid | Geteuid | Getgid | Getegid | Getppid => Ok(1000),
             Uname => self.uname(a),
@@ -159,18 +199,35 @@ impl Machine {
             }
             SchedPriorityMin => Ok(priorities(a)?[0]),
             SchedPriorityMax => Ok(priorities(a)?[1]),
-            Getrandom => {
-                let bytes: Vec<_> =
-                    (0..b.min(256)).map(|index| mix_all(self.history, [index]) as u8).collect();
-                Ok(self.memory.write(a, &bytes).map(|()| bytes.len() as u64)?)
+            Getrandom => self.random_bytes(thread, a, b),
+            Getpriority => Ok(20),
+            Umask => Ok(0o22),
+            Times => self.put(a, &[0; 4]).map(|_| self.now / 10_000_000),
+            Membarrier => {
+                self.effects.push(SyscallEffect::Fenced);
+                Ok(0)
             }
             // These change nothing that the model has.
-            Fcntl | Membarrier | SchedSetaffinity => Ok(0),
+            SchedSetaffinity | Setpriority | Mlock | Mlockall | Munlock => Ok(0),
+            Fadvise | Fchmod | Fchown | Fdatasync | Fsync | Utimensat => Ok(0),
             Prctl if matches!(a as u32, PR_SET_NAME | PR_SET_TIMERSLACK) => Ok(0),
-            Prctl => fail(EINVAL),
+            Prctl => refuse(EINVAL),
             // Libraries manage without these, as they must on older kernels.
-            Clone3 | Rseq | Statx | GetMempolicy => fail(ENOSYS),
+            Clone3 | Rseq | Statx => fail(ENOSYS),
+            GetMempolicy => refuse(ENOSYS),
         }
+    }
+
+    /// They do not depend on the schedule, so that a thread's steps keep their names when another's change.
+    pub(super) fn random_bytes(&mut self, thread: ThreadId, address: u64, length: u64) -> Answer {
+        let draws = &mut self.threads[thread].task.draws;
+        *draws += 1;
+        let state = match self.settings.is_program {
+            true => mix_all(self.seed, [thread as u64, u64::from(*draws)]),
+            false => self.history,
+        };
+        let bytes: Vec<_> = (0..length.min(1 << 20)).map(|index| mix_all(state, [index]) as u8).collect();
+        Ok(self.memory.write(address, &bytes).map(|()| bytes.len() as u64)?)
     }
 
     /// Writes a structure of 64-bit fields, unless its address is null.
@@ -201,7 +258,10 @@ impl Machine {
 
     fn limit(&mut self, resource: u64, address: u64) -> Answer {
         const RLIMIT_STACK: u32 = 3;
-        self.put(address, &[if resource as u32 == RLIMIT_STACK { STACK_LIMIT } else { u64::MAX }, u64::MAX])
+        self.put(
+            address,
+            &[if resource as u32 == RLIMIT_STACK { self.settings.stack_size } else { u64::MAX }, u64::MAX],
+        )
     }
 
     fn uname(&mut self, address: u64) -> Answer {

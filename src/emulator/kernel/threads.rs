@@ -1,21 +1,27 @@
 //! Creating, blocking and ending threads.
 
 use super::attributes::{AlternateStack, PID, Queued, Scheduling};
-use super::errno::{Answer, EAGAIN, ETIMEDOUT, Failure, fail};
-use super::files::PipeEnd;
-use super::{Chooser, Fatal, Forking, Host, Machine, Process, SyscallEffect};
+use super::descriptors::PipeEnd;
+use super::errno::{Answer, ETIMEDOUT, Failure, unsupported};
+use super::{Chooser, Fatal, Forking, Host, Machine, Process, Syscall, SyscallEffect};
 use crate::emulator::cpu::Cpu;
 use crate::emulator::memory::{Owner, PAGE, SpaceId};
 
-/// A position in `Machine::threads`. None is used twice.
+/// A position in `Machine::threads`. None is used twice until all have been used.
 pub type ThreadId = usize;
 
-/// Sets of threads are bit masks.
-pub const MAX_THREADS: usize = 64;
+/// `CLONE_THREAD`.
+const THREAD: u64 = 0x1_0000;
+
+/// A bit for each thread.
+pub type ThreadSet = u128;
+
+pub const MAX_THREADS: usize = ThreadSet::BITS as usize;
 
 /// The threads in a mask, in order.
 #[inline]
-pub fn members(mut set: u64) -> impl Iterator<Item = ThreadId> {
+pub fn members(set: impl Into<ThreadSet>) -> impl Iterator<Item = ThreadId> {
+    let mut set = set.into();
     std::iter::from_fn(move || {
         let first = (set != 0).then(|| set.trailing_zeros() as usize);
         set &= set.wrapping_sub(1);
@@ -42,6 +48,8 @@ pub enum WaitKind {
     Lock { key: FutexKey, owner: u32 },
     /// To read from a pipe, or to write the rest of which so much is `done`.
     Pipe { end: PipeEnd, buffer: u64, length: u64, done: u64 },
+    /// For a descriptor or a signal. The call is made again whenever one of those changes.
+    Poll,
     /// For time to pass, if only for a moment.
     Sleep,
     /// The thread is gone.
@@ -60,14 +68,14 @@ impl Wait {
     pub fn futex_address(&self) -> Option<u64> {
         match self.kind {
             WaitKind::Futex { key, .. } | WaitKind::Lock { key, .. } => Some(key.address),
-            WaitKind::Pipe { .. } | WaitKind::Sleep | WaitKind::Exited => None,
+            WaitKind::Pipe { .. } | WaitKind::Poll | WaitKind::Sleep | WaitKind::Exited => None,
         }
     }
 
     /// Whether it waits for another thread to act.
     pub fn is_for_an_event(&self) -> bool {
         match self.kind {
-            WaitKind::Futex { .. } | WaitKind::Lock { .. } | WaitKind::Pipe { .. } => true,
+            WaitKind::Futex { .. } | WaitKind::Lock { .. } | WaitKind::Pipe { .. } | WaitKind::Poll => true,
             WaitKind::Sleep => self.deadline.is_none(),
             WaitKind::Exited => false,
         }
@@ -99,7 +107,13 @@ pub struct Task {
     pub may_end_process: bool,
     /// The markers that it has run, as decimal digits.
     pub markers: u64,
-    pub(super) tid: u32,
+    pub tid: u32,
+    /// The deadline of a call that is being made again.
+    pub(super) polls_until: Option<Option<u64>>,
+    /// How often it has asked for random bytes.
+    pub(super) draws: u32,
+    /// How often it has read a clock.
+    pub readings: u32,
     pub(super) scheduling: Scheduling,
     pub(super) clear_tid: u64,
     pub(super) robust_list: u64,
@@ -146,18 +160,32 @@ impl Machine {
         self.effects.push(SyscallEffect::Woke(thread));
     }
 
+    /// Has a thread that waits make its call again.
+    pub(super) fn restart_wait(&mut self, thread: ThreadId) {
+        self.threads[thread].task.wait = None;
+        self.restart_system_call(thread);
+        self.effects.push(SyscallEffect::Woke(thread));
+    }
+
     /// Ends a wait that nobody else has ended: by its time-out if it has one, or else spuriously.
     pub fn end_wait(&mut self, thread: ThreadId) {
         let Some(Wait { kind, deadline }) = self.threads[thread].task.wait else { return };
         self.now = self.now.max(deadline.unwrap_or(0));
+        if kind == WaitKind::Poll {
+            return self.restart_wait(thread);
+        }
         self.unblock(
             thread,
             if deadline.is_some() && kind != WaitKind::Sleep { Err(ETIMEDOUT) } else { Ok(0) },
         );
     }
 
+    /// Whether the system call that the thread has trapped at would start another thread.
+    pub fn is_starting_thread(&self, thread: ThreadId) -> bool {
+        matches!(self.abi.syscall(&self.threads[thread].cpu), Ok((Syscall::Clone, [flags, ..])) if flags & THREAD != 0)
+    }
+
     pub(super) fn clone_thread(&mut self, parent: ThreadId, arguments: [u64; 6]) -> Answer {
-        const THREAD: u64 = 0x1_0000;
         const SETTLS: u64 = 0x8_0000;
         const PARENT_SETTID: u64 = 0x10_0000;
         const CHILD_CLEARTID: u64 = 0x20_0000;
@@ -166,12 +194,14 @@ impl Machine {
         let [flags, stack, parent_tid, ..] = arguments;
         let (tls, child_tid) =
             (arguments[self.abi.platform.clone_arguments.0], arguments[self.abi.platform.clone_arguments.1]);
-        let child = self.threads.len();
         if flags & THREAD == 0 {
             return self.fork(parent, (flags & CHILD_SETTID != 0).then_some(child_tid));
-        } else if child == MAX_THREADS {
-            return fail(EAGAIN);
         }
+        let unused = Some(self.threads.len()).filter(|&next| next < MAX_THREADS);
+        let Some(child) = unused.or_else(|| (1..MAX_THREADS).find(|&old| self.threads[old].has_exited()))
+        else {
+            return unsupported(format!("more than {MAX_THREADS} threads at once"));
+        };
         let tid = self.free_tid();
         for (flag, address) in [(PARENT_SETTID, parent_tid), (CHILD_SETTID, child_tid)] {
             if flags & flag != 0 {
@@ -197,14 +227,19 @@ impl Machine {
                 self.memory.assign(below, thread.cpu.owner);
             }
         }
-        self.threads.push(thread);
+        match self.threads.get_mut(child) {
+            Some(old) => *old = thread,
+            None => self.threads.push(thread),
+        }
         self.effects.push(SyscallEffect::Created(child));
         Ok(tid.into())
     }
 
-    /// Linux uses an ID again once its counter has wrapped, which can be at any time.
+    /// Linux uses an ID again once its counter has wrapped, which can be at any time. Programs do not expect it.
     pub(super) fn free_tid(&self) -> u32 {
-        (PID + 1..).find(|&tid| self.thread_with_tid(tid).is_none()).unwrap_or(PID)
+        let last =
+            self.threads.iter().map(|thread| thread.task.tid).max().filter(|_| self.settings.is_program);
+        (last.unwrap_or(PID) + 1..).find(|&tid| self.thread_with_tid(tid).is_none()).unwrap_or(PID)
     }
 
     /// An expected exit returns its status to the harness.

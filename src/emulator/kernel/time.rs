@@ -1,4 +1,4 @@
-//! Virtual time. It passes when a clock is read and when a wait times out, and at no other time.
+//! Virtual time. Here it passes only when a clock is read, and when a wait times out.
 
 use super::errno::{Answer, EINVAL, fail};
 use super::{Machine, ThreadId, WaitKind};
@@ -9,12 +9,6 @@ pub const MONOTONIC: u64 = 1;
 const REALTIME_COARSE: u64 = 5;
 
 const SECOND: u64 = 1_000_000_000;
-
-/// Large enough that a loop which waits for the clock soon ends.
-const READING_TAKES: u64 = 10_000;
-
-/// A wait that is longer than this counts as lasting for ever.
-const LONGEST_WAIT: u64 = 60 * SECOND;
 
 /// What a clock showed when the guest started.
 fn origin(clock: u64) -> u64 {
@@ -45,29 +39,35 @@ impl Machine {
         Ok(())
     }
 
-    fn read_clock(&mut self, clock: u64) -> u64 {
-        self.now += READING_TAKES;
+    fn read_clock(&mut self, thread: ThreadId, clock: u64) -> u64 {
+        self.threads[thread].task.readings += 1;
+        self.now += self.settings.reading_takes;
         origin(clock) + self.now
     }
 
     pub(super) fn clock_gettime(&mut self, thread: ThreadId, clock: u64, address: u64) -> Answer {
-        let time = self.read_clock(clock);
+        let time = self.read_clock(thread, clock);
         Ok(self.put_time(thread, address, [time / SECOND, time % SECOND]).map(|()| 0)?)
     }
 
     pub(super) fn gettimeofday(&mut self, thread: ThreadId, address: u64) -> Answer {
-        let time = self.read_clock(REALTIME);
+        let time = self.read_clock(thread, REALTIME);
         Ok(self.put_time(thread, address, [time / SECOND, time % SECOND / 1000]).map(|()| 0)?)
     }
 
-    pub(super) fn time(&mut self, address: u64) -> Answer {
-        let seconds = self.read_clock(REALTIME) / SECOND;
+    pub(super) fn time(&mut self, thread: ThreadId, address: u64) -> Answer {
+        let seconds = self.read_clock(thread, REALTIME) / SECOND;
         self.put(address, &[seconds]).map(|_| seconds)
     }
 
     /// The deadline of a wait of so many nanoseconds.
     pub(super) fn after(&self, delay: u64) -> Option<u64> {
-        (delay <= LONGEST_WAIT).then(|| self.now + delay)
+        (delay <= self.settings.longest_wait).then(|| self.now + delay)
+    }
+
+    /// A negative number is no limit.
+    pub(super) fn after_milliseconds(&self, count: u64) -> Option<u64> {
+        self.after(u64::try_from(count as i32).ok()? * 1_000_000)
     }
 
     /// Reads a time-out, which is absolute if it has a clock. `unit` is the nanoseconds in one of

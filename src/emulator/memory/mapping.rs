@@ -10,7 +10,7 @@ use super::{
 const LINES_PER_PAGE: usize = PAGE as usize / LINE;
 
 /// How much memory a guest may touch. Beyond it, accesses fault.
-const MAX_RESIDENT: usize = 1 << 30;
+pub const MAX_RESIDENT: usize = 1 << 30;
 
 impl Memory {
     pub fn region(&self, address: u64) -> Option<&Region> {
@@ -22,8 +22,15 @@ impl Memory {
     }
 
     /// Whether the guest could have pages there.
-    pub fn is_valid(start: u64, length: u64) -> bool {
-        start.is_multiple_of(PAGE) && (Self::START..Self::END).contains(&start) && length <= Self::END - start
+    pub fn is_valid(&self, start: u64, length: u64) -> bool {
+        let is_in = |range: Range<u64>| range.contains(&start) && length <= range.end - start;
+        start.is_multiple_of(PAGE)
+            && (is_in(Self::START..Self::END) || (self.low_pages.is_some() && is_in(Self::LOW)))
+    }
+
+    /// Makes the addresses in `LOW` valid. They take the place in the page table of those from `unused` on.
+    pub fn allow_low_addresses(&mut self, unused: u64) {
+        self.low_pages = Some(self.page(unused));
     }
 
     /// Replaces whatever is in a valid range.
@@ -44,11 +51,10 @@ impl Memory {
     /// Makes a valid range hold what its backing does.
     pub fn discard(&mut self, range: Range<u64>) -> Range<usize> {
         self.note_overwriting(range.start, range.end - range.start);
-        for page in self.pages(&range) {
+        let mut pages = self.pages(&range);
+        while let Some(page) = self.next_touched(&mut pages) {
             let frame = std::mem::take(&mut self.frames[page]);
-            if let (1.., Some(journal)) = (frame, &mut self.journal) {
-                journal.pages.push((self.space, page as u32, frame));
-            }
+            self.journal.iter_mut().for_each(|journal| journal.pages.push((self.space, page as u32, frame)));
         }
         self.change(&range)
     }
@@ -60,6 +66,11 @@ impl Memory {
     /// Makes a range a thread's own, as its stack.
     pub fn assign(&mut self, range: Range<u64>, owner: Owner) {
         self.update(&range, |region| region.owner = Some(owner));
+    }
+
+    /// Makes a range nobody's own.
+    pub fn share(&mut self, range: Range<u64>) {
+        self.update(&range, |region| region.owner = None);
     }
 
     fn update(&mut self, range: &Range<u64>, update: impl Fn(&mut Region)) {
@@ -84,8 +95,17 @@ impl Memory {
 
     /// The pages of a range that may have been touched.
     pub(super) fn pages(&self, range: &Range<u64>) -> Range<usize> {
-        let page = |address| (((address - Self::START) / PAGE) as usize).min(self.frames.len());
+        let page = |address| self.page(address).min(self.frames.len());
         page(range.start)..page(range.end)
+    }
+
+    /// Takes pages off the front up to one that has a frame. Stacks and arenas are large, and all but untouched.
+    fn next_touched(&self, pages: &mut Range<usize>) -> Option<usize> {
+        const STRIDE: usize = 64;
+        let strides = self.frames[pages.clone()].as_chunks::<STRIDE>().0.iter();
+        pages.start +=
+            STRIDE * strides.take_while(|stride| stride.iter().fold(0, |any, it| any | it) == 0).count();
+        pages.find(|&page| self.frames[page] != 0)
     }
 
     pub(super) fn tag_for(&self, region: &Region) -> u16 {
@@ -100,11 +120,9 @@ impl Memory {
 
     fn retag(&mut self, region: usize) {
         let tag = self.tag_for(&self.regions.0[region]) | SAVED;
-        for page in self.pages(&self.regions.0[region].range) {
+        let mut pages = self.pages(&self.regions.0[region].range);
+        while let Some(page) = self.next_touched(&mut pages) {
             let first = self.frames[page] as usize / LINE;
-            if first == 0 {
-                continue;
-            }
             for line in first..first + LINES_PER_PAGE {
                 self.save(line);
                 self.tags[line] = tag;
@@ -128,7 +146,7 @@ impl Memory {
         bytes.fill(0);
         region.fill(address - address % PAGE, bytes);
         self.tags[frame / LINE..][..LINES_PER_PAGE].fill(tag);
-        self.set_frame(((address - Self::START) / PAGE) as usize, frame, is_lasting);
+        self.set_frame(self.page(address), frame, is_lasting);
         frame + absent
     }
 

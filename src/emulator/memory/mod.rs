@@ -10,6 +10,7 @@ mod mapping;
 mod regions;
 mod spaces;
 
+pub use mapping::MAX_RESIDENT;
 pub use regions::{Backing, Protection, Region};
 pub use spaces::SpaceId;
 
@@ -94,6 +95,8 @@ pub struct Memory {
     bytes: Vec<u8>,
     tags: Vec<u16>,
     regions: Regions,
+    /// The page of the table from which it has the addresses in `LOW`, if the guest may use those.
+    low_pages: Option<usize>,
     /// The space that `frames` and `regions` are of. Its place in `spaces` is empty.
     space: SpaceId,
     /// The first `space_count` are in use. The rest have no pages, and are kept for their tables.
@@ -121,6 +124,8 @@ impl Memory {
     /// The guest's addresses: far enough up that a truncated pointer faults.
     pub const START: u64 = 0x5500_0000_0000;
     pub const END: u64 = Self::START + (64 << 30);
+    /// Where an executable is that cannot be moved. See `allow_low_addresses`.
+    pub const LOW: std::ops::Range<u64> = 0x1_0000..0x4000_0000;
 
     pub fn new() -> Self {
         Self {
@@ -128,6 +133,7 @@ impl Memory {
             bytes: vec![0; PAGE as usize],
             tags: vec![INACCESSIBLE; PAGE as usize / LINE],
             regions: Regions::default(),
+            low_pages: None,
             space: 0,
             spaces: vec![Space::default()],
             space_count: 1,
@@ -143,9 +149,20 @@ impl Memory {
     /// Where an address is in `bytes`. If its page is untouched, that is in frame 0.
     #[inline(always)]
     fn offset(&self, address: u64) -> usize {
-        let frame =
-            self.frames.get((address.wrapping_sub(Self::START) / PAGE) as usize).copied().unwrap_or(0);
+        let frame = match self.frames.get((address.wrapping_sub(Self::START) / PAGE) as usize) {
+            Some(&frame) => frame,
+            None => self.frames.get(self.page(address)).copied().unwrap_or(0),
+        };
         frame as usize + (address % PAGE) as usize
+    }
+
+    /// The position of an address's page in `frames`.
+    #[inline(always)]
+    fn page(&self, address: u64) -> usize {
+        match self.low_pages {
+            Some(first) if address <= Self::LOW.end => first + (address / PAGE) as usize,
+            _ => (address.wrapping_sub(Self::START) / PAGE) as usize,
+        }
     }
 
     /// As `offset`, bringing the page in if it is mapped.
@@ -455,6 +472,22 @@ impl Memory {
         Ok(())
     }
 
+    /// Copies what an address holds, with no effect on anything. Says how much of it lies in one accessible page.
+    pub fn view(&self, address: u64, bytes: &mut [u8]) -> usize {
+        let Some(region) = self.region(address).filter(|region| region.protection.is_accessible()) else {
+            return 0;
+        };
+        let count = bytes.len().min((PAGE - address % PAGE) as usize);
+        match self.offset(address) {
+            offset if offset < PAGE as usize => {
+                bytes[..count].fill(0);
+                region.fill(address, &mut bytes[..count]);
+            }
+            offset => bytes[..count].copy_from_slice(&self.bytes[offset..offset + count]),
+        }
+        count
+    }
+
     /// Reads a C string, as far as a path can be long.
     pub fn string(&mut self, address: u64) -> Result<String, Fault> {
         let mut bytes = Vec::new();
@@ -467,20 +500,15 @@ impl Memory {
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
-    /// Copies code into zeroed bytes, and says how many of them are executable.
+    /// Copies code, and says how many of the bytes are executable.
     pub fn fetch(&self, address: u64, bytes: &mut [u8]) -> usize {
         let mut done = 0;
         while done < bytes.len() {
             let address = address.wrapping_add(done as u64);
-            let Some(region) = self.region(address).filter(|region| region.protection.is_executable()) else {
+            if !self.region(address).is_some_and(|region| region.protection.is_executable()) {
                 break;
-            };
-            let count = (bytes.len() - done).min((PAGE - address % PAGE) as usize);
-            match self.offset(address) {
-                offset if offset < PAGE as usize => region.fill(address, &mut bytes[done..done + count]),
-                offset => bytes[done..done + count].copy_from_slice(&self.bytes[offset..offset + count]),
             }
-            done += count;
+            done += self.view(address, &mut bytes[done..]);
         }
         done
     }

@@ -72,7 +72,7 @@ impl Memory {
         let (frame, alias) = (self.locate(Self::ALIASED), Self::alias(Self::ALIASED, number));
         self.unmap(Self::ALIASED + PAGE..ALIASES.end);
         self.map(alias, PAGE, Protection::READ_WRITE, Backing::Shared);
-        self.set_frame(((alias - Self::START) / PAGE) as usize, frame, true);
+        self.set_frame(self.page(alias), frame, true);
     }
 
     /// Makes a space the current one.
@@ -101,7 +101,7 @@ impl Memory {
         }
         let frames = &self.spaces[usize::from(space)].frames;
         let byte = |address: u64| {
-            let frame = frames.get((address.wrapping_sub(Self::START) / PAGE) as usize).copied();
+            let frame = frames.get(self.page(address)).copied();
             self.bytes[frame.unwrap_or(0) as usize + (address % PAGE) as usize]
         };
         (0..size).rfold(0, |value, index| value << 8 | u64::from(byte(address.wrapping_add(index.into()))))

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::log::{Entry, Logged, Origin};
 use super::relation::Relation;
 use crate::emulator::cpu::{Access, AccessKind, Dependencies, Fence, Order, Slot, Sources};
-use crate::emulator::kernel::{Machine, ThreadId};
+use crate::emulator::kernel::{Machine, ThreadId, ThreadSet};
 
 /// Checking takes cubic time. A larger execution is taken to be forbidden.
 const MAX_EVENTS: usize = 1500;
@@ -153,7 +153,7 @@ impl Thread {
 struct Builder<'a> {
     machine: &'a Machine,
     /// For each word, the threads that access it, and whether any stores.
-    users: FxHashMap<u64, (u64, bool)>,
+    users: FxHashMap<u64, (ThreadSet, bool)>,
     instructions: FxHashMap<u64, Dependencies>,
     threads: FxHashMap<ThreadId, Thread>,
     /// What each word that is no event depends on.
@@ -169,7 +169,7 @@ fn words_of(access: Access) -> [u64; 2] {
 
 impl<'a> Builder<'a> {
     fn new(entries: &[Entry], machine: &'a Machine) -> Self {
-        let mut users = FxHashMap::<u64, (u64, bool)>::default();
+        let mut users = FxHashMap::<u64, (ThreadSet, bool)>::default();
         for entry in entries {
             let Entry::Access(Logged { thread, access, .. }, _) = entry else { continue };
             for word in words_of(*access) {
@@ -222,21 +222,23 @@ impl<'a> Builder<'a> {
     fn access(&mut self, logged: Logged, overtaken: Vec<usize>) -> Option<()> {
         let Logged { access, origin, .. } = logged;
         let thread = self.threads.entry(logged.thread).or_default();
-        let [address, data] = [&thread.instruction.address, &thread.instruction.data].map(|it| {
+        let [mut address, data] = [&thread.instruction.address, &thread.instruction.data].map(|it| {
             if matches!(origin, Origin::Instruction(_)) { thread.behind(it) } else { Loads::new() }
         });
         let is_contended = |word| self.users.get(word).is_some_and(|it| it.0.count_ones() > 1 && it.1);
-        if (access.kind, access.order) == (AccessKind::Plain, Order::Relaxed)
-            && !words_of(access).iter().any(is_contended)
-        {
-            for word in words_of(access) {
-                let held = self.words.entry(word).or_default();
-                match access.stored {
-                    None => thread.loaded.extend(held.iter().chain(&address)),
-                    Some(_) if access.size == 8 && access.address % 8 == 0 => *held = &data | &address,
-                    Some(_) => held.extend(data.iter().chain(&address)),
-                }
+        let is_private = !words_of(access).iter().any(is_contended);
+        // A private word may have both plain accesses and events, and a dependency passes from either to the other.
+        let mut forwarded = Loads::new();
+        for word in words_of(access).into_iter().filter(|_| is_private) {
+            let held = self.words.entry(word).or_default();
+            match access.stored {
+                None => forwarded.extend(held.iter()),
+                Some(_) if access.size == 8 && access.address % 8 == 0 => *held = &data | &address,
+                Some(_) => held.extend(data.iter().chain(&address)),
             }
+        }
+        if is_private && (access.kind, access.order) == (AccessKind::Plain, Order::Relaxed) {
+            thread.loaded.extend(forwarded.iter().chain(&address).filter(|_| access.stored.is_none()));
             // POWER orders through any later access to the same place, which is not followed here.
             thread.control.extend(address.iter().chain(data.iter().filter(|_| access.stored.is_some())));
             return Some(());
@@ -252,6 +254,7 @@ impl<'a> Builder<'a> {
         let updates = thread.reserved.filter(|_| access.stored.is_some() && access.kind != AccessKind::Plain);
         let (control, synchronised) = (thread.control.clone(), thread.synchronised.clone());
         thread.control.extend(&address);
+        address.extend(forwarded);
         match (access.stored, origin) {
             // Whether a conditional store succeeds depends on its reservation.
             (Some(_), _) => thread.loaded.extend(updates),

@@ -3,10 +3,6 @@
 use crate::explore::schedule::{Deviation, Script};
 use crate::explore::simulation::{Control, End, ScheduleEnd, Simulation, Subject};
 
-/// How much emulation minimising may take: about half a second. It is not a time, so that the result
-/// is the same on every host.
-const INSTRUCTIONS: u64 = 40_000_000;
-
 /// What starting a schedule counts as, and each deviation that it is given.
 const SCHEDULE_COST: u64 = 500;
 const DEVIATION_COST: u64 = 64;
@@ -16,6 +12,10 @@ const AMPLE: usize = 256;
 
 /// What the minimiser needs to know of a subject, besides how to run it.
 pub trait Minimisable: Subject {
+    /// How many instructions minimising may take: about half a second's worth. It is not a time, so that the result
+    /// is the same on every host.
+    const EFFORT: u64 = 40_000_000;
+
     fn is_same_fault(one: &Self::Fault, other: &Self::Fault) -> bool;
 
     /// Goes from a scenario towards the plainest. `keeps_fault` says whether a simpler one will do.
@@ -74,7 +74,7 @@ pub fn minimise<S: Minimisable>(
 impl<S: Minimisable> Minimiser<'_, S> {
     /// Keeps an edit of the best case if it shows the same fault.
     fn attempt(&mut self, edit: impl FnOnce(&mut Case<S::Scenario>)) -> bool {
-        if self.spent > INSTRUCTIONS {
+        if self.spent > S::EFFORT {
             return false;
         }
         let mut case = self.best.clone();

@@ -1,8 +1,8 @@
 //! Turns a failing schedule into a finding that a person can check.
 
-mod minimise;
-mod ordering;
-mod timeline;
+pub mod minimise;
+pub mod ordering;
+pub mod timeline;
 
 pub use minimise::{Minimisable, minimise};
 pub use ordering::without_weak_memory;
@@ -13,7 +13,7 @@ use super::roles::{
     Damage, Event, RoleEvent, RoleFault, RoleSimulation, Roles, RoundEnd, Scenario, StuckState,
 };
 use super::simulation::{EventKind, ScheduleEnd};
-use crate::emulator::kernel::{Fatal, Process, SIGABRT, ThreadId};
+use crate::emulator::kernel::{Fatal, Machine, Process, SIGABRT, ThreadId};
 use crate::evidence::{Access, Cause, Death, Evidence, Futex, Hang, Loop, State, Word};
 use crate::plan::{Cell, value_name};
 use crate::record::Finding;
@@ -60,11 +60,10 @@ pub fn show(
     let describer = Describer { cell, simulation };
     let mut finding = verdict::describe(cell, describer.evidence(&fault));
     if let Some(pc) = describer.guilty_instruction(&fault) {
-        finding = describer.at(pc, finding);
+        finding = at(&simulation.machine, pc, finding);
     }
     if is_correct_if_strong && !simulation.weak.explanation.gaps.is_empty() {
         finding = describer.with_orderings(finding);
-        finding.hints.push("Under sequential consistency this schedule is correct.".into());
     }
     finding.module = finding
         .module
@@ -79,6 +78,14 @@ pub fn show(
 pub fn parameter_names(cell: &Cell, scenario: Scenario) -> BTreeMap<String, String> {
     let values = cell.workload().parameters.iter().zip(scenario.parameters);
     values.map(|(parameter, value)| (parameter.name.into(), value_name(parameter, value))).collect()
+}
+
+/// Has a finding point at an instruction.
+fn at(machine: &Machine, pc: u64, finding: Finding) -> Finding {
+    let place = machine.place(pc);
+    let instruction =
+        machine.code.disassemble(&machine.memory, pc).map(|instruction| instruction.to_string());
+    Finding { location: Some(place.to_string()), module: place.module, instruction, ..finding }
 }
 
 /// The first access after the object's last retirement that is the one in the evidence.
@@ -120,14 +127,6 @@ impl Describer<'_> {
         } else {
             name.into()
         }
-    }
-
-    fn at(&self, pc: u64, finding: Finding) -> Finding {
-        let machine = &self.simulation.machine;
-        let place = machine.place(pc);
-        let instruction =
-            machine.code.disassemble(&machine.memory, pc).map(|instruction| instruction.to_string());
-        Finding { location: Some(place.to_string()), module: place.module, instruction, ..finding }
     }
 
     fn guilty_instruction(&self, fault: &RoleFault) -> Option<u64> {

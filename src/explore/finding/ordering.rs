@@ -1,13 +1,14 @@
 //! What a finding that needs weak memory says about it.
 
-use super::{Case, Describer};
+use super::{Case, Describer, at};
 use crate::emulator::cpu::AccessKind;
 use crate::emulator::hash::mix;
+use crate::emulator::kernel::ThreadId;
 use crate::emulator::weak::{Gap, Logged, Need, Origin, Overtaking};
 use crate::evidence::Unordered;
 use crate::explore::roles::{RoleFault, RoleSimulation, Scenario};
 use crate::explore::schedule::Random;
-use crate::explore::simulation::{Control, ScheduleEnd, Subject};
+use crate::explore::simulation::{Control, ScheduleEnd, Simulation, Subject};
 use crate::record::{Finding, MissingOrdering};
 use crate::support::clock::interrupted;
 
@@ -40,40 +41,63 @@ pub fn is_correct_if_strong(simulation: &mut RoleSimulation, case: &Case, fault:
     !matches!(ending, ScheduleEnd::Fault(found) if found.signature() == fault.signature())
 }
 
-impl Describer<'_> {
-    /// Adds the weak accesses of the last schedule, and the orderings that would have forbidden them.
-    pub(super) fn with_orderings(&self, mut finding: Finding) -> Finding {
-        let explanation = &self.simulation.weak.explanation;
-        for &Overtaking { access, store } in &explanation.overtakings {
-            let verb = if access.access.stored.is_some() { "landed before" } else { "missed" };
-            let [access, store] =
-                [access, store].map(|it| format!("{} in {}", self.noun(it), self.column(it.thread)));
-            let model = self.simulation.weak.views.model.name();
-            finding.hints.push(format!("As {model} allows, {access} {verb} {store}."));
+/// Adds the weak accesses of the last schedule, which is correct without them, and the orderings that would have
+/// forbidden them. `name` gives a thread's, and `place` says where an instruction is.
+pub fn add_orderings<S: Subject>(
+    simulation: &Simulation<S>,
+    finding: &mut Finding,
+    name: impl Fn(ThreadId) -> String,
+    place: impl Fn(u64) -> String,
+) {
+    let Simulation { machine, weak, .. } = simulation;
+    let noun = |Logged { access, origin, .. }: Logged| {
+        let what = if access.stored.is_some() { "store" } else { "load" };
+        match origin {
+            Origin::Program => format!("the program's {what} of its data"),
+            Origin::Kernel(pc) => format!("the kernel's {what} for the call at {}", place(pc)),
+            Origin::Instruction(pc) => {
+                let text = machine.code.disassemble(&machine.memory, pc).map(|it| format!(" `{it}`"));
+                format!("the {what}{} at {}", text.unwrap_or_default(), place(pc))
+            }
         }
-        for &Gap { earlier, later, need } in &explanation.gaps {
-            let needs = match need {
-                Need::Acquire => "acquire ordering",
-                Need::Release => "release ordering",
-                Need::AcquireOrRelease => "acquire or release ordering",
-                Need::FullBarrier => "a full barrier",
-            };
-            let (thread, [first, second]) =
-                (self.column(earlier.thread), [earlier, later].map(|it| self.noun(it)));
-            finding.hints.push(format!("Missing in {thread}: {needs} between {first} and {second}."));
-            finding.orderings.push(MissingOrdering {
-                thread,
-                earlier: first,
-                later: second,
-                needs: needs.into(),
-            });
+    };
+    for &Overtaking { access, store } in &weak.explanation.overtakings {
+        let verb = if access.access.stored.is_some() { "landed before" } else { "missed" };
+        let [access, store] = [access, store].map(|it| format!("{} in {}", noun(it), name(it.thread)));
+        finding.hints.push(format!("As {} allows, {access} {verb} {store}.", weak.views.model.name()));
+    }
+    for &Gap { earlier, later, need } in &weak.explanation.gaps {
+        let needs = match need {
+            Need::Acquire => "acquire ordering",
+            Need::Release => "release ordering",
+            Need::AcquireOrRelease => "acquire or release ordering",
+            Need::FullBarrier => "a full barrier",
+        };
+        let (thread, [earlier, later]) = (name(earlier.thread), [earlier, later].map(noun));
+        finding.hints.push(format!("Missing in {thread}: {needs} between {earlier} and {later}."));
+        finding.orderings.push(MissingOrdering { thread, earlier, later, needs: needs.into() });
+    }
+    finding.hints.push("Under sequential consistency this schedule is correct.".into());
+}
+
+impl Describer<'_> {
+    /// As `add_orderings`, and points at the instruction that lacks one.
+    pub(super) fn with_orderings(&self, mut finding: Finding) -> Finding {
+        let machine = &self.simulation.machine;
+        add_orderings(
+            self.simulation,
+            &mut finding,
+            |thread| self.column(thread),
+            |pc| machine.place(pc).to_string(),
+        );
+        for &Gap { earlier, later, need } in &self.simulation.weak.explanation.gaps {
             let suspects = if need == Need::Release { [later, earlier] } else { [earlier, later] };
             finding.gaps.extend(self.suspect(suspects[0], need));
             let pc = suspects
                 .iter()
                 .find_map(|it| if let Origin::Instruction(pc) = it.origin { Some(pc) } else { None });
             if let Some(pc) = pc.filter(|_| finding.location.is_none()) {
-                finding = self.at(pc, finding);
+                finding = at(machine, pc, finding);
             }
         }
         finding
@@ -94,18 +118,5 @@ impl Describer<'_> {
                 spot.map_or(0, |it| machine.memory.peek(it.object + 4 * index as u64, 4) as u32)
             }),
         })
-    }
-
-    fn noun(&self, Logged { access, origin, .. }: Logged) -> String {
-        let machine = &self.simulation.machine;
-        let what = if access.stored.is_some() { "store" } else { "load" };
-        match origin {
-            Origin::Program => format!("the program's {what} of its data"),
-            Origin::Kernel(pc) => format!("the kernel's {what} for the call at {}", machine.place(pc)),
-            Origin::Instruction(pc) => {
-                let text = machine.code.disassemble(&machine.memory, pc).map(|it| format!(" `{it}`"));
-                format!("the {what}{} at {}", text.unwrap_or_default(), machine.place(pc))
-            }
-        }
     }
 }

@@ -229,7 +229,7 @@ fn shortened<'a>(name: &'a str, after: &str) -> &'a str {
 }
 
 /// Successive values: in decimal with their signs if all are small, else in hexadecimal.
-fn numbers(values: &[u64], size: u8) -> String {
+pub fn numbers(values: &[u64], size: u8) -> String {
     let padding = 64 - 8 * u32::from(size);
     let signed = |value: &u64| ((value << padding) as i64) >> padding;
     let are_small = values.iter().all(|value| signed(value).unsigned_abs() < 1024);

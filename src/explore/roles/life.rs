@@ -168,7 +168,7 @@ impl RoleSimulation {
     fn enter_callback(&mut self, thread: ThreadId) -> u64 {
         let machine = &mut self.machine;
         let cpu = &mut machine.threads[thread].cpu;
-        let argument = machine.abi.first_argument(cpu);
+        let argument = machine.abi.arguments(cpu)[0];
         machine.abi.leave(cpu, &machine.memory);
         let (pc, stack) = (cpu.pc(&machine.code), cpu.get(machine.abi.stack_pointer));
         let own = &mut self.threads[thread].own;

@@ -97,7 +97,7 @@ pub fn path_of(library: TlsLibrary) -> String {
     format!("/tls/{library}.so")
 }
 
-fn library(preload: &Preload) -> Result<Library> {
+pub fn library(preload: &Preload) -> Result<Library> {
     let host_path = match preload {
         Preload::File(path) => Some(path.clone()),
         Preload::Model(_) => None,

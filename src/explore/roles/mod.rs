@@ -19,6 +19,7 @@ mod words;
 mod world;
 
 pub use fault::{Damage, RoleFault, Spot, StuckState};
+pub use loaded::library;
 pub use world::{Explored, MAX_PARAMETERS, Scenario};
 
 use std::sync::Arc;

@@ -4,7 +4,8 @@ use super::world::{Request, RoleAction};
 use super::{Flow, RoleEvent, RoleFault, RoleSimulation, RoleStep};
 use crate::emulator::hash::absorb;
 use crate::emulator::kernel::ThreadId;
-use crate::explore::simulation::{Control, EventKind, Next, Readiness, ScheduleEnd, TIME_SLICE, end};
+use crate::explore::schedule::TIME_SLICE;
+use crate::explore::simulation::{Control, EventKind, Next, Readiness, ScheduleEnd, end};
 use crate::world::Role;
 
 impl RoleSimulation {

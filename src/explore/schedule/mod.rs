@@ -3,20 +3,23 @@
 //! Left alone, a thread runs until it blocks, the next ready thread follows, and every other choice
 //! is its first option. A schedule is the list of its deviations from that.
 
+mod dice;
 mod footprint;
+mod priorities;
 mod random;
 mod script;
 mod systematic;
 mod visited;
 
 pub use footprint::Footprint;
+pub use priorities::{Census, Priorities};
 pub use random::Random;
 pub use script::Script;
 pub use systematic::{Coverage, Systematic};
 
 use serde::{Deserialize, Serialize};
 
-use crate::emulator::kernel::ThreadId;
+use crate::emulator::kernel::{ThreadId, ThreadSet};
 
 /// Names a decision by a thread's own count of them, so that the name outlasts changes to the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,7 +28,15 @@ pub struct Moment {
     pub step: u32,
 }
 
+/// After this many steps a thread lets the others have a turn, in case it is polling for them.
+pub const TIME_SLICE: u32 = 4096;
+
 impl Moment {
+    #[inline(always)]
+    pub fn ends_time_slice(self) -> bool {
+        self.step % TIME_SLICE == TIME_SLICE - 1
+    }
+
     /// Set in the `step` of a decision on whether an access is weak. Those are counted apart, so that all others
     /// have the same names with and without weak memory.
     pub const WEAK: u32 = 1 << 31;
@@ -56,17 +67,17 @@ impl From<Deviation> for (u8, u32, u32) {
     }
 }
 
-/// The question of which thread takes the next step. Sets of threads are bit masks.
+/// The question of which thread takes the next step.
 #[derive(Clone, Copy, Debug)]
 pub struct Turn {
     /// Its thread is the one that ran last.
     pub at: Moment,
-    pub ready: u64,
+    pub ready: ThreadSet,
     /// Threads that are yielding, spinning or in a wait that can time out. By default they run only
     /// when none is ready.
-    pub yielding: u64,
+    pub yielding: ThreadSet,
     /// Threads whose wait can end spuriously.
-    pub asleep: u64,
+    pub asleep: ThreadSet,
     pub default: ThreadId,
     /// Whether the last thread could go on, so that any other choice preempts it.
     pub is_preemption: bool,
@@ -75,12 +86,12 @@ pub struct Turn {
 }
 
 impl Turn {
-    pub fn options(&self) -> u64 {
+    pub fn options(&self) -> ThreadSet {
         self.ready | self.yielding | self.asleep
     }
 
     /// The options that do not count as a preemption.
-    pub fn free(&self) -> u64 {
+    pub fn free(&self) -> ThreadSet {
         1 << self.default | if self.is_preemption { 0 } else { self.ready }
     }
 }
@@ -92,21 +103,48 @@ pub struct Watch {
     updates: bool,
     /// Each access to these eight aligned bytes.
     word: u64,
+    /// Each step that the subject says is at a `Site`.
+    pub sites: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Watched {
     Update { address: u64 },
     Word,
+    Site(Site),
+}
+
+/// A place in a program where the order of threads may matter, and what one is about to do there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Site {
+    /// The same in every schedule, and for every thread that comes there.
+    pub id: u64,
+    /// The same for sites that contend for one variable.
+    pub variable: u64,
+    pub address: u64,
+    pub kind: SiteKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SiteKind {
+    /// A call of the program's that synchronises, or enters the kernel.
+    Call,
+    /// One that starts a thread.
+    Creation,
+    /// An access of the program's that has been seen to race, or has not been seen before.
+    Access,
+    /// Any of these inside the C library.
+    Library,
 }
 
 impl Watch {
     /// No word is at an odd address.
-    pub const NOTHING: Self = Self { updates: false, word: 1 };
+    pub const NOTHING: Self = Self { updates: false, word: 1, sites: false };
+    pub const SITES: Self = Self { sites: true, ..Self::NOTHING };
     pub const UPDATES: Self = Self { updates: true, ..Self::NOTHING };
 
     pub fn word_at(address: u64) -> Self {
-        Self { updates: false, word: address & !7 }
+        Self { word: address & !7, ..Self::NOTHING }
     }
 
     #[inline(always)]

@@ -7,11 +7,9 @@
 //! Some also try for a lost update. They freeze a thread between its load and its store of one address, and let it
 //! store soon after another thread has come to that word.
 
-use rand::{Rng, SeedableRng};
-use rand_xoshiro::Xoshiro256PlusPlus;
-
+use super::dice::Dice;
 use super::{Moment, Question, Scheduler, State, Turn, Watch, Watched};
-use crate::emulator::kernel::{MAX_THREADS, ThreadId, members};
+use crate::emulator::kernel::{MAX_THREADS, ThreadId, ThreadSet, members};
 
 /// How one schedule behaves. Each number is the N of "one time in N", or zero for never.
 #[derive(Clone, Copy)]
@@ -52,7 +50,7 @@ const INTERRUPT: [u32; 8] = [0, 0, 0, 2, 4, 4, 4, 12];
 const RESUME_STEP_BITS: u32 = 6;
 
 /// Of the accesses that could be weak, how many are. A weak one often takes a thread off the path to the fault.
-const WEAK: [u32; 4] = [2, 4, 12, 48];
+pub(super) const WEAK: [u32; 4] = [2, 4, 12, 48];
 
 /// A thread that is frozen between the load and the store of an update.
 #[derive(Clone, Copy)]
@@ -64,10 +62,10 @@ struct Interrupted {
 }
 
 pub struct Random {
-    generator: Xoshiro256PlusPlus,
+    dice: Dice,
     profile: Profile,
     decisions: u32,
-    stalled: u64,
+    stalled: ThreadSet,
     /// The decision at which each stalled thread may run again.
     stalled_until: [u32; MAX_THREADS],
     /// Where a thread is yet to be frozen.
@@ -80,11 +78,11 @@ pub struct Random {
 
 impl Random {
     pub fn new(seed: u64) -> Self {
-        let mut generator = Xoshiro256PlusPlus::seed_from_u64(seed);
-        let draw = generator.next_u32() as usize;
+        let mut dice = Dice::new(seed);
+        let draw = dice.any() as usize;
         let profile = PROFILES[draw % PROFILES.len()];
         let mut random = Self {
-            generator,
+            dice,
             profile,
             decisions: 0,
             stalled: 0,
@@ -97,28 +95,10 @@ impl Random {
         };
         if profile.stall == 0 {
             // Roles differ in length by orders of magnitude.
-            let thread = 1 + random.below(FREEZABLE_ROLES) as ThreadId;
-            random.freeze = Some(Moment { thread, step: random.below_power(FREEZE_STEP_BITS) });
+            let thread = 1 + random.dice.below(FREEZABLE_ROLES) as ThreadId;
+            random.freeze = Some(Moment { thread, step: random.dice.below_power(FREEZE_STEP_BITS) });
         }
         random
-    }
-
-    fn below(&mut self, limit: u32) -> u32 {
-        ((u64::from(self.generator.next_u32()) * u64::from(limit)) >> 32) as u32
-    }
-
-    fn one_in(&mut self, times: u32) -> bool {
-        times != 0 && self.below(times) == 0
-    }
-
-    fn any_of(&mut self, set: u64) -> Option<ThreadId> {
-        members(set).nth(self.below(set.count_ones()) as usize)
-    }
-
-    /// Each order of magnitude is as likely as any other.
-    fn below_power(&mut self, bits: u32) -> u32 {
-        let limit = 2 << self.below(bits);
-        self.below(limit)
     }
 
     fn freeze(&mut self, thread: ThreadId) {
@@ -133,8 +113,8 @@ impl Random {
                 self.interrupted = Some(Interrupted { thread: turn.at.thread, address, resume_after: None });
                 None
             }
-            (Some(Watched::Word), Some(it)) if self.one_in(2) => {
-                let resume_after = Some(self.below_power(RESUME_STEP_BITS));
+            (Some(Watched::Word), Some(it)) if self.dice.one_in(2) => {
+                let resume_after = Some(self.dice.below_power(RESUME_STEP_BITS));
                 self.interrupted = Some(Interrupted { resume_after, ..it });
                 Some(turn.default)
             }
@@ -150,12 +130,13 @@ impl Random {
     fn pick(&mut self, turn: &Turn) -> ThreadId {
         self.decisions += 1;
         for thread in members(self.stalled) {
-            self.stalled &= !(u64::from(self.stalled_until[thread] <= self.decisions) << thread);
+            self.stalled &= !(ThreadSet::from(self.stalled_until[thread] <= self.decisions) << thread);
         }
         let last = 1 << turn.at.thread;
-        if turn.is_preemption && self.one_in(self.profile.stall) {
+        if turn.is_preemption && self.dice.one_in(self.profile.stall) {
             self.stalled |= last;
-            self.stalled_until[turn.at.thread] = self.decisions + 1 + self.below(self.profile.longest_stall);
+            self.stalled_until[turn.at.thread] =
+                self.decisions + 1 + self.dice.below(self.profile.longest_stall);
         }
         let is_due =
             self.freeze.take_if(|at| at.thread == turn.at.thread && at.step <= turn.at.step).is_some();
@@ -165,14 +146,14 @@ impl Random {
         let waiting = turn.yielding | turn.asleep;
         let unstalled = turn.ready & !self.stalled;
         // A yielding thread often goes on at once, as it does when it has a CPU to itself.
-        let candidates = if waiting != 0 && self.one_in(self.profile.wake) {
+        let candidates = if waiting != 0 && self.dice.one_in(self.profile.wake) {
             waiting
-        } else if turn.yielding != 0 && self.one_in(4) {
+        } else if turn.yielding != 0 && self.dice.one_in(4) {
             turn.yielding
         } else {
             [unstalled & !last, unstalled, turn.ready].into_iter().find(|&set| set != 0).unwrap_or(0)
         };
-        self.any_of(candidates).unwrap_or(turn.default)
+        self.dice.any_of(candidates).unwrap_or(turn.default)
     }
 }
 
@@ -186,20 +167,19 @@ impl Scheduler for Random {
 
     fn answer(&mut self, question: Question) -> u32 {
         let rarity = match (question.at.is_weak(), question.disturbs) {
-            (false, false) => return self.below(question.options),
+            (false, false) => return self.dice.below(question.options),
             (false, true) => self.profile.abort,
             (true, true) => self.weak,
             // Always to take these would hide all that follows, if the architecture forbids them.
             (true, false) => 2,
         };
-        if self.one_in(rarity) { 1 + self.below(question.options - 1) } else { 0 }
+        if self.dice.one_in(rarity) { 1 + self.dice.below(question.options - 1) } else { 0 }
     }
 
-    /// Only integers go into this, so that every host draws the same schedule.
     fn horizon(&mut self, now: Moment) -> u32 {
-        self.awaits_update = self.one_in(self.interrupt);
+        self.awaits_update = self.dice.one_in(self.interrupt);
         let resume_after = self.interrupted.and_then(|it| it.resume_after);
-        let horizon = now.step + resume_after.unwrap_or_else(|| self.below(2 * self.profile.preempt));
+        let horizon = now.step + resume_after.unwrap_or_else(|| self.dice.below(2 * self.profile.preempt));
         self.freeze
             .filter(|at| at.thread == now.thread)
             .map_or(horizon, |at| horizon.min(at.step.max(now.step)))

@@ -15,7 +15,7 @@
 use super::visited::{Meanwhile, UNKNOWN, Visited};
 use super::{Deviation, Footprint, Moment, Question, Scheduler, State, Turn};
 use crate::emulator::hash::mix;
-use crate::emulator::kernel::{ThreadId, members};
+use crate::emulator::kernel::{ThreadId, ThreadSet, members};
 
 /// How many decisions of a schedule a search keeps. Only one that all but never ends has more with
 /// options to try.
@@ -50,7 +50,7 @@ struct Decision {
 #[derive(Clone, Copy)]
 enum Options {
     /// Its visit is the last one in `Systematic::visits`.
-    Threads { left: u64, free: u64 },
+    Threads { left: ThreadSet, free: ThreadSet },
     /// The numbers from 1 to `last`.
     Numbers { last: u32, disturbs: bool },
 }
@@ -232,7 +232,7 @@ impl Systematic {
     }
 
     /// Says whether the state is new. If so, the threads in `left` are tried there after the default.
-    fn visit(&mut self, turn: &Turn, mut state: State, left: u64) -> bool {
+    fn visit(&mut self, turn: &Turn, mut state: State, left: ThreadSet) -> bool {
         if self.weak_budget > 0 && state.views != 0 {
             state.hash = mix(state.hash, state.views.wrapping_add(self.weak_budget.into()));
         }

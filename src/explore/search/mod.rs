@@ -11,7 +11,7 @@ mod workload;
 pub use counts::Hit;
 pub use dispatcher::Summary;
 pub use space::Space;
-pub use workload::{LONG_ROUNDS, WorkloadSpace};
+pub use workload::{LONG_ROUNDS, WorkloadSpace, weak_eighths};
 
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -113,14 +113,21 @@ impl<'a, P: Space> Search<'a, P> {
             let mut search = next.and_then(|(search, is_weak)| {
                 Some((search, self.space.systematic_scenario(unit.combination, is_weak)?))
             });
-            let mut random;
+            let (mut random, mut other);
             let (scheduler, scenario): (&mut dyn Scheduler, _) = match &mut search {
                 Some((search, scenario)) => (*search, *scenario),
                 None => {
-                    random = Random::new(mix(self.job.seed, number));
+                    other = self.space.scheduler(mix(self.job.seed, number));
                     let seed = mix(self.job.seed, unit.revisits.unwrap_or(number));
                     let own_seed = mix(!self.job.seed, number);
-                    (&mut random, self.space.random_scenario(unit.combination, seed, own_seed))
+                    let scenario = self.space.random_scenario(unit.combination, seed, own_seed);
+                    match &mut other {
+                        Some(other) => (other.as_mut(), scenario),
+                        None => {
+                            random = Random::new(mix(self.job.seed, number));
+                            (&mut random, scenario)
+                        }
+                    }
                 }
             };
             let ending = simulation.run(scenario, &mut Control { scheduler, must_stop: &must_stop });

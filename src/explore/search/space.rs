@@ -1,5 +1,6 @@
 //! What a search needs to know of its subject, besides how to run it.
 
+use crate::explore::schedule::Scheduler;
 use crate::explore::simulation::{End, Simulation, Subject};
 
 pub type ScenarioOf<P> = <<P as Space>::Subject as Subject>::Scenario;
@@ -26,6 +27,11 @@ pub trait Space: Sync {
     /// What the random schedule with this seed runs. One that goes back to an earlier one's scenario has
     /// that one's `seed`, and its `own_seed` decides the rest.
     fn random_scenario(&self, combination: usize, seed: u64, own_seed: u64) -> ScenarioOf<Self>;
+
+    /// Who decides the random schedule with this seed, if not `Random`.
+    fn scheduler(&self, _seed: u64) -> Option<Box<dyn Scheduler + '_>> {
+        None
+    }
 
     /// How many schedules must run even if the systematic searches have seen them all.
     fn least_schedules(&self) -> u64;

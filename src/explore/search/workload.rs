@@ -18,7 +18,7 @@ const LEAST_LONG: u64 = 16;
 
 /// Of eight random schedules, how many have weak memory. The others are quicker to find any other fault, and TSO
 /// allows little more than they do.
-fn weak_eighths(model: MemoryModel) -> u64 {
+pub fn weak_eighths(model: MemoryModel) -> u64 {
     match model {
         MemoryModel::Tso => 1,
         MemoryModel::Armv8 | MemoryModel::Power => 3,

@@ -2,13 +2,10 @@
 
 use super::state::Lap;
 use super::{Control, EventKind, Flow, Next, Readiness, SOLO_STEPS, ScheduleEnd, Simulation, Subject, end};
-use crate::emulator::kernel::{Machine, ThreadId, WaitKind, members};
+use crate::emulator::kernel::{Machine, ThreadId, ThreadSet, WaitKind, members};
 use crate::explore::schedule::{
-    Deviation, Footprint, Moment, Question, Scheduler, Script, State, Turn, Watch, Watched,
+    Deviation, Footprint, Moment, Question, Scheduler, Script, State, TIME_SLICE, Turn, Watch, Watched,
 };
-
-/// After this many steps a thread lets the others have a turn, in case it is polling for them.
-pub const TIME_SLICE: u32 = 4096;
 
 /// How often threads may yield or time out, with no other ready and nothing achieved, before they
 /// count as stuck.
@@ -18,7 +15,7 @@ const MAX_IDLENESS: u32 = 200_000;
 const SPIN_IDLENESS: u32 = 100;
 
 /// The first thread of a set after `last`, going round.
-fn following(set: u64, last: ThreadId) -> Option<ThreadId> {
+pub(super) fn following(set: ThreadSet, last: ThreadId) -> Option<ThreadId> {
     let later = set & (!1 << last);
     members(if later != 0 { later } else { set }).next()
 }
@@ -72,6 +69,9 @@ impl<S: Subject> Simulation<S> {
     #[inline(always)]
     fn watched(&self, thread: ThreadId) -> Option<Watched> {
         let state = &self.threads[thread];
+        if self.watch.sites {
+            return S::site(self, thread).map(Watched::Site);
+        }
         let Next::Access(access) = state.next else { return None };
         let is_update = access.stored.is_some() && state.would_update(access.address, access.kind);
         self.watch.catches(access.address, is_update)
@@ -111,8 +111,8 @@ impl<S: Subject> Simulation<S> {
 
     /// Those that are ready, yielding and asleep.
     #[inline(always)]
-    pub(super) fn sort_threads(&self) -> (u64, u64, u64) {
-        let (mut ready, mut yielding, mut asleep) = (0u64, 0u64, 0u64);
+    pub(super) fn sort_threads(&self) -> (ThreadSet, ThreadSet, ThreadSet) {
+        let (mut ready, mut yielding, mut asleep) = (0, 0, 0);
         for thread in 0..self.threads.len() {
             match self.readiness(thread) {
                 Readiness::Ready => ready |= 1 << thread,
@@ -133,16 +133,20 @@ impl<S: Subject> Simulation<S> {
         }
         let at = self.moment();
         let (mut ready, mut yielding, asleep) = self.sort_threads();
-        let is_preemption = can_go_on && at.step % TIME_SLICE != TIME_SLICE - 1;
+        let is_preemption = can_go_on && !at.ends_time_slice();
         if can_go_on && !is_preemption {
             (ready, yielding) = (ready & !(1 << at.thread), yielding | 1 << at.thread);
+        }
+        let mut first = yielding;
+        if let Some(longest) = S::LONGEST_HOLD {
+            first = self.apply_deadlines(longest, can_go_on, &mut ready, &mut yielding);
         }
         let default = if is_preemption {
             Some(at.thread)
         } else {
-            following(ready, at.thread).or(following(yielding, at.thread))
+            following(ready, at.thread).or(following(first, at.thread))
         };
-        let Some(default) = default.filter(|_| self.idleness < MAX_IDLENESS) else {
+        let Some(default) = default.filter(|_| !self.has_idled_too_long()) else {
             return end(S::judge_stuck(self, control));
         };
 
@@ -174,6 +178,9 @@ impl<S: Subject> Simulation<S> {
                 self.threads[at.thread].add_history(0x1057);
             }
         }
+        if S::LONGEST_HOLD.is_some() {
+            self.pass_time(&turn, can_go_on, thread);
+        }
         if ready == 0 && !can_go_on {
             self.idleness += if self.threads[thread].spin.is_parked() { SPIN_IDLENESS } else { 1 };
         }
@@ -186,11 +193,16 @@ impl<S: Subject> Simulation<S> {
         Ok(!was_waiting && matches!(self.threads[thread].next, Next::Resume(_) | Next::Guest))
     }
 
+    /// If so, `Subject::judge_stuck` is asked although some thread could still run.
+    pub fn has_idled_too_long(&self) -> bool {
+        self.idleness >= MAX_IDLENESS
+    }
+
     /// Ends whatever a thread is waiting for in guest code, and says whether the kernel had it waiting.
     pub(super) fn wake(&mut self, thread: ThreadId) -> bool {
         self.threads[thread].spin.unpark();
         let Some(wait) = self.machine.threads[thread].task.wait else { return false };
-        if wait.kind != WaitKind::Sleep {
+        if !matches!(wait.kind, WaitKind::Sleep | WaitKind::Poll) {
             self.note(
                 thread,
                 if wait.deadline.is_some() { EventKind::TimedOut } else { EventKind::WokeSpuriously },
@@ -238,7 +250,8 @@ impl<S: Subject> Simulation<S> {
     /// Asks whether the running thread's access is weak, and in which of the other `options`.
     pub(super) fn ask_weak(&mut self, options: u32, disturbs: bool, control: &mut Control<'_>) -> u32 {
         let state = &mut self.threads[self.current];
-        state.last_weak_decision = (Moment::WEAK | state.steps << 8).max(state.last_weak_decision + 1);
+        state.last_weak_decision =
+            (Moment::WEAK | state.steps << 8).max(state.last_weak_decision.saturating_add(1));
         let at = Moment { thread: self.current, step: state.last_weak_decision };
         let choice = self.split(control).1.put(Question { at, options, disturbs });
         if choice != 0 {

@@ -28,8 +28,13 @@ impl<S: Subject> Simulation<S> {
                         .add_history(self.machine.threads[woken].cpu.get(self.machine.abi.result));
                 }
                 SyscallEffect::Signalled(target) => self.note(thread, EventKind::Signalled(target)),
-                SyscallEffect::Refused(_) | SyscallEffect::Ended(_) => {}
-                SyscallEffect::Created(child) => self.note(child, EventKind::Started),
+                SyscallEffect::Refused(_) | SyscallEffect::Ended(_) | SyscallEffect::Fenced => {}
+                SyscallEffect::Created(child) => {
+                    if self.threads[child].steps > 0 {
+                        self.threads[child].replace();
+                    }
+                    self.note(child, EventKind::Started);
+                }
                 SyscallEffect::Unmapped { length } => self.note(thread, EventKind::Unmapped(length)),
             }
             S::judge_effect(self, thread, effect)?;

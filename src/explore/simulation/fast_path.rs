@@ -27,6 +27,11 @@ impl<S: Subject> FastPath<'_, S> {
     }
 
     #[inline(always)]
+    fn may_be_site(&self, pc: u64) -> bool {
+        self.watch.sites && self.subject.may_be_site(pc)
+    }
+
+    #[inline(always)]
     fn touch(&mut self, footprint: Footprint) {
         if self.is_reducing {
             self.state.footprint |= footprint;
@@ -39,6 +44,8 @@ impl<S: Subject> Bus for FastPath<'_, S> {
     fn load(&mut self, pc: u64, Access { address, size, kind, .. }: Access, value: u64) -> bool {
         let Some(steps) = self.admits(kind) else { return false };
         if self.watch.catches(address, false).is_some()
+            || self.may_be_site(pc)
+            || !self.subject.allows_load(address)
             || !self.state.spin.read_unless_stutter(pc, address, size, value)
         {
             return false;
@@ -50,10 +57,10 @@ impl<S: Subject> Bus for FastPath<'_, S> {
     }
 
     #[inline(always)]
-    fn store(&mut self, Access { address, size, kind, stored, .. }: Access, before: u64) -> bool {
+    fn store(&mut self, pc: u64, Access { address, size, kind, stored, .. }: Access, before: u64) -> bool {
         let Some(steps) = self.admits(kind) else { return false };
         let is_watched = self.watch.catches(address, self.state.would_update(address, kind)).is_some();
-        if is_watched || !self.subject.allows_store(address, size) {
+        if is_watched || self.may_be_site(pc) || !self.subject.allows_store(address, size) {
             return false;
         }
         self.state.steps += steps;
@@ -96,8 +103,8 @@ impl<S: Subject> Bus for WeakPath<'_, S> {
     }
 
     #[inline(never)]
-    fn store(&mut self, access: Access, before: u64) -> bool {
-        let is_taken = self.is_strong(access) && self.fast_path.store(access, before);
+    fn store(&mut self, pc: u64, access: Access, before: u64) -> bool {
+        let is_taken = self.is_strong(access) && self.fast_path.store(pc, access, before);
         if is_taken {
             // Even one that changes nothing can be read from.
             self.fast_path.touch(Footprint::memory(access.address, access.size, true));

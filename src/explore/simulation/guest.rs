@@ -6,14 +6,11 @@ use super::{Control, EventKind, Flow, Next, ScheduleEnd, Simulation, Subject, Th
 use crate::emulator::cpu::Abort;
 use crate::emulator::cpu::{Access, AccessKind, Stop, TRANSACTION_DEPTH, TRAP_OPERAND, Trap};
 use crate::emulator::hash::mix_all;
-use crate::emulator::kernel::{Fatal, Host, Machine, ThreadId};
+use crate::emulator::kernel::{Fatal, Host, Machine, ThreadId, ThreadSet};
 use crate::explore::schedule::{Footprint, Moment};
 
 /// How many instructions run between looks at the clock.
 pub const FUEL: i64 = 1 << 18;
-
-/// How often a schedule may be refuelled: about a second's worth.
-const MAX_REFILLS: u32 = 800;
 
 /// How many traces are searched for a repeated state, each time the fuel runs out.
 const LOOP_SEARCH: usize = 64;
@@ -127,7 +124,7 @@ impl<S: Subject> Simulation<S> {
         (self.fuel, self.refills) = (self.fuel + FUEL, self.refills + 1);
         if (control.must_stop)() {
             return end(ScheduleEnd::Stopped);
-        } else if self.refills >= MAX_REFILLS {
+        } else if u64::from(self.refills) * FUEL as u64 >= S::MAX_INSTRUCTIONS {
             return end(ScheduleEnd::TooLong);
         } else if !self.refills.is_power_of_two() {
             return Ok(());
@@ -188,7 +185,7 @@ impl<S: Subject> Simulation<S> {
         let machine = &mut self.machine;
         let before = match machine.threads[thread].cpu.perform(&machine.code, &mut machine.memory, access) {
             Ok(before) => before,
-            Err(fault) => return self.fatal(thread, fault.into()),
+            Err(fault) => return self.bad_access(thread, fault.address),
         };
         let state = &mut self.threads[thread];
         state.next = Next::Guest;
@@ -212,6 +209,20 @@ impl<S: Subject> Simulation<S> {
             self.enter_access(thread, access, before, pc);
         }
         S::judge_access(self, thread, access, before, pc)
+    }
+
+    #[cold]
+    fn bad_access(&mut self, thread: ThreadId, address: u64) -> Flow<S> {
+        if !self.machine.settings.is_program
+            || self.machine.memory.is_exhausted()
+            || self.transaction.is_some()
+        {
+            return self.fatal(thread, Fatal::BadAccess(address));
+        }
+        self.machine.deliver_fault(thread, address).or_else(|fatal| self.fatal(thread, fatal))?;
+        self.threads[thread].next = Next::Guest;
+        self.synchronise(thread);
+        Ok(())
     }
 
     pub(super) fn system_call(&mut self, thread: ThreadId, control: &mut Control<'_>) -> Flow<S> {
@@ -240,6 +251,9 @@ impl<S: Subject> Simulation<S> {
         if self.weak.is_on {
             self.order_effects(thread, pc);
         }
+        if S::LONGEST_HOLD.is_some() && self.deadline(thread).is_some() {
+            self.note_pause(thread);
+        }
         self.review_effects(thread, pc)
     }
 
@@ -267,9 +281,10 @@ impl<S: Subject> Simulation<S> {
             }
             Trap::ReadCounter => {
                 let ticks = self.machine.share_counter(thread);
-                self.touched = u64::MAX;
+                self.touched = ThreadSet::MAX;
                 self.threads[thread].add_history(ticks);
             }
+            Trap::Breakpoint => return S::at_breakpoint(self, thread),
             Trap::NotExecutable if Host::at(cpu.pc(&self.machine.code)).is_some_and(Host::is_callback) => {
                 return S::called_back(self, thread);
             }
@@ -317,9 +332,7 @@ impl<S: Subject> Simulation<S> {
                 "explore refused {refusal} where Linux might not, and then {what}"
             )));
         } else if self.machine.memory.is_exhausted() {
-            return end(ScheduleEnd::Error(
-                "the library touched more memory than the emulator allows".into(),
-            ));
+            return end(ScheduleEnd::Error(Machine::exhaustion()));
         }
         self.forbid_transaction()?;
         end(S::judge_fatal(self, thread, fatal))

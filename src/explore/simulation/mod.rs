@@ -16,10 +16,10 @@ mod subject;
 #[cfg(test)]
 mod tests;
 mod thread;
+mod time;
 mod trace;
 mod weak;
 
-pub use decide::TIME_SLICE;
 pub use end::ScheduleEnd;
 pub use stuck::Halt;
 pub use subject::Subject;
@@ -29,7 +29,7 @@ pub use trace::{Event, EventKind};
 use super::schedule::{Deviation, Footprint, Moment, Scheduler, Script, Watch};
 use crate::emulator::cpu::Abort;
 use crate::emulator::hash::absorb;
-use crate::emulator::kernel::{Machine, ThreadId};
+use crate::emulator::kernel::{Machine, ThreadId, ThreadSet};
 
 /// A transaction that turned out not to be able to commit.
 #[derive(Clone, Copy)]
@@ -51,6 +51,8 @@ pub struct ScheduleStats {
     pub preemptions: u32,
     pub weak_accesses: u32,
     pub instructions: u64,
+    /// Its shared accesses, system calls and other steps.
+    pub steps: u32,
 }
 
 /// A subject on a booted guest.
@@ -62,7 +64,7 @@ pub struct Simulation<S: Subject> {
     /// What each of the snapshot's threads does first.
     initial_states: Vec<Next<S::Step>>,
     /// The threads whose registers may have changed.
-    touched: u64,
+    touched: ThreadSet,
     /// The thread that is running, and the first of its steps at which the scheduler wants a say.
     current: ThreadId,
     horizon: u32,
@@ -88,6 +90,7 @@ pub struct Simulation<S: Subject> {
     /// The memory's loans and its count of foreign accesses, at the last turn.
     sharing: (u64, u64),
     lap: state::Lap,
+    clock: time::Clock,
     pub weak: weak::WeakMemory,
 
     pub deviations: Vec<Deviation>,
@@ -111,9 +114,6 @@ pub type Flow<S, T = ()> = Result<T, Box<End<S>>>;
 pub fn end<T, E>(ending: E) -> Result<T, Box<E>> {
     Err(Box::new(ending))
 }
-
-/// Far more than any schedule should need.
-const MAX_STEPS: u32 = 2_000_000;
 
 /// How far a thread that runs on alone is followed.
 const SOLO_STEPS: u32 = 20_000;
@@ -147,6 +147,7 @@ impl<S: Subject> Simulation<S> {
             may_forget: false,
             sharing: (0, 0),
             lap: state::Lap::default(),
+            clock: time::Clock::default(),
             deviations: Vec::new(),
             stats: ScheduleStats::default(),
             trace: None,
@@ -193,6 +194,7 @@ impl<S: Subject> Simulation<S> {
             self.reset(scenario);
             let Err(ending) = self.play(control);
             self.stats.instructions += self.instructions_used();
+            self.stats.steps = self.threads.iter().map(|state| state.steps).sum();
             match (*ending, self.transaction, self.provisional.take()) {
                 (ScheduleEnd::Fault(fault), ..) if S::outranks_provisional(&fault) => {
                     return ScheduleEnd::Fault(fault);
@@ -223,9 +225,10 @@ impl<S: Subject> Simulation<S> {
         (self.stats.reached, self.stats.began_transaction) = (false, false);
         self.transaction = None;
         self.prefix = (!self.forced_aborts.is_empty()).then(|| Script::new(&self.deviations));
-        (self.idleness, self.steps_left, self.fuel, self.refills) = (0, MAX_STEPS, guest::FUEL, 0);
+        (self.idleness, self.steps_left, self.fuel, self.refills) = (0, S::MAX_STEPS, guest::FUEL, 0);
+        self.clock = time::Clock::default();
         self.current = S::start(self, scenario);
-        let has_work = |state: &ThreadState<_, _>| u64::from(!matches!(state.next, Next::Idle));
+        let has_work = |state: &ThreadState<_, _>| ThreadSet::from(!matches!(state.next, Next::Idle));
         self.touched = self.threads.iter().rfold(0, |set, state| set << 1 | has_work(state));
     }
 
@@ -303,6 +306,7 @@ impl<S: Subject> Simulation<S> {
     pub fn note(&mut self, thread: ThreadId, what: EventKind<S::Place, S::Event>) {
         if let Some(trace) = &mut self.trace {
             trace.push(Event { thread, what });
+            S::noted(self, thread);
         }
     }
 

@@ -3,7 +3,7 @@
 use super::{Control, End, Flow, Readiness, Simulation};
 use crate::emulator::cpu::Access;
 use crate::emulator::kernel::{Fatal, Syscall, SyscallEffect, ThreadId};
-use crate::explore::schedule::Footprint;
+use crate::explore::schedule::{Footprint, Site};
 
 /// Gives a simulation's threads their work, and says what counts as a fault. The simulation runs the
 /// guest code and has the scheduler decide.
@@ -27,6 +27,14 @@ pub trait Subject: Sized {
     /// beyond the `footprint` of its steps. Otherwise no two steps commute.
     const HAS_FOOTPRINTS: bool = false;
 
+    /// Far more than any schedule should need.
+    const MAX_STEPS: u32 = 2_000_000;
+    const MAX_INSTRUCTIONS: u64 = 800 << 18;
+
+    /// For how many nanoseconds in all a schedule may keep threads from running. Without it, any time-out can fire
+    /// at any moment.
+    const LONGEST_HOLD: Option<u64> = None;
+
     /// Whether a schedule of this scenario has the architecture's memory model, and not sequential consistency.
     fn is_weak(_: Self::Scenario) -> bool {
         false
@@ -48,6 +56,25 @@ pub trait Subject: Sized {
 
     /// A thread's guest code has come to a `Host` that `is_callback`.
     fn called_back(simulation: &mut Simulation<Self>, thread: ThreadId) -> Flow<Self>;
+
+    /// A thread's guest code has come to a breakpoint.
+    fn at_breakpoint(simulation: &mut Simulation<Self>, thread: ThreadId) -> Flow<Self> {
+        simulation.machine.threads[thread].cpu.pass_breakpoint(&simulation.machine.code);
+        Ok(())
+    }
+
+    /// Whether an access by the instruction at `pc` could be at a `site`.
+    fn may_be_site(&self, _pc: u64) -> bool {
+        false
+    }
+
+    /// The site of the step that a thread has come to, if it is at one.
+    fn site(_: &Simulation<Self>, _: ThreadId) -> Option<Site> {
+        None
+    }
+
+    /// An event of this thread's has been added to the trace.
+    fn noted(_: &mut Simulation<Self>, _: ThreadId) {}
 
     /// Whether a thread that has come to this step can take it.
     fn readiness(simulation: &Simulation<Self>, step: Self::Step) -> Readiness;
@@ -78,6 +105,11 @@ pub trait Subject: Sized {
 
     /// Whether `judge_access` could find nothing in this store.
     fn allows_store(&self, address: u64, size: u8) -> bool;
+
+    /// The same for a load, by a thread whose loads are not all watched.
+    fn allows_load(&self, _address: u64) -> bool {
+        true
+    }
 
     /// Whether `judge_access` has to see this thread's loads too.
     fn watches_loads(thread: &Self::Thread) -> bool;

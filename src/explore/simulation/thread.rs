@@ -30,6 +30,18 @@ pub enum Readiness {
     Blocked,
 }
 
+/// How a thread's last pauses compare. One that is the same at each, in a guest that is too, only polls.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Polling {
+    /// A quick hash of its state at the last pause, and how often that has repeated.
+    pub glance: u64,
+    pub repeats: u32,
+    /// A hash of all of its state at an earlier one.
+    pub fingerprint: u64,
+    /// That of the guest's state in which it is proved to poll.
+    pub proof: Option<u64>,
+}
+
 pub struct ThreadState<Step, Own> {
     pub next: Next<Step>,
     /// What the subject knows of it.
@@ -49,6 +61,7 @@ pub struct ThreadState<Step, Own> {
     /// The name of its last decision on a weak access.
     pub(super) last_weak_decision: u32,
     pub spin: SpinDetector,
+    pub(super) polling: Polling,
 }
 
 impl<Step, Own: Default> ThreadState<Step, Own> {
@@ -64,14 +77,21 @@ impl<Step, Own: Default> ThreadState<Step, Own> {
             steps: 0,
             last_weak_decision: 0,
             spin: SpinDetector::new(),
+            polling: Polling::default(),
         }
     }
 
     pub(super) fn clear(&mut self, next: Next<Step>) {
         (self.next, self.history, self.steps, self.last_load) = (next, 0, 0, 0);
         (self.lasting_history, self.variables, self.footprint) = (0, 0, Footprint::NOTHING);
-        self.last_weak_decision = 0;
+        (self.last_weak_decision, self.polling) = (0, Polling::default());
         self.spin.clear();
+    }
+
+    /// Another thread has its position now. The names of its decisions go on from this one's.
+    pub(super) fn replace(&mut self) {
+        let Self { steps, last_weak_decision, history, .. } = *self;
+        *self = Self { steps, last_weak_decision, history, ..Self::new(Next::Guest) };
     }
 
     /// Adds to what it has seen in its present call.

@@ -248,11 +248,14 @@ impl<S: Subject> Simulation<S> {
             }
         }
         self.synchronise(thread);
+        let threads = self.threads.len();
         for index in 0..self.machine.effects.len() {
-            use SyscallEffect::{Created, Ended, Woke};
+            use SyscallEffect::{Created, Ended, Fenced, Woke};
             match self.machine.effects[index] {
                 Created(other) | Woke(other) => self.synchronise(other),
                 Ended(_) => self.settle_all(),
+                // Twice round, so that each sees what all the others had done.
+                Fenced => (0..2).flat_map(|_| 0..threads).for_each(|other| self.synchronise(other)),
                 _ => {}
             }
         }

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::plan::{Matrix, Program};
+use crate::record::Engine;
 
 impl Matrix {
     /// This matrix with its paths relative to `folder`. A program also runs there.
@@ -31,6 +32,9 @@ impl Matrix {
         let for_workloads = if own.command.is_empty() { other } else { &Self::default() };
         let for_programs =
             if own.command.is_empty() && given.command.is_empty() { &Self::default() } else { other };
+        let is_explored =
+            self.engine == [Engine::Explore] && other.engine.iter().all(|it| *it == Engine::Explore);
+        let for_native = if is_explored { &Self::default() } else { for_programs };
         Self {
             workloads: or(&for_workloads.workloads, self.workloads),
             libc: or(&other.libc, self.libc),
@@ -42,14 +46,14 @@ impl Matrix {
             threads: or(&other.threads, self.threads),
             set: or(&for_workloads.set, self.set),
             elision: or(&other.elision, self.elision),
-            memory: or(&for_workloads.memory, self.memory),
+            memory: or(&if is_explored { other } else { for_workloads }.memory, self.memory),
             env: or(&other.env, self.env),
-            guard: or(&for_programs.guard, self.guard),
+            guard: or(&for_native.guard, self.guard),
             program: Program {
                 command: or(&given.command, own.command),
                 directory: own.directory.filter(|_| given.command.is_empty()),
-                timeout: for_programs.program.timeout.or(own.timeout),
-                stall: for_programs.program.stall.or(own.stall),
+                timeout: for_native.program.timeout.or(own.timeout),
+                stall: for_native.program.stall.or(own.stall),
                 fail_on: or(&for_programs.program.fail_on, own.fail_on),
                 ignore: or(&for_programs.program.ignore, own.ignore),
             },

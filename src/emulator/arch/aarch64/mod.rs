@@ -49,5 +49,6 @@ pub static PLATFORM: Platform = Platform {
     syscall_error_flag: None,
     clone_arguments: (3, 4),
     stat_layout: (128, 16),
+    epoll_event_size: 16,
     signal_frame: signal_frame::LAYOUT,
 };

@@ -49,6 +49,7 @@ pub static PLATFORM: Platform = Platform {
     syscall_error_flag: Some("cr0"),
     clone_arguments: (3, 4),
     stat_layout: (144, 24),
+    epoll_event_size: 16,
     signal_frame: signal_frame::LAYOUT,
 };
 

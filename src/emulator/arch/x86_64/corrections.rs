@@ -87,13 +87,22 @@ fn instruction(lifter: &mut Lifter, instruction: &Instruction) -> Lifted {
             lifter.store(address, old)?;
             lifter.when = Graph::TRUE;
         }
-        "fnstcw" | "fxsave" | "fxsave64" | "fxrstor" | "fxrstor64" => {
+        "fxsave" | "fxsave64" | "fxrstor" | "fxrstor64" => {
             return lifter.as_specified(instruction);
         }
-        // The CPU has no x87 arithmetic and no AVX-512, and always rounds to nearest.
-        "ldmxcsr" | "vldmxcsr" => return Err(Unsupported),
-        mnemonic if mnemonic.starts_with('f') || instruction.operands.contains("ZMM") => {
-            return Err(Unsupported);
+        // The CPU has no AVX-512. With SSE it always rounds to nearest, and raises no exception.
+        _ if instruction.operands.contains("ZMM") => return Err(Unsupported),
+        "ldmxcsr" | "vldmxcsr" => {
+            let value = source(lifter, instruction, 0, 4)?.low();
+            let modes = lifter.graph.masked(value, !0x3f);
+            let is_unusual = lifter.graph.immediate(Binary::Ne, modes, 0x1f80);
+            lifter.set("MXCSR", value)?;
+            lifter.trap_if(is_unusual, Trap::Unsupported);
+        }
+        mnemonic if mnemonic.starts_with('f') => {
+            return super::x87::lift(lifter, &instruction.bytes, |lifter, size| {
+                memory_operand(lifter, instruction, size)
+            });
         }
         _ => {
             lifter.as_specified(instruction)?;
@@ -159,14 +168,22 @@ fn source(lifter: &mut Lifter, instruction: &Instruction, index: usize, size: u8
 
 /// The address of the instruction's one memory operand.
 fn memory_operand(lifter: &mut Lifter, instruction: &Instruction, size: u8) -> Lifted<Value> {
-    let mut inputs = instruction.pcode.iter().flatten().flat_map(|op| &op.inputs);
+    let mut inputs = instruction.pcode.iter().flatten().flat_map(|op| op.inputs.iter().chain(&op.output));
     let relative_to_pc = inputs.find(|input| input.location == Location::Memory && input.size == size);
     Ok(match (split_at_access(instruction), relative_to_pc) {
         (Ok((addressing, rest)), _) => {
             // Only the address is wanted from what comes before the load.
-            let mut addressing = addressing.to_vec();
-            addressing.retain(|op| op.output.is_some_and(|output| output.location == Location::Temporary));
-            lifter.pcode(&addressing)?;
+            let (mut needed, mut kept) = (vec![rest[0].inputs[0].offset], Vec::new());
+            for op in addressing.iter().rev() {
+                if op
+                    .output
+                    .is_some_and(|it| it.location == Location::Temporary && needed.contains(&it.offset))
+                {
+                    needed.extend(op.inputs.iter().map(|input| input.offset));
+                    kept.insert(0, op.clone());
+                }
+            }
+            lifter.pcode(&kept)?;
             lifter.read(rest[0].inputs[0])?.low()
         }
         (_, Some(operand)) => lifter.graph.constant(operand.offset),

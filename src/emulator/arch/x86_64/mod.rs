@@ -5,6 +5,7 @@ mod cpuid;
 mod signal_frame;
 mod strings;
 mod vector;
+mod x87;
 
 use crate::arch::Arch;
 use crate::emulator::cpu::{Abort, Cpu, Isa, RegisterFile, RegisterSet};
@@ -48,6 +49,7 @@ pub static PLATFORM: Platform = Platform {
     syscall_error_flag: None,
     clone_arguments: (4, 3),
     stat_layout: (144, 24),
+    epoll_event_size: 12,
     signal_frame: signal_frame::LAYOUT,
 };
 

@@ -125,7 +125,7 @@ extern "sysv64" fn store_shared<B: Bus, const SIZE: usize>(
     value: u64,
     place: Shared<SIZE>,
 ) -> Reply {
-    Reply::new(op, frame.port.store_shared(place, address, PLAIN, value).then_some(0))
+    Reply::new(op, frame.port.store_shared(place, frame.origin(op), address, PLAIN, value).then_some(0))
 }
 
 #[inline(never)]
@@ -135,7 +135,7 @@ extern "sysv64" fn store_slowly<B: Bus, const SIZE: usize>(
     op: u32,
     value: u64,
 ) -> Reply {
-    Reply::new(op, frame.port.store_unshared::<SIZE>(address, PLAIN, value).then_some(0))
+    Reply::new(op, frame.port.store_unshared::<SIZE>(frame.origin(op), address, PLAIN, value).then_some(0))
 }
 
 extern "sysv64" fn load_special<B: Bus, const SIZE: usize>(
@@ -158,7 +158,10 @@ extern "sysv64" fn store_special<B: Bus, const SIZE: usize>(
     kind: AccessKind,
     order: Order,
 ) -> Reply {
-    Reply::new(op, frame.port.store_special::<SIZE>(address, (kind, order), value).then_some(1))
+    Reply::new(
+        op,
+        frame.port.store_special::<SIZE>(frame.origin(op), address, (kind, order), value).then_some(1),
+    )
 }
 
 extern "sysv64" fn help<B: Bus>(frame: &mut Frame<B>, _: u64, op: u32, _: u64) -> Reply {

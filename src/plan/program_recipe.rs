@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use regex::bytes::Regex;
 use serde::{Deserialize, Serialize};
 
-use crate::plan::Program;
+use super::Program;
 
 #[derive(Serialize, Deserialize)]
 struct Recipe {
@@ -20,7 +20,7 @@ struct Recipe {
     seed: u64,
 }
 
-pub(super) fn of(program: &Program, seed: u64) -> Option<serde_json::Value> {
+pub fn of(program: &Program, seed: u64) -> Option<serde_json::Value> {
     let texts = |patterns: &[Regex]| patterns.iter().map(|pattern| pattern.as_str().into()).collect();
     serde_json::to_value(Recipe {
         command: program.words(),
