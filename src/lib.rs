@@ -44,6 +44,7 @@ pub mod engine;
 pub mod evidence;
 #[doc(hidden)]
 pub mod explore;
+mod export;
 #[doc(hidden)]
 pub mod generated;
 #[doc(hidden)]

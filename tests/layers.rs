@@ -20,7 +20,7 @@ const LAYERS: &[&[&str]] = &[
     &["generated", "verdict"],
     &["catalogue", "explore", "program", "stress"],
     &["run"],
-    &["bisect"],
+    &["bisect", "export"],
     &["cli"],
 ];
 

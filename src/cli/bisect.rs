@@ -26,7 +26,7 @@ use crate::support::text::{counted, printable};
 /// Finds the build or commit at which a failure appears or goes away
 #[derive(Args)]
 #[command(mut_args = reword_bounds, after_help = "\
-Give two or more values of --libc or of --preload, oldest first, or a git history of glibc.
+Give two or more values of --libc or of --preload, oldest first, or a git history of glibc or musl.
 --duration and --rounds bound one run, and --budget the whole bisect. By default a run takes 0.25s, and
 longer while neither end fails. After an interruption, the same command goes on where it stopped.
 
@@ -40,7 +40,7 @@ pub struct BisectCommand {
     /// How sure the answer must be, between 0.5 and 1
     #[arg(long, value_name = "P", default_value = "0.99", value_parser = parse_confidence)]
     confidence: f64,
-    /// Builds and tests commits of this glibc repository, leaving its work tree alone
+    /// Builds and tests commits of this glibc or musl repository, leaving its work tree alone
     #[arg(long, value_name = "DIR", requires_all = ["old", "new"])]
     git: Option<PathBuf>,
     /// The older end of the history
@@ -168,7 +168,7 @@ struct Display<'a> {
 impl<'a> Display<'a> {
     fn new(command: &BisectCommand, revisions: &'a Revisions) -> Result<Self> {
         let style = ProgressStyle::with_template("{spinner} {elapsed} · run {pos} · {wide_msg}");
-        let mut folder = Folder::open(command.common.out.as_deref())?;
+        let mut folder = Folder::open(command.common.out.as_deref(), super::warn)?;
         folder.start()?;
         Ok(Self {
             revisions,

@@ -16,7 +16,7 @@ use crate::libc::build::{BuildOptions, Progress};
 use crate::support::text::counted;
 
 #[derive(Args, Debug, Default, PartialEq)]
-#[command(next_help_heading = "Compiling glibc")]
+#[command(next_help_heading = "Compiling glibc or musl")]
 pub struct BuildArgs {
     /// x86_64, aarch64 or ppc64le [default: this machine's]
     #[arg(long, value_parser = Arch::from_any_name)]
@@ -33,6 +33,9 @@ pub struct BuildArgs {
     /// One more argument for configure; may be repeated
     #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
     configure: Vec<String>,
+    /// One more argument for make; may be repeated
+    #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
+    make: Vec<String>,
     /// Also builds libm, librt and libresolv, which programs need and workloads do not
     #[arg(long)]
     all_libraries: bool,
@@ -47,6 +50,7 @@ impl BuildArgs {
             compiler: self.cc,
             cflags: self.cflags,
             configure: self.configure,
+            make: self.make,
             all_libraries: self.all_libraries,
             clean: false,
             jobs: jobs.map_or_else(|| Host::detect().topology.parallelism(), NonZeroUsize::get),

@@ -89,7 +89,7 @@ impl Observer for Console {
             Record::Cell(cell) if self.verbose => self.show(&describe_cell(cell, &self.folder))?,
             Record::Cell(cell) if is_brief(cell) => {}
             Record::Cell(cell) => self.show_once(cell)?,
-            Record::Bisect(_) => {}
+            Record::Bisect(_) | Record::Failure(_) => {}
             Record::Summary(_) => self.live_line.finish_and_clear(),
         }
         self.recall(record)

@@ -22,7 +22,7 @@ pub fn describe() -> String {
             ),
         ),
         ("SMT", format!("{}, {} per core", info.smt, count(info.threads_per_core, "thread"))),
-        ("HTM", if info.htm { "yes" } else { "no" }.into()),
+        ("HTM", format!("{}{}", if info.htm { "yes" } else { "no" }, info.htm_remark())),
         ("Kernel", info.kernel.clone()),
         match &libc {
             Ok(libc) => {

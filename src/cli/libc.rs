@@ -71,7 +71,7 @@ struct Add {
     max_size: SizeLimit,
 }
 
-/// Compiles glibc and stores the result
+/// Compiles glibc or musl, and stores the result
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
@@ -155,7 +155,7 @@ impl Build {
             None => Origin::Named(&self.source),
         };
 
-        let progress = BuildProgress::new("glibc");
+        let progress = BuildProgress::new("the libc");
         let built = Builder::new(options)?.build(&origin, &|step| progress.show(step))?;
         drop(progress);
         if built.was_cached {

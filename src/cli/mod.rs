@@ -8,11 +8,13 @@ mod console;
 mod dry_run;
 #[cfg(test)]
 mod examples;
+mod export;
 mod git_bisect;
 mod guard;
 mod host;
 mod inspect;
 mod libc;
+mod limits;
 mod list;
 mod man;
 mod replay;
@@ -49,6 +51,7 @@ struct Cli {
 enum Command {
     Run(Box<run::RunCommand>),
     Replay(replay::ReplayCommand),
+    Export(export::ExportCommand),
     Bisect(Box<bisect::BisectCommand>),
     Report(report::ReportCommand),
     Inspect(inspect::InspectCommand),
@@ -71,12 +74,17 @@ Examples:
 
 /// Runs the command in this process's arguments.
 pub fn main() -> ExitCode {
+    limits::watch();
     crate::process::use_built_in_name_services();
     if git_bisect::is_wanted() {
         // A panic's usual status would mark the commit bad.
         return git_bisect::translate(std::panic::catch_unwind(execute).unwrap_or(exit::BAD_INPUT)).into();
     }
-    execute().into()
+    let status = std::panic::catch_unwind(execute).unwrap_or_else(|_| {
+        warn("error: lockrattle could not go on. Unless a limit on memory, files or processes caused that, it is a bug.");
+        exit::UNDECIDED
+    });
+    status.into()
 }
 
 fn execute() -> u8 {
@@ -90,6 +98,7 @@ fn execute() -> u8 {
     let status = match cli.command {
         Command::Run(command) => command.execute(),
         Command::Replay(command) => command.execute(),
+        Command::Export(command) => command.execute(),
         Command::Bisect(command) => command.execute(),
         Command::Report(command) => command.execute(),
         Command::Inspect(command) => command.execute(),
@@ -102,7 +111,7 @@ fn execute() -> u8 {
     };
     status.unwrap_or_else(|error| {
         warn(&format!("error: {error:#}"));
-        exit::BAD_INPUT
+        if limits::is_cause_of(&error) { exit::UNDECIDED } else { exit::BAD_INPUT }
     })
 }
 

@@ -8,8 +8,11 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 
 use super::{print, warn};
+use crate::record::Verdict;
 use crate::report::{describe_review, write_html, write_junit, write_markdown};
 use crate::results::{self, Review, RunResults};
+use crate::support::shell;
+use crate::support::text::counted;
 
 /// Merges the results of shards, hosts and nights, and says what is new
 #[derive(Args)]
@@ -57,11 +60,32 @@ impl ReportCommand {
             };
             let mut writers = files.map(start).into_iter().flatten();
             print(&describe_review(review))?;
+            self.results
+                .iter()
+                .filter_map(|path| set_aside(path))
+                .try_for_each(|line| print(&line).map(drop))?;
             writers
                 .try_for_each(|writer| writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         })?;
         Ok(review.summary().exit)
     }
+}
+
+/// What to say of the results that later runs have replaced in a folder, if there are any.
+fn set_aside(folder: &Path) -> Option<String> {
+    let files: Vec<PathBuf> =
+        results::earlier_names().map(|name| folder.join(name)).take_while(|it| it.is_file()).collect();
+    let has_failed = |file: &&PathBuf| {
+        let runs = results::read_file(file, |_| {}, &mut Vec::new()).unwrap_or_default();
+        runs.iter().flat_map(|run| &run.cells).any(|record| record.outcome.verdict == Verdict::Fail)
+    };
+    let (last, failed) = (files.last()?, Vec::from_iter(files.iter().filter(has_failed)));
+    Some(format!(
+        "Not counted: {} in that folder, {} with a failure. See: lockrattle report {}",
+        counted(files.len() as u64, "earlier run"),
+        failed.len(),
+        shell::quoted(&failed.last().unwrap_or(&last).to_string_lossy())
+    ))
 }
 
 /// The runs of `--baseline`, if that was given.

@@ -94,7 +94,9 @@ impl RunCommand {
         clock::handle_signals()?;
         let _claim = command.wait_for_cpus(&mut run);
         let console = Console::new(command.common.json, command.verbose, folder.base().into());
-        match run.execute(&mut folder, &console) {
+        let ending = run.execute(&mut folder, &console);
+        folder.trouble.inspect(|error| warn(&format!("error: {error:#}")));
+        match ending {
             Ok(summary) => Ok(summary.exit),
             Err(error) => {
                 warn(&format!("error: {error:#}"));
@@ -123,7 +125,7 @@ impl RunCommand {
             bail!("--coverage needs a cell of --engine explore, since only that sees which instructions run");
         }
         let baseline = read_baseline(&self.baseline, self.common.out.as_slice())?;
-        let folder = Folder::open(self.common.out.as_deref().filter(|_| !self.dry_run))?;
+        let folder = Folder::open(self.common.out.as_deref().filter(|_| !self.dry_run), warn)?;
         let earlier = self.earlier(&mut plan.warnings)?;
         // A run that began with all its twins, under an earlier release, is completed with them.
         if earlier.as_ref().is_none_or(|earlier| earlier.opening.total_cells() != plan.tasks.len()) {

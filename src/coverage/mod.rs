@@ -34,7 +34,12 @@ pub fn measure(machine: &Machine, reached: &FxHashSet<u64>) -> CodeCoverage {
                 function.sites.iter().filter(|site| matches!(site.kind, SiteKind::Futex { .. }) == is_futex);
             offsets(&mut sites.map(|site| site.address))
         };
+        let (module, bias) = (function.file.module(), function.bias);
+        let source =
+            |address: u64| Some((address - function.start, module.as_ref()?.source_at(address - bias)?));
+        let addresses = [function.start].into_iter().chain(function.sites.iter().map(|site| site.address));
         FunctionCoverage {
+            sources: addresses.filter_map(source).collect(),
             instructions: offsets(&mut function.instructions.iter().copied()),
             atomics: sites(false),
             futex_calls: sites(true),

@@ -15,6 +15,7 @@ mod search;
 mod shrink;
 pub mod simulation;
 mod tally;
+pub mod transcript;
 mod translations;
 
 pub use elision::without_transactions;

@@ -10,12 +10,16 @@ pub fn read(root: &Path) -> Option<f64> {
     let memberships = read_line(root.join("proc/self/cgroup"))?;
     let limits = memberships.lines().filter_map(|line| {
         let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
-        let mount = match controllers {
-            "" => mounts.clone(),
-            _ if controllers.split(',').any(|name| name == "cpu") => mounts.join(controllers),
+        // The kernel and the mount point need not list the controllers in the same order.
+        let names: &[&str] = match controllers {
+            "" => &[""],
+            _ if controllers.split(',').any(|name| name == "cpu") => {
+                &[controllers, "cpu,cpuacct", "cpuacct,cpu", "cpu"]
+            }
             _ => return None,
         };
         // In a container the mount's top is the process's own group, whatever the path says.
+        let mount = names.iter().map(|name| mounts.join(name)).find(|mount| mount.is_dir())?;
         let groups = Path::new(path.trim_start_matches('/')).ancestors();
         groups.filter_map(|group| limit(&mount.join(group))).min_by(f64::total_cmp)
     });

@@ -46,7 +46,8 @@ impl Topology {
         }
         let smt = match read_line(base.join("smt/control")).as_deref() {
             _ if threads_per_core > 1 => Smt::On,
-            Some("off" | "forceoff") => Smt::Off,
+            // The control allows SMT, or so many threads, but each core has only one online.
+            Some("off" | "forceoff" | "on" | "1" | "2" | "4" | "8") => Smt::Off,
             Some("notsupported") => Smt::Unsupported,
             _ if only_first_threads_are_online(&online, &list("present").unwrap_or_default()) => Smt::Off,
             _ => Smt::Unsupported,

@@ -75,7 +75,9 @@ impl Scratch {
                 let _ = fs::remove_dir_all(entry.path());
             }
         }
-        let folder = TempDir::with_prefix_in(SCRATCH_PREFIX, &parent);
+        // The name varies only in digits, which the signature of a program's failure leaves out.
+        let name = format!("{SCRATCH_PREFIX}{}", rand::random::<u64>());
+        let folder = tempfile::Builder::new().prefix(&name).rand_bytes(0).tempdir_in(&parent);
         let folder = folder.with_context(|| format!("cannot write in {}", parent.display()))?;
         Ok(Self { _lock: lock(folder.path())?, folder })
     }

@@ -12,7 +12,6 @@ use super::{Lock, Preload, Program, Rotation, parameters_of, value_name};
 use crate::arch::MemoryModel;
 use crate::libc::{Libc, unwinder};
 use crate::record::{Elision, Engine, Guard, HostInfo, Memory, Placement};
-use crate::support::text::last_component;
 use crate::workloads::{self, Group, LeftOut, Parameter, Workload};
 use crate::world::{Function, Shape};
 
@@ -227,10 +226,10 @@ impl Cell {
 
     /// Names the cell by its matrix values. A rebuilt library keeps the key.
     pub fn key(&self) -> String {
-        self.key_with(|path| path)
+        self.key_with(&self.libc_name(), |path| path)
     }
 
-    fn key_with(&self, shown: fn(&str) -> &str) -> String {
+    fn key_with(&self, libc: &str, shown: fn(&str) -> &str) -> String {
         let mut key = self.name().to_owned();
         let mut add = |name: &str, value: &dyn std::fmt::Display| {
             let _ = write!(key, " {name}={value}");
@@ -241,7 +240,7 @@ impl Cell {
             add("guard", &self.guard);
         }
         add("engine", &self.engine);
-        add("libc", &shown(&self.libc_name()));
+        add("libc", &libc);
         if !self.preload.is_empty() {
             add(
                 "preload",
@@ -259,10 +258,11 @@ impl Cell {
         key
     }
 
-    /// The cell's own seed, wherever its libraries are kept and for either memory model. It has 53 bits, so that every JSON reader keeps
-    /// it exact.
+    /// The cell's own seed, whatever its libraries are called and for either memory model. It has 53 bits, so that
+    /// every JSON reader keeps it exact.
     pub fn seed(&self, run_seed: u64) -> u64 {
-        let key = Self { memory: Memory::Native, ..self.clone() }.key_with(last_component);
+        let key = Self { memory: Memory::Native, ..self.clone() }
+            .key_with("host", |name| if name.starts_with("model:") { name } else { "file" });
         let digest = Sha256::new().chain_update(run_seed.to_le_bytes()).chain_update(key).finalize();
         digest[..8].iter().fold(0, |seed, &byte| seed << 8 | u64::from(byte)) >> 11
     }
@@ -273,7 +273,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_seed_depends_on_the_names_of_libraries_but_not_on_their_folders() {
+    fn a_seed_does_not_depend_on_what_libraries_are_called() {
         let host = Libc::host().unwrap();
         let seed = |libc: &str, preload: &str| {
             let mut cell =
@@ -282,7 +282,8 @@ mod tests {
             cell.seed(1)
         };
         assert_eq!(seed("/here/old/", "/here/a.so"), seed("old", "./a.so"));
-        assert_ne!(seed("old", "a.so"), seed("new", "a.so"));
-        assert_ne!(seed("old", "a.so"), seed("old", "b.so"));
+        assert_eq!(seed("host", "a.so"), seed("/usr/lib", "b.so"));
+        let of_workload = |position| Cell::new(position, Engine::Explore, Arc::new(host.clone())).seed(1);
+        assert_ne!(of_workload(0), of_workload(1));
     }
 }

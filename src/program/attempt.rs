@@ -8,7 +8,6 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use tempfile::TempDir;
 
 use super::injection::Injection;
 use super::judge::Judge;
@@ -18,6 +17,7 @@ use super::supervisor::{Supervisor, Termination};
 use super::trace::{self, Caches, Tracer};
 use super::watch::{Reason, RunLimits, Watch};
 use crate::diagnose::{evidence, messages, ptrace};
+use crate::libc::folders::Scratch;
 use crate::record::{Attachment, Finding, Stack};
 use crate::world::Kind;
 
@@ -56,8 +56,9 @@ pub struct Attempt {
 /// The error says why the cell cannot be run.
 pub fn run(setup: &Setup, number: u64, limits: &RunLimits, caches: &mut Caches) -> Result<Attempt> {
     let seed = setup.seed_of(number);
-    let folder = setup.wants_folder().then(fresh_folder).transpose()?;
-    let placeholders = Placeholders { seed, folder: folder.as_ref().map(TempDir::path) };
+    let folder =
+        setup.wants_folder().then(Scratch::new).transpose().context("cannot make a folder for {dir}")?;
+    let placeholders = Placeholders { seed, folder: folder.as_ref().map(Scratch::path) };
     let (mut supervisor, output, is_traced) = start(setup, &placeholders)?;
     let watch = Watch::new(setup.program, output);
     let judge = Judge::new(setup, &watch);
@@ -104,13 +105,6 @@ pub fn run(setup: &Setup, number: u64, limits: &RunLimits, caches: &mut Caches) 
     };
     let has_ignored = judge.has_ignored || watch.output().has_ignored_line;
     Ok(Attempt { result, has_ignored, lifetime, notes, stacks })
-}
-
-/// Its name varies only in digits, which signatures leave out.
-fn fresh_folder() -> Result<TempDir> {
-    let name = format!("lockrattle-run-{}", rand::random::<u64>());
-    let builder = tempfile::Builder::new().prefix(&name).rand_bytes(0).tempdir();
-    builder.context("cannot make a folder for {dir}")
 }
 
 /// The first process is traced, if that is allowed, before it runs anything of the program's.

@@ -30,10 +30,19 @@ use setup::Setup;
 
 /// Runs program cells in turns, so that drift in the host touches all alike. Each comes with its seed,
 /// and `job.limits` holds for each. Returns what each cell showed, and the time that it took.
-pub fn run(cells: &[(&Cell, u64)], job: &Job, host: &Host) -> Vec<(Observed, Duration)> {
+/// Meanwhile `on_failure` gets the same, now and then, for a cell that has failed, with its position.
+pub fn run(
+    cells: &[(&Cell, u64)],
+    job: &Job,
+    host: &Host,
+    on_failure: &(dyn Fn(usize, (Observed, Duration)) + Sync),
+) -> Vec<(Observed, Duration)> {
     let setups: Vec<_> = cells.iter().map(|&(cell, seed)| Setup::new(cell, seed, host)).collect();
     let ready: Vec<&Setup> = setups.iter().flatten().collect();
-    let mut all_totals = turns::take(&ready, job).into_iter();
+    let positions: Vec<usize> = (0..setups.len()).filter(|&position| setups[position].is_ok()).collect();
+    let so_far =
+        |index: usize, totals: totals::RunTotals| on_failure(positions[index], totals.conclude(ready[index]));
+    let mut all_totals = turns::take(&ready, job, &so_far).into_iter();
     let conclude = |setup: &Result<Setup, Obstacle>| match setup {
         Ok(setup) => all_totals.next().expect("each setup has its totals").conclude(setup),
         Err(obstacle) => (obstacle.clone().into(), Duration::ZERO),

@@ -16,8 +16,10 @@ const MOST_NOTES: usize = 20;
 /// Being idle is often no fault, so only the most telling stacks of such a run are kept.
 const MOST_IDLE_STACKS: usize = 4;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct RunTotals {
+    /// The failures and the findings that it had when it was last news.
+    told: (u64, usize),
     pub started: u64,
     pub runs: u64,
     pub failures: u64,
@@ -70,6 +72,16 @@ impl RunTotals {
             None if has_room => self.findings.push(Finding { count: Some(1), ..finding }),
             None => {}
         }
+    }
+
+    /// Whether it has a new kind of failure, or a quarter more of them, since this was last true.
+    pub fn is_news(&mut self) -> bool {
+        let (failures, findings) = self.told;
+        let is_news = self.failures > failures + failures / 4 || self.findings.len() > findings;
+        if is_news {
+            self.told = (self.failures, self.findings.len());
+        }
+        is_news
     }
 
     pub fn conclude(mut self, setup: &Setup) -> (Observed, Duration) {

@@ -15,12 +15,17 @@ struct Turns<'a> {
     setups: &'a [&'a Setup<'a>],
     job: &'a Job<'a>,
     all_totals: Mutex<Vec<RunTotals>>,
+    on_failure: &'a (dyn Fn(usize, RunTotals) + Sync),
 }
 
 /// Runs every cell to its limits, and returns their totals in the same order.
-pub fn take(setups: &[&Setup], job: &Job) -> Vec<RunTotals> {
-    let turns =
-        Turns { setups, job, all_totals: Mutex::new(setups.iter().map(|_| RunTotals::default()).collect()) };
+pub fn take(setups: &[&Setup], job: &Job, on_failure: &(dyn Fn(usize, RunTotals) + Sync)) -> Vec<RunTotals> {
+    let turns = Turns {
+        setups,
+        job,
+        on_failure,
+        all_totals: Mutex::new(setups.iter().map(|_| RunTotals::default()).collect()),
+    };
     let most_runs = turns.rounds().map_or(u64::MAX, |rounds| rounds.saturating_mul(setups.len() as u64));
     // A tracer waits for any child of its thread, so even a single job gets a thread of its own.
     std::thread::scope(|scope| {
@@ -57,6 +62,10 @@ impl Turns<'_> {
             match attempt {
                 Ok(attempt) => totals.add(attempt),
                 Err(error) => _ = totals.error.get_or_insert(format!("{error:#}")),
+            }
+            // A lone cell that has just been decided is about to have its record.
+            if (self.setups.len() > 1 || !self.is_decided(totals)) && totals.is_news() {
+                (self.on_failure)(index, totals.clone());
             }
         }
     }

@@ -23,6 +23,9 @@ pub struct FunctionCoverage {
     pub instructions: Offsets,
     pub atomics: Offsets,
     pub futex_calls: Offsets,
+    /// The `file:line` of its start, and of each atomic instruction and futex call, by their offsets.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<(u64, String)>,
 }
 
 /// Instructions, by their offsets in a function.

@@ -39,6 +39,9 @@ pub struct Finding {
     /// Where that instruction is, as `module+0x…`, followed by its symbol if it has one.
     #[serde(default)]
     pub location: Option<String>,
+    /// Its `file:line`, if there is debug information.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
     /// Who waits for what, in a hang.
     #[serde(default)]
     pub stuck: Vec<StuckThread>,
@@ -144,6 +147,9 @@ pub struct TimelineEvent {
     pub text: String,
     /// A remark in the margin, such as "released" or "<- here".
     pub remark: Option<String>,
+    /// The `file:line` of the library's instruction.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
 }
 
 /// A generated program as text.
@@ -178,6 +184,7 @@ impl Finding {
             after: None,
             instruction: None,
             location: None,
+            source: None,
             stuck: Vec::new(),
             timeline: None,
             orderings: Vec::new(),

@@ -16,7 +16,7 @@ pub use finding::{
     Attachment, Finding, Listing, ListingColumn, MissingOrdering, Stack, StuckThread, Timeline, TimelineEvent,
 };
 pub use names::{Elision, Engine, Guard, Memory, Placement, Smt, Verdict};
-pub use run::{HostInfo, Move, RunRecord, Shard, Summary, exit};
+pub use run::{HostInfo, HtmFlaw, Move, RunRecord, Shard, Summary, exit};
 pub use signature::{Expectation, Signature};
 pub use watched::Watched;
 
@@ -33,6 +33,8 @@ pub enum Record {
     /// A cell with a planted fault. It has done its job if its verdict is `fail`.
     Control(CellRecord),
     Cell(CellRecord),
+    /// A cell that has failed and is still running. A later record of it replaces this.
+    Failure(CellRecord),
     Bisect(BisectRecord),
     Summary(Summary),
 }

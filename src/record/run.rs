@@ -22,9 +22,29 @@ pub struct HostInfo {
     pub threads_per_core: usize,
     /// Whether the CPU has hardware transactional memory.
     pub htm: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub htm_flaw: Option<HtmFlaw>,
+}
+
+/// Why newer glibcs leave a CPU's transactional memory alone. Older ones elide all the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum HtmFlaw {
+    #[serde(rename = "RTM_ALWAYS_ABORT")]
+    AlwaysAborts,
+    #[serde(rename = "no HTM_NOSC")]
+    LacksNosc,
 }
 
 impl HostInfo {
+    /// What to add to "HTM" or "no HTM".
+    pub fn htm_remark(&self) -> &'static str {
+        match self.htm_flaw {
+            None => "",
+            Some(HtmFlaw::AlwaysAborts) => " (RTM_ALWAYS_ABORT: newer glibcs do not elide)",
+            Some(HtmFlaw::LacksNosc) => " (no HTM_NOSC: newer glibcs do not elide)",
+        }
+    }
+
     /// A machine with SMT switched over counts as another, so that its results stand side by side.
     pub fn is_same_machine(&self, other: &Self) -> bool {
         self.name == other.name && self.smt == other.smt

@@ -15,12 +15,13 @@ pub fn describe_opening(run: &RunRecord) -> String {
     let host = &run.host;
     let shard = run.shard.as_ref().map(|shard| format!(" in shard {}/{}", shard.number, shard.of));
     format!(
-        "lockrattle {} · {}, {}, SMT {}, {} · {}{} · seed {}",
+        "lockrattle {} · {}, {}, SMT {}, {}{} · {}{} · seed {}",
         run.version,
         host.cpu,
         counted(host.cpus as u64, "CPU"),
         host.smt,
         if host.htm { "HTM" } else { "no HTM" },
+        host.htm_remark(),
         counted(run.cells.len() as u64, "cell"),
         shard.unwrap_or_default(),
         run.seed

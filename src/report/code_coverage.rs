@@ -78,14 +78,20 @@ fn row(function: &FunctionCoverage) -> Row {
         (_, 0) => String::new(),
         (reached, all) => format!("{reached}/{all}"),
     };
+    let with_source = |text: String, offset: u64| {
+        let source = function.sources.iter().find(|source| source.0 == offset);
+        source.into_iter().fold(text, |text, (_, source)| format!("{text} ({source})"))
+    };
     let missed = [("atomic", &function.atomics), ("futex", &function.futex_calls)].into_iter().filter_map(
         |(what, part)| {
-            let offsets: Vec<String> = part.unreached.iter().map(|offset| format!("+{offset:#x}")).collect();
+            let offsets: Vec<String> =
+                part.unreached.iter().map(|&offset| with_source(format!("+{offset:#x}"), offset)).collect();
             (!offsets.is_empty()).then(|| format!("{what} {}", offsets.join(" ")))
         },
     );
     let Offsets { reached, unreached } = &function.instructions;
-    let missed = if reached.is_empty() { "all".into() } else { missed.collect::<Vec<_>>().join("; ") };
+    let missed =
+        if reached.is_empty() { with_source("all".into(), 0) } else { missed.collect::<Vec<_>>().join("; ") };
     let unreached = Vec::from_iter(unreached.iter().copied());
     let gaps = unreached.chunk_by(|a, b| reached.range(a..b).next().is_none()).map(|run| match run {
         [first, .., last] => format!("+{first:#x}..{last:#x}"),

@@ -86,6 +86,7 @@ fn evidence(finding: &Finding) -> Option<String> {
         Some(instruction) => format!("by `{instruction}` at {location}"),
         None => format!("at {location}"),
     }));
+    parts.extend(finding.source.clone());
     let sentence = parts.join(", ");
     let (first, rest) = sentence.split_at_checked(1)?;
     Some(format!("{}{rest}.", first.to_uppercase()))
@@ -119,13 +120,16 @@ fn columns(timeline: &Timeline) -> Vec<String> {
                 + 3
         })
         .collect();
+    let remarks = timeline.events.iter().filter_map(|event| Some(event.remark.as_ref()?.chars().count() + 3));
+    let margin = widths.iter().sum::<usize>() + remarks.max().unwrap_or(0);
     let heading = timeline.threads.iter().zip(&widths).map(|(name, &width)| padded(name, width)).collect();
     let rows = timeline.events.iter().map(|event| {
         let indent: usize = widths.iter().take(event.thread).sum();
         let width = widths.get(event.thread).copied().unwrap_or(0);
-        " ".repeat(indent)
+        let row = " ".repeat(indent)
             + &padded(&cell(event.depth, &event.text), width)
-            + event.remark.as_deref().unwrap_or("")
+            + event.remark.as_deref().unwrap_or("");
+        event.source.iter().fold(row, |row, source| padded(&row, margin) + source)
     });
     std::iter::once(heading).chain(rows).collect()
 }

@@ -1,6 +1,6 @@
 //! The cells sorted into squares, by workload and library.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cell::{build, workload};
 use crate::record::CellRecord;
@@ -52,16 +52,13 @@ pub(super) struct Grid<'r> {
 impl<'r> Grid<'r> {
     pub fn of(review: &'r Review) -> Self {
         let (mut workloads, mut libraries) = (Axis::default(), Axis::default());
+        let all: FxHashSet<&str> = review.records().flat_map(paths).collect();
+        let short_names = short_names(&all);
         let mut placed: Vec<_> = (review.cases.iter())
             .filter_map(|case| {
                 let record = case.entry.record?;
                 let row = workloads.place(Heading { name: workload(record), detail: String::new() });
-                let parts: Vec<&str> = [&record.libc.name]
-                    .into_iter()
-                    .chain(&record.preload)
-                    .chain(&record.lock)
-                    .map(String::as_str)
-                    .collect();
+                let parts: Vec<&str> = paths(record).map(|path| short_names[path]).collect();
                 let column =
                     libraries.place(Heading { name: one_line(&parts.join(" + ")), detail: build(record) });
                 Some(((row, column), (case, record)))
@@ -85,6 +82,24 @@ impl<'r> Grid<'r> {
     pub fn by_row(&self) -> impl Iterator<Item = &[Square<'r>]> {
         self.squares.chunk_by(|a, b| a.row == b.row)
     }
+}
+
+fn paths(record: &CellRecord) -> impl Iterator<Item = &str> {
+    [&record.libc.name].into_iter().chain(&record.preload).chain(&record.lock).map(String::as_str)
+}
+
+/// For each path, as few of its last components as tell it from the others.
+fn short_names<'r>(paths: &FxHashSet<&'r str>) -> FxHashMap<&'r str, &'r str> {
+    let endings = |path: &'r str| {
+        let slashes = path.trim_end_matches('/').rmatch_indices('/');
+        slashes.map(move |(slash, _)| &path[slash + 1..]).chain([path])
+    };
+    let mut users = FxHashMap::<&str, u32>::default();
+    paths.iter().flat_map(|path| endings(path)).for_each(|ending| *users.entry(ending).or_default() += 1);
+    paths
+        .iter()
+        .map(|&path| (path, endings(path).find(|ending| users[ending] == 1).unwrap_or(path)))
+        .collect()
 }
 
 #[derive(Default)]

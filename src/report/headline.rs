@@ -6,6 +6,8 @@ use crate::record::Summary;
 use crate::results::{Review, Standing};
 use crate::support::text::{counted, grouped, listed, one_line};
 
+const MOST_BUGS: usize = 12;
+
 pub(super) fn headline(review: &Review, summary: &Summary) -> String {
     let mut parts = vec![match (summary.new, review.compared) {
         (0, _) if summary.pass + summary.fail == 0 => "Nothing was tested".into(),
@@ -45,11 +47,17 @@ pub(super) fn headline(review: &Review, summary: &Summary) -> String {
 /// Such as "deadlock in mutex-contend, crash in program and 2 more".
 fn causes(review: &Review) -> String {
     let causes = review.with(Standing::New).filter_map(|case| {
-        let kind = case.worst_finding().map_or("failure", |finding| finding.kind.name());
-        Some((kind, &case.entry.record?.workload))
+        let (finding, workload) = (case.worst_finding(), &case.entry.record?.workload);
+        let kind = finding.map_or("failure", |finding| finding.kind.name());
+        Some((kind, workload, finding.and_then(|finding| finding.known_bug.as_ref())))
     });
     let distinct = group(causes.map(|cause| (cause, cause)));
-    listed(distinct.iter().map(|same| one_line(&format!("{} in {}", same[0].0, same[0].1))), 2)
+    let causes = listed(distinct.iter().map(|same| one_line(&format!("{} in {}", same[0].0, same[0].1))), 2);
+    let bugs = group(distinct.iter().filter_map(|same| same[0].2).map(|bug| (bug, bug)));
+    match bugs.len() {
+        0 => causes,
+        _ => format!("{causes}; known: {}", listed(bugs.iter().map(|same| one_line(same[0])), MOST_BUGS)),
+    }
 }
 
 /// Such as "12 passed, 1 failed".

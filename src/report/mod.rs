@@ -27,7 +27,7 @@ pub use closing::{describe_closing, describe_opening};
 pub use finding::describe_finding;
 pub use html::write_html;
 pub use junit::write_junit;
-pub use markdown::write_markdown;
+pub use markdown::{inline, write_markdown};
 pub use overview::describe_review;
 pub use passes::is_brief;
 

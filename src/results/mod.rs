@@ -12,12 +12,18 @@ pub use history::{Change, Since};
 pub use read::read_file;
 pub use review::{Case, MissingShards, Review, Standing};
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use crate::record::{CellRecord, HostInfo, RunRecord};
 
 /// The name of the results file in a run's folder.
 pub const FILE_NAME: &str = "results.jsonl";
+
+/// The names under which a folder keeps the results that later runs have replaced, oldest first.
+pub fn earlier_names() -> impl Iterator<Item = String> {
+    (1..).map(|number| format!("results.{number}.jsonl"))
+}
 
 /// What one run recorded.
 #[derive(Clone, Debug, Default)]
@@ -27,6 +33,8 @@ pub struct RunResults {
     pub opening: RunRecord,
     pub controls: Vec<CellRecord>,
     pub cells: Vec<CellRecord>,
+    /// The keys of those that have only a `failure` record.
+    pub unfinished: BTreeSet<String>,
 }
 
 impl RunResults {

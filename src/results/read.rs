@@ -71,7 +71,7 @@ fn add(runs: &mut Vec<RunResults>, header: &Header, line: &str, prepare: fn(&mut
     ensure!(header.format > 0 && !header.kind.is_empty(), "this is not a lockrattle record");
     match header.kind.as_str() {
         "run" => runs.push(RunResults { opening: parse(line)?, ..RunResults::default() }),
-        kind @ ("cell" | "control") => {
+        kind @ ("cell" | "control" | "failure") => {
             let mut record: CellRecord = parse(line)?;
             prepare(&mut record);
             // Lines that were picked out of a file have lost their `run` line.
@@ -80,7 +80,12 @@ fn add(runs: &mut Vec<RunResults>, header: &Header, line: &str, prepare: fn(&mut
                 runs[0].opening.host.smt = record.smt;
             }
             let last = runs.len() - 1;
-            if kind == "cell" { &mut runs[last].cells } else { &mut runs[last].controls }.push(record);
+            let RunResults { cells, controls, unfinished, .. } = &mut runs[last];
+            if unfinished.remove(&record.cell) {
+                cells.retain(|earlier| earlier.cell != record.cell);
+            }
+            unfinished.extend((kind == "failure").then(|| record.cell.clone()));
+            if kind == "control" { controls } else { cells }.push(record);
         }
         // A summary is worked out afresh, and other types may be added within a format.
         _ => {}

@@ -14,13 +14,21 @@ use crate::{catalogue, explore, generated, program, stress};
 
 /// Runs program cells in turns, and returns their records in the same order. `job.seed` is the run's,
 /// and `job.limits` holds for each cell.
-pub fn run_programs(cells: &[Cell], job: &Job, host: &Host) -> Vec<CellRecord> {
+/// `on_failure` gets a failing cell's record so far, and its position.
+pub fn run_programs(
+    cells: &[Cell],
+    job: &Job,
+    host: &Host,
+    on_failure: &(dyn Fn(usize, CellRecord) + Sync),
+) -> Vec<CellRecord> {
     let seeded: Vec<(&Cell, u64)> = cells.iter().map(|cell| (cell, cell.seed(job.seed))).collect();
-    (program::run(&seeded, job, host).into_iter().zip(&seeded))
-        .map(|((observed, time), &(cell, seed))| {
-            record_of(cell, &Job { seed, ..job.clone() }, observed, time, host)
-        })
-        .collect()
+    let record = |position: usize, (observed, time)| {
+        let (cell, seed) = seeded[position];
+        record_of(cell, &Job { seed, ..job.clone() }, observed, time, host)
+    };
+    let shown =
+        program::run(&seeded, job, host, &|position, so_far| on_failure(position, record(position, so_far)));
+    shown.into_iter().enumerate().map(|(position, shown)| record(position, shown)).collect()
 }
 
 /// Runs one cell on its engine.
@@ -40,7 +48,7 @@ pub(super) fn observe(cell: &Cell, job: &Job, host: &Host) -> Observed {
         }
         Engine::Stress => stress::run(cell, job, host),
         Engine::Explore => explore::run(cell, job),
-        Engine::Program => program::run(&[(cell, job.seed)], job, host).remove(0).0,
+        Engine::Program => program::run(&[(cell, job.seed)], job, host, &|_, _| {}).remove(0).0,
     };
     custom_lock::vet(cell, observed)
 }

@@ -1,5 +1,6 @@
 //! The folder that holds a run's results and replay files.
 
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -11,7 +12,7 @@ use sha2::{Digest, Sha256};
 
 use crate::plan::{Cell, Preload};
 use crate::record::{CellRecord, Finding, Record};
-use crate::results::FILE_NAME;
+use crate::results::{FILE_NAME, earlier_names};
 
 /// Where replay files go when there is no `--out`. It is made only if there is a finding.
 const DEFAULT_FOLDER: &str = "lockrattle-results";
@@ -60,17 +61,25 @@ pub struct Folder {
     /// `--out`, and a handle that keeps other runs out of it.
     out: Option<(PathBuf, File)>,
     results: Option<File>,
+    /// Why the first record that was not saved was not.
+    pub trouble: Option<anyhow::Error>,
+    /// The replay files of each cell's last `failure` record, by its key.
+    superseded: HashMap<String, Vec<PathBuf>>,
 }
 
 impl Folder {
     /// Takes `DIR` for this run, if there is one, and changes nothing in it yet.
-    pub fn open(out: Option<&Path>) -> Result<Self> {
+    pub fn open(out: Option<&Path>, on_wait: fn(&str)) -> Result<Self> {
         let Some(dir) = out else { return Ok(Self::default()) };
         let handle = fs::create_dir_all(dir).and_then(|()| File::open(dir.join(".")));
         let handle = handle.with_context(|| format!("cannot write in {}", dir.display()))?;
         // A run that was just killed may need a moment to let go. Where locks are not offered, go without.
         let deadline = Instant::now() + Duration::from_secs(2);
+        let mut on_wait = Some(on_wait);
         while matches!(handle.try_lock(), Err(fs::TryLockError::WouldBlock)) {
+            on_wait
+                .take()
+                .inspect(|say| say(&format!("Waiting for another run to let go of {}.", dir.display())));
             ensure!(
                 Instant::now() < deadline,
                 "another run is writing in {}; give each its own --out",
@@ -78,7 +87,7 @@ impl Folder {
             );
             std::thread::sleep(Duration::from_millis(20));
         }
-        Ok(Self { out: Some((dir.to_owned(), handle)), results: None })
+        Ok(Self { out: Some((dir.to_owned(), handle)), ..Self::default() })
     }
 
     /// What the paths in records are relative to.
@@ -90,7 +99,7 @@ impl Folder {
     pub fn start(&mut self) -> Result<()> {
         let path = self.base().join(FILE_NAME);
         if self.out.is_some() && path.is_file() {
-            let mut spare_names = (1..).map(|number| self.base().join(format!("results.{number}.jsonl")));
+            let mut spare_names = earlier_names().map(|name| self.base().join(name));
             fs::rename(&path, spare_names.find(|name| !name.exists()).unwrap_or_default())
                 .with_context(|| format!("cannot set {} aside", path.display()))?;
         }
@@ -112,8 +121,29 @@ impl Folder {
         written.with_context(|| format!("cannot write the results in {}", self.base().display()))
     }
 
+    /// As `append`. After a failure, which may have torn a line, nothing more is added.
+    pub(super) fn append_or_note(&mut self, record: &Record) {
+        if self.trouble.is_none() {
+            self.trouble = self.append(record).err();
+        }
+    }
+
+    /// Keeps what a cell has seen so far, in case the run is killed. Returns the record if there is an `--out`.
+    pub(super) fn save_failure(&mut self, cell: &Cell, mut record: CellRecord) -> Option<Record> {
+        self.out.as_ref()?;
+        self.save_replays(cell, &mut record);
+        let replays =
+            record.outcome.findings.iter().filter_map(|it| Some(self.base().join(it.replay.as_ref()?)));
+        self.superseded.insert(record.cell.clone(), replays.collect());
+        record.outcome.notes.push("The run was killed during this cell, so its counts are short.".into());
+        Some(Record::Failure(record)).inspect(|record| self.append_or_note(record))
+    }
+
     /// Writes a replay file for each finding and names it there. Failing to is only worth a note.
-    pub fn save_replays(&self, cell: &Cell, record: &mut CellRecord) {
+    pub fn save_replays(&mut self, cell: &Cell, record: &mut CellRecord) {
+        for replay in self.superseded.remove(&record.cell).into_iter().flatten() {
+            let _ = (fs::remove_file(&replay), fs::remove_dir_all(replay.with_extension("")));
+        }
         for index in 0..record.outcome.findings.len() {
             let replay = ReplayFile::new(cell, record, &record.outcome.findings[index]);
             match self.save(&replay) {

@@ -14,10 +14,11 @@ mod twins;
 pub use cell::{run_cell, run_programs};
 pub use cpu_claim::CpuClaim;
 pub use folder::{Folder, ReplayFile};
-pub use replay::Replay;
+pub use replay::{Replay, Search};
 pub use twins::drop_idle_twins;
 
 use std::collections::{HashMap, HashSet};
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -29,7 +30,7 @@ use self::throughput::Sampler;
 use crate::engine::{Job, Limits, Progress};
 use crate::host::Host;
 use crate::plan::{Allotment, Cell, Plan, Task, turns};
-use crate::record::{CellRecord, Engine, Record, RunRecord, Summary, Verdict};
+use crate::record::{CellRecord, Engine, Record, RunRecord, Summary, Verdict, exit};
 use crate::results::{Review, RunResults};
 use crate::support::clock::{self, Stopwatch};
 
@@ -57,12 +58,13 @@ pub struct Run<'a> {
 }
 
 impl Run<'_> {
-    /// Runs every cell unless interrupted. Fails only if a record cannot be written.
+    /// Runs every cell unless interrupted. A record that cannot be saved is still shown, and the run goes on.
     pub fn execute(&self, folder: &mut Folder, observer: &dyn Observer) -> Result<Summary> {
         let mut results = self.begin(folder, observer)?;
         let (mut allotment, tasks, spent_earlier) = self.remainder();
         let emit = |folder: &mut Folder, record: Record| {
-            folder.append(&record).and_then(|()| observer.record(&record))
+            folder.append_or_note(&record);
+            observer.record(&record)
         };
 
         let budget = self.plan.budget.map(|budget| budget.saturating_sub(spent_earlier));
@@ -81,18 +83,28 @@ impl Run<'_> {
             let (throughput, sampling) = sampler.take(&turn[0], &tasks, &limits, self.host);
             let left = budget.map(|budget| budget.saturating_sub(self.stopwatch.elapsed()));
             let remaining = throughput::remaining(limits, &turn[0], sampling, left);
-            let records = self.run_turn(turn, remaining, &mut control, observer);
+            let complete = |position: usize, record: &mut CellRecord| {
+                let (task, time) = (&turn[position], Duration::from_secs_f64(record.seconds));
+                record.rerun = Some(task.rerun_command(self.opening.seed, &limits, time));
+                record.expected.clone_from(&task.expected);
+                record.file_ids.clone_from(&ids[position]);
+            };
+            let shared = Mutex::new(&mut *folder);
+            let on_failure = |position: usize, mut record: CellRecord| {
+                complete(position, &mut record);
+                let mut folder = shared.lock().unwrap_or_else(PoisonError::into_inner);
+                // If the output has gone, the cell's own record will say so.
+                let _ = folder.save_failure(&turn[position].cell, record).map(|it| observer.recall(&it));
+            };
+            let records = self.run_turn(turn, remaining, &mut control, observer, &on_failure);
             emit_control(folder, &mut control)?;
-            for ((task, mut record), ids) in turn.iter().zip(records).zip(ids) {
+            for (position, (task, mut record)) in turn.iter().zip(records).enumerate() {
                 record.seconds += sampling.as_secs_f64();
                 // The speed of a lock that does not work means nothing.
                 if record.outcome.verdict == Verdict::Pass {
                     throughput::attach(&mut record, throughput.as_ref());
                 }
-                let time = Duration::from_secs_f64(record.seconds);
-                record.rerun = Some(task.rerun_command(self.opening.seed, &limits, time));
-                record.expected.clone_from(&task.expected);
-                record.file_ids = ids;
+                complete(position, &mut record);
                 folder.save_replays(&task.cell, &mut record);
                 results.cells.push(record.clone());
                 emit(folder, Record::Cell(record))?;
@@ -103,11 +115,14 @@ impl Run<'_> {
             interrupted: clock::interrupted(),
             ..Review::of_run(&results, self.baseline.as_deref())
         };
-        let summary = Summary {
+        let mut summary = Summary {
             seconds: (spent_earlier + self.stopwatch.elapsed()).as_secs_f64(),
             budget_needed: self.budget_needed(&results.cells).map(|budget| budget.as_secs_f64().ceil()),
             ..review.summary()
         };
+        if folder.trouble.is_some() && summary.exit == exit::CLEAN {
+            summary.exit = exit::UNDECIDED;
+        }
         emit(folder, Record::Summary(summary.clone()))?;
         observer.finished(&review, &summary)?;
         Ok(summary)
@@ -145,7 +160,7 @@ impl Run<'_> {
         let Some(mut earlier) = self.earlier.clone() else {
             let opening = Record::Run(self.opening.clone());
             folder.start()?;
-            folder.append(&opening)?;
+            folder.append_or_note(&opening);
             observer.record(&opening)?;
             return Ok(RunResults {
                 folder: folder.base().into(),
@@ -182,13 +197,14 @@ impl Run<'_> {
         limits: Limits,
         control: &mut Control,
         observer: &dyn Observer,
+        on_failure: &(dyn Fn(usize, CellRecord) + Sync),
     ) -> Vec<CellRecord> {
         let Task { cell, jobs, .. } = &turn[0];
         let progress = |progress| observer.progress(progress);
         let job = |seed, jobs| Job { jobs, progress: &progress, ..Job::new(seed, limits) };
         if cell.engine == Engine::Program {
             let cells: Vec<Cell> = turn.iter().map(|task| task.cell.clone()).collect();
-            return run_programs(&cells, &job(self.opening.seed, jobs.unwrap_or(1)), self.host);
+            return run_programs(&cells, &job(self.opening.seed, jobs.unwrap_or(1)), self.host, on_failure);
         }
         let jobs = jobs.unwrap_or(self.host.topology.parallelism());
         let job = job(cell.seed(self.opening.seed), jobs);

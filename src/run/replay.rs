@@ -11,16 +11,21 @@ use super::{ReplayFile, record_of, run_cell};
 use crate::arch::elf;
 use crate::engine::{Job, Limits, Progress};
 use crate::explore;
+use crate::explore::transcript::{self, Transcript};
 use crate::host::Host;
 use crate::libc::Libc;
 use crate::libc::store::Store;
 use crate::plan::{Cell, Lock, Model, Preload, parse_value, program_recipe};
-use crate::record::{CellRecord, Engine};
-use crate::workloads;
-use crate::world::Kind;
+use crate::record::{CellRecord, Engine, Finding, Guard, Memory, Placement, Verdict};
+use crate::support::clock::interrupted;
+use crate::support::text::counted;
+use crate::workloads::{self, Parameter};
+use crate::world::{Kind, Storage};
 
 /// If the fault is as likely as when it was found, this many times as long all but surely shows it.
-const PATIENCE: f64 = 20.0;
+const PATIENCE: f64 = 30.0;
+const NARROWED_SHARE: f64 = 0.75;
+const LEAST_CONFIDENCE: f64 = 0.8;
 const SECONDS: std::ops::RangeInclusive<f64> = 5.0..=600.0;
 
 /// A finding that is ready to be run again.
@@ -36,9 +41,9 @@ pub struct Replay {
 impl Replay {
     /// Without `other`, the library that the file names has to be here.
     pub fn read(path: &Path, other: Option<Libc>) -> Result<Self> {
-        let file = parse(&elf::read(path)?)?;
+        let file = ReplayFile::read(path)?;
         let record = &file.cell;
-        let kind = record.outcome.findings.first().context("it is damaged: it holds no finding")?.kind;
+        let kind = record.outcome.findings[0].kind;
         let libc = Arc::new(other.map_or_else(|| find_libc(&file), Ok)?);
         let is_same_libc = libc.id == record.libc.id;
         let (mut cell, seed) = if record.engine == Engine::Program || !record.program.is_empty() {
@@ -69,9 +74,60 @@ impl Replay {
         Ok(Self { cell, seed, kind, is_same_libc, file })
     }
 
+    pub fn record(&self) -> &CellRecord {
+        &self.file.cell
+    }
+
+    pub fn finding(&self) -> &Finding {
+        &self.record().outcome.findings[0]
+    }
+
+    /// Moves it to explore, or to real threads.
+    pub fn move_to(&mut self, engine: Engine) {
+        let cell = &mut self.cell;
+        cell.engine =
+            if engine == Engine::Stress && cell.program().is_some() { Engine::Program } else { engine };
+        if cell.engine != self.file.cell.engine {
+            let parameters: Vec<_> = cell.parameters().map(|parameter| parameter.name).collect();
+            cell.fixed.retain(|name, _| parameters.contains(name));
+            (cell.memory, cell.placement, cell.guard) = (Memory::Native, Placement::Any, Guard::None);
+        }
+    }
+
+    pub fn is_on_same_engine(&self) -> bool {
+        self.cell.engine == self.record().engine
+    }
+
+    /// The cell with the parameters of the failing round.
+    fn narrowed(&self) -> Cell {
+        let mut cell = self.cell.clone();
+        // On real threads, only an inaccessible page shows every late read.
+        let shows_reads = self.kind == Kind::ReadAfterDestroy && cell.engine == Engine::Stress;
+        for parameter in self.cell.parameters() {
+            let value = match self.finding().params.get(parameter.name) {
+                _ if shows_reads && parameter.name == Parameter::STORAGE.name => {
+                    Some(Storage::Protected.name())
+                }
+                value => value.map(String::as_str),
+            };
+            cell.fixed
+                .extend(value.and_then(|value| Some((parameter.name, parse_value(parameter, value).ok()?))));
+        }
+        cell
+    }
+
+    /// The finding's calls and turns. For one of stress, explore has to find them.
+    pub fn transcript(&self) -> Result<Transcript> {
+        let recipe = self.file.recipe.as_ref().filter(|_| self.record().engine == Engine::Explore);
+        let cell = Cell { engine: Engine::Explore, ..self.narrowed() };
+        ensure!(cell.threads <= explore::MAX_ROLES, "it has more threads than explore runs");
+        ensure!(!cell.workload().processes.for_each_role, "its scenario has several processes");
+        transcript::transcribe(&cell, recipe, self.kind, self.seed)
+    }
+
     /// Repeats the schedule, if the finding has one and it is for this library and still fits.
     pub fn exactly(&self, host: &Host) -> Result<Option<CellRecord>> {
-        if self.cell.engine != Engine::Explore || !self.is_same_libc {
+        if self.cell.engine != Engine::Explore || !self.is_same_libc || !self.is_on_same_engine() {
             return Ok(None);
         }
         let job = Job::new(self.seed, Limits::default());
@@ -92,10 +148,61 @@ impl Replay {
         Duration::from_secs_f64((PATIENCE * self.file.cell.seconds).clamp(*SECONDS.start(), *SECONDS.end()))
     }
 
-    /// Runs the whole cell again.
-    pub fn search(&self, host: &Host, limits: Limits, progress: &(dyn Fn(Progress) + Sync)) -> CellRecord {
+    /// Runs the cell again: for most of the time with the finding's own parameters, and then with all.
+    pub fn search(&self, host: &Host, duration: Duration, progress: &(dyn Fn(Progress) + Sync)) -> Search {
         let jobs = if self.cell.engine == Engine::Program { 1 } else { host.topology.parallelism() };
-        run_cell(&self.cell, &Job { jobs, progress, ..Job::new(self.seed, limits) }, host)
+        let run = |cell: &Cell, share: f64| {
+            let limits = Limits { duration: Some(duration.mul_f64(share)), ..Limits::default() };
+            run_cell(cell, &Job { jobs, progress, ..Job::new(self.seed, limits) }, host)
+        };
+        let narrowed = self.narrowed();
+        let first = (narrowed.fixed != self.cell.fixed).then(|| run(&narrowed, NARROWED_SHARE));
+        let mut record = match first.clone() {
+            Some(first) if first.outcome.verdict == Verdict::Fail || interrupted() => {
+                CellRecord { cell: self.cell.key(), ..first }
+            }
+            first => run(&self.cell, if first.is_some() { 1.0 - NARROWED_SHARE } else { 1.0 }),
+        };
+        let passed = first.filter(|first| first.outcome.verdict == Verdict::Pass);
+        let telling = &passed.as_ref().unwrap_or(&record).outcome;
+        // If rounds fail independently at one unknown rate, this is the chance that a hit would have come by now.
+        let (own, rounds) = (&self.record().outcome, telling.rounds as f64);
+        let rarity = own.rounds.max(1) as f64 / own.hits.max(1) as f64;
+        let confidence = if telling.exhaustive { 1.0 } else { rounds / (rounds + rarity) };
+        let narrowed_rounds = passed.as_ref().map(|first| first.outcome.rounds);
+        if let Some(first) = passed {
+            record.seconds += first.seconds;
+            record.outcome.rounds += first.outcome.rounds;
+            record.outcome.reached += first.outcome.reached;
+        }
+        if record.outcome.verdict == Verdict::Pass
+            && self.is_on_same_engine()
+            && confidence < LEAST_CONFIDENCE
+        {
+            record.outcome.verdict = Verdict::Inconclusive;
+            record.outcome.reason = Some(format!(
+                "a finding that took {} could well have been missed; give a longer --duration",
+                counted(rarity as u64, self.cell.engine.unit())
+            ));
+        }
+        Search { record, narrowed_rounds, confidence }
+    }
+}
+
+pub struct Search {
+    pub record: CellRecord,
+    /// Those with the finding's own parameters, if they were run apart.
+    pub narrowed_rounds: Option<u64>,
+    /// That the fault would have shown, were it as common as when it was found.
+    pub confidence: f64,
+}
+
+impl ReplayFile {
+    /// It has a finding.
+    pub fn read(path: &Path) -> Result<Self> {
+        let file = parse(&elf::read(path)?)?;
+        ensure!(!file.cell.outcome.findings.is_empty(), "it is damaged: it holds no finding");
+        Ok(file)
     }
 }
 

@@ -164,5 +164,11 @@ fn access(report: &Report, kind: Kind, decoded_size: Option<u32>) -> Option<Acce
 fn with_site(finding: Finding, site: Option<super::modules::Site>) -> Finding {
     let Some(site) = site else { return finding };
     let instruction = site.instruction.map(|instruction| instruction.text);
-    Finding { module: Some(site.module), location: Some(site.location), instruction, ..finding }
+    Finding {
+        module: Some(site.module),
+        location: Some(site.location),
+        source: site.source,
+        instruction,
+        ..finding
+    }
 }

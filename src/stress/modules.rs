@@ -75,6 +75,7 @@ pub struct Site {
     pub module: String,
     /// Such as `libpthread.so.0+0x14a3c (sem_post+0x1c)`.
     pub location: String,
+    pub source: Option<String>,
     pub instruction: Option<Instruction>,
 }
 
@@ -189,8 +190,13 @@ impl Modules {
             None => symbols::Module::load(path),
         };
         let (image, offset) = (image.ok()?, mapping.file_offset(address));
-        let location = Place::in_module(module.clone(), &image, offset)?.to_string();
-        Some(Site { module, location, instruction: image.instruction_at(offset) })
+        let place = Place::in_module(module.clone(), &image, offset)?;
+        Some(Site {
+            module,
+            location: place.to_string(),
+            source: place.source,
+            instruction: image.instruction_at(offset),
+        })
     }
 }
 

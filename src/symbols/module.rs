@@ -127,23 +127,33 @@ impl Module {
             .find_map(|root| fs::read(root.join(&debug)).ok())
     }
 
-    /// What is inlined at `address`, innermost first, and then the function that holds it all.
-    pub fn calls_at(&self, address: u64) -> Vec<Call> {
+    /// The innermost `file:line`.
+    pub fn source_at(&self, address: u64) -> Option<String> {
+        // addr2line adds one to the address.
+        source(self.lines().filter(|_| address < u64::MAX)?.find_location(address).ok()??)
+    }
+
+    fn lines(&self) -> Option<&addr2line::Context<Reader>> {
         let lines = self.lines.get_or_init(|| {
-            let dwarf = gimli::Dwarf::load(|id| Ok::<_, gimli::Error>(self.section(id.name())));
+            let has_own = self.file().section_by_name(".debug_info").is_some();
+            let separate = (!has_own).then(|| Self::new(self.debug_file()?.into(), None).ok()).flatten();
+            let holder = separate.as_ref().unwrap_or(self);
+            let dwarf = gimli::Dwarf::load(|id| Ok::<_, gimli::Error>(holder.section(id.name())));
             dwarf.and_then(addr2line::Context::from_dwarf).ok()
         });
+        lines.as_ref()
+    }
+
+    /// What is inlined at `address`, innermost first, and then the function that holds it all.
+    pub fn calls_at(&self, address: u64) -> Vec<Call> {
         let mut calls = Vec::new();
-        // addr2line adds one to the address.
-        let mut found = lines
-            .as_ref()
+        let mut found = self
+            .lines()
             .filter(|_| address < u64::MAX)
             .and_then(|lines| lines.find_frames(address).skip_all_loads().ok());
         while let Some(Ok(Some(frame))) = found.as_mut().map(addr2line::FrameIter::next) {
             let symbol = frame.function.and_then(|function| Some(function.raw_name().ok()?.into_owned()));
-            let source =
-                frame.location.and_then(|at| Some(format!("{}:{}", at.file?.rsplit('/').next()?, at.line?)));
-            calls.push(Call { symbol, source });
+            calls.push(Call { symbol, source: frame.location.and_then(source) });
         }
         // The symbol table has the fuller name for the outermost.
         let Call { symbol, source } = calls.pop().unwrap_or(Call { symbol: None, source: None });
@@ -182,7 +192,10 @@ impl Module {
             let address = |name| file.section_by_name(name).map_or(0, |section| section.address());
             let bases =
                 BaseAddresses::default().set_eh_frame(address(".eh_frame")).set_text(address(".text"));
-            UnwindTables::read(self.section(".eh_frame").into(), bases)
+            let mut eh_frame = gimli::EhFrame::from(self.section(".eh_frame"));
+            // This adds the rule for signed return addresses, whose number no other architecture of ours uses.
+            eh_frame.set_vendor(gimli::Vendor::AArch64);
+            UnwindTables::read(eh_frame, bases)
         })
     }
 
@@ -209,4 +222,8 @@ impl Module {
         };
         read().unwrap_or_else(|| whole.range(0..0))
     }
+}
+
+fn source(at: addr2line::Location<'_>) -> Option<String> {
+    Some(format!("{}:{}", at.file?.rsplit('/').next()?, at.line?))
 }

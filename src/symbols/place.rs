@@ -14,6 +14,8 @@ pub struct Place {
     pub address: u64,
     /// The function around the address, and the offset into it.
     pub function: Option<(String, u64)>,
+    /// `file:line`.
+    pub source: Option<String>,
 }
 
 impl Place {
@@ -21,11 +23,15 @@ impl Place {
     pub fn in_module(name: String, module: &Module, offset: u64) -> Option<Self> {
         let address = module.address_at(offset)?;
         let function = module.function_at(address).map(|(name, offset)| (demangle(name), offset));
-        Some(Self { module: Some(name), address, function })
+        Some(Self { module: Some(name), address, function, source: module.source_at(address) })
     }
 
     pub fn outside_modules(address: u64) -> Self {
-        Self { module: None, address, function: None }
+        Self { module: None, address, function: None, source: None }
+    }
+
+    pub fn with_source(&self) -> String {
+        self.source.iter().fold(self.to_string(), |place, source| format!("{place}, {source}"))
     }
 }
 

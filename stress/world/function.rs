@@ -150,6 +150,13 @@ impl Function {
         Self::CLOCKED.iter().find(|(_, clocked)| *clocked == self).map_or(self, |(timed, _)| *timed)
     }
 
+    /// Whether it works on a lock, a condition variable, a semaphore or a barrier, or on the attributes of one.
+    pub fn is_on_sync_objects(self) -> bool {
+        let families =
+            ["pthread_mutex", "pthread_cond", "pthread_rwlock", "pthread_spin", "pthread_barrier", "sem_"];
+        families.iter().any(|family| self.name().starts_with(family))
+    }
+
     /// Whether both are the same function of the C library.
     pub fn is(self, other: Self) -> bool {
         self.name() == other.name()

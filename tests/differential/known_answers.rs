@@ -126,7 +126,7 @@ fn ppc64le() {
 fn what_would_come_out_wrong_is_refused() {
     let refused = [
         (X86_64, "lahf", "9f"),
-        (X86_64, "fxch", "d9c9"),
+        (X86_64, "fsin", "d9fe"),
         (X86_64, "ldmxcsr [rdx]", "0fae12"),
         (X86_64, "vmovntdq [rdi+0x180],zmm2", "62f17d48e75706"),
         (Aarch64, "stg x0,[x0]", "000820d9"),

@@ -7,6 +7,7 @@ mod bad_input;
 mod cache;
 mod compiled;
 mod coverage;
+mod export;
 mod faults;
 mod kernel;
 mod litmus;

@@ -165,6 +165,16 @@ fn it_prints_what_it_does_on_the_real_cpu_and_leaves_the_files_alone() {
 }
 
 #[test]
+fn the_corners_of_system_calls_are_as_on_linux() {
+    let scratch = Scratch::new();
+    let native = Command::new(scratch.compile("calls", "system_calls.c", "")).output().unwrap();
+    let finding = explore(&scratch, "--rounds 1 --fail-on .", "./calls").finding();
+    let emulated = fs::read_to_string(scratch.path(finding["files"][0].as_str().unwrap())).unwrap();
+    assert_eq!(emulated, String::from_utf8(native.stdout).unwrap());
+    explore(&scratch, "--rounds 300", "./calls").exits(0);
+}
+
+#[test]
 fn time_outs_and_long_sleeps_are_no_fault() {
     explore(&everyday(""), "--rounds 60 --fail-on =.-1", "./everyday patience").exits(0);
 }
@@ -274,7 +284,10 @@ mod real {
         #[test]
         #[ignore = "needs the real libraries, qemu-user and the cross compilers"]
         fn programs_for_other_machines_print_what_they_do_under_qemu() {
-            for (arch, flags) in [(Arch::Aarch64, "-no-pie -lm"), (Arch::Ppc64le, "-lm")] {
+            for (arch, flags, signing) in [
+                (Arch::Aarch64, "-no-pie -lm", "-mbranch-protection=pac-ret+leaf"),
+                (Arch::Ppc64le, "-lm", ""),
+            ] {
                 let (scratch, libc) = (Scratch::new(), test_library(&format!("glibc-2.36-{arch}")));
                 scratch.compile_for(arch, "everyday", "everyday.c", flags);
                 explore(&scratch, "", "./everyday").exits(3).says("with --libc");
@@ -283,13 +296,14 @@ mod real {
                     qemu.args(["-L", &format!("/usr/{}-linux-gnu", arch.gnu_name()), "./everyday"]);
                     qemu
                 });
-                scratch.compile_for(arch, "corpus", "corpus/lock_free.c", "-g -static");
+                scratch.compile_for(arch, "corpus", "corpus/lock_free.c", &format!("-g -static {signing}"));
                 let finding =
                     explore(&scratch, "--rounds 100000", "./corpus stack_frees_early faulty").finding();
                 assert!(
                     finding["location"].as_str().unwrap().contains("pop_and_free at lock_free.c:"),
                     "{finding:#}"
                 );
+                assert!(finding["stacks"][0].to_string().contains("start_thread"), "{finding:#}");
             }
         }
     }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::RUN_PLAIN;
 use crate::common::Scratch;
 
-const LATE_WRITE: &str = "-DFUNCTION=sem_post -DOFFSET=20 -DTYPE=uint32_t -DWRITE=1";
+pub const LATE_WRITE: &str = "-DFUNCTION=sem_post -DOFFSET=20 -DTYPE=uint32_t -DWRITE=1";
 
 /// Finds a fault and leaves its replay file as `found.json`. Returns the finding.
 fn find(scratch: &Scratch, command: &str) -> Value {

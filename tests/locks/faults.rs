@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::common::Scratch;
 use crate::{OWN, assert_passes, describe, own_lock};
 
 /// The finding of each engine.
@@ -102,4 +103,20 @@ fn a_wrong_description_is_an_error_and_accuses_nobody() {
             assert!(cell["reason"].as_str().is_some_and(|reason| reason.contains(cause)), "{cell:#}");
         }
     }
+}
+
+#[test]
+fn a_dependency_is_found_through_its_runpath() {
+    let scratch = Scratch::new();
+    std::fs::create_dir(scratch.path("private")).unwrap();
+    std::fs::write(scratch.path("helper.c"), "int helper;").unwrap();
+    scratch.preload("private/libhelper.so", scratch.path("helper.c").to_str().unwrap(), "");
+    let folder = scratch.path("private");
+    let flags = format!(
+        "-Wl,--no-as-needed,--enable-new-dtags,-rpath,$ORIGIN/private -L{} -lhelper",
+        folder.display()
+    );
+    scratch.preload("own.so", "custom_lock.c", &flags);
+    describe(&scratch, OWN);
+    assert_passes(&scratch, "--lock own.toml", 4);
 }

@@ -6,6 +6,7 @@ mod common;
 mod baselines;
 mod formats;
 mod merging;
+mod mishaps;
 mod plans;
 mod reading;
 mod resuming;

@@ -162,6 +162,40 @@ fn a_url_is_downloaded_whole_or_refused() {
     assert_eq!(sandbox.stored().len(), 1);
 }
 
+#[test]
+fn a_proxy_is_chosen_by_the_scheme_and_gets_its_password_decoded() {
+    let sandbox = Sandbox::new();
+    let add = |variables: &[(&str, &str)]| {
+        let server = serve(b"HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\n\r\n".into());
+        let mut command = sandbox.command(&format!("libc add http://{server}/a"));
+        for name in ["all_proxy", "http_proxy", "https_proxy", "no_proxy"] {
+            command.env_remove(name).env_remove(name.to_uppercase());
+        }
+        crate::sandbox::checked(2, command.envs(variables.iter().copied()).output().unwrap())
+    };
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let proxy = format!("http://me:a%40b@{}", listener.local_addr().unwrap());
+    let request = std::thread::spawn(move || {
+        let lines = BufReader::new(listener.accept().unwrap().0).lines().map_while(Result::ok);
+        lines.take_while(|line| !line.is_empty()).collect::<String>()
+    });
+    assert_says(&add(&[("https_proxy", &proxy)]), "404");
+    assert_says(&add(&[("http_proxy", &proxy), ("no_proxy", "example.invalid, 127.0.0.1")]), "404");
+    assert!(!add(&[("http_proxy", &proxy)]).contains("a%40b"));
+    // This is "me:a@b".
+    assert_says(&request.join().unwrap(), "Basic bWU6YUBi");
+}
+
+#[test]
+fn a_long_zstd_window_is_read() {
+    let (sandbox, mut encoder) = (Sandbox::new(), zstd::Encoder::new(Vec::new(), 1).unwrap());
+    encoder.window_log(28).unwrap();
+    encoder.write_all(&crate::packages::tar(&root(""))).unwrap();
+    sandbox.write("long.tar.zst", encoder.finish().unwrap());
+    sandbox.expect(0, "libc add long.tar.zst");
+    assert_eq!(sandbox.stored().len(), 1);
+}
+
 mod apt {
     use super::*;
 

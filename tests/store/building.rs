@@ -98,6 +98,45 @@ mod tools {
 
     #[test]
     #[ignore = "needs make and gawk"]
+    fn a_versioned_variable_is_not_made_common_and_the_assemblers_error_is_not_retried() {
+        let sandbox = tree();
+        let makefile = fs::read_to_string(sandbox.path("glibc/Makefile")).unwrap();
+        let rule =
+            "lib: $(NAME).os\n$(NAME).os:\n\tgcc -fcommon $(CFLAGS-$(@F)) -c -o $@ $(source)/versioned.c\n";
+        sandbox.write("glibc/Makefile", makefile + rule);
+        sandbox.write("glibc/versioned.c", "char *loc1;\nasm(\".symver loc1, loc1@OLD\");\n");
+        build(&sandbox, "glibc --make NAME=regexp");
+        let text = sandbox.expect(2, "libc build glibc --make NAME=other");
+        ["can't be versioned to common symbol", "--make"].iter().for_each(|words| assert_says(&text, words));
+        let log = fs::read_to_string(text.split("The whole log is ").nth(1).unwrap().trim()).unwrap();
+        assert_eq!(log.matches("can't be versioned").count(), 1, "{log}");
+    }
+
+    mod real {
+        use super::*;
+
+        #[test]
+        #[ignore = "needs make and gawk, and the real libraries"]
+        fn musl_is_built_afresh_when_a_header_changes() {
+            let sandbox = Sandbox::new();
+            let libc =
+                lockrattle::libc::Libc::locate(crate::common::test_library("musl-1.2.6-x86_64")).unwrap();
+            ["VERSION", "src/thread/lock.c", "lock.h"]
+                .iter()
+                .for_each(|name| sandbox.write(&format!("musl/{name}"), ""));
+            let rule = format!("lib/libc.so:\\n\\tmkdir -p lib; cp {} $@\\n", libc.main_library().display());
+            sandbox.write("musl/configure", format!("echo configured with; printf '{rule}' > Makefile"));
+            build(&sandbox, "musl");
+            assert_eq!(sandbox.stored()[0]["kind"], "musl");
+            for (name, is_afresh) in [("src/thread/lock.c", false), ("lock.h", true)] {
+                sandbox.write(&format!("musl/{name}"), "\n");
+                assert_eq!(build(&sandbox, "musl").1.contains("configured with"), is_afresh);
+            }
+        }
+    }
+
+    #[test]
+    #[ignore = "needs make and gawk"]
     fn a_failure_shows_the_error_and_keeps_the_log() {
         let sandbox = tree();
         sandbox.write("glibc/nptl/lock.c", "#error unfinished\n");

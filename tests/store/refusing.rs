@@ -34,6 +34,14 @@ fn refuses(sandbox: &Sandbox, bytes: &[u8], options: &str, cause: &str) {
 }
 
 #[test]
+fn an_rpm_whose_compression_is_unknown_is_not_called_damaged() {
+    let mut bytes = rpm("2.11", "1", &root(""));
+    let name = bytes.windows(6).position(|window| window == b"\0zstd\0").unwrap();
+    bytes[name + 1..name + 5].copy_from_slice(b"lzma");
+    refuses(&stocked(), &bytes, "", "compressed with \"lzma\"");
+}
+
+#[test]
 fn a_truncated_archive_is_refused_wherever_it_was_cut() {
     let (sandbox, members) = (stocked(), root(""));
     let mut files =

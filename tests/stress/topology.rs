@@ -94,6 +94,15 @@ fn smt_switched_off_by_its_control() {
 }
 
 #[test]
+fn smt_that_is_allowed_with_every_sibling_offline_is_off() {
+    let machine = Machine::new(8, |cpu| (cpu < 4).then_some((0, cpu)));
+    machine.write_cpu("smt/control", "on");
+    assert_eq!(machine.topology().smt, Smt::Off);
+    machine.write_cpu("smt/control", "notsupported");
+    assert_eq!(machine.topology().smt, Smt::Unsupported);
+}
+
+#[test]
 fn a_core_with_one_thread_offline_offers_no_pair() {
     let topology = Machine::new(4, |cpu| (cpu != 1).then_some((0, cpu / 2))).topology();
     assert_eq!(topology.place(SmtSiblings, 4), Ok(vec![2, 3]));
@@ -128,6 +137,8 @@ fn a_cgroup_v1_quota_of_one_cpu_rules_out_parallel_placements() {
     machine.write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000");
     assert!(machine.topology().place(SeparateCores, 2).unwrap_err().contains("quota"));
     assert_eq!(machine.topology().place(SameCpu, 2), Ok(vec![0]));
+    machine.write("proc/self/cgroup", "2:cpuacct,cpu:/docker/abc");
+    assert_eq!(machine.topology().quota, Some(1.0));
 }
 
 #[test]

@@ -1,5 +1,9 @@
 //! Guest addresses and failures, in words.
 
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+
 use super::{Fatal, File, Machine, ThreadId, signal_name};
 use crate::emulator::memory::{Backing, MAX_RESIDENT};
 use crate::symbols::{Module, Place};
@@ -16,6 +20,25 @@ impl std::fmt::Display for Fatal {
     }
 }
 
+impl File {
+    /// Reading debug information is slow, so each thread keeps the last few modules.
+    pub fn module(&self) -> Option<Rc<Module>> {
+        const KEPT: usize = 4;
+        type Kept = Vec<(Arc<[u8]>, Rc<Module>)>;
+        thread_local!(static MODULES: RefCell<Kept> = const { RefCell::new(Vec::new()) });
+        MODULES.with_borrow_mut(|kept| {
+            if let Some((_, module)) = kept.iter().find(|(contents, _)| Arc::ptr_eq(contents, &self.contents))
+            {
+                return Some(Rc::clone(module));
+            }
+            let module = Rc::new(Module::new(Arc::clone(&self.contents), self.host_path.as_deref()).ok()?);
+            kept.truncate(KEPT - 1);
+            kept.insert(0, (Arc::clone(&self.contents), Rc::clone(&module)));
+            Some(module)
+        })
+    }
+}
+
 impl Machine {
     /// The file that is mapped at an address.
     pub fn file_at(&self, address: u64) -> Option<File> {
@@ -29,7 +52,7 @@ impl Machine {
             let Backing::File { offset, name, .. } = &region.backing else { return None };
             let (file, offset) = (self.files.get(name)?, offset + (address - region.range.start));
             let name = file.module_name()?;
-            Place::in_module(name, &Module::new(file.contents, file.host_path.as_deref()).ok()?, offset)
+            Place::in_module(name, &*file.module()?, offset)
         };
         in_file().unwrap_or(Place::outside_modules(address))
     }

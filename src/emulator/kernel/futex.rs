@@ -1,6 +1,6 @@
 //! Futexes, as futex(2) describes them. Which waiter a wake picks is the scheduler's decision.
 
-use super::errno::{Answer, EAGAIN, EINVAL, ENOSYS, EPERM, fail};
+use super::errno::{Answer, EAGAIN, EDEADLK, EINVAL, ENOSYS, EPERM, fail};
 use super::futex_owners::TID_MASK;
 use super::threads::{FutexKey, ThreadSet, members};
 use super::time::{MONOTONIC, REALTIME};
@@ -42,7 +42,16 @@ impl Machine {
         let address = key.address;
         let clock = if operation & CLOCK_REALTIME != 0 { REALTIME } else { MONOTONIC };
         let command = operation as u32 as u64 & !(PRIVATE | CLOCK_REALTIME);
-        if !address.is_multiple_of(4) || (matches!(command, WAIT_BITSET | WAKE_BITSET) && extra == 0) {
+        let is_invalid = match command {
+            WAIT_BITSET | WAKE_BITSET => extra == 0,
+            REQUEUE | CMP_REQUEUE => ((value | count) as i32) < 0,
+            CMP_REQUEUE_PI => value != 1 || (count as i32) < 0 || other(self) == key,
+            WAIT_REQUEUE_PI => other(self) == key,
+            _ => false,
+        };
+        if clock == REALTIME && !matches!(command, WAIT_BITSET | WAIT_REQUEUE_PI | LOCK_PI2) {
+            return fail(ENOSYS);
+        } else if !address.is_multiple_of(4) || is_invalid {
             return fail(EINVAL);
         } else if !private {
             // A shared futex is known by its page, so that has to exist.
@@ -52,6 +61,7 @@ impl Machine {
             WAIT | WAIT_BITSET | WAIT_REQUEUE_PI => {
                 let deadline = self.deadline((command != WAIT).then_some(clock), timeout, 1)?;
                 self.expect_futex_word(address, value)?;
+                self.threads[thread].task.is_timed = timeout != 0;
                 let bitset = if command == WAIT_BITSET { extra } else { u32::MAX };
                 let then_lock = (command == WAIT_REQUEUE_PI).then(|| other(self));
                 self.block(
@@ -59,6 +69,9 @@ impl Machine {
                     WaitKind::Futex { key, bitset, then_lock, value, was_overtaken: false },
                     deadline,
                 )
+            }
+            WAKE | WAKE_BITSET | REQUEUE | CMP_REQUEUE | WAKE_OP if self.has_inheriting_waiter(key) => {
+                fail(EINVAL)
             }
             WAKE => Ok(self.wake(key, value, u32::MAX, choose)),
             WAKE_BITSET => Ok(self.wake(key, value, extra, choose)),
@@ -86,7 +99,11 @@ impl Machine {
                 match self.try_lock(thread, key)? {
                     None => Ok(0),
                     Some(_) if command == TRYLOCK_PI => fail(EAGAIN),
-                    Some(owner) => self.block(thread, WaitKind::Lock { key, owner }, deadline),
+                    Some(owner) if self.leads_to(owner, thread) => fail(EDEADLK),
+                    Some(owner) => {
+                        self.threads[thread].task.is_requeued = false;
+                        self.block(thread, WaitKind::Lock { key, owner }, deadline)
+                    }
                 }
             }
             UNLOCK_PI if self.futex_word(address)? & TID_MASK != self.tid_of(thread) => fail(EPERM),
@@ -142,8 +159,11 @@ impl Machine {
         }
         let all = waiting;
         for _ in 0..count {
-            let position = choose(waiting.count_ones()) as usize;
-            waiting &= !(1 << members(waiting).nth(position).unwrap_or(0));
+            let chosen = match self.wakes_in_order {
+                true => members(waiting).min_by_key(|&thread| self.threads[thread].task.place_in_queue),
+                false => members(waiting).nth(choose(waiting.count_ones()) as usize),
+            };
+            waiting &= !(1 << chosen.unwrap_or(0));
         }
         all & !waiting
     }

@@ -27,9 +27,25 @@ impl Machine {
                 (Some(owner), Some(wait)) => wait.kind = WaitKind::Lock { key: lock, owner },
                 _ => self.unblock(thread, Ok(0)),
             }
+            self.threads[thread].task.is_requeued = true;
             moved += 1;
         }
         Ok(moved.into())
+    }
+
+    /// Only the operations with priority inheritance may wake such a waiter.
+    pub(super) fn has_inheriting_waiter(&self, target: FutexKey) -> bool {
+        self.threads.iter().filter_map(|thread| thread.task.wait).any(|wait| {
+            matches!(wait.kind, WaitKind::Lock { key, .. } | WaitKind::Futex { key, then_lock: Some(_), .. } if key == target)
+        })
+    }
+
+    /// Whether the owner of a lock waits for `thread`, through any number of other locks.
+    pub(super) fn leads_to(&self, owner: u32, thread: ThreadId) -> bool {
+        let awaited = |&tid: &u32| self.threads[self.thread_with_tid(tid)?].task.wait?.lock_owner();
+        std::iter::successors(Some(owner), awaited)
+            .take(self.threads.len())
+            .any(|tid| tid == self.tid_of(thread))
     }
 
     /// Who owns a priority-inheriting futex that has waiters. Linux then keeps its own record of that.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::errno::{Answer, EINVAL, ENOMEM, fail, refuse, unsupported};
+use super::errno::{Answer, EEXIST, EINVAL, ENOMEM, fail, refuse, unsupported};
 use super::{Machine, Syscall, SyscallEffect, ThreadId};
 use crate::emulator::memory::{Backing, Memory, PAGE, Protection};
 
@@ -62,6 +62,7 @@ impl Machine {
         const SHARED: u64 = 1;
         const FIXED: u64 = 0x10;
         const ANONYMOUS: u64 = 0x20;
+        const FIXED_NOREPLACE: u64 = 0x10_0000;
         if length == 0 || !offset.is_multiple_of(PAGE) {
             return fail(EINVAL);
         }
@@ -73,10 +74,15 @@ impl Machine {
             _ if flags & SHARED != 0 => Backing::Shared,
             _ => Backing::Zero,
         };
-        let range = match flags & FIXED {
+        let range = match flags & (FIXED | FIXED_NOREPLACE) {
             0 => self.reserve(length).map_or(refuse(ENOMEM), Ok)?,
             _ => self.pages(address, length)?,
         };
+        let overlaps = |other: &Range<u64>| other.start < range.end && range.start < other.end;
+        if flags & FIXED_NOREPLACE != 0 && self.memory.regions().iter().any(|region| overlaps(&region.range))
+        {
+            return fail(EEXIST);
+        }
         self.tables.unmapped = self.tables.unmapped.max(range.end);
         let protection = self.protection(protection, flags & ANONYMOUS == 0);
         self.memory.map(range.start, range.end - range.start, protection, backing);

@@ -124,6 +124,8 @@ struct Snapshot {
 
 #[derive(Clone)]
 pub struct Machine {
+    /// Whether a wake always goes to the longest waiter and none is spurious, as with ordinary threads on Linux.
+    pub wakes_in_order: bool,
     pub abi: Arc<Abi>,
     pub memory: Memory,
     pub code: Code,
@@ -162,6 +164,7 @@ impl Machine {
             console: Vec::new(),
         };
         Self {
+            wakes_in_order: false,
             abi: Arc::new(abi),
             memory: Memory::new(),
             code,

@@ -9,12 +9,14 @@ const SCHED_FIFO: u32 = 1;
 const SCHED_RR: u32 = 2;
 const SCHED_BATCH: u32 = 3;
 const SCHED_IDLE: u32 = 5;
+const SCHED_DEADLINE: u32 = 6;
+const SCHED_EXT: u32 = 7;
 
 /// The lowest and the highest priority of a policy.
 pub(super) fn priorities(policy: u64) -> Answer<[u64; 2]> {
     match policy as u32 {
         SCHED_FIFO | SCHED_RR => Ok([1, 99]),
-        0 | SCHED_BATCH | SCHED_IDLE => Ok([0, 0]),
+        0 | SCHED_BATCH | SCHED_IDLE | SCHED_DEADLINE | SCHED_EXT => Ok([0, 0]),
         _ => fail(EINVAL),
     }
 }
@@ -38,7 +40,8 @@ impl Machine {
 
     pub(super) fn set_scheduler(&mut self, caller: ThreadId, tid: u64, policy: u64, address: u64) -> Answer {
         let (priority, [least, most]) = (self.memory.load(address, 4)?, priorities(policy)?);
-        if !(least..=most).contains(&priority) {
+        // A deadline needs parameters that only `sched_setattr` takes.
+        if !(least..=most).contains(&priority) || policy as u32 == SCHED_DEADLINE {
             return fail(EINVAL);
         }
         *self.scheduling(caller, tid)? = Scheduling { policy: policy as u32, priority: priority as u32 };

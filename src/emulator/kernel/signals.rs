@@ -196,13 +196,13 @@ impl Machine {
             *queued = queued.saturating_add((thread.task.pending_signals & bit(signal) != 0).into());
         }
         thread.task.pending_signals |= bit(signal);
-        let Some(Wait { kind, deadline }) = thread.task.wait.filter(|_| thread.has_signal()) else { return };
+        let Some(Wait { kind, .. }) = thread.task.wait.filter(|_| thread.has_signal()) else { return };
         let restarts = match kind {
+            WaitKind::Lock { .. } if thread.task.is_requeued => return self.unblock(target, Err(EAGAIN)),
             WaitKind::Futex { then_lock: Some(_), .. } | WaitKind::Lock { .. } => true,
             WaitKind::Pipe { done: done @ 1.., .. } => return self.unblock(target, Ok(done)),
-            WaitKind::Futex { .. } | WaitKind::Pipe { .. } => {
-                action.flags & SA_RESTART != 0 && deadline.is_none()
-            }
+            WaitKind::Futex { .. } => action.flags & SA_RESTART != 0 && !thread.task.is_timed,
+            WaitKind::Pipe { .. } => action.flags & SA_RESTART != 0,
             WaitKind::Poll | WaitKind::Sleep | WaitKind::Exited => false,
         };
         thread.task.polls_until = None;

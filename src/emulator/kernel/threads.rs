@@ -99,6 +99,11 @@ impl Wait {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Task {
     pub wait: Option<Wait>,
+    /// Its place among all who wait, with `Machine::wakes_in_order`.
+    pub(super) place_in_queue: u32,
+    /// Whether its last futex wait had a time-out, however far off, and whether it has been requeued to a lock.
+    pub(super) is_timed: bool,
+    pub(super) is_requeued: bool,
     /// Whether its caller expects it to end the process, and will then run no other thread.
     pub may_exit: bool,
     pub process: Process,
@@ -150,6 +155,10 @@ impl Machine {
     }
 
     pub(super) fn block(&mut self, thread: ThreadId, kind: WaitKind, deadline: Option<u64>) -> Answer {
+        if self.wakes_in_order {
+            let last = self.threads.iter().map(|thread| thread.task.place_in_queue).max();
+            self.threads[thread].task.place_in_queue = last.unwrap_or(0) + 1;
+        }
         self.threads[thread].task.wait = Some(Wait { kind, deadline });
         Err(Failure::Blocked)
     }

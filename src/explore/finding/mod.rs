@@ -70,8 +70,15 @@ pub fn show(
         .or_else(|| simulation.machine.file_at(simulation.address_of(fault.function()?))?.module_name());
     finding.params = parameter_names(cell, case.scenario);
     let guilty = if let RoleFault::Damage(damage) = &fault { guilty_event(&events, damage) } else { None };
-    finding.timeline = Some(timeline::build(cell, &events, guilty, |thread| describer.column(thread)));
+    let source = |pc| simulation.machine.place(pc).source;
+    finding.timeline =
+        Some(timeline::build(cell, &events, guilty, |thread| describer.column(thread), source));
     Ok((finding, fault))
+}
+
+/// As it heads a timeline's column.
+pub fn thread_name(cell: &Cell, simulation: &RoleSimulation, thread: ThreadId) -> String {
+    Describer { cell, simulation }.column(thread)
 }
 
 /// The value of each parameter, as users write it.
@@ -85,7 +92,13 @@ fn at(machine: &Machine, pc: u64, finding: Finding) -> Finding {
     let place = machine.place(pc);
     let instruction =
         machine.code.disassemble(&machine.memory, pc).map(|instruction| instruction.to_string());
-    Finding { location: Some(place.to_string()), module: place.module, instruction, ..finding }
+    Finding {
+        location: Some(place.to_string()),
+        module: place.module,
+        source: place.source,
+        instruction,
+        ..finding
+    }
 }
 
 /// The first access after the object's last retirement that is the one in the evidence.
@@ -185,7 +198,7 @@ impl Describer<'_> {
     }
 
     fn state(&self, state: StuckState) -> State {
-        let place = |address| self.simulation.machine.place(address).to_string();
+        let place = |address| self.simulation.machine.place(address).with_source();
         match state {
             StuckState::Asleep { function, address, on, holds } => {
                 let in_object = on.map(|spot| Word::InObject(spot.primitive, spot.offset));

@@ -88,7 +88,7 @@ impl Describer<'_> {
             self.simulation,
             &mut finding,
             |thread| self.column(thread),
-            |pc| machine.place(pc).to_string(),
+            |pc| machine.place(pc).with_source(),
         );
         for &Gap { earlier, later, need } in &self.simulation.weak.explanation.gaps {
             let suspects = if need == Need::Release { [later, earlier] } else { [earlier, later] };

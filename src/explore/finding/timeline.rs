@@ -30,6 +30,7 @@ pub fn build(
     events: &[Event],
     guilty: Option<usize>,
     name: impl Fn(ThreadId) -> String,
+    source: impl Fn(u64) -> Option<String>,
 ) -> Timeline {
     let events = &events[..guilty.map_or(events.len(), |guilty| guilty + 1)];
     let mut threads: Vec<ThreadId> = events.iter().map(|event| event.thread).collect();
@@ -39,6 +40,7 @@ pub fn build(
         let mut builder = Builder {
             cell,
             name: &name,
+            source: &source,
             is_terse,
             rows: Vec::new(),
             open: BTreeMap::new(),
@@ -56,7 +58,13 @@ pub fn build(
         let skipped = rows.len() - MAX_ROWS + 1;
         rows.splice(
             ..skipped,
-            [TimelineEvent { thread: 0, depth: 0, text: format!("({skipped} earlier rows)"), remark: None }],
+            [TimelineEvent {
+                thread: 0,
+                depth: 0,
+                text: format!("({skipped} earlier rows)"),
+                remark: None,
+                source: None,
+            }],
         );
     }
     Timeline { threads: threads.into_iter().map(name).collect(), events: rows }
@@ -65,6 +73,7 @@ pub fn build(
 struct Builder<'a> {
     cell: &'a Cell,
     name: &'a dyn Fn(ThreadId) -> String,
+    source: &'a dyn Fn(u64) -> Option<String>,
     is_terse: bool,
     rows: Vec<TimelineEvent>,
     /// For each column that is inside a call: the function, and whether the call is opened up.
@@ -76,7 +85,7 @@ struct Builder<'a> {
 impl Builder<'_> {
     /// Adds the first of `events`. The others are what followed it.
     fn add(&mut self, column: usize, events: &[Event], is_guilty: bool) {
-        let Event { thread, what } = events[0];
+        let Event { thread, pc, what } = events[0];
         let (function, is_opened) =
             self.open.get(&column).map_or((None, true), |&(function, is_opened)| (Some(function), is_opened));
         // In a call on a condition variable, its own fields need no label and the mutex's do.
@@ -127,6 +136,7 @@ impl Builder<'_> {
                 };
                 (text, Some("<- weak"))
             }
+            EventKind::FutexCall { .. } | EventKind::Subject(RoleEvent::Detail(_)) => return,
             _ if !is_opened => return,
             EventKind::Accessed { spot, .. } if spot.primitive.is_incidental() && !is_guilty => return,
             EventKind::Subject(RoleEvent::RanRoutine) => ("runs the routine".into(), None),
@@ -169,11 +179,16 @@ impl Builder<'_> {
         };
         if self.rows.last().is_none_or(|row| row.thread != column || row.text != text || remark.is_some()) {
             self.push(column, 1, text, remark);
+            let has_instruction =
+                matches!(what, EventKind::Accessed { .. } | EventKind::Slept(_) | EventKind::Notified(..));
+            if let Some(row) = self.rows.last_mut().filter(|_| has_instruction) {
+                row.source = (self.source)(pc);
+            }
         }
     }
 
     fn push(&mut self, thread: usize, depth: u8, text: String, remark: Option<&str>) {
-        self.rows.push(TimelineEvent { thread, depth, text, remark: remark.map(Into::into) });
+        self.rows.push(TimelineEvent { thread, depth, text, remark: remark.map(Into::into), source: None });
         self.extensible = None;
     }
 
@@ -191,7 +206,7 @@ impl Builder<'_> {
                 )
         };
         let is_plain = events.iter().find(is_notable).is_some_and(|event| {
-            *event == Event { what: EventKind::Subject(RoleEvent::Returned(0)), ..events[0] }
+            (event.thread, event.what) == (events[0].thread, EventKind::Subject(RoleEvent::Returned(0)))
         });
         self.open.insert(column, (function, !is_plain));
         let (cell, name) = (self.cell, self.cell.function_name(function));

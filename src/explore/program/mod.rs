@@ -34,7 +34,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::finding::minimise;
 use super::simulation::{self, Simulation};
 use crate::diagnose::registers::Registers;
-use crate::emulator::kernel::{Machine, Syscall};
+use crate::emulator::kernel::{Machine, Syscall, ThreadId};
 use boot::Image;
 use calls::Calls;
 use hooks::SyncFunction;
@@ -65,6 +65,8 @@ pub struct UserProgram {
     /// Kept while this is `Some`.
     races: Option<Races>,
     recording: Recording,
+    /// The thread whose access is being judged, and that instruction. Its own counter has moved on.
+    accessing: Option<(ThreadId, u64)>,
 }
 
 /// Something that the program did not get, and might have got on a real machine.
@@ -108,6 +110,7 @@ impl UserProgram {
             threads: 0,
             races: None,
             recording: Recording::default(),
+            accessing: None,
         };
         Simulation::new(machine, subject)
     }

@@ -48,7 +48,7 @@ impl Subject for UserProgram {
 
     fn start(simulation: &mut ProgramSimulation, _: bool) -> ThreadId {
         let program = &mut simulation.subject;
-        (program.calls, program.threads) = (program.image.calls.clone(), 1);
+        (program.calls, program.threads, program.accessing) = (program.image.calls.clone(), 1, None);
         program.races.iter_mut().for_each(|races| *races = Default::default());
         simulation.threads[0].own = IsFollowed(program.races.is_some());
         0
@@ -216,6 +216,7 @@ impl Subject for UserProgram {
                 size.into(),
             );
         }
+        simulation.subject.accessing = Some((thread, pc));
         if simulation.trace.as_ref().is_some_and(|trace| trace.len() < MAX_EVENTS)
             && simulation.subject.recording.words.contains(&(address / WORD))
         {
@@ -224,11 +225,11 @@ impl Subject for UserProgram {
                 EventKind::Subject(ProgramEvent::Accessed { pc, address, size, before, after }),
             );
         }
-        if simulation.subject.allows_load(address) {
-            Ok(())
-        } else {
-            simulation.judge_use(thread, access, pc)
+        if !simulation.subject.allows_load(address) {
+            simulation.judge_use(thread, access, pc)?;
         }
+        simulation.subject.accessing = None;
+        Ok(())
     }
 
     fn judge_effect(simulation: &mut ProgramSimulation, thread: ThreadId, effect: SyscallEffect) -> Flow {
@@ -295,7 +296,10 @@ impl Minimisable for UserProgram {
 
 impl ProgramSimulation {
     pub(super) fn pc(&self, thread: ThreadId) -> u64 {
-        self.machine.threads[thread].cpu.pc(&self.machine.code)
+        match self.subject.accessing {
+            Some((accessor, pc)) if accessor == thread => pc,
+            _ => self.machine.threads[thread].cpu.pc(&self.machine.code),
+        }
     }
 
     /// The depth of the stack tells apart the callers of a wrapper.

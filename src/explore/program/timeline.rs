@@ -33,6 +33,20 @@ const LONGEST_NAME: usize = 32;
 const RUST_LIBRARY: [&str; 7] =
     ["core::", "alloc::", "<core::", "<alloc::", "<std::", "__rust", "hashbrown::"];
 
+/// Where threads start in a C library that is part of the program.
+const ENTRIES: [&str; 10] = [
+    "_start",
+    "__libc_start_main",
+    "__libc_start_call_main",
+    "libc_start_main_stage2",
+    "clone",
+    "__clone",
+    "clone3",
+    "thread_start",
+    "start_thread",
+    "start",
+];
+
 fn is_decisive(event: &Event) -> bool {
     use EventKind::*;
     matches!(event.what, Preempted | Overtook { .. } | TimedOut | WokeSpuriously)
@@ -233,14 +247,16 @@ impl Builder<'_> {
     fn push(&mut self, tid: u32, frames: &[Frame], text: String, remark: Option<&str>) {
         let outermost = frames.iter().rev().filter_map(|it| own_frame(std::slice::from_ref(it))?.function());
         let name = self.columns.entry(tid).or_default();
-        *name = name.take().or_else(|| outermost.into_iter().find(|name| name != "_start"));
+        *name = name.take().or_else(|| outermost.into_iter().find(|name| !ENTRIES.contains(&name.as_str())));
         let place = own_frame(frames).map(|frame| {
             let function = shortened(&frame.label().unwrap_or_default(), LONGEST_NAME);
             frame.source().map_or(format!("{function}: "), |source| format!("{function} at {source}: "))
         });
         let (depth, remark) = (place.is_none().into(), remark.map(Into::into));
-        self.rows
-            .push((tid, TimelineEvent { thread: 0, depth, text: place.unwrap_or_default() + &text, remark }));
+        self.rows.push((
+            tid,
+            TimelineEvent { thread: 0, depth, text: place.unwrap_or_default() + &text, remark, source: None },
+        ));
     }
 
     fn finish(self) -> Timeline {

@@ -1,7 +1,7 @@
 //! A role's calls of the library, from their arguments to their results.
 
 use super::world::{MAX_ARGUMENTS, RUN_ROUTINE};
-use super::{Call, Due, Flow, RoleEvent, RoleFault, RoleSimulation, RoleStep, loaded};
+use super::{Call, Detail, Due, Flow, RoleEvent, RoleFault, RoleSimulation, RoleStep, loaded};
 use crate::emulator::kernel::{self, Forking, Host, ThreadId};
 use crate::emulator::memory::{Fault, Memory};
 use crate::explore::schedule::Footprint;
@@ -57,6 +57,7 @@ impl RoleSimulation {
         }
         let mut arguments = [0; MAX_ARGUMENTS];
         for (argument, arg) in arguments.iter_mut().zip(args) {
+            self.note_detail(thread, Detail::Argument(*arg));
             *argument = match *arg {
                 Arg::Int(value) => value as u64,
                 Arg::Object(object) => {
@@ -120,6 +121,9 @@ impl RoleSimulation {
             // It may also have passed by the time the call looks at the clock.
             Deadline::Imminent => [MILLISECOND, 0][self.ask_for_call(2, true, control) as usize],
         };
+        if delay == 0 {
+            self.note_detail(thread, Detail::DeadlinePassed);
+        }
         self.threads[thread].add_history(self.machine.now);
         let time = self.machine.time_in(clock, delay);
         self.machine.put_time(thread, address, time)

@@ -27,7 +27,7 @@ use std::sync::Arc;
 use super::simulation::{self, Next, Simulation};
 use crate::emulator::kernel::{Syscall, ThreadId};
 use crate::workloads::{self, Round, Workload};
-use crate::world::{Conventions, Errno, Function, Primitive, Role};
+use crate::world::{Arg, Conventions, Errno, Function, Primitive, Role};
 use boot::{Guest, RoleThread};
 use life::{Callback, Created};
 use objects::Objects;
@@ -158,6 +158,19 @@ pub enum RoleEvent {
     /// A load or a store of the program's own data was weak.
     ReadOldData,
     WroteDataEarly,
+    Detail(Detail),
+}
+
+/// What a trace has with `traces_details`. The numbers of 64 bits are addresses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Detail {
+    Tracked(u64, Primitive),
+    Retired(u64),
+    /// These two come before the call.
+    Argument(Arg),
+    DeadlinePassed,
+    Peeked(u64, u16),
+    Poked(u64, u16),
 }
 
 impl RoleSimulation {
@@ -178,6 +191,13 @@ impl RoleSimulation {
     /// The role that a thread plays, unless the library started it.
     pub fn role_of(&self, thread: ThreadId) -> Option<usize> {
         self.threads[thread].own.role
+    }
+
+    #[inline(always)]
+    fn note_detail(&mut self, thread: ThreadId, detail: Detail) {
+        if self.traces_details {
+            self.note(thread, simulation::EventKind::Subject(RoleEvent::Detail(detail)));
+        }
     }
 
     fn thread_of(&self, role: Role) -> ThreadId {

@@ -4,7 +4,7 @@
 //! after that call began. For as long as the workload owns the memory, it is also a fault for anything
 //! at all to write to a retired object, next to any object, or to a block that holds none.
 
-use super::{Damage, Flow, RoleEvent, RoleFault, RoleSimulation, Spot};
+use super::{Damage, Detail, Flow, RoleEvent, RoleFault, RoleSimulation, Spot};
 use crate::emulator::cpu::Access;
 use crate::emulator::kernel::ThreadId;
 use crate::emulator::memory::{Fault, Memory, PAGE};
@@ -134,6 +134,7 @@ impl RoleSimulation {
             primitive,
             is_retired: false,
         });
+        self.note_detail(self.current_thread(), Detail::Tracked(address, primitive));
         Ok(address)
     }
 
@@ -164,7 +165,7 @@ impl RoleSimulation {
             (object.spot(at), store.size, Some(self.machine.memory.peek(at, store.size)));
         let (function, before) = (Function::from_number(store.label.into()), SENTINEL >> (64 - 8 * size));
         self.note(self.current_thread(), EventKind::Subject(RoleEvent::Retired(object.primitive)));
-        self.note(store.thread, EventKind::Accessed { spot, size, before, after });
+        self.note_at(store.thread, pc, EventKind::Accessed { spot, size, before, after });
         let kind = Kind::WriteAfterDestroy;
         end(ScheduleEnd::Fault(RoleFault::Damage(Damage {
             kind,
@@ -195,6 +196,7 @@ impl RoleSimulation {
             }
         }
         self.note(thread, EventKind::Subject(RoleEvent::Retired(primitive)));
+        self.note_detail(thread, Detail::Retired(address));
         Ok(())
     }
 
@@ -242,7 +244,7 @@ impl RoleSimulation {
             return Ok(());
         }
         let (spot, size, after) = (object.spot(access.address), access.size, access.stored);
-        self.note(thread, EventKind::Accessed { spot, size, before, after });
+        self.note_at(thread, pc, EventKind::Accessed { spot, size, before, after });
         let call = self.threads[thread].own.call;
         let is_late = call.is_some_and(|call| {
             (0..2).any(|index| call.is_stale[index] && call.objects[index] == object.address)

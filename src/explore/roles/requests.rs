@@ -1,7 +1,7 @@
 //! Answers the roles' requests.
 
 use super::world::{Request, RoleAction};
-use super::{Flow, RoleEvent, RoleFault, RoleSimulation, RoleStep};
+use super::{Detail, Flow, RoleEvent, RoleFault, RoleSimulation, RoleStep};
 use crate::emulator::hash::absorb;
 use crate::emulator::kernel::ThreadId;
 use crate::explore::schedule::TIME_SLICE;
@@ -192,7 +192,13 @@ impl RoleSimulation {
             }
             RoleAction::Join(_) | RoleAction::BackOff => Ok(0),
         };
-        self.threads[thread].next = Next::Resume(reply.or_else(|fault| self.fatal(thread, fault.into()))?);
+        let reply = reply.or_else(|fault| self.fatal(thread, fault.into()))?;
+        match action {
+            RoleAction::Peek(address) => self.note_detail(thread, Detail::Peeked(address, reply as u16)),
+            RoleAction::Poke(address, value) => self.note_detail(thread, Detail::Poked(address, value)),
+            _ => {}
+        }
+        self.threads[thread].next = Next::Resume(reply);
         Ok(())
     }
 

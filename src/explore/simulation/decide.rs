@@ -133,6 +133,7 @@ impl<S: Subject> Simulation<S> {
         }
         let at = self.moment();
         let (mut ready, mut yielding, asleep) = self.sort_threads();
+        let asleep = if self.machine.wakes_in_order { 0 } else { asleep };
         let is_preemption = can_go_on && !at.ends_time_slice();
         if can_go_on && !is_preemption {
             (ready, yielding) = (ready & !(1 << at.thread), yielding | 1 << at.thread);

@@ -19,7 +19,7 @@ impl<S: Subject> Simulation<S> {
                     S::judge_access(self, thread, access, before.into(), pc)?;
                 }
                 SyscallEffect::Notified { address, woken } if self.trace.is_some() => {
-                    self.note(thread, EventKind::Notified(self.subject.place(address), woken))
+                    self.note_at(thread, pc, EventKind::Notified(self.subject.place(address), woken))
                 }
                 SyscallEffect::Notified { .. } => {}
                 SyscallEffect::Woke(woken) => {
@@ -41,7 +41,7 @@ impl<S: Subject> Simulation<S> {
         }
         if let (Some(_), Some(wait)) = (&self.trace, self.machine.threads[thread].task.wait) {
             wait.futex_address()
-                .inspect(|&address| self.note(thread, EventKind::Slept(self.subject.place(address))));
+                .inspect(|&address| self.note_at(thread, pc, EventKind::Slept(self.subject.place(address))));
             if self.machine.threads[thread].has_exited() {
                 self.note(thread, EventKind::Exited);
             }

@@ -6,7 +6,7 @@ use super::{Control, EventKind, Flow, Next, ScheduleEnd, Simulation, Subject, Th
 use crate::emulator::cpu::Abort;
 use crate::emulator::cpu::{Access, AccessKind, Stop, TRANSACTION_DEPTH, TRAP_OPERAND, Trap};
 use crate::emulator::hash::mix_all;
-use crate::emulator::kernel::{Fatal, Host, Machine, ThreadId, ThreadSet};
+use crate::emulator::kernel::{Fatal, Host, Machine, Syscall, ThreadId, ThreadSet};
 use crate::explore::schedule::{Footprint, Moment};
 
 /// How many instructions run between looks at the clock.
@@ -231,10 +231,13 @@ impl<S: Subject> Simulation<S> {
             self.touch_kernel(thread);
         }
         self.synchronise(thread);
+        let is_futex = self.traces_details
+            && matches!(self.machine.abi.syscall(&self.machine.threads[thread].cpu), Ok((Syscall::Futex, _)));
         let (machine, mut asker) = self.split(control);
         let steps_before = asker.steps();
         let outcome = machine.system_call(thread, &mut |options| asker.ask(options, false));
-        if asker.steps() != steps_before {
+        let has_chosen = asker.steps() != steps_before;
+        if has_chosen {
             self.refresh_horizon(control);
         }
         outcome.or_else(|fatal| self.fatal(thread, fatal))?;
@@ -253,6 +256,9 @@ impl<S: Subject> Simulation<S> {
         }
         if S::LONGEST_HOLD.is_some() && self.deadline(thread).is_some() {
             self.note_pause(thread);
+        }
+        if is_futex {
+            self.note_at(thread, pc, EventKind::FutexCall { is_out_of_order: has_chosen });
         }
         self.review_effects(thread, pc)
     }

@@ -97,6 +97,8 @@ pub struct Simulation<S: Subject> {
     pub stats: ScheduleStats,
     /// What happened, if this is `Some` when a schedule starts.
     pub trace: Option<Vec<Event<S::Place, S::Event>>>,
+    /// Whether the trace is to have what no timeline shows.
+    pub traces_details: bool,
 }
 
 /// What a schedule answers to.
@@ -151,6 +153,7 @@ impl<S: Subject> Simulation<S> {
             deviations: Vec::new(),
             stats: ScheduleStats::default(),
             trace: None,
+            traces_details: false,
         }
     }
 
@@ -304,8 +307,16 @@ impl<S: Subject> Simulation<S> {
     /// Adds to the trace, if one is being kept.
     #[inline]
     pub fn note(&mut self, thread: ThreadId, what: EventKind<S::Place, S::Event>) {
+        if self.trace.is_some() {
+            self.note_at(thread, self.machine.threads[thread].cpu.pc(&self.machine.code), what);
+        }
+    }
+
+    /// The same, for what the instruction at `pc` has done.
+    #[inline]
+    pub fn note_at(&mut self, thread: ThreadId, pc: u64, what: EventKind<S::Place, S::Event>) {
         if let Some(trace) = &mut self.trace {
-            trace.push(Event { thread, what });
+            trace.push(Event { thread, pc, what });
             S::noted(self, thread);
         }
     }

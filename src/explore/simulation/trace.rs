@@ -7,6 +7,7 @@ use crate::emulator::kernel::ThreadId;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Event<Place, Own> {
     pub thread: ThreadId,
+    pub pc: u64,
     pub what: EventKind<Place, Own>,
 }
 
@@ -27,6 +28,10 @@ pub enum EventKind<Place, Own> {
         found: u64,
         latest: u64,
         after: Option<u64>,
+    },
+    /// Only with `traces_details`. It may have passed over the longest waiter.
+    FutexCall {
+        is_out_of_order: bool,
     },
     Slept(Option<Place>),
     /// A futex wake, and how many threads it woke.

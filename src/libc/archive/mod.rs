@@ -147,6 +147,14 @@ fn check_rpm(path: &Path, limit: SizeLimit) -> Result<()> {
     limit.check(length)?;
     ensure!(rpm_headers::are_in_bounds(&File::open(path)?), DAMAGED);
     let package = rpm::Package::open(path).context(DAMAGED)?;
+    if package.metadata.get_payload_compressor().is_err() {
+        let name = package.metadata.header.get_entry_data_as_string(rpm::IndexTag::RPMTAG_PAYLOADCOMPRESSOR);
+        bail!(
+            "its payload is compressed with {:?}, which lockrattle cannot read in an RPM; unpack it with rpm2cpio \
+             and name the folder",
+            name.context(DAMAGED)?
+        );
+    }
     let header = package.metadata.get_package_segment_offsets().header;
     let stated = package.metadata.signature.get_entry_data_as_u32(rpm::IndexSignatureTag::RPMSIGTAG_SIZE);
     let is_whole = stated.ok().is_none_or(|stated| length >= header + u64::from(stated));

@@ -13,6 +13,8 @@ use super::sink::{DAMAGED, Sink};
 const BLOCK: u64 = 512;
 /// The most that headers and padding may take between two members. The tar crate holds headers in memory.
 const MAX_GAP: u64 = 16 << 20;
+/// As from `zstd --long=31`.
+const LARGEST_WINDOW_LOG: u32 = 31;
 const MAX_METADATA: u64 = 1 << 20;
 
 /// Up to `length` bytes from the start of `stream`, and the whole stream again.
@@ -30,7 +32,9 @@ fn decompress<'a>(stream: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
         [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(stream)),
         [b'B', b'Z', b'h', ..] => Box::new(bzip2::bufread::MultiBzDecoder::new(stream)),
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
-            Box::new(zstd::Decoder::with_buffer(stream)?)
+            let mut decoder = zstd::Decoder::with_buffer(stream)?;
+            decoder.window_log_max(LARGEST_WINDOW_LOG)?;
+            Box::new(decoder)
         }
         [0x04, 0x22, 0x4d, 0x18, ..] => Box::new(lz4_flex::frame::FrameDecoder::new(stream)),
         [0xfd, b'7', b'z', b'X', b'Z', 0] | [0x5d, 0, 0, ..] | [b'L', b'Z', b'I', b'P', ..] => {

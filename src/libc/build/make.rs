@@ -10,13 +10,15 @@ use anyhow::{Result, bail};
 use super::recipe::Recipe;
 use super::workspace::Workspace;
 use super::{BuildError, BuildOptions, Progress, Watcher};
-use crate::libc::tool;
+use crate::libc::{Flavour, tool};
 
 /// Leaving out the static libraries halves the work.
 const SHARED_ONLY: &str = "object-suffixes=.os";
 /// Settings that would make the result depend on the shell it was started from.
 const IGNORED_ENVIRONMENT: [&str; 9] =
     ["CC", "CXX", "CPP", "CFLAGS", "CPPFLAGS", "LDFLAGS", "LD_LIBRARY_PATH", "MAKEFLAGS", "MAKELEVEL"];
+
+const ADVICE: &str = "Old source may need an older compiler (--cc), other flags (--cflags, --configure, --make), or a --patch.";
 
 pub struct Make<'a> {
     pub workspace: &'a Workspace,
@@ -45,6 +47,7 @@ impl Make<'_> {
             failure = self.attempt(needs_static.exists())?;
         }
         if unexplained(&failure)
+            && self.recipe.flavour == Flavour::Glibc
             && self.workspace.is_configured()
             && !proven.exists()
             && !needs_static.exists()
@@ -58,9 +61,11 @@ impl Make<'_> {
         match failure {
             None => Ok(fs::write(proven, "")?),
             Some(output) => {
-                let message =
-                    format!("{}\n  The whole log is {}", telling_lines(&output), self.log.display());
-                Err(BuildError(format!("glibc did not build:{message}")).into())
+                let (flavour, lines, log) = (self.recipe.flavour, telling_lines(&output), self.log.display());
+                Err(BuildError(format!(
+                    "{flavour} did not build:{lines}\n  {ADVICE}\n  The whole log is {log}"
+                ))
+                .into())
             }
         }
     }
@@ -75,13 +80,20 @@ impl Make<'_> {
         let extra: &[_] =
             if self.options.all_libraries { &["math/others", "rt/others", "resolv/others"] } else { &[] };
         let mut compiled = 0;
-        for target in ["lib", "dlfcn/others", "nptl/others"].iter().chain(extra) {
+        let is_glibc = self.recipe.flavour == Flavour::Glibc;
+        let targets = if is_glibc {
+            [&["lib", "dlfcn/others", "nptl/others"], extra].concat()
+        } else {
+            vec!["lib/libc.so"]
+        };
+        for target in targets {
             let mut make = Command::new("make");
             make.arg(format!("-j{}", self.options.jobs))
                 .arg(target)
-                .args((!with_static).then_some(SHARED_ONLY));
+                .args((is_glibc && !with_static).then_some(SHARED_ONLY))
+                .args(&self.recipe.make);
             let failure = self.step(&mut make, &mut |output| {
-                compiled += output.matches(" -MD ").count();
+                compiled += output.matches(if is_glibc { " -MD " } else { " -c " }).count();
                 (self.watcher)(Progress::Compiling(compiled));
             })?;
             if failure.is_some() {
@@ -150,15 +162,26 @@ impl Make<'_> {
 /// Whether the compiler or assembler rejected a file, as it would in a clean tree too.
 fn is_the_sources_fault(output: &str) -> bool {
     let diagnostic = |line: &str| {
-        let place = line.split_once(": error: ").or_else(|| line.split_once(": Error: "));
-        place.is_some_and(|(place, _)| place.ends_with(|c: char| c.is_ascii_digit()))
+        // The linker's driver has errors too, with no line. So has the assembler, for a whole file.
+        line.contains(": Error: ")
+            || line
+                .split_once(": error: ")
+                .is_some_and(|(place, _)| place.ends_with(|c: char| c.is_ascii_digit()))
     };
     output.lines().any(diagnostic)
 }
 
 /// The first few lines that name a cause, or else the last ones.
 fn telling_lines(output: &str) -> String {
-    let signs = ["error: ", "Error: ", "undefined reference", "No rule to make", "*** These", "not found"];
+    let signs = [
+        "error: ",
+        "Error: ",
+        "undefined reference",
+        "multiple definition",
+        "No rule to make",
+        "*** These",
+        "not found",
+    ];
     let causes: Vec<_> =
         output.lines().filter(|line| signs.iter().any(|sign| line.contains(sign))).take(3).collect();
     let text = if causes.is_empty() { output.into() } else { causes.join("\n") };

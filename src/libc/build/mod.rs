@@ -1,4 +1,4 @@
-//! Compiles glibc. A result is cached by what went into it, and a miss starts from the last build's objects.
+//! Compiles glibc or musl. A result is cached by what went into it, and a miss starts from the last build's objects.
 
 mod make;
 mod recipe;
@@ -17,7 +17,7 @@ use self::recipe::{Recipe, Toolchain};
 pub use self::source::Origin;
 use self::workspace::Workspace;
 use super::folders::{self, Scratch};
-use super::{Arch, Libc, store};
+use super::{Arch, Flavour, Libc, store};
 
 /// Changes whenever the cache's layout or the way of building does, so that old results are not reused.
 const CACHE_FORMAT: &str = "glibc-1";
@@ -33,6 +33,8 @@ pub struct BuildOptions {
     pub cflags: Option<String>,
     /// More arguments for configure.
     pub configure: Vec<String>,
+    /// More arguments for make.
+    pub make: Vec<String>,
     /// Also libm, librt and libresolv, which programs need and workloads do not.
     pub all_libraries: bool,
     /// Use neither a cached result nor kept objects.
@@ -88,9 +90,10 @@ impl Builder {
         };
         let patches = options.patches.iter().map(read).collect::<Result<Vec<_>>>()?;
         let toolchain = Toolchain::find(&options)?;
-        let BuildOptions { arch, elision, cflags, configure, all_libraries, .. } = &options;
+        let BuildOptions { arch, elision, cflags, configure, make, all_libraries, .. } = &options;
         let compiler = (&toolchain.compiler, &toolchain.identity);
-        let settings = digest(&(arch, elision, cflags, configure, all_libraries, compiler, patches));
+        let arguments = [&configure[..], make].concat();
+        let settings = digest(&(arch, elision, cflags, arguments, all_libraries, compiler, patches));
         Ok(Self { options, toolchain, cache: folders::cache()?.join(CACHE_FORMAT), settings })
     }
 
@@ -126,7 +129,7 @@ impl Builder {
         if self.options.clean {
             workspace.clean()?;
         }
-        let reshaped = workspace.sync(&top, &listing)?;
+        let reshaped = workspace.sync(&top, &listing, recipe.flavour)?;
         let log = self.cache.join("logs").join(format!("{key}.log"));
         folders::create(&self.cache.join("logs"))?;
         fs::write(&log, "").with_context(|| format!("cannot write {}", log.display()))?;
@@ -156,7 +159,8 @@ impl Builder {
             "glibc cannot be built in {}; set TMPDIR to a plainer path",
             base.display()
         );
-        let settings = digest(&(&recipe.configure, &self.toolchain.identity));
+        let settings =
+            digest(&([&recipe.configure[..], &self.options.make].concat(), &self.toolchain.identity));
         Ok(base.join("trees").join(format!("{}-{}-{settings}", recipe.series, self.options.arch)))
     }
 
@@ -164,7 +168,7 @@ impl Builder {
         let made = Libc::locate(&workspace.objects);
         let mut made =
             made.map_err(|error| BuildError(format!("the build made no usable libc: {error:#}")))?;
-        if !self.options.all_libraries {
+        if !self.options.all_libraries && made.flavour == Flavour::Glibc {
             // Any others were left by an earlier build, of other source.
             made.libraries
                 .retain(|(name, _)| ["libc.so.6", "libpthread.so.0", "libdl.so.2"].contains(&name.as_str()));

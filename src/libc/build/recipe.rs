@@ -1,4 +1,4 @@
-//! The tools and flags that build one glibc tree.
+//! The tools and flags that build one source tree.
 
 use std::fs;
 use std::path::Path;
@@ -6,8 +6,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::BuildOptions;
-use crate::libc::{Arch, tool};
+use super::{BuildOptions, source};
+use crate::libc::{Arch, Flavour, tool};
 
 /// The tests need the libraries and none of the programs. Older trees ignore the switches they lack.
 const CONFIGURE: [&str; 12] = [
@@ -38,6 +38,11 @@ const COMPATIBILITY: [(&str, u32); 7] = [
     ("-fno-tree-loop-distribute-patterns", 18),
     ("-fgnu89-inline", 18),
 ];
+
+/// These files give versions to tentative definitions, which binutils has refused for common symbols since 2.29.
+const VERSIONED_VARIABLES: [&str; 3] = ["regexp", "obstack", "rpc_common"];
+
+const USUAL_FLAGS: &str = "-O2 -g1";
 
 /// The compiler for one architecture, known to be there.
 pub struct Toolchain {
@@ -82,13 +87,37 @@ impl Toolchain {
 /// How to configure one source tree.
 #[derive(Debug)]
 pub struct Recipe {
-    /// Such as `2.36`.
+    /// Such as `2.36`, or `musl`.
     pub series: String,
+    pub flavour: Flavour,
     pub configure: Vec<String>,
+    /// Variables for make.
+    pub make: Vec<String>,
 }
 
 impl Recipe {
     pub fn new(source: &Path, toolchain: &Toolchain, options: &BuildOptions) -> Result<Self> {
+        let mut recipe = match source::flavour_of(source) {
+            Some(Flavour::Musl) => Self::for_musl(toolchain, options),
+            _ => Self::for_glibc(source, toolchain, options)?,
+        };
+        recipe.configure.extend(options.configure.iter().cloned());
+        recipe.make.extend(options.make.iter().cloned());
+        Ok(recipe)
+    }
+
+    fn for_musl(toolchain: &Toolchain, options: &BuildOptions) -> Self {
+        let configure = vec![
+            "--disable-static".into(),
+            "--disable-wrapper".into(),
+            format!("--target={}", triplet(options.arch)),
+            format!("CC={}", toolchain.compiler),
+            format!("CFLAGS={}", options.cflags.as_deref().unwrap_or(USUAL_FLAGS)),
+        ];
+        Self { series: "musl".into(), flavour: Flavour::Musl, configure, make: Vec::new() }
+    }
+
+    fn for_glibc(source: &Path, toolchain: &Toolchain, options: &BuildOptions) -> Result<Self> {
         let read = |name: &str| {
             fs::read(source.join(name)).map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
         };
@@ -113,7 +142,11 @@ impl Recipe {
                 flags.push(flag);
             }
         }
-        flags.push(options.cflags.as_deref().unwrap_or("-O2 -g1"));
+        let versioned = VERSIONED_VARIABLES.iter().filter(|_| flags.contains(&"-fcommon"));
+        let make = versioned
+            .flat_map(|name| ["o", "os"].map(|kind| format!("CFLAGS-{name}.{kind}=-fno-common")))
+            .collect();
+        flags.push(options.cflags.as_deref().unwrap_or(USUAL_FLAGS));
         // The probes in older configure scripts are not C23, which GCC 15 assumes. The makefiles choose again.
         let dialect = if minor < 41 && toolchain.accepts(&["-std=gnu11"])? { " -std=gnu11" } else { "" };
 
@@ -127,8 +160,7 @@ impl Recipe {
             let wanted = options.elision.unwrap_or(options.arch.has_transactions());
             configure.push(format!("--enable-lock-elision={}", if wanted { "yes" } else { "no" }));
         }
-        configure.extend(options.configure.iter().cloned());
-        Ok(Self { series: format!("2.{minor}"), configure })
+        Ok(Self { series: format!("2.{minor}"), flavour: Flavour::Glibc, configure, make })
     }
 }
 
@@ -147,6 +179,6 @@ pub fn require(tools: &[(&str, &str)]) -> Result<()> {
     let missing = tools.iter().filter(|(program, _)| tool::find(program).is_none());
     let missing: Vec<_> =
         missing.map(|(program, package)| format!("{program} (Debian package {package})")).collect();
-    ensure!(missing.is_empty(), "building glibc needs tools that are missing: {}", missing.join(", "));
+    ensure!(missing.is_empty(), "building a libc needs tools that are missing: {}", missing.join(", "));
     Ok(())
 }

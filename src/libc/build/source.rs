@@ -1,4 +1,4 @@
-//! Gets a glibc source tree ready to be read: fetched, unpacked and patched. The user's own is never written.
+//! Gets a source tree ready to be read: fetched, unpacked and patched. The user's own is never written.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -14,9 +14,9 @@ use crate::libc::archive::{self, Keep, SizeLimit};
 use crate::libc::fetch::{Fetcher, Source, public_name};
 use crate::libc::folders::{self, Scratch};
 use crate::libc::git::{Commit, Repository};
-use crate::libc::tool;
+use crate::libc::{Flavour, tool};
 
-/// Where glibc's source is.
+/// Where the source is.
 pub enum Origin<'a> {
     /// A folder, an archive, or anything that can be fetched.
     Named(&'a str),
@@ -63,6 +63,16 @@ pub fn prepare(origin: &Origin<'_>, patches: &[PathBuf], scratch: &Scratch) -> R
     Ok(top)
 }
 
+/// Which library has its source at `top`, if any.
+pub fn flavour_of(top: &Path) -> Option<Flavour> {
+    let marks = [(Flavour::Glibc, ["version.h", "Makeconfig"]), (Flavour::Musl, ["VERSION", "src/thread"])];
+    let has = |name: &&str| top.join(name).exists();
+    marks
+        .into_iter()
+        .find(|(_, names)| names.iter().chain(&["configure"]).all(has))
+        .map(|(flavour, _)| flavour)
+}
+
 /// Looks through wrapping folders, and into the tar file that a source package holds.
 fn find_top(path: &Path, scratch: &Scratch, depth: usize) -> Result<PathBuf> {
     const MAX_DEPTH: usize = 4;
@@ -71,7 +81,7 @@ fn find_top(path: &Path, scratch: &Scratch, depth: usize) -> Result<PathBuf> {
         archive::unpack(path, &root, Keep::Everything, SizeLimit::default())?;
         return find_top(&root, scratch, depth + 1);
     }
-    if ["configure", "version.h", "Makeconfig"].iter().all(|name| path.join(name).is_file()) {
+    if flavour_of(path).is_some() {
         return Ok(path.into());
     }
     let names = folders::names(path);
@@ -87,7 +97,9 @@ fn find_top(path: &Path, scratch: &Scratch, depth: usize) -> Result<PathBuf> {
     let stays_inside =
         inner.canonicalize().is_ok_and(|inner| path.canonicalize().is_ok_and(|path| inner.starts_with(path)));
     if !stays_inside || depth > MAX_DEPTH {
-        bail!("it is not glibc's source, which has configure, version.h and Makeconfig at its top");
+        bail!(
+            "it is not glibc's source, which has configure, version.h and Makeconfig at its top, nor musl's"
+        );
     }
     find_top(&inner, scratch, depth + 1)
 }

@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 
 use super::source::{self, Listing};
 use super::{Progress, Watcher};
-use crate::libc::{folders, tool};
+use crate::libc::{Flavour, folders, tool};
 
 pub struct Workspace {
     pub folder: PathBuf,
@@ -49,7 +49,7 @@ impl Workspace {
     }
 
     /// Makes the source equal to the tree at `top`. Says whether more changed than the text of C files.
-    pub fn sync(&self, top: &Path, wanted: &Listing) -> Result<bool> {
+    pub fn sync(&self, top: &Path, wanted: &Listing, flavour: Flavour) -> Result<bool> {
         let present = source::list(&self.source)?;
         let removed: Vec<_> = present.keys().filter(|file| !wanted.contains_key(*file)).collect();
         let written: Vec<_> = wanted.keys().filter(|file| present.get(*file) != wanted.get(*file)).collect();
@@ -57,7 +57,20 @@ impl Workspace {
         let moved: Vec<_> = added.chain(&removed).map(|file| file.as_path()).collect();
         let changed: Vec<_> = written.iter().chain(&removed).map(|file| file.as_path()).collect();
         // Objects go first: if this is cut short, the same differences are found again.
-        let reshaped = self.is_configured() && self.discard_stale(&changed, &moved)?;
+        // musl's makefile does not know which headers a file uses.
+        let is_c_text = |file: &&Path| file.extension().is_some_and(|ending| ending == "c");
+        let reshaped = self.is_configured()
+            && match flavour {
+                Flavour::Glibc => self.discard_stale(&changed, &moved)?,
+                Flavour::Musl
+                    if moved.is_empty()
+                        && changed.iter().all(is_c_text)
+                        && !self.has_included(&changed)? =>
+                {
+                    false
+                }
+                Flavour::Musl => self.clean().map(|()| true)?,
+            };
 
         removed.iter().try_for_each(|file| fs::remove_file(self.source.join(file)))?;
         // With one time for all, make does not try to regenerate the generated files that glibc ships.
@@ -71,6 +84,18 @@ impl Workspace {
             }
         }
         Ok(reshaped)
+    }
+
+    /// Whether any file names one of these C files, as it would to include it.
+    fn has_included(&self, changed: &[&Path]) -> Result<bool> {
+        let names = Vec::from_iter(
+            changed.iter().filter_map(|file| Some(format!("{}\"", file.file_name()?.to_str()?))),
+        );
+        let names_one = |file: &PathBuf| {
+            fs::read_to_string(self.source.join(file))
+                .is_ok_and(|text| names.iter().any(|name| text.contains(name)))
+        };
+        Ok(folders::files_below(&self.source)?.iter().any(names_one))
     }
 
     fn discard_stale(&self, changed: &[&Path], moved: &[&Path]) -> Result<bool> {

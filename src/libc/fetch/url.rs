@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use ureq::tls::{PemItem, RootCerts, TlsConfig};
+use ureq::{Proxy, ProxyBuilder};
 
 use crate::libc::archive::SizeLimit;
 use crate::libc::tool;
@@ -43,11 +44,37 @@ fn transfer(address: &str, mut file: File, limit: SizeLimit) -> Result<()> {
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let tls =
         TlsConfig::builder().root_certs(trusted_roots()).unversioned_rustls_crypto_provider(provider).build();
-    let agent = ureq::Agent::config_builder().tls_config(tls).build().new_agent();
+    let agent = ureq::Agent::config_builder().tls_config(tls).proxy(proxy_for(address)?).build().new_agent();
     let response = agent.get(address).call().context("the download failed")?;
     limit.check(response.body().content_length().unwrap_or(0))?;
     let mut body = response.into_body().into_reader().take(limit.0.saturating_add(1));
     limit.check(io::copy(&mut body, &mut file).context("the download was truncated")?)
+}
+
+/// ureq's own reading of the variables takes any scheme's proxy for all, and keeps the spaces in `no_proxy`.
+fn proxy_for(address: &str) -> Result<Option<Proxy>> {
+    let variable = |name: String| {
+        let mut values =
+            [name.to_uppercase(), name].into_iter().rev().filter_map(|name| std::env::var(name).ok());
+        values.find(|value| !value.is_empty())
+    };
+    let scheme = address.split(':').next().unwrap_or_default().to_lowercase();
+    let Some(named) = variable(format!("{scheme}_proxy")).or_else(|| variable("all_proxy".into())) else {
+        return Ok(None);
+    };
+    // The value may hold a password, so it is not shown.
+    let named = Proxy::new(&named).ok().context("the proxy variable is not a proxy's address")?;
+    let mut proxy = Proxy::builder(named.protocol()).host(named.host()).port(named.port());
+    proxy = named.username().into_iter().fold(proxy, ProxyBuilder::username);
+    proxy = named.password().into_iter().fold(proxy, ProxyBuilder::password);
+    for host in
+        variable("no_proxy".into()).unwrap_or_default().split([',', ' ']).filter(|host| !host.is_empty())
+    {
+        // A domain stands for its subdomains too.
+        let domain = host.trim_start_matches('.');
+        proxy = proxy.no_proxy(domain).no_proxy(&format!(".{domain}"));
+    }
+    Ok(Some(proxy.build()?))
 }
 
 /// The system's authorities, which include a company's own, or else the built-in ones.

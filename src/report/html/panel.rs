@@ -79,7 +79,10 @@ fn timeline(timeline: &Timeline) -> Markup {
                             td.inner[event.depth > 0] { (event.text) }
                         } @else { td {} }
                     }
-                    td.remark { (event.remark.as_deref().unwrap_or_default()) }
+                    td.remark {
+                        (event.remark.as_deref().unwrap_or_default())
+                        @if let Some(source) = &event.source { " " span.quiet { (source) } }
+                    }
                 }
             } }
         } }

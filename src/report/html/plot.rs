@@ -7,8 +7,9 @@ use maud::{Markup, html};
 use crate::record::{CellRecord, Engine, Placement, Verdict};
 use crate::report::cell::{library, workload};
 use crate::report::grid::{Grid, Square};
+use crate::report::grouping::group;
 
-/// How many squares get a plot on the page itself. Every one has it in its panel.
+/// How many workloads, and how many squares, get a plot on the page itself. Every square has it in its panel.
 const MOST_PLOTS: usize = 5;
 const MOST_LABELS: usize = 10;
 
@@ -32,13 +33,22 @@ type Series = Option<Placement>;
 type Points = BTreeMap<Series, BTreeMap<u32, (f64, f64)>>;
 
 pub(super) fn section(grid: &Grid) -> Markup {
-    let records = grid.squares.iter().flat_map(|square| &square.cases).map(|(_, record)| *record);
     let mut squares: Vec<&Square> = grid.squares.iter().collect();
     squares.sort_by_key(|square| square.standing());
+    let records =
+        squares.iter().flat_map(|square| &square.cases).map(|(_, record)| (workload(record), *record));
+    let of_workload = |records: Vec<&CellRecord>| {
+        figure(
+            &format!("{}: the share of cells that failed", workload(records[0])),
+            records.into_iter(),
+            Measure::Cells,
+        )
+    };
+    let shares: Vec<Markup> = group(records).into_iter().filter_map(of_workload).take(MOST_PLOTS).collect();
     html! {
-        @if let Some(all) = figure("All cells: the share that failed", records, Measure::Cells) {
+        @if !shares.is_empty() {
             h2 { "Failure rate by thread count and placement" }
-            div.plots { (all) @for plot in squares.into_iter().filter_map(of_square).take(MOST_PLOTS) { (plot) } }
+            div.plots { @for plot in shares.into_iter().chain(squares.into_iter().filter_map(of_square).take(MOST_PLOTS)) { (plot) } }
             p.quiet { "A workload's cell stops at its first hit, so its rate is rough unless it ran with --keep-going." }
         }
     }

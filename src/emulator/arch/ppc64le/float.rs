@@ -37,7 +37,13 @@ pub fn instruction(lifter: &mut Lifter, instruction: &Instruction) -> Lifted<boo
             for (index, operand) in (1..).zip(&mut operands).take(instruction.operands.matches(',').count()) {
                 *operand = scalar(lifter, instruction.operand(index))?;
             }
-            compute(&mut lifter.graph, mnemonic, operands).ok_or(Unsupported)?
+            // VSX's fused operations take their target as the addend (`a`) or as a factor (`m`).
+            let mut name = mnemonic.to_owned();
+            if ["xsmadd", "xsmsub", "xsnmadd", "xsnmsub"].iter().any(|start| name.starts_with(start)) {
+                let ([a, b, _], target) = (operands, scalar(lifter, instruction.operand(0))?);
+                operands = if name.remove(name.len() - 3) == 'a' { [a, b, target] } else { [a, target, b] };
+            }
+            compute(&mut lifter.graph, &name, operands).ok_or(Unsupported)?
         }
         _ => return Ok(false),
     };
@@ -75,10 +81,10 @@ fn compute(graph: &mut Graph, mnemonic: &str, [a, b, c]: [Value; 3]) -> Option<V
             let (sign, magnitude) = (graph.masked(a, SIGN), graph.masked(b, !SIGN));
             graph.or(sign, magnitude)
         }
-        "frim" => graph.float_round(8, Rounding::Down, a),
-        "frip" => graph.float_round(8, Rounding::Up, a),
-        "friz" => graph.float_round(8, Rounding::TowardsZero, a),
-        "frin" => graph.float_round(8, Rounding::TiesAway, a),
+        "frim" | "xsrdpim" => graph.float_round(8, Rounding::Down, a),
+        "frip" | "xsrdpip" => graph.float_round(8, Rounding::Up, a),
+        "friz" | "xsrdpiz" => graph.float_round(8, Rounding::TowardsZero, a),
+        "frin" | "xsrdpi" => graph.float_round(8, Rounding::TiesAway, a),
         "frsp" | "xsrsp" => {
             let single = resize(graph, 8, 4, a);
             resize(graph, 4, 8, single)
