@@ -39,6 +39,9 @@ static char *pages;
 struct turn { int thread, call, point; };
 enum outcome { LATE_ACCESS, RESULTS, HANG, CRASH };
 
+/* The milliseconds after which a wait is meant to time out. Attempts differ in this, in case the machine is slow. */
+static long soon;
+
 /* Not every scenario needs each of these. */
 #define HELPER static __attribute__((unused))
 HELPER int error_of(int result);
@@ -51,7 +54,8 @@ HELPER struct timespec *in_ms(clockid_t clock, long milliseconds);
 /* ---- What makes the threads take those turns. It is the same for every scenario. ---- */
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
-enum { NOT_SEEN = 0, FAULT = 1, NOT_TRIED = 3, NOBODY = -1, TRAP_FLAG = 0x100, PATIENCE_MS = 150, ATTEMPTS_MS = 3000 };
+enum { NOT_SEEN = 0, FAULT = 1, NOT_TRIED = 3, NOBODY = -1, TRAP_FLAG = 0x100, PATIENCE_MS = 100, LONGEST_TURN_MS = 3000 };
+enum { EXACT_ATTEMPTS = 3, ATTEMPTS_MS = 3000 };
 
 static volatile struct thread {
     int tid, call, steps, is_in_call, is_in_futex;
@@ -93,6 +97,8 @@ HELPER int error_of(int result) {
 /* The program takes a destroyed object's memory back. */
 HELPER int reuse(void *object) {
     memset(object, 0x11, 64);
+    /* The compiler must not move those stores past the mark, where they would count as late. */
+    __asm__ volatile("" : : : "memory");
     is_reused[((char *)object - pages) / 4096] = 1;
     return 0;
 }
@@ -196,13 +202,17 @@ static int is_asleep(volatile struct thread *thread, long *ticks) {
 /* Returns whether the thread has come as far as the turn says. */
 static int give(struct turn turn) {
     volatile struct thread *thread = &threads[turn.thread];
-    long ticks, end = now_ms() + PATIENCE_MS;
+    long ticks, start = now_ms(), last_awake = start;
     int sleeps = 0;
     thread->limit = turn;
     running = turn.thread;
-    while (running != NOBODY && !(sleeps && turn.point == ASLEEP) && now_ms() < end) {
+    while (running != NOBODY && !(sleeps && turn.point == ASLEEP) && now_ms() < last_awake + soon + PATIENCE_MS) {
+        if (now_ms() > start + LONGEST_TURN_MS)
+            return 0;
         nap();
-        sleeps = thread->is_in_futex && is_asleep(thread, &ticks) && thread->is_in_futex && thread->call == turn.call;
+        sleeps = thread->is_in_futex && is_asleep(thread, &ticks) && thread->is_in_futex;
+        last_awake = sleeps ? last_awake : now_ms();
+        sleeps &= thread->call == turn.call;
     }
     if (running != NOBODY && !sleeps)
         return 0;
@@ -244,9 +254,10 @@ static void attempt(int number) {
         if (pages == MAP_FAILED || pthread_create(&id, NULL, start, (void *)index))
             finish(NOT_TRIED);
     srand(number);
+    soon = 30 << (number < EXACT_ATTEMPTS ? 2 * number : 0);
     for (index = 0; index < COUNT(turns); index++) {
         struct turn turn = turns[index];
-        if (number % 4 != 0 && turn.point != BEFORE && turn.point != ASLEEP && rand() % 2)
+        if (number >= EXACT_ATTEMPTS && turn.point != BEFORE && turn.point != ASLEEP && rand() % 2)
             turn.point = 1 + abs(turn.point - 3 + rand() % 5);
         progress->turn = (int)index;
         if (!give(turn))
@@ -263,7 +274,7 @@ int main(void) {
     long end = now_ms() + ATTEMPTS_MS;
     int attempts, status = 0;
     progress = mmap(NULL, sizeof *progress, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    for (attempts = 0; attempts < 8 || now_ms() < end; attempts++) {
+    for (attempts = 0; attempts < EXACT_ATTEMPTS || now_ms() < end; attempts++) {
         pid_t child = progress == MAP_FAILED ? -1 : fork();
         if (child == 0)
             attempt(attempts);

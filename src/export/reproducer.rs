@@ -147,7 +147,7 @@ fn code(call: &Call, names: &[String]) -> String {
         Argument::Deadline { is_monotonic, expiry } => {
             let milliseconds = match expiry {
                 Expiry::BeforeTheCall => "0",
-                Expiry::InTheCall => "30",
+                Expiry::InTheCall => "soon",
                 Expiry::Never => "3600000",
             };
             format!(
@@ -156,7 +156,11 @@ fn code(call: &Call, names: &[String]) -> String {
             )
         }
     };
-    let call = format!("{}({})", function.name(), Vec::from_iter(arguments.iter().map(argument)).join(", "));
+    let call = format!(
+        "{}({})",
+        function.name(),
+        Vec::from_iter(arguments.iter().take(arity(function)).map(argument)).join(", ")
+    );
     let named = |error| ERRORS.iter().find(|known| known.0 == error).map(|known| known.1.into());
     let result =
         result.map_or("ANY_RESULT".into(), |error| named(error).unwrap_or_else(|| error.0.to_string()));
@@ -187,4 +191,17 @@ fn constant(function: Function, number: i64) -> Option<&'static str> {
         _ => &[],
     };
     names.get(usize::try_from(number).ok()?).copied()
+}
+
+/// Workloads may pass more arguments than a function takes.
+fn arity(function: Function) -> usize {
+    use Function::*;
+    let plain = match function.without_clock() {
+        CondTimedwait | SemInit | BarrierInit | MutexSetprioceiling => 3,
+        MutexInit | CondInit | RwlockInit | SpinInit | CondWait => 2,
+        MutexTimedlock | RwlockTimedrdlock | RwlockTimedwrlock | SemTimedwait => 2,
+        other if other.name().contains("attr_set") => 2,
+        _ => 1,
+    };
+    plain + usize::from(function != function.without_clock())
 }
