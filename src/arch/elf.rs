@@ -47,7 +47,7 @@ pub fn header_arch(bytes: &[u8]) -> Result<Arch> {
         20 => "32-bit PowerPC".into(),
         21 => "big-endian ppc64".into(),
         22 => "s390".into(),
-        243 => "RISC-V".into(),
+        243 => "32-bit RISC-V".into(),
         _ => format!("ELF machine {machine}"),
     };
     Err(Unsupported(other).into())

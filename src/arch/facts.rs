@@ -42,12 +42,15 @@ pub enum Encoding {
     X86,
     /// Each in one 32-bit word.
     Words,
+    /// Each in one or two parcels of 16 bits.
+    Parcels,
 }
 
 impl Encoding {
     pub const fn alignment(self) -> usize {
         match self {
             Self::X86 => 1,
+            Self::Parcels => 2,
             Self::Words => 4,
         }
     }
@@ -67,7 +70,7 @@ pub type Window = [u8; 16];
 pub struct SleighFacts {
     pub specification: &'static [u8],
     pub processor: &'static str,
-    /// For an instruction that SLEIGH crashes on: its mnemonic, and another with the same operands.
+    /// For an instruction that SLEIGH crashes on or lacks: its mnemonic, and another with the same operands.
     pub substitute: fn(Window) -> Option<(&'static str, Window)>,
     /// Instruction words whose p-code accesses the wrong number of bytes: mask, value, and the true size.
     pub access_sizes: &'static [(u32, u32, u32)],

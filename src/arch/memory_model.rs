@@ -7,6 +7,7 @@ pub enum MemoryModel {
     Tso,
     Armv8,
     Power,
+    Rvwmo,
 }
 
 impl MemoryModel {
@@ -15,6 +16,7 @@ impl MemoryModel {
             Self::Tso => "TSO",
             Self::Armv8 => "Armv8",
             Self::Power => "POWER",
+            Self::Rvwmo => "RVWMO",
         }
     }
 }

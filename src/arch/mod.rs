@@ -6,6 +6,7 @@ mod facts;
 pub mod image;
 mod memory_model;
 mod ppc64le;
+mod riscv64;
 mod tls_library;
 mod x86_64;
 
@@ -14,6 +15,7 @@ use std::path::PathBuf;
 use crate::support::suggest::Unknown;
 pub use facts::{Encoding, Facts, Fault, FrameChain, RegisterLayout, SleighFacts, Window};
 pub use memory_model::MemoryModel;
+pub use riscv64::NAMES as RISCV_REGISTERS;
 pub use tls_library::tls_library;
 
 numbered! {
@@ -22,6 +24,7 @@ numbered! {
         X86_64 = "x86_64",
         Aarch64 = "aarch64",
         Ppc64le = "ppc64le",
+        Riscv64 = "riscv64",
     }
 }
 
@@ -42,6 +45,7 @@ impl Arch {
             Self::X86_64 => &x86_64::FACTS,
             Self::Aarch64 => &aarch64::FACTS,
             Self::Ppc64le => &ppc64le::FACTS,
+            Self::Riscv64 => &riscv64::FACTS,
         }
     }
 

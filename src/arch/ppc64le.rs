@@ -74,6 +74,12 @@ fn substitute(mut bytes: Window) -> Option<(&'static str, Window)> {
     const OPCODE: u32 = 0xfc00_07ff;
     const VSUBUBM: u32 = 0x1000_0400;
     let word = u32::from_le_bytes(*bytes.first_chunk()?);
+    // It lacks POWER9's variants of `mffs`, which differ in one field and may name a register.
+    const MFFS: u32 = 0xfc00_048e;
+    if let (MFFS, variant @ 22..=24) = (word & OPCODE, word >> 16 & 31) {
+        bytes[..4].copy_from_slice(&(word & !0x1f_f800).to_le_bytes());
+        return Some((["mffscrn", "mffscrni", "mffsl"][variant as usize - 22], bytes));
+    }
     let mnemonic = match word & OPCODE {
         0x1000_0000 => "vaddubm",
         0x1000_0040 => "vadduhm",

@@ -34,7 +34,9 @@ pub const MISSING_BARRIERS: &[Bug] = &[
             fixed_in: "2.23",
         },
         symptom: Symptom::UnorderedIn(&[Function::BarrierWait], |access| {
-            access.lacks_release && access.is_plain && access.word == Some((Primitive::Barrier, 0))
+            access.lacks_release
+                && access.is_plain
+                && matches!(access.word, Some((Primitive::Barrier, 0 | 8)))
         }),
         remark: Some("To avoid it, put a full fence before each wait."),
     },

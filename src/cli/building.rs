@@ -18,7 +18,7 @@ use crate::support::text::counted;
 #[derive(Args, Debug, Default, PartialEq)]
 #[command(next_help_heading = "Compiling glibc or musl")]
 pub struct BuildArgs {
-    /// x86_64, aarch64 or ppc64le [default: this machine's]
+    /// x86_64, aarch64, ppc64le or riscv64 [default: this machine's]
     #[arg(long, value_parser = Arch::from_any_name)]
     arch: Option<Arch>,
     /// Applies a patch, as `patch -p1` does, to a copy of the source; may be repeated

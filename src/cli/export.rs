@@ -7,9 +7,10 @@ use anyhow::{Context, Result, ensure};
 use clap::{ArgGroup, Args};
 
 use super::print;
-use crate::export::{bug_report, reproducer};
+use crate::export::{legality, reproducer};
 use crate::host::Host;
 use crate::record::exit;
+use crate::report::bug_report;
 use crate::run::{Replay, ReplayFile};
 use crate::support::clock;
 
@@ -43,7 +44,8 @@ impl ExportCommand {
         }
         if let Some(path) = &self.report {
             let mut findings = again.iter().chain([&stored.cell]).flat_map(|record| &record.outcome.findings);
-            self.write(path, &bug_report(&stored.cell, findings.next().with_context(cannot)?, &source))?;
+            let finding = findings.next().with_context(cannot)?;
+            self.write(path, &bug_report(&stored.cell, finding, &legality(finding), &source))?;
         }
         if let Some(path) = &self.c {
             self.write(path, &source.with_context(|| format!("{} as C", cannot()))?)?;

@@ -1,6 +1,6 @@
 //! Ends with a message, and not with a bare signal, when a resource limit stops the harness.
 
-use std::io;
+use std::io::{self, Write};
 use std::sync::OnceLock;
 
 use crate::record::exit;
@@ -9,13 +9,20 @@ static LAST_WORDS: OnceLock<String> = OnceLock::new();
 
 /// The limits on memory that are set, as `ulimit` has them.
 fn memory_limits() -> Vec<String> {
-    let describe = |(resource, flag)| {
+    let describe = |(resource, flag, ample)| {
         let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
         // SAFETY: it only writes `limit`.
         unsafe { libc::getrlimit(resource, &mut limit) };
-        (limit.rlim_cur != libc::RLIM_INFINITY).then(|| format!("ulimit -{flag} {}", limit.rlim_cur >> 10))
+        (limit.rlim_cur < ample).then(|| format!("ulimit -{flag} {}", limit.rlim_cur >> 10))
     };
-    [(libc::RLIMIT_DATA, 'd'), (libc::RLIMIT_AS, 'v')].into_iter().filter_map(describe).collect()
+    [
+        (libc::RLIMIT_DATA, 'd', libc::RLIM_INFINITY),
+        (libc::RLIMIT_AS, 'v', libc::RLIM_INFINITY),
+        (libc::RLIMIT_STACK, 's', 1 << 20),
+    ]
+    .into_iter()
+    .filter_map(describe)
+    .collect()
 }
 
 extern "C" fn out_of_memory(_: libc::c_int) {
@@ -46,6 +53,11 @@ pub fn watch() {
         LAST_WORDS.get_or_init(|| {
             format!("error: lockrattle stopped, most likely for lack of memory under {limits}\n")
         });
+        // The usual hook may need memory for a backtrace, and hang when that fails.
+        std::panic::set_hook(Box::new(|panic| {
+            let _ = writeln!(io::stderr(), "{panic}");
+            out_of_memory(0);
+        }));
         [libc::SIGABRT, libc::SIGSEGV, libc::SIGBUS]
             .into_iter()
             .for_each(|signal| handle(signal, out_of_memory));
@@ -54,7 +66,7 @@ pub fn watch() {
 
 /// Whether an error comes from a limit, and so says nothing of the input.
 pub fn is_cause_of(error: &anyhow::Error) -> bool {
-    let numbers = [libc::EMFILE, libc::ENFILE, libc::EAGAIN, libc::EFBIG];
+    let numbers = [libc::EMFILE, libc::ENFILE, libc::EAGAIN];
     error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>()).any(|cause| {
         cause.kind() == io::ErrorKind::OutOfMemory
             || cause.raw_os_error().is_some_and(|it| numbers.contains(&it))

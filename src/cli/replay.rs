@@ -72,6 +72,10 @@ impl ReplayCommand {
             warn(&format!("{} Searching instead.", replay.change()));
         }
 
+        if !replay.is_same_libc && self.libc.is_none() {
+            warn("This machine's libc is not the build that it was found with.");
+        }
+
         let console = Console::new(self.json, true, PathBuf::new());
         let words = command_line();
         let opening = RunRecord::starting_now(host.info.clone(), words, replay.seed, vec![replay.cell.key()]);

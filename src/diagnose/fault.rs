@@ -36,7 +36,9 @@ pub fn describe(process: Process, signal: Signal, registers: &Registers, frames:
         instruction::decode(process.arch, &code, registers.pc).map(|found| found.text).or_else(|| {
             match process.arch.facts().encoding {
                 Encoding::X86 => None,
-                Encoding::Words => Some(format!(".long {:#010x}", u32::from_le_bytes(*code.first_chunk()?))),
+                Encoding::Words | Encoding::Parcels => {
+                    Some(format!(".long {:#010x}", u32::from_le_bytes(*code.first_chunk()?)))
+                }
             }
         });
     let mut finding = match signal.number {
@@ -91,7 +93,7 @@ fn failed_access(process: Process, signal: Signal, registers: &Registers, code: 
     }
     let decoded = match process.arch.facts().encoding {
         Encoding::X86 => x86_access(process, address, registers, code),
-        Encoding::Words => None,
+        Encoding::Words | Encoding::Parcels => None,
     };
     decoded.unwrap_or_else(|| {
         let is_near = |value: u64| address.is_some_and(|address| address.abs_diff(value) < NEAR);

@@ -68,7 +68,7 @@ fn explain_for(arch: Arch, code: &[u8], is_local: bool, host_flags: Option<&str>
 fn needs(arch: Arch, code: &[u8]) -> Option<Vec<(String, String)>> {
     let word = match arch.facts().encoding {
         Encoding::X86 => return needs_on_x86(code),
-        Encoding::Words => u32::from_le_bytes(*code.first_chunk()?),
+        Encoding::Words | Encoding::Parcels => u32::from_le_bytes(*code.first_chunk()?),
     };
     let (.., feature) =
         arch.facts().optional_instructions.iter().find(|(mask, value, _)| word & mask == *value)?;

@@ -1,29 +1,21 @@
-//! A finding for people who have no lockrattle: a reproducer in C, and a bug report.
+//! A finding for people who have no lockrattle: a reproducer in C, and why its scenario is legal.
 
-mod bug_report;
 mod c_text;
 mod reproducer;
 
-pub use bug_report::bug_report;
 pub use reproducer::reproducer;
 
-use crate::record::CellRecord;
+use crate::record::Finding;
 use crate::world::Kind;
 
-/// Such as "glibc 2.36 x86_64, with model:late-read preloaded".
-fn build(record: &CellRecord) -> String {
-    let libc = format!("{} {} {}", record.libc.kind, record.libc.version, record.libc.arch);
-    let preloads: Vec<&str> =
-        record.preload.iter().map(|it| crate::support::text::last_component(it)).collect();
-    if preloads.is_empty() { libc } else { format!("{libc}, with {} preloaded", preloads.join(" and ")) }
-}
-
-/// Why a workload's scenario is legal, given the kind of its finding and the call to blame.
-fn legality(kind: Kind, function: Option<&str>) -> String {
+/// Why a workload's scenario is legal.
+pub fn legality(finding: &Finding) -> String {
     const ALWAYS: &str = "Each object is initialised before its use, and is used as POSIX allows. A thread may be \
                           preempted at any instruction, for any length of time.";
-    let of_destroying = match function.unwrap_or_default() {
-        _ if !matches!(kind, Kind::WriteAfterDestroy | Kind::ReadAfterDestroy) => return ALWAYS.into(),
+    let of_destroying = match finding.function.as_deref().unwrap_or_default() {
+        _ if !matches!(finding.kind, Kind::WriteAfterDestroy | Kind::ReadAfterDestroy) => {
+            return ALWAYS.into();
+        }
         name if name.starts_with("pthread_mutex") => {
             "POSIX lets a mutex be destroyed as soon as it is unlocked, even if another thread's unlock has not \
              returned (pthread_mutex_destroy, Rationale)."

@@ -5,8 +5,9 @@ use anyhow::{Result, ensure};
 use super::c_text::{comment, identifier, string};
 use crate::arch::Arch;
 use crate::explore::transcript::{Argument, Call, Expiry, Need, Outcome, Transcript, Turn, Until};
-use crate::record::Finding;
+use crate::record::{CellRecord, Finding};
 use crate::run::Replay;
+use crate::support::text::last_component;
 use crate::world::{Errno, Function, Kind, Primitive};
 
 const TEMPLATE: &str = include_str!("reproducer.c");
@@ -43,17 +44,24 @@ fn caveat(need: Need) -> &'static str {
     }
 }
 
+/// Such as "glibc 2.36 x86_64, with model:late-read preloaded".
+fn build(record: &CellRecord) -> String {
+    let libc = format!("{} {} {}", record.libc.kind, record.libc.version, record.libc.arch);
+    let preloads: Vec<&str> = record.preload.iter().map(|it| last_component(it)).collect();
+    if preloads.is_empty() { libc } else { format!("{libc}, with {} preloaded", preloads.join(" and ")) }
+}
+
 fn header(replay: &Replay, transcript: &Transcript) -> String {
     let (record, finding) = (replay.record(), replay.finding());
     let known = finding.known_bug.as_ref().map(|bug| format!(" It looks like {bug}.")).unwrap_or_default();
     let mut paragraphs = vec![
         finding.message.replace('\n', " "),
-        format!("lockrattle found this in {}, with its workload {}.{known}", super::build(record), record.workload),
+        format!("lockrattle found this in {}, with its workload {}.{known}", build(record), record.workload),
         "    cc -O2 -pthread reproducer.c -o reproducer && ./reproducer".into(),
         "It exits 1 if it sees the fault, 0 if it does not, and 3 if it cannot tell. It single-steps real threads \
          through their calls, and holds each where a preemption would. The library's code and data are not altered."
             .into(),
-        format!("Why this is legal: {}", super::legality(finding.kind, finding.function.as_deref())),
+        format!("Why this is legal: {}", super::legality(finding)),
     ];
     let unable = |need| format!("Real threads will hardly show it here. {}", caveat(need));
     paragraphs.extend(transcript.need.map(unable));

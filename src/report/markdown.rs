@@ -102,7 +102,7 @@ fn write_grid(review: &Review, out: &mut dyn Write) -> Result<()> {
 }
 
 /// Text for the middle of a line, or for the start of a paragraph or a list item.
-pub fn inline(text: &str) -> String {
+pub(super) fn inline(text: &str) -> String {
     let characters: Vec<char> = printable(&shortened(text.trim(), LONGEST_LINE)).chars().collect();
     let number = characters.iter().take_while(|character| character.is_ascii_digit()).count();
     let mut escaped = String::new();

@@ -2,6 +2,7 @@
 
 mod all_clear;
 mod bisect;
+mod bug_report;
 mod cell;
 mod closing;
 mod code_coverage;
@@ -22,12 +23,13 @@ mod throughput;
 mod throughput_ratios;
 
 pub use bisect::{describe_bisect, short_name};
+pub use bug_report::bug_report;
 pub use cell::{describe_cell, describe_cell_after, describe_control};
 pub use closing::{describe_closing, describe_opening};
 pub use finding::describe_finding;
 pub use html::write_html;
 pub use junit::write_junit;
-pub use markdown::{inline, write_markdown};
+pub use markdown::write_markdown;
 pub use overview::describe_review;
 pub use passes::is_brief;
 

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
 use super::{ReplayFile, record_of, run_cell};
-use crate::arch::elf;
+use crate::arch::{Arch, elf};
 use crate::engine::{Job, Limits, Progress};
 use crate::explore;
 use crate::explore::transcript::{self, Transcript};
@@ -155,8 +155,12 @@ impl Replay {
             let limits = Limits { duration: Some(duration.mul_f64(share)), ..Limits::default() };
             run_cell(cell, &Job { jobs, progress, ..Job::new(self.seed, limits) }, host)
         };
-        let narrowed = self.narrowed();
-        let first = (narrowed.fixed != self.cell.fixed).then(|| run(&narrowed, NARROWED_SHARE));
+        let mut narrowed = self.narrowed();
+        // A missing barrier that is easier to find must not hide it.
+        if narrowed.engine == Engine::Explore && self.finding().orderings.is_empty() {
+            narrowed.memory = Memory::Sc;
+        }
+        let first = (narrowed.key() != self.cell.key()).then(|| run(&narrowed, NARROWED_SHARE));
         let mut record = match first.clone() {
             Some(first) if first.outcome.verdict == Verdict::Fail || interrupted() => {
                 CellRecord { cell: self.cell.key(), ..first }
@@ -234,7 +238,10 @@ fn find_libc(file: &ReplayFile) -> Result<Libc> {
         .and_then(|path| Libc::locate(path).ok());
     let found =
         in_place.filter(is_it).or_else(|| Libc::host().ok().filter(is_it)).or_else(|| stored().filter(is_it));
-    found.with_context(|| {
+    // A native run of a program is never exact, and its host has been upgraded.
+    let is_native_on_host =
+        file.cell.engine == Engine::Program && file.libc == "host" && wanted.arch == Arch::HOST;
+    found.or_else(|| Libc::host().ok().filter(|_| is_native_on_host)).with_context(|| {
         format!(
             "it needs {} {} {} with the hash {}, which was {:?} and is not here now. Add it with `lockrattle libc add`, \
              or name it or another build with --libc",

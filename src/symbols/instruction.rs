@@ -18,7 +18,7 @@ pub fn decode(arch: Arch, code: &[u8], address: u64) -> Option<Instruction> {
     match arch.facts().encoding {
         // Loading SLEIGH's x86 specification takes many times as long as a whole stress finding.
         Encoding::X86 => decode_x86(code, address),
-        Encoding::Words => decode_word(arch, *code.first_chunk()?, address),
+        Encoding::Words | Encoding::Parcels => decode_word(arch, *code.first_chunk()?, address),
     }
 }
 

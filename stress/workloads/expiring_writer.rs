@@ -7,7 +7,13 @@
 use super::Round;
 use super::calls::{Acquire, Hold, join_others};
 use super::setup::RwlockType;
-use crate::world::{Deadline, Function, Object, Role, Storage, Word, World};
+use crate::world::{Deadline, Errno, Function, Object, Role, Storage, Word, World};
+
+pub const UNCHECKED: Option<(Function, Errno, &str)> = Some((
+    Function::RwlockWrlock,
+    Errno::OK,
+    "Left out: what the second writer sees of memory, which glibc gets wrong (LR-20). `rwlock-expiring` checks it.",
+));
 
 pub const TESTS: &[Function] = &[
     Function::RwlockattrSetkind,

@@ -5,7 +5,7 @@
 use super::calls::{Acquire, Hold, destroy};
 use super::expiring_writer::{self, ATTEMPT, Attempt, TIMED_WRITER, UNLOCKED};
 use super::{Group, Round, Threads, Workload};
-use crate::world::{Errno, Function, Object, Word, World};
+use crate::world::{Function, Object, Word, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "rwlock-delayed-hang",
@@ -17,11 +17,7 @@ pub const WORKLOAD: Workload = Workload {
     threads: Threads::cast_of(3),
     words: |_| 3,
     role_name: expiring_writer::role_name,
-    unchecked: Some((
-        Function::RwlockWrlock,
-        Errno::OK,
-        "Left out: what the second writer sees of memory, which glibc gets wrong (LR-20). `rwlock-expiring` checks it.",
-    )),
+    unchecked: expiring_writer::UNCHECKED,
     ..Workload::DEFAULTS
 };
 

@@ -18,6 +18,7 @@ pub const WORKLOAD: Workload = Workload {
     threads: Threads::cast_of(3),
     words: |_| 2,
     role_name: expiring_writer::role_name,
+    unchecked: expiring_writer::UNCHECKED,
     ..Workload::DEFAULTS
 };
 

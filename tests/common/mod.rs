@@ -190,6 +190,11 @@ pub fn test_library(name: &str) -> PathBuf {
     path
 }
 
+/// The glibc that goes with Debian 12's compiler for an architecture. Debian 13 is the first with riscv64.
+pub fn usual_glibc(arch: Arch) -> PathBuf {
+    test_library(&format!("glibc-{}-{arch}", if arch == Arch::Riscv64 { "2.41" } else { "2.36" }))
+}
+
 pub fn send_signal(pid: u32, signal: i32) {
     // SAFETY: it takes only numbers.
     unsafe { libc::kill(pid as i32, signal) };

@@ -76,6 +76,17 @@ pub fn register_words(arch: Arch) -> Vec<Word> {
             ("xer_so xer_ov xer_ca".into(), Flag(1), 1),
             (run("vs", 0..64), Vector, 2),
         ],
+        Arch::Riscv64 => [
+            (lockrattle::arch::RISCV_REGISTERS[1..].join(" "), General, 1),
+            (String::new(), ThreadPointer, 1),
+            (String::new(), Flag(1), 1),
+            (
+                [run("ft", 0..8), run("fs", 0..2), run("fa", 0..8), run("fs", 2..12), run("ft", 8..12)]
+                    .concat(),
+                Vector,
+                1,
+            ),
+        ],
     };
     let mut words = Vec::new();
     for (names, role, limbs) in groups {

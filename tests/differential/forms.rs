@@ -25,6 +25,8 @@ pub fn decode_x86(bytes: &[u8]) -> iced_x86::Instruction {
 static NUMBER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"-?\b(0x[0-9a-f]+|[0-9]+(\.[0-9]+)?)\b").unwrap());
 static REGISTER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\b([xwbhsdqvrf]|vs|cr)[0-9]+\b").unwrap());
+static RISCV_REGISTER: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\b(zero|ra|[sgt]p|f?[ast][0-9]+)\b").unwrap());
 
 /// The operation, with the kind and size of each operand and the addressing mode, but without the
 /// numbers of registers or the values of constants.
@@ -33,6 +35,11 @@ pub fn form(arch: Arch, instruction: &Instruction) -> String {
         Encoding::X86 => x86_form(instruction),
         Encoding::Words => {
             NUMBER.replace_all(&REGISTER.replace_all(&instruction.to_string(), "$1"), "N").into_owned()
+        }
+        Encoding::Parcels => {
+            let operands =
+                NUMBER.replace_all(&RISCV_REGISTER.replace_all(&instruction.operands, "R"), "N").into_owned();
+            format!("{} {operands} {}", instruction.mnemonic, instruction.bytes.len())
         }
     }
 }
@@ -97,7 +104,7 @@ fn is_predictable(arch: Arch, instruction: &Instruction) -> bool {
         registers.map(|name| name.as_str().trim_start_matches(char::is_alphabetic)).collect();
     let Instruction { mnemonic, operands, .. } = instruction;
     let writes_two = match arch {
-        Arch::X86_64 => false,
+        Arch::X86_64 | Arch::Riscv64 => false,
         Arch::Aarch64 => operands.contains("]!") || operands.contains("],") || mnemonic.starts_with("ldp"),
         Arch::Ppc64le => mnemonic.starts_with('l') && mnemonic.trim_end_matches('x').ends_with('u'),
     };
@@ -120,6 +127,6 @@ pub fn retarget(arch: Arch, bytes: &[u8], target: u64) -> Option<Vec<u8>> {
             let is_literal_load = word & 0x3b00_0000 == 0x1800_0000;
             is_literal_load.then(|| (word & 0xff00_001f | (distance / 4) << 5).to_le_bytes().into())
         }
-        Arch::Ppc64le => None,
+        Arch::Ppc64le | Arch::Riscv64 => None,
     }
 }

@@ -99,7 +99,7 @@ pub fn differences(
 fn undefined_bits(emulator: &Emulator, instruction: &Instruction, case: &Case, word: &Word) -> u64 {
     match emulator.arch {
         Arch::X86_64 => undefined_on_x86(instruction, word),
-        Arch::Aarch64 => 0,
+        Arch::Aarch64 | Arch::Riscv64 => 0,
         Arch::Ppc64le => undefined_on_power(emulator, instruction, case, word),
     }
 }
@@ -162,7 +162,7 @@ fn check_accesses(arch: Arch, instruction: &Instruction, ours: &Outcome) -> Resu
                 memory.iter().any(|used| !matches!(used.access(), OpAccess::Write | OpAccess::CondWrite));
             (may_load, decoded.has_lock_prefix() || decoded.mnemonic() == Mnemonic::Xchg, memory.len())
         }
-        Encoding::Words => {
+        Encoding::Words | Encoding::Parcels => {
             // Only an atomic instruction both loads and stores there.
             let is_swap = instruction.mnemonic.starts_with("cas");
             (true, is_swap || (!loads.is_empty() && !stores.is_empty()), 1)
@@ -191,5 +191,6 @@ fn check_accesses(arch: Arch, instruction: &Instruction, ours: &Outcome) -> Resu
 fn is_load_reserved(mnemonic: &str) -> bool {
     mnemonic.starts_with("ldx") && mnemonic.len() > 3
         || mnemonic.starts_with("ldax")
+        || mnemonic.starts_with("lr.")
         || mnemonic.starts_with('l') && mnemonic.ends_with("arx")
 }

@@ -127,7 +127,6 @@ fn what_would_come_out_wrong_is_refused() {
     let refused = [
         (X86_64, "lahf", "9f"),
         (X86_64, "fsin", "d9fe"),
-        (X86_64, "ldmxcsr [rdx]", "0fae12"),
         (X86_64, "vmovntdq [rdi+0x180],zmm2", "62f17d48e75706"),
         (Aarch64, "stg x0,[x0]", "000820d9"),
         (Aarch64, "msr fpcr,x0", "00441bd5"),

@@ -14,7 +14,7 @@ use lockrattle::workloads::{Group, Workload};
 use lockrattle::{explore, workloads};
 use object::{Object, ObjectSection};
 
-use crate::common::{Scratch, test_library};
+use crate::common::{Scratch, test_library, usual_glibc};
 use crate::emulator::Emulator;
 use crate::forms::{Forms, form};
 use crate::reference::compile;
@@ -81,8 +81,7 @@ pub fn of_workloads(arch: Arch) -> Vec<Listing> {
 
 /// What ordinary programs execute: C on every architecture, and C++ on this machine's.
 pub fn of_programs(arch: Arch) -> Vec<Listing> {
-    let (scratch, libc) =
-        (Scratch::new(), Arc::new(Libc::locate(test_library(&format!("glibc-2.36-{arch}"))).unwrap()));
+    let (scratch, libc) = (Scratch::new(), Arc::new(Libc::locate(usual_glibc(arch)).unwrap()));
     let everyday = scratch.compile_for(arch, "everyday", "everyday.c", "-lm");
     let mut commands =
         ["descriptors", "numbers", "strings"].map(|name| vec![everyday.clone().into(), name.into()]).to_vec();
@@ -109,6 +108,7 @@ pub fn of_ordinary_code(arch: Arch) -> Vec<Listing> {
             &["-O0", "-O3", "-O2 -mno-outline-atomics", "-O2 -march=armv8.1-a -mbranch-protection=standard"]
         }
         Arch::Ppc64le => &["-O0", "-O2", "-O3", "-O2 -mcpu=power9"],
+        Arch::Riscv64 => &["-O0", "-O2", "-O2 -march=rv64g"],
     };
     let (scratch, mut emulator) = (Scratch::new(), Emulator::new(arch, Tier::Exact));
     let list = |flags: &&str| {
@@ -122,8 +122,8 @@ pub fn of_ordinary_code(arch: Arch) -> Vec<Listing> {
 }
 
 /// Every instruction of a library's main file, whether or not anything runs it.
-pub fn of_whole_library(name: &str) -> Vec<Listing> {
-    let libc = Libc::locate(test_library(name)).unwrap();
+pub fn of_whole_library(arch: Arch) -> Vec<Listing> {
+    let libc = Libc::locate(usual_glibc(arch)).unwrap();
     vec![list_file(&mut Emulator::new(libc.arch, Tier::Exact), libc.main_library())]
 }
 
@@ -136,7 +136,8 @@ fn list_file(emulator: &mut Emulator, path: &Path) -> Listing {
     while !text.is_empty() {
         let length = match emulator.arch.facts().encoding {
             Encoding::X86 => crate::forms::decode_x86(text).len(),
-            Encoding::Words => 4,
+            Encoding::Parcels if text[0] & 3 != 3 => 2,
+            Encoding::Words | Encoding::Parcels => 4,
         };
         // What does not decode is an error that shows its bytes.
         if seen.insert(&text[..length]) {

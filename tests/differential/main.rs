@@ -1,4 +1,4 @@
-//! Tests the emulator against the host's CPU for x86-64, and against qemu-user for aarch64 and ppc64le. With
+//! Tests the emulator against the host's CPU for x86-64, and against qemu-user for the others. With
 //! `--include-ignored --nocapture` it prints how many forms and cases each had.
 //!
 //! # Which instructions
@@ -9,7 +9,7 @@
 //! | Forms | Source | Requirement |
 //! |---|---|---|
 //! | Executed | Each test library's boot, with and without elision; random schedules of each workload until 24 in a row run nothing new, up to a million instructions each; the models and test allocators on the host's library; the test programs' default schedules | Agrees in at least 40 complete cases, or has a named test |
-//! | Others | gcc's code for `ordinary.c`, and all of glibc 2.36's `libc.so.6` | Agrees, or is refused with an `error` |
+//! | Others | gcc's code for `ordinary.c`, and all of Debian's `libc.so.6` | Agrees, or is refused with an `error` |
 //!
 //! # What is compared
 //!
@@ -60,8 +60,7 @@ mod real {
             let mut complaints = report.complaints();
 
             // A preload may hold anything, and what the emulator does not refuse must be right.
-            let others =
-                [listing::of_ordinary_code(arch), listing::of_whole_library(&format!("glibc-2.36-{arch}"))];
+            let others = [listing::of_ordinary_code(arch), listing::of_whole_library(arch)];
             let mut others = listing::forms_of(arch, &others.concat());
             others.retain(|form, _| !required.contains_key(form));
             let report = compare(arch, &others);
@@ -89,6 +88,12 @@ mod real {
         #[ignore = "needs the test libraries, qemu-user and a cross compiler"]
         fn ppc64le_is_emulated_rightly() {
             check(Arch::Ppc64le);
+        }
+
+        #[test]
+        #[ignore = "needs the test libraries, qemu-user and a cross compiler"]
+        fn riscv64_is_emulated_rightly() {
+            check(Arch::Riscv64);
         }
 
         /// What the suite makes of one aarch64 instruction, when the emulator seems to do otherwise.

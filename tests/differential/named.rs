@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use lockrattle::arch::RISCV_REGISTERS;
 use lockrattle::emulator::Probe;
 use lockrattle::emulator::cpu::{AccessKind, Tier, Trap};
 use lockrattle::libc::Arch::{self, *};
@@ -14,7 +15,9 @@ type Test = fn(Arch, &[u8]);
 
 pub fn test_of(arch: Arch, instruction: &Instruction) -> Option<Test> {
     Some(match (arch, instruction.mnemonic.as_str(), instruction.operand(1)) {
-        (X86_64, "syscall", _) | (Aarch64, "svc", _) | (Ppc64le, "sc", _) => system_call,
+        (X86_64, "syscall", _) | (Aarch64, "svc", _) | (Ppc64le, "sc", _) | (Riscv64, "ecall", _) => {
+            system_call
+        }
         (X86_64, "ldmxcsr" | "vldmxcsr", _) => sse_mode,
         (X86_64, name, _)
             if name.starts_with('f')
@@ -35,6 +38,11 @@ pub fn test_of(arch: Arch, instruction: &Instruction) -> Option<Test> {
         (Aarch64, "stxr" | "stxrb" | "stxrh" | "stlxr" | "stlxrb" | "stlxrh", _)
         | (Ppc64le, "stbcx." | "sthcx." | "stwcx." | "stdcx.", _) => store_conditional,
         (Aarch64, "stxp" | "stlxp", second) if second.starts_with('x') => store_pair_conditional,
+        (Riscv64, name, _) if name.starts_with("sc.") => store_conditional,
+        (Riscv64, ..) if matches!(instruction.bytes[..], [first, _, 0 | 0x10, 0xc0] if first & 0x7f == 0x73 && instruction.mnemonic != "unimp") => {
+            counter
+        }
+        (Ppc64le, "mffscrn" | "mffscrni", _) => rounding_mode,
         (Ppc64le, "stqcx.", _) => store_pair_conditional,
         _ => return None,
     })
@@ -76,6 +84,19 @@ fn sse_mode(arch: Arch, _: &[u8]) {
         probe.set("RDI", 0, Probe::DATA);
         probe.write(Probe::DATA, &value.to_le_bytes());
         assert_eq!((probe.step(Probe::CODE).1, probe.get("MXCSR", 0)), (trap, value.into()));
+    }
+}
+
+/// It may only be set to the nearest, which it is already.
+fn rounding_mode(arch: Arch, bytes: &[u8]) {
+    for held in 0..4 {
+        let (mut probe, instruction) = start(arch, bytes);
+        let field = u64::from(bytes[1] >> 3);
+        probe.set(&instruction.operand(0).replace('f', "vs"), 1, u64::MAX);
+        probe.set(&format!("vs{field}"), 1, held);
+        let mode = if instruction.mnemonic == "mffscrn" { held } else { field & 3 };
+        assert_eq!(probe.step(Probe::CODE).1, (mode != 0).then_some(Trap::Unsupported), "{instruction}");
+        assert_eq!(probe.get(&instruction.operand(0).replace('f', "vs"), 1), 0);
     }
 }
 
@@ -165,6 +186,9 @@ fn store_conditional(arch: Arch, bytes: &[u8]) {
             let base = if field(5) == 31 { "sp".into() } else { format!("x{}", field(5)) };
             probe.set(&format!("x{}", field(16)), 0, u64::MAX);
             ((field(0) != 31).then(|| format!("x{}", field(0))), base, 1 << (word >> 30))
+        } else if arch == Riscv64 {
+            let name = |shift| RISCV_REGISTERS[field(shift) as usize].to_owned();
+            ((field(20) != 0).then(|| name(20)), name(15), 1 << (word >> 12 & 3))
         } else {
             let size = 1 << [694, 726, 150, 214].iter().position(|&code| code == word >> 1 & 1023).unwrap();
             probe.set("r0", 0, 0x1234);
@@ -191,6 +215,8 @@ fn store_conditional(arch: Arch, bytes: &[u8]) {
         assert_eq!((memory, probe.cpu.reservation), (expected, None), "{instruction}");
         match arch {
             Aarch64 => assert_eq!(probe.get(&format!("x{}", field(16)), 0), u64::from(!succeeds)),
+            Riscv64 if field(7) == 0 => {}
+            Riscv64 => assert_eq!(probe.get(RISCV_REGISTERS[field(7) as usize], 0), u64::from(!succeeds)),
             _ => assert_eq!(probe.get("cr0", 0), u64::from(succeeds) << 1),
         }
     }

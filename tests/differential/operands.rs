@@ -80,6 +80,11 @@ pub fn constrain(emulator: &Emulator, mnemonic: &str, case: &mut Case) {
     ];
     if mnemonic.contains(".rep") {
         case.state.registers[emulator.index("RCX")] %= 8;
+    } else if emulator.arch == lockrattle::arch::Arch::Riscv64 {
+        // Most singles are boxed.
+        let singles =
+            case.state.registers[emulator.index("ft0")..].iter_mut().filter(|_| mnemonic.contains(".s"));
+        singles.filter(|value| **value % 7 != 3).for_each(|value| *value |= u64::MAX << 32);
     } else if SINGLE.iter().any(|stem| mnemonic.starts_with(stem))
         || mnemonic.starts_with("xs") && mnemonic.ends_with("sp") && mnemonic != "xsrsp"
     {
@@ -123,7 +128,15 @@ impl Steering {
         }
         if !is_near_code(outcome.pc) {
             let landing = Probe::CODE + 0x800 + 4 * random.random_range(0..0x400);
-            let redirect = |value: u64| if value & !3 == outcome.pc & !3 { landing } else { value };
+            // RISC-V's jumps add an offset of 12 bits.
+            let has_offset = emulator.arch == lockrattle::arch::Arch::Riscv64;
+            let redirect = |value: u64| match value.wrapping_sub(outcome.pc) {
+                offset if has_offset && (offset as i64).unsigned_abs() <= 0x801 => {
+                    landing.wrapping_add(offset)
+                }
+                _ if value & !3 == outcome.pc & !3 => landing,
+                _ => value,
+            };
             case.state.registers.iter_mut().zip(&emulator.words).for_each(|(value, word)| {
                 *value = if word.role == Role::General { redirect(*value) } else { *value };
             });

@@ -106,6 +106,26 @@ static void move(ucontext_t *context, uint64_t *word, uint64_t *thread_pointer, 
     for (int i = 0; i < 32; i++) MOVE(low_halves[i]), MOVE(saved->fp_regs[i]);
     for (int i = 0; i < 64; i++) MOVE(vector[i]);
 }
+
+#elif defined __riscv
+#define ILLEGAL 0
+#define PC(context) (context)->uc_mcontext.__gregs[0]
+
+static uint64_t swap_thread_pointer(uint64_t new) {
+    uint64_t old;
+    __asm__ volatile("mv %0, tp" : "=r"(old));
+    if (new) __asm__ volatile("mv tp, %0" : : "r"(new) : "memory");
+    return old;
+}
+
+/* The thread pointer is among the general registers. */
+static void move(ucontext_t *context, uint64_t *word, uint64_t *thread_pointer, int loading) {
+    mcontext_t *saved = &context->uc_mcontext;
+    (void)thread_pointer;
+    for (int i = 1; i < 32; i++) MOVE(saved->__gregs[i]);
+    for (int i = 0; i < 32; i++) MOVE(saved->__fpregs.__d.__f[i]);
+    saved->__fpregs.__d.__fcsr = 0;
+}
 #endif
 
 struct state {

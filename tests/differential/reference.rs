@@ -45,7 +45,11 @@ impl Reference {
         ];
         compile(arch, "reference.c", |compiler| {
             compiler.args(["-O1", "-static", "-fno-stack-protector", "-fno-strict-aliasing", "-o"]);
-            compiler.arg(scratch.path("reference")).args(definitions)
+            // A case may leave anything in `gp`.
+            compiler
+                .arg(scratch.path("reference"))
+                .args(definitions)
+                .args((arch == Arch::Riscv64).then_some("-Wl,--no-relax"))
         });
         Self { arch, scratch }
     }
@@ -58,6 +62,7 @@ impl Reference {
             // Like the emulated CPU, it has no pointer authentication.
             Arch::Aarch64 => "neoverse-n1",
             Arch::Ppc64le => "power9",
+            Arch::Riscv64 => "rv64",
         };
         let mut command = Command::new(format!("qemu-{}", self.arch));
         command.args(["-cpu", model]).arg(program);

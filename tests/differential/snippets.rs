@@ -58,7 +58,7 @@ fn assemble(arch: Arch, snippet: &Snippet) -> Vec<u8> {
     let filler = match arch {
         Arch::X86_64 => 0x06,
         Arch::Aarch64 => 0xff,
-        Arch::Ppc64le => 0,
+        Arch::Ppc64le | Arch::Riscv64 => 0,
     };
     let mut page = vec![filler; 4096];
     for &(offset, instruction) in snippet {

@@ -151,8 +151,8 @@ mod real {
         let scratch = Scratch::new();
         let [old, new] =
             ["glibc-2.17-x86_64", "glibc-2.28-x86_64"].map(|it| test_library(it).display().to_string());
-        let file = find(&scratch, &format!("sem-destroy --libc {old}"));
-        let replay = format!("replay {file} --libc {new} --duration 20s");
+        let file = find(&scratch, &format!("rwlock-destroy --libc {old}"));
+        let replay = format!("replay {file} --libc {new} --duration 4s");
         scratch.lockrattle(&replay).exits(0).says("had the finding's own parameters").says("% confidence");
 
         let file = find(&scratch, &format!("cond-stolen-signal --libc {old}"));

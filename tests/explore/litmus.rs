@@ -17,7 +17,7 @@ use lockrattle::explore::simulation::{
 };
 use serde::Deserialize;
 
-use crate::common::{Scratch, test_library};
+use crate::common::{Scratch, usual_glibc};
 
 type Outcome = Vec<u64>;
 
@@ -172,7 +172,7 @@ fn prepare(arch: Arch, every: usize) -> Simulation<Litmus> {
     let flags = match arch {
         Arch::Aarch64 => "-march=armv8.3-a",
         Arch::Ppc64le => "-Wa,-mregnames",
-        Arch::X86_64 => "",
+        Arch::X86_64 | Arch::Riscv64 => "",
     };
     let library = scratch.compile_for(
         arch,
@@ -181,7 +181,7 @@ fn prepare(arch: Arch, every: usize) -> Simulation<Litmus> {
         &format!("-shared -nostdlib {flags}"),
     );
 
-    let folder = test_library(&format!("glibc-2.36-{arch}"));
+    let folder = usual_glibc(arch);
     let libc = &lockrattle::libc::resolve(folder.to_str().unwrap()).unwrap().remove(0);
     let contents = std::fs::read(library).unwrap().into();
     let (preloads, env) =
@@ -266,7 +266,9 @@ mod real {
         #[ignore = "needs the real libraries and the cross compilers"]
         fn a_sample_agrees_with_herd7() {
             // The steps share no factor with the number of shapes.
-            for (arch, every) in [(Arch::Aarch64, 7), (Arch::Ppc64le, 7), (Arch::X86_64, 3)] {
+            for (arch, every) in
+                [(Arch::Aarch64, 7), (Arch::Ppc64le, 7), (Arch::Riscv64, 7), (Arch::X86_64, 3)]
+            {
                 compare(arch, every);
             }
         }

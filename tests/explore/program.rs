@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::RUN_PLAIN;
-use crate::common::{Ran, Scratch, test_library};
+use crate::common::{Ran, Scratch, usual_glibc};
 
 fn everyday(flags: &str) -> Scratch {
     let scratch = Scratch::new();
@@ -287,8 +287,9 @@ mod real {
             for (arch, flags, signing) in [
                 (Arch::Aarch64, "-no-pie -lm", "-mbranch-protection=pac-ret+leaf"),
                 (Arch::Ppc64le, "-lm", ""),
+                (Arch::Riscv64, "-lm", "-funwind-tables"),
             ] {
-                let (scratch, libc) = (Scratch::new(), test_library(&format!("glibc-2.36-{arch}")));
+                let (scratch, libc) = (Scratch::new(), usual_glibc(arch));
                 scratch.compile_for(arch, "everyday", "everyday.c", flags);
                 explore(&scratch, "", "./everyday").exits(3).says("with --libc");
                 assert_as_native(&scratch, &format!("--libc {}", libc.display()), || {

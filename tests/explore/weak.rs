@@ -117,9 +117,9 @@ mod real {
                 ("MCS WEAK_PUBLISH", ARM_AND_POWER, "deadlock", "release ordering"),
                 ("PARKING WEAK_ACQUIRE", ARM_AND_POWER, "exclusion", "acquire ordering"),
                 ("PARKING WEAK_RELEASE", &[Aarch64], "exclusion", "release ordering"),
-                ("COUNTED WEAK_FENCE", Arch::ALL, "lost-wakeup", "a full barrier"),
+                ("COUNTED WEAK_FENCE", &[X86_64, Aarch64, Ppc64le], "lost-wakeup", "a full barrier"),
             ] {
-                for &arch in Arch::ALL {
+                for arch in [X86_64, Aarch64, Ppc64le] {
                     describe(&scratch, arch, macros);
                     if faulty_on.contains(&arch) {
                         let finding =

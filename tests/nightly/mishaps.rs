@@ -27,9 +27,10 @@ fn a_finding_that_cannot_be_saved_is_printed_and_still_fails_the_run() {
 
 #[test]
 fn a_limit_gives_a_message_and_no_verdict() {
-    for (limit, words) in [("-d 30000", "memory"), ("-v 120000", "memory"), ("-n 4", "open files")] {
+    for (limit, words) in [("-d 10000", "memory"), ("-d 30000", "memory"), ("-s 100", "ulimit -s")] {
         under(&Scratch::new(), limit, &format!("{PASSING} --out out")).exits(3).says(words);
     }
+    under(&Scratch::new(), "-n 4", "run mutex-destroy --engine stress").exits(3).says("open files");
 }
 
 #[test]

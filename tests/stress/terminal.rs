@@ -30,5 +30,6 @@ fn a_finding_is_told_once_and_recorded_in_every_cell() {
     assert_eq!(ran.stderr.matches("FAIL ").count(), 4, "{}", ran.stderr);
 
     let ran = Scratch::new().lockrattle(&format!("{run} --verbose")).exits(1);
-    assert_eq!(ran.stdout.matches("glibc bug 20822").count(), 4, "{}", ran.stdout);
+    assert_eq!(ran.stdout.matches("Looks like glibc bug 20822").count(), 4, "{}", ran.stdout);
+    ran.says("; known: glibc bug 20822).");
 }

@@ -6,6 +6,7 @@
 
 mod aarch64;
 mod ppc64le;
+mod riscv64;
 mod x86_64;
 
 use super::kernel::Platform;
@@ -16,6 +17,7 @@ pub fn of(arch: Arch) -> &'static Platform {
         Arch::X86_64 => &x86_64::PLATFORM,
         Arch::Aarch64 => &aarch64::PLATFORM,
         Arch::Ppc64le => &ppc64le::PLATFORM,
+        Arch::Riscv64 => &riscv64::PLATFORM,
     }
 }
 

@@ -163,10 +163,22 @@ pub enum Fence {
     Stores,
     /// `isb` and `isync`: loads that an earlier branch depends on, against everything.
     Context,
+    /// Everything against stores.
+    BeforeStores,
+    /// Loads against loads.
+    BetweenLoads,
 }
 
 impl Fence {
-    pub const ALL: [Self; 5] = [Self::Full, Self::Light, Self::Loads, Self::Stores, Self::Context];
+    pub const ALL: [Self; 7] = [
+        Self::Full,
+        Self::Light,
+        Self::Loads,
+        Self::Stores,
+        Self::Context,
+        Self::BeforeStores,
+        Self::BetweenLoads,
+    ];
 }
 
 /// Why an instruction needs the kernel or the engine.

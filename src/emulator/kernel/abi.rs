@@ -39,7 +39,7 @@ numbered! {
         Renameat2 = "renameat2", Rmdir = "rmdir", Setitimer = "setitimer", Setpriority = "setpriority",
         Setrlimit = "setrlimit", Sigtimedwait = "rt_sigtimedwait", Socket = "socket", Socketcall = "socketcall",
         Statfs = "statfs", Times = "times", Umask = "umask", Unlink = "unlink", Unlinkat = "unlinkat",
-        Utimensat = "utimensat",
+        Utimensat = "utimensat", Hwprobe = "riscv_hwprobe",
     }
 }
 

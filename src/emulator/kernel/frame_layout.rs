@@ -32,6 +32,8 @@ pub struct FrameLayout {
     /// Without them, an unwinder knows the trampoline by its instructions.
     pub unwind_rules: Option<UnwindRules>,
     pub heeds_restorer: bool,
+    /// Whether the kernel's `struct sigaction` has room for one, before the mask.
+    pub action_has_restorer: bool,
     /// The offset of the stack pointer at that call.
     pub stack_at_return: u64,
 }

@@ -97,11 +97,17 @@ impl Machine {
     pub(super) fn sigaction(&mut self, signal: u64, new: u64, old: u64) -> Answer {
         let index = usize::from(valid(signal)? - 1);
         let SignalAction { handler, flags, restorer, mask } = self.tables.actions[index];
+        let has_restorer = self.abi.platform.signal_frame.action_has_restorer;
         if new != 0 {
-            let [handler, flags, restorer, mask] = self.take(new)?;
+            let [handler, flags, restorer] = self.take(new)?;
+            let [mask] = self.take(new + if has_restorer { 24 } else { 16 })?;
             self.tables.actions[index] = SignalAction { handler, flags, restorer, mask };
         }
-        self.put(old, &[handler, flags, restorer, mask])
+        if has_restorer {
+            self.put(old, &[handler, flags, restorer, mask])
+        } else {
+            self.put(old, &[handler, flags, mask])
+        }
     }
 
     pub(super) fn sigprocmask(&mut self, thread: ThreadId, how: u64, new: u64, old: u64) -> Answer {

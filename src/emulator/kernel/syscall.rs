@@ -213,7 +213,7 @@ impl Machine {
             Prctl if matches!(a as u32, PR_SET_NAME | PR_SET_TIMERSLACK) => Ok(0),
             Prctl => refuse(EINVAL),
             // Libraries manage without these, as they must on older kernels.
-            Clone3 | Rseq | Statx => fail(ENOSYS),
+            Clone3 | Hwprobe | Rseq | Statx => fail(ENOSYS),
             GetMempolicy => refuse(ENOSYS),
         }
     }

@@ -1,7 +1,8 @@
 //! Whether an architecture allows an execution.
 //!
-//! TSO is as in Owens, Sarkar and Sewell, "A better x86 memory model"; Armv8 as in section B2.3 of Arm's manual; and
-//! POWER as in Alglave, Maranget and Tautschnig, "Herding cats". The relations have the names that they have there.
+//! TSO is as in Owens, Sarkar and Sewell, "A better x86 memory model"; Armv8 as in section B2.3 of Arm's manual;
+//! POWER as in Alglave, Maranget and Tautschnig, "Herding cats"; and RVWMO as in the RISC-V manual.
+//! The relations have the names that they have there.
 //! An access is one event whatever its size, which only orders more.
 
 use super::execution::{Event, Execution};
@@ -17,6 +18,14 @@ pub enum Verdict {
     },
 }
 
+fn order(event: &Event) -> Order {
+    event.logged.access.order
+}
+
+fn acquires(event: &Event) -> bool {
+    matches!(order(event), Order::Acquire | Order::AcquirePc)
+}
+
 impl Execution {
     pub fn check(&self, model: MemoryModel) -> Verdict {
         let is_coherent = (self.po_loc() | &self.rf | &self.co | &self.fr).is_acyclic();
@@ -25,6 +34,7 @@ impl Execution {
             MemoryModel::Tso => self.multi_copy_atomic(self.tso()),
             MemoryModel::Armv8 => self.multi_copy_atomic(self.armv8()),
             MemoryModel::Power => self.power(),
+            MemoryModel::Rvwmo => self.multi_copy_atomic(self.rvwmo()),
         };
         if is_coherent && is_atomic && is_allowed { Verdict::Allowed { ordered } } else { Verdict::Forbidden }
     }
@@ -59,6 +69,8 @@ impl Execution {
             Fence::Light => !a.is_store() || b.is_store(),
             Fence::Loads => !a.is_store(),
             Fence::Stores => a.is_store() && b.is_store(),
+            Fence::BeforeStores => b.is_store(),
+            Fence::BetweenLoads => !a.is_store() && !b.is_store(),
         })
     }
 
@@ -74,10 +86,8 @@ impl Execution {
             | &self.fenced(Fence::Full)
     }
 
-    /// Locally-ordered-before.
-    fn armv8(&self) -> Relation {
-        let order = |event: &Event| event.logged.access.order;
-        let acquires = |event: &Event| matches!(order(event), Order::Acquire | Order::AcquirePc);
+    /// What Armv8 and RVWMO have in common, and each store's local read successors.
+    fn dependent_or_annotated(&self) -> (Relation, Relation) {
         let lws = self.po_where(|_, a, b| a.overlaps(b) && b.is_store());
         let hidden = lws.then(&self.po_loc());
         let lrs = self
@@ -85,23 +95,44 @@ impl Execution {
             .filter(|a, b| self.events[a].is_store() && !self.events[b].is_store() && !hidden.has(a, b));
         let dob = self.addr_or_data()
             | &self.addr_or_data().then(&lrs)
-            | &self.po_where(|first, _, b| b.is_store() && b.control.contains(&first))
-            | &self.fenced(Fence::Context);
-        let aob =
-            self.rmw() | &lrs.filter(|a, b| self.events[a].updates.is_some() && acquires(&self.events[b]));
+            | &self.po_where(|first, _, b| b.is_store() && b.control.contains(&first));
+        let annotated = self.po_where(|_, a, b| {
+            acquires(a)
+                || order(b) == Order::Release
+                || (order(a), order(b)) == (Order::Release, Order::Acquire)
+        });
+        let fences = Fence::ALL.iter().map(|&fence| self.fenced(fence));
+        (fences.fold(lws | &dob | &self.rmw() | &annotated, |all, fenced| all | &fenced), lrs)
+    }
+
+    /// Locally-ordered-before.
+    fn armv8(&self) -> Relation {
+        let (common, lrs) = self.dependent_or_annotated();
         let is_full_update = |event: &Event| {
             (event.logged.access.kind, order(event)) == (AccessKind::Joined, Order::Release)
                 && event.updates.is_some_and(|load| acquires(&self.events[load]))
         };
-        let bob = self.po_where(|_, a, b| {
-            acquires(a)
-                || order(b) == Order::Release
-                || (order(a), order(b)) == (Order::Release, Order::Acquire)
-                || is_full_update(a)
+        common
+            | &lrs.filter(|a, b| self.events[a].updates.is_some() && acquires(&self.events[b]))
+            | &self.po_where(|_, a, _| is_full_update(a))
+    }
+
+    /// Preserved program order.
+    fn rvwmo(&self) -> Relation {
+        let (common, lrs) = self.dependent_or_annotated();
+        let kind = |event: &Event| event.logged.access.kind;
+        // A conditional store is the source of a dependency, and code branches on it at once.
+        let ordered = common
+            | &lrs.filter(|a, _| self.events[a].updates.is_some())
+            | &self.po_where(|_, a, b| kind(a) == AccessKind::Conditional && b.is_store());
+        // An AMO is one operation, so what orders either half orders both.
+        let halves = Relation::new(self.events.len(), |a, b| {
+            let is_half = |store: usize, load| {
+                kind(&self.events[store]) == AccessKind::Joined && self.events[store].updates == Some(load)
+            };
+            a == b || is_half(a, b) || is_half(b, a)
         });
-        [Fence::Full, Fence::Loads, Fence::Stores]
-            .iter()
-            .fold(lws | &dob | &aob | &bob, |lob, &it| lob | &self.fenced(it))
+        halves.then(&ordered).then(&halves) & &self.po
     }
 
     fn power(&self) -> (Relation, bool) {

@@ -275,6 +275,7 @@ impl Views {
         let before = (state.current, state.released);
         match fence {
             Fence::Stores => state.released |= state.own,
+            Fence::BeforeStores => state.released = state.current | state.loaded,
             _ => state.current |= state.loaded,
         }
         if fence == Fence::Full {

@@ -21,7 +21,7 @@ const LEAST_LONG: u64 = 16;
 pub fn weak_eighths(model: MemoryModel) -> u64 {
     match model {
         MemoryModel::Tso => 1,
-        MemoryModel::Armv8 | MemoryModel::Power => 3,
+        MemoryModel::Armv8 | MemoryModel::Power | MemoryModel::Rvwmo => 3,
     }
 }
 

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{BuildOptions, source};
+use super::BuildOptions;
 use crate::libc::{Arch, Flavour, tool};
 
 /// The tests need the libraries and none of the programs. Older trees ignore the switches they lack.
@@ -97,7 +97,7 @@ pub struct Recipe {
 
 impl Recipe {
     pub fn new(source: &Path, toolchain: &Toolchain, options: &BuildOptions) -> Result<Self> {
-        let mut recipe = match source::flavour_of(source) {
+        let mut recipe = match flavour_of(source) {
             Some(Flavour::Musl) => Self::for_musl(toolchain, options),
             _ => Self::for_glibc(source, toolchain, options)?,
         };
@@ -162,6 +162,16 @@ impl Recipe {
         }
         Ok(Self { series: format!("2.{minor}"), flavour: Flavour::Glibc, configure, make })
     }
+}
+
+/// Which library has its source at `top`, if any.
+pub fn flavour_of(top: &Path) -> Option<Flavour> {
+    let marks = [(Flavour::Glibc, ["version.h", "Makeconfig"]), (Flavour::Musl, ["VERSION", "src/thread"])];
+    let has = |name: &&str| top.join(name).exists();
+    marks
+        .into_iter()
+        .find(|(_, names)| names.iter().chain(&["configure"]).all(has))
+        .map(|(flavour, _)| flavour)
 }
 
 fn triplet(arch: Arch) -> String {

@@ -14,7 +14,7 @@ use crate::libc::archive::{self, Keep, SizeLimit};
 use crate::libc::fetch::{Fetcher, Source, public_name};
 use crate::libc::folders::{self, Scratch};
 use crate::libc::git::{Commit, Repository};
-use crate::libc::{Flavour, tool};
+use crate::libc::tool;
 
 /// Where the source is.
 pub enum Origin<'a> {
@@ -63,16 +63,6 @@ pub fn prepare(origin: &Origin<'_>, patches: &[PathBuf], scratch: &Scratch) -> R
     Ok(top)
 }
 
-/// Which library has its source at `top`, if any.
-pub fn flavour_of(top: &Path) -> Option<Flavour> {
-    let marks = [(Flavour::Glibc, ["version.h", "Makeconfig"]), (Flavour::Musl, ["VERSION", "src/thread"])];
-    let has = |name: &&str| top.join(name).exists();
-    marks
-        .into_iter()
-        .find(|(_, names)| names.iter().chain(&["configure"]).all(has))
-        .map(|(flavour, _)| flavour)
-}
-
 /// Looks through wrapping folders, and into the tar file that a source package holds.
 fn find_top(path: &Path, scratch: &Scratch, depth: usize) -> Result<PathBuf> {
     const MAX_DEPTH: usize = 4;
@@ -81,7 +71,7 @@ fn find_top(path: &Path, scratch: &Scratch, depth: usize) -> Result<PathBuf> {
         archive::unpack(path, &root, Keep::Everything, SizeLimit::default())?;
         return find_top(&root, scratch, depth + 1);
     }
-    if flavour_of(path).is_some() {
+    if recipe::flavour_of(path).is_some() {
         return Ok(path.into());
     }
     let names = folders::names(path);

@@ -103,6 +103,8 @@ impl Build {
     }
 }
 
+const NO_MUTANTS: &str = "no build for riscv64 is mutated";
+
 struct Patcher<'a> {
     machine: &'a Machine,
     arch: Arch,
@@ -201,6 +203,7 @@ impl Patcher<'_> {
                 other => panic!("the store-conditional {other} is unknown"),
             },
             Arch::X86_64 => unreachable!("it has no reservations"),
+            Arch::Riscv64 => unreachable!("{NO_MUTANTS}"),
         }
     }
 
@@ -210,6 +213,7 @@ impl Patcher<'_> {
             Arch::Aarch64 => 0x1400_0000 | distance >> 2 & 0x03ff_ffff,
             Arch::Ppc64le => 0x4800_0000 | distance & 0x03ff_fffc,
             Arch::X86_64 => unreachable!("its mutants fit in place"),
+            Arch::Riscv64 => unreachable!("{NO_MUTANTS}"),
         }
     }
 
@@ -261,6 +265,7 @@ impl Patcher<'_> {
             Arch::Aarch64 => vec![patch(address, &[0xd280_0000])],
             // The comparison clears the bit that marks an error.
             Arch::Ppc64le => self.detour(address, &[0x3860_0000, 0x7c01_0800]),
+            Arch::Riscv64 => unreachable!("{NO_MUTANTS}"),
         }
     }
 
@@ -274,6 +279,7 @@ impl Patcher<'_> {
             // The count's register is restored, since the kernel leaves it alone.
             Arch::Aarch64 => self.detour(address, &[0xd280_0022, self.word(address), 0x12b0_0002]),
             Arch::Ppc64le => self.detour(address, &[0x38a0_0001, self.word(address)]),
+            Arch::Riscv64 => unreachable!("{NO_MUTANTS}"),
         }
     }
 }

@@ -34,5 +34,6 @@ pub const LAYOUT: FrameLayout = FrameLayout {
     trampoline: &[0xd280_1168, 0xd400_0001],
     unwind_rules: None,
     heeds_restorer: true,
+    action_has_restorer: true,
     stack_at_return: 0,
 };

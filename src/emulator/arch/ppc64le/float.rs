@@ -7,7 +7,7 @@ use super::operands::indexed;
 use crate::emulator::cpu::float::{Rounding, bits, number};
 use crate::emulator::cpu::graph::{Graph, Value};
 use crate::emulator::cpu::lift::{Lifted, Lifter, Unsupported};
-use crate::emulator::cpu::op::{Binary, mask};
+use crate::emulator::cpu::op::{Binary, Trap, mask};
 use crate::emulator::cpu::wide::Wide;
 use crate::sleigh::Instruction;
 
@@ -16,7 +16,21 @@ pub fn instruction(lifter: &mut Lifter, instruction: &Instruction) -> Lifted<boo
     let mnemonic = instruction.mnemonic.as_str();
     let result = match mnemonic {
         // The status register keeps its first value: no exception is enabled, and none recorded.
-        "mffs" => Graph::FALSE,
+        "mffs" | "mffsl" => Graph::FALSE,
+        "mffscrn" | "mffscrni" => {
+            let field = instruction.bytes[1] >> 3;
+            let source = if mnemonic == "mffscrn" {
+                scalar(lifter, &format!("f{field}"))?
+            } else {
+                lifter.graph.constant(field.into())
+            };
+            let rounding = lifter.graph.masked(source, 3);
+            let is_unusual = lifter.graph.immediate(Binary::Ne, rounding, 0);
+            lifter.trap_if(is_unusual, Trap::Unsupported);
+            // The trap is fatal, so the rest need not be conditional.
+            lifter.when = Graph::TRUE;
+            Graph::FALSE
+        }
         _ if mnemonic.starts_with("mtfs") => return Err(Unsupported),
         "lxsdx" => {
             let address = indexed(lifter, instruction, 1)?;

@@ -62,5 +62,6 @@ pub const LAYOUT: FrameLayout = FrameLayout {
         ],
     }),
     heeds_restorer: false,
+    action_has_restorer: true,
     stack_at_return: CONTEXT,
 };

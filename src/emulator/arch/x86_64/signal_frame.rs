@@ -43,5 +43,6 @@ pub const LAYOUT: FrameLayout = FrameLayout {
     trampoline: &[],
     unwind_rules: None,
     heeds_restorer: true,
+    action_has_restorer: true,
     stack_at_return: CONTEXT,
 };

@@ -4,15 +4,22 @@ use std::path::Path;
 
 use anyhow::Result;
 
+use super::cell::library;
+use super::describe_finding;
+use super::markdown::inline;
 use crate::record::{CellRecord, Finding};
-use crate::report::{describe_finding, inline};
 use crate::support::shell;
 use crate::support::text::printable;
 
 /// The `reproducer` is its source, or why there is none.
-pub fn bug_report(record: &CellRecord, finding: &Finding, reproducer: &Result<String>) -> String {
+pub fn bug_report(
+    record: &CellRecord,
+    finding: &Finding,
+    legality: &str,
+    reproducer: &Result<String>,
+) -> String {
     let mut facts = vec![
-        format!("Build: {}; its files have the hash {}.", super::build(record), record.libc.id),
+        format!("Build: {}; its files have the hash {}.", library(record), record.libc.id),
         match record.program.is_empty() {
             true => format!(
                 "Found by lockrattle's {} engine, with the workload {}.",
@@ -37,7 +44,7 @@ pub fn bug_report(record: &CellRecord, finding: &Finding, reproducer: &Result<St
     ];
     if record.program.is_empty() {
         parts.push("## Why the scenario is legal".into());
-        parts.push(super::legality(finding.kind, finding.function.as_deref()));
+        parts.push(legality.into());
     }
     parts.push("## Reproducer".into());
     parts.push(match reproducer {
