@@ -29,6 +29,7 @@ Exit status: 0 all clear, 1 a finding, 2 bad usage, 3 no finding but no proof ei
 Examples:
   lockrattle run
   lockrattle run mutex-destroy --preload model:elision-late-write
+  lockrattle run --engine explore -- ./my-test
   lockrattle run --libc /opt/sysroot --threads 2,8,64 --budget 10m --out tonight
   lockrattle run --plan nightly.toml --shard 2/3 --out tonight/2 --resume --baseline last-night")]
 pub struct RunCommand {

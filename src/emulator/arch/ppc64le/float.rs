@@ -31,6 +31,17 @@ pub fn instruction(lifter: &mut Lifter, instruction: &Instruction) -> Lifted<boo
             lifter.when = Graph::TRUE;
             Graph::FALSE
         }
+        "mtfsb0" => return Ok(true),
+        "xscmpudp" => {
+            let operands = [scalar(lifter, instruction.operand(1))?, scalar(lifter, instruction.operand(2))?];
+            let compare = |[a, b, ..]: [u64; 4]| {
+                let order = f64::from_bits(a).partial_cmp(&f64::from_bits(b));
+                order.map_or(1, |order| [8, 2, 4][(order as isize + 1) as usize])
+            };
+            let field = (u16::from_le_bytes([instruction.bytes[2], instruction.bytes[3]]) >> 7) & 7;
+            let value = lifter.graph.help(compare, 15, &operands);
+            return lifter.set(&format!("cr{field}"), value).map(|()| true);
+        }
         _ if mnemonic.starts_with("mtfs") => return Err(Unsupported),
         "lxsdx" => {
             let address = indexed(lifter, instruction, 1)?;
@@ -118,6 +129,10 @@ fn compute(graph: &mut Graph, mnemonic: &str, [a, b, c]: [Value; 3]) -> Option<V
             resize(graph, 4, 8, single)
         }
         "fctidz" | "xscvdpsxds" => to_signed(graph, 8, a),
+        "xscvdpsxws" => {
+            let word = to_signed(graph, 4, a);
+            graph.insert(word, 4, 4, word)
+        }
         "fctiwz" => to_signed(graph, 4, a),
         "fctiduz" | "xscvdpuxds" => graph.float_saturate(8, 8, false, a),
         "fctiwuz" => graph.float_saturate(8, 4, false, a),
