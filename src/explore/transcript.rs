@@ -18,7 +18,7 @@ use crate::engine::{Job, Limits};
 use crate::plan::Cell;
 use crate::record::Memory;
 use crate::sleigh::DecodingCache;
-use crate::world::{Arg, Errno, Function, Kind, Primitive};
+use crate::world::{Arg, Deadline, Errno, Function, Kind, Primitive};
 
 const MOST_CALLS: usize = 400;
 /// For a schedule that needs nothing rare of the kernel.
@@ -71,6 +71,9 @@ pub enum Argument {
 pub enum Expiry {
     BeforeTheCall,
     InTheCall,
+    /// It may have been near, but the call did not meet it.
+    AfterTheCall,
+    /// It was far off. A time-out is then the fault, and must not be made legal.
     Never,
 }
 
@@ -197,8 +200,10 @@ impl Scribe {
     fn argument(&self, arg: Arg) -> Result<Argument> {
         Ok(match arg {
             Arg::Object(object) => Argument::Object(self.object_at(object.0)?.0),
-            Arg::Deadline(_) => Argument::Deadline { is_monotonic: false, expiry: Expiry::Never },
-            Arg::MonotonicDeadline(_) => Argument::Deadline { is_monotonic: true, expiry: Expiry::Never },
+            Arg::Deadline(deadline) | Arg::MonotonicDeadline(deadline) => Argument::Deadline {
+                is_monotonic: matches!(arg, Arg::MonotonicDeadline(_)),
+                expiry: if deadline == Deadline::Distant { Expiry::Never } else { Expiry::AfterTheCall },
+            },
             Arg::Int(number) => Argument::Number(number),
             // `add` refuses the functions that take these.
             Arg::Function(_) | Arg::Routine | Arg::Handler | Arg::Path(_) => Argument::Number(0),
@@ -338,7 +343,7 @@ const ONLY: &str = "and a reproducer has only calls on mutexes, rwlocks, spinloc
 
 fn expire(arguments: &mut [Argument], when: Expiry) {
     for argument in arguments {
-        if let Argument::Deadline { expiry: expiry @ Expiry::Never, .. } = argument {
+        if let Argument::Deadline { expiry: expiry @ Expiry::AfterTheCall, .. } = argument {
             *expiry = when;
         }
     }

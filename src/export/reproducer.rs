@@ -156,7 +156,7 @@ fn code(call: &Call, names: &[String]) -> String {
             let milliseconds = match expiry {
                 Expiry::BeforeTheCall => "0",
                 Expiry::InTheCall => "soon",
-                Expiry::Never => "3600000",
+                Expiry::AfterTheCall | Expiry::Never => "3600000",
             };
             format!(
                 "in_ms({}, {milliseconds})",

@@ -89,11 +89,9 @@ impl ProgramSimulation {
             lessons.notes.add_schedule(self, &ending);
             let sites = Arc::make_mut(&mut self.subject.sites);
             sites.learn(&races);
-            let mut visits = random.visits.unwrap_or_default();
-            visits.retain(|&id, (site, _)| {
-                matches!(site.kind, SiteKind::Call | SiteKind::Creation) || !sites.is_quiet(id)
+            lessons.census.add(random.visits.unwrap_or_default(), |site| {
+                matches!(site.kind, SiteKind::Call | SiteKind::Creation) || !sites.is_quiet(site.id)
             });
-            lessons.census.add(visits);
             excuse.take_if(|_| doubted.iter().all(|it| harmless.contains(it)));
             if lessons.hit.is_some() && excuse.is_none() && !job.limits.keep_going {
                 break;

@@ -9,6 +9,8 @@ pub const WORD: u64 = 4;
 
 /// No more words are followed in one schedule. That takes about 100 MB.
 const MAX_WORDS: usize = 1 << 20;
+/// Two accesses may be in order by luck, such as through a lock inside the C library. But not this often.
+const CONVINCING: u32 = 3;
 const QUIET_WORDS: usize = 1 << 13;
 
 /// What schedules have shown of a program's instructions.
@@ -18,11 +20,13 @@ pub struct Sites {
     pub racing: FxHashMap<u64, u64>,
     /// A bit for each that has run and has not raced, which others may share.
     quiet: Box<[u64; QUIET_WORDS]>,
+    /// In how many schedules each has met another thread's access, if only in order.
+    meetings: FxHashMap<u64, u32>,
 }
 
 impl Default for Sites {
     fn default() -> Self {
-        Self { racing: FxHashMap::default(), quiet: Box::new([0; _]) }
+        Self { racing: FxHashMap::default(), quiet: Box::new([0; _]), meetings: FxHashMap::default() }
     }
 }
 
@@ -45,7 +49,13 @@ impl Sites {
             self.racing.entry(other).or_insert(variable);
         }
         races.seen.iter().map(|&id| quiet_bit(id)).for_each(|(word, bit)| self.quiet[word] |= bit);
-        self.racing.keys().map(|&id| quiet_bit(id)).for_each(|(word, bit)| self.quiet[word] &= !bit);
+        races.met.iter().for_each(|&id| *self.meetings.entry(id).or_default() += 1);
+        let doubtful = self.meetings.iter().filter(|(_, count)| **count < CONVINCING).map(|(id, _)| id);
+        self.racing
+            .keys()
+            .chain(doubtful)
+            .map(|&id| quiet_bit(id))
+            .for_each(|(word, bit)| self.quiet[word] &= !bit);
     }
 }
 
@@ -81,6 +91,7 @@ pub struct Races {
     clocks: Vec<Clock>,
     words: FxHashMap<u64, Word>,
     seen: FxHashSet<u64>,
+    met: FxHashSet<u64>,
     /// The two instructions and the word of each race, in the order of their finding.
     pairs: Vec<(u64, u64, u64)>,
     known: FxHashSet<(u64, u64)>,
@@ -123,6 +134,7 @@ impl Races {
         // A stack is used again by a later thread.
         for (rival, time) in rivals.filter(|(it, _)| !(it.is_on_own_stack && touch.is_on_own_stack)) {
             self.contended.insert(number);
+            self.met.extend([rival.id, touch.id]);
             let is_ordered =
                 word.released.is_none() && clock.get(rival.thread).is_some_and(|known| known >= time);
             if !is_ordered && self.known.insert((rival.id, touch.id)) {
@@ -159,8 +171,20 @@ mod tests {
                 4,
             );
         }
-        sites.learn(&races);
+        (0..CONVINCING).for_each(|_| sites.learn(&races));
         accesses.iter().map(|access| access.1).filter(|&id| !sites.is_quiet(id)).collect()
+    }
+
+    #[test]
+    fn one_lucky_order_does_not_make_an_instruction_quiet() {
+        let (mut races, mut sites) = (Races::default(), Sites::default());
+        let touch = |thread, id| Touch { thread, id, writes: true, is_atomic: false, is_on_own_stack: false };
+        races.add(touch(0, 1), DATA, 4);
+        races.add(touch(0, 3), LOCK, 4);
+        races.order(0, 1);
+        races.add(touch(1, 2), DATA, 4);
+        sites.learn(&races);
+        assert_eq!([1, 2, 3].map(|id| sites.is_quiet(id)), [false, false, true]);
     }
 
     #[test]

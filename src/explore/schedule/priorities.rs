@@ -31,12 +31,13 @@ pub struct Census {
 }
 
 impl Census {
-    /// Takes in the sites of a schedule that was `counting`.
-    pub fn add(&mut self, schedule: Visits) {
+    /// Takes in the sites of a schedule that was `counting`, and drops all that are no longer wanted.
+    pub fn add(&mut self, schedule: Visits, is_wanted: impl Fn(&Site) -> bool) {
         for (id, (site, visits)) in schedule {
             let known = self.sites.entry(id).or_insert((site, 0));
             *known = (site, known.1.max(visits));
         }
+        self.sites.retain(|_, (site, _)| is_wanted(site));
         let all: Vec<_> = self.sites.values().copied().collect();
         self.lists = [all.iter().copied().filter(|(site, _)| site.kind != SiteKind::Library).collect(), all];
     }
