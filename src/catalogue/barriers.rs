@@ -59,7 +59,7 @@ pub const MISSING_BARRIERS: &[Bug] = &[
         name: "LR-20",
         source: Source::Ours {
             what: "the writer that takes over from a timed-out one and does not acquire",
-            seen_in: "glibc 2.28 to 2.43 for aarch64 and ppc64le",
+            seen_in: "glibc 2.28 to 2.43 for aarch64, ppc64le and riscv64",
         },
         symptom: Symptom::UnorderedIn(
             &[Function::RwlockWrlock, Function::RwlockTimedwrlock, Function::RwlockClockwrlock],
@@ -84,10 +84,22 @@ pub const MISSING_BARRIERS: &[Bug] = &[
         name: "LR-22",
         source: Source::Ours {
             what: "the first arriver that leaves a barrier and does not acquire",
-            seen_in: "musl 1.2.2 to 1.2.6 for aarch64 and ppc64le",
+            seen_in: "musl 1.2.2 to 1.2.6 for aarch64, ppc64le and riscv64",
         },
         symptom: Symptom::UnorderedIn(&[Function::BarrierWait], |access| is_plain_load_of(access, None)),
         remark: Some("To avoid it, put an acquire fence after each wait."),
+    },
+    Bug {
+        flavour: Flavour::Musl,
+        name: "LR-23",
+        source: Source::Ours {
+            what: "the release of its lock on mappings that misses a waiter",
+            seen_in: "musl 1.2.3 to 1.2.6 for aarch64 and ppc64le",
+        },
+        symptom: Symptom::Unordered(|access| {
+            access.lacks_full_barrier && !access.is_plain && access.word.is_none()
+        }),
+        remark: Some("A thread that unmaps memory, as a join does, while another exits can sleep for ever."),
     },
 ];
 

@@ -48,6 +48,7 @@ impl From<Violation> for BrokenPromise {
 pub struct Unordered {
     pub lacks_acquire: bool,
     pub lacks_release: bool,
+    pub lacks_full_barrier: bool,
     /// Whether it is no part of an atomic update.
     pub is_plain: bool,
     /// The object that it is in and its offset there, and that object's first 32-bit words at the end.

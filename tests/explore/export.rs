@@ -171,7 +171,10 @@ mod real {
     fn a_time_out_that_is_the_fault_is_not_made_legal() {
         let scratch = Scratch::new();
         let libc = test_library("glibc-2.31-x86_64");
-        let file = find(&scratch, &format!("generated --set mix=mutex --set program=7339756189 --libc {}", libc.display()));
+        let file = find(
+            &scratch,
+            &format!("generated --set mix=mutex --set program=7339756189 --libc {}", libc.display()),
+        );
         assert!(export(&scratch, &file, "cc").contains("3600000)), ETIMEDOUT)"));
         reproduce(&scratch, "").exits(0);
     }

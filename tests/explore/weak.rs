@@ -76,6 +76,7 @@ mod real {
             ("rwlock-expiring --set held=read", "glibc-2.43-aarch64", "LR-20", None),
             ("cancel-once", "glibc-2.43-ppc64le", "LR-21", Some("glibc-2.43-aarch64")),
             ("barrier-contend", "musl-1.2.6-aarch64", "LR-22", Some("musl-1.2.6-x86_64")),
+            ("thread-churn", "musl-1.2.5-ppc64le", "LR-23", Some("musl-1.2.5-x86_64")),
         ] {
             let finding = on(&scratch, faulty, &format!("{workload} --rounds 400000")).exits(1).finding();
             assert_eq!(finding["known_bug"], bug, "{finding:#}");

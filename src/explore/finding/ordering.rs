@@ -112,6 +112,7 @@ impl Describer<'_> {
         Some(Unordered {
             lacks_acquire: need == Need::Acquire,
             lacks_release: need == Need::Release,
+            lacks_full_barrier: need == Need::FullBarrier,
             is_plain: access.kind == AccessKind::Plain,
             word: spot.map(|spot| (spot.primitive, spot.offset)),
             object: std::array::from_fn(|index| {
