@@ -77,7 +77,7 @@ fn an_unusable_library_gets_its_cause() {
     assert_says(&refusal(&with_main_library(|bytes| bytes.truncate(bytes.len() / 2))), "truncated");
     assert_says(&refusal(&with_main_library(|bytes| bytes.truncate(10))), "truncated");
     assert_says(&refusal(&with_main_library(|bytes| *bytes = b"GROUP ( x )".into())), "not an ELF file");
-    assert_says(&refusal(&with_main_library(|bytes| bytes[18] = 243)), "RISC-V");
+    assert_says(&refusal(&with_main_library(|bytes| bytes[18] = 22)), "s390");
     assert_says(&refusal(&root("")[..2]), "not its loader");
 }
 
