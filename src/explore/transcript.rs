@@ -30,7 +30,7 @@ pub struct Transcript {
     pub turns: Vec<Turn>,
     pub outcome: Outcome,
     /// What it needs that real threads cannot be made to do.
-    pub obstacle: Option<Obstacle>,
+    pub prerequisite: Option<Prerequisite>,
 }
 
 pub struct Thread {
@@ -105,14 +105,14 @@ pub enum Outcome {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Obstacle {
+pub enum Prerequisite {
     WeakMemory,
     Transaction,
     /// A spurious wake-up, or a wake that passes over the longest waiter.
     RareWake,
 }
 
-/// Starts from the finding's `recipe` if it has one. Otherwise, or if that has an `Obstacle`, it searches the cell.
+/// Starts from the finding's `recipe` if it has one. Otherwise, or if that has a `Prerequisite`, it searches the cell.
 pub fn transcribe(
     cell: &Cell,
     recipe: Option<&serde_json::Value>,
@@ -123,8 +123,8 @@ pub fn transcribe(
     let (mut simulation, combinations) = super::prepare(cell)?;
     let case = recipe.map(|recipe| Recipe::read(recipe)?.case(cell)).transpose()?;
     let stored = case.and_then(|case| of_case(cell, &mut simulation, &case)).transpose()?;
-    let found = match stored.as_ref().map(|stored| stored.obstacle) {
-        Some(None | Some(Obstacle::WeakMemory)) => None,
+    let found = match stored.as_ref().map(|stored| stored.prerequisite) {
+        Some(None | Some(Prerequisite::WeakMemory)) => None,
         _ => search_plainly(cell, &mut simulation, &combinations, kind, seed).transpose()?,
     };
     found
@@ -155,8 +155,10 @@ fn of_case(cell: &Cell, simulation: &mut RoleSimulation, case: &Case) -> Option<
     let ending = case.run(simulation);
     simulation.traces_details = false;
     let (events, ScheduleEnd::Fault(fault)) = (simulation.trace.take()?, ending) else { return None };
-    let mut scribe =
-        Scribe { obstacle: case.scenario.is_weak.then_some(Obstacle::WeakMemory), ..Scribe::default() };
+    let mut scribe = Scribe {
+        prerequisite: case.scenario.is_weak.then_some(Prerequisite::WeakMemory),
+        ..Scribe::default()
+    };
     let written = events.iter().try_for_each(|event| scribe.add(event));
     Some(written.and_then(|()| scribe.close(&fault, |thread| finding::thread_name(cell, simulation, thread))))
 }
@@ -169,7 +171,7 @@ struct Scribe {
     threads: BTreeMap<ThreadId, Progress>,
     /// With a `ThreadId` for each thread.
     turns: Vec<Turn>,
-    obstacle: Option<Obstacle>,
+    prerequisite: Option<Prerequisite>,
 }
 
 #[derive(Default)]
@@ -287,7 +289,7 @@ impl Scribe {
                 _ => return Ok(step(own, if after.is_none() { Sequel::Store } else { Sequel::None })),
             },
             EventKind::FutexCall { is_out_of_order } => {
-                self.obstacle = self.obstacle.or(is_out_of_order.then_some(Obstacle::RareWake));
+                self.prerequisite = self.prerequisite.or(is_out_of_order.then_some(Prerequisite::RareWake));
                 return Ok(step(own, Sequel::Any));
             }
             EventKind::Slept(_) => return Ok(own.steps.map(|_| Until::Asleep)),
@@ -297,8 +299,12 @@ impl Scribe {
                 }
                 return Ok(own.steps.map(Until::After));
             }
-            EventKind::WokeSpuriously => self.obstacle = self.obstacle.or(Some(Obstacle::RareWake)),
-            EventKind::CommittedTransaction => self.obstacle = self.obstacle.or(Some(Obstacle::Transaction)),
+            EventKind::WokeSpuriously => {
+                self.prerequisite = self.prerequisite.or(Some(Prerequisite::RareWake))
+            }
+            EventKind::CommittedTransaction => {
+                self.prerequisite = self.prerequisite.or(Some(Prerequisite::Transaction))
+            }
             _ => {}
         }
         Ok(None)
@@ -335,7 +341,7 @@ impl Scribe {
             threads: threads.collect(),
             turns: self.turns,
             outcome,
-            obstacle: self.obstacle,
+            prerequisite: self.prerequisite,
         })
     }
 }

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::c_text::{comment, identifier, string};
 use crate::arch::Arch;
-use crate::explore::transcript::{Argument, Call, Expiry, Obstacle, Outcome, Transcript, Turn, Until};
+use crate::explore::transcript::{Argument, Call, Expiry, Outcome, Prerequisite, Transcript, Turn, Until};
 use crate::record::{CellRecord, Finding};
 use crate::run::Replay;
 use crate::support::text::last_component;
@@ -32,15 +32,15 @@ pub fn reproducer(replay: &Replay) -> Result<String> {
     Ok([&header(replay, &transcript), before, &scenario(&transcript, finding), after].concat())
 }
 
-fn caveat(obstacle: Obstacle) -> &'static str {
-    match obstacle {
-        Obstacle::WeakMemory => {
+fn caveat(prerequisite: Prerequisite) -> &'static str {
+    match prerequisite {
+        Prerequisite::WeakMemory => {
             "The fault needs two accesses to be reordered, which cannot happen in a thread that is single-stepped."
         }
-        Obstacle::Transaction => {
+        Prerequisite::Transaction => {
             "The fault needs a hardware transaction to commit, and single-stepping aborts each."
         }
-        Obstacle::RareWake => {
+        Prerequisite::RareWake => {
             "The fault needs a spurious or out-of-order futex wake, which Linux rarely gives."
         }
     }
@@ -65,8 +65,8 @@ fn header(replay: &Replay, transcript: &Transcript) -> String {
             .into(),
         format!("Why this is legal: {}", super::legality(finding)),
     ];
-    let unable = |obstacle| format!("Real threads will hardly show it here. {}", caveat(obstacle));
-    paragraphs.extend(transcript.obstacle.map(unable));
+    let unable = |prerequisite| format!("Real threads will hardly show it here. {}", caveat(prerequisite));
+    paragraphs.extend(transcript.prerequisite.map(unable));
     paragraphs.extend((replay.cell.libc.arch != Arch::X86_64).then(|| {
         "Only on x86-64 can it hold threads, so there it shows only a fault that the x86-64 build has too.".into()
     }));
@@ -76,7 +76,7 @@ fn header(replay: &Replay, transcript: &Transcript) -> String {
 }
 
 fn scenario(transcript: &Transcript, finding: &Finding) -> String {
-    let Transcript { objects, threads, turns, outcome, obstacle } = transcript;
+    let Transcript { objects, threads, turns, outcome, prerequisite } = transcript;
     let names = object_names(objects);
     let constant = |thread: usize| format!("THREAD_{}", identifier(&threads[thread].name).to_uppercase());
     let body = |thread: usize| format!("run_{}", identifier(&threads[thread].name));
@@ -125,7 +125,9 @@ fn scenario(transcript: &Transcript, finding: &Finding) -> String {
         format!("#define SENTENCE {}", string(finding.message.lines().next().unwrap_or_default())),
         format!(
             "#define CAVEAT {}\n",
-            string(&obstacle.map(|obstacle| format!(" {}", caveat(obstacle))).unwrap_or_default())
+            string(
+                &prerequisite.map(|prerequisite| format!(" {}", caveat(prerequisite))).unwrap_or_default()
+            )
         ),
     ]);
     lines.join("\n")
