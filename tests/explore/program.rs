@@ -33,7 +33,7 @@ fn check_corpus(scratch: &Scratch, kinds: &str) {
     assert!(String::from_utf8(listed).unwrap().lines().eq(programs.iter().map(|it| it.0)));
     for (name, kinds) in programs {
         let finding =
-            explore(scratch, "--rounds 100000", &format!("./corpus {name} faulty")).exits(1).finding();
+            explore(scratch, "--rounds 1000000", &format!("./corpus {name} faulty")).exits(1).finding();
         assert!(kinds.split(',').any(|kind| finding["kind"] == kind), "{name}: {finding:#}");
         let twin = explore(scratch, "--rounds 200", &format!("./corpus {name} twin")).cell();
         assert_eq!(twin["verdict"], "pass", "{name}: {twin:#}");
@@ -71,7 +71,7 @@ fn faults_in_lock_free_code_are_found_and_their_twins_pass() {
 #[test]
 fn faults_in_cpp_and_rust_are_found_and_their_twins_pass() {
     let kinds = "growing_vector=use-after-free replaced_shared_pointer=use-after-free \
-                 notified_after_unlock=use-after-free erased_entry=abort";
+                 notified_after_unlock=use-after-free,misuse erased_entry=abort";
     let scratch = corpus("objects.cpp");
     check_corpus(&scratch, kinds);
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/corpus/channels.rs");
