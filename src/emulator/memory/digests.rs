@@ -1,9 +1,17 @@
 //! Hashes of what `Memory::digest` leaves out.
 
-use super::{LINE, Memory, PAGE};
-use crate::emulator::hash::absorb;
+use super::{LINE, Memory, Owner, PAGE};
+use crate::emulator::hash::{absorb, mix};
 
 impl Memory {
+    /// A hash of what the thread has written to its own memory.
+    pub fn private_digest(&self, owner: Owner) -> u64 {
+        let lines = (0..self.tags.len()).filter(|&line| self.tags[line] == owner.0);
+        lines
+            .flat_map(|line| (line * LINE..(line + 1) * LINE).step_by(8))
+            .fold(0, |hash, at| mix(hash, self.word::<8>(at)))
+    }
+
     /// A hash of which of the threads' own lines are shared for now.
     #[inline]
     pub fn loans_digest(&self) -> u64 {
@@ -37,7 +45,7 @@ impl Memory {
 
 #[cfg(test)]
 mod tests {
-    use super::super::{Backing, Owner, Protection};
+    use super::super::{Backing, Protection};
     use super::*;
 
     #[test]

@@ -1,13 +1,11 @@
-//! Changing the mappings, and going back to the snapshot.
+//! Changing the mappings, and giving their pages frames.
 
 use std::ops::Range;
 
 use super::{
-    Backing, INACCESSIBLE, Journal, LINE, Memory, Owner, PAGE, Protection, READ_ONLY, Region, SAVED, SHARED,
-    SpaceId,
+    Backing, INACCESSIBLE, LINE, LINES_PER_PAGE, Memory, Owner, PAGE, Protection, READ_ONLY, Region, SAVED,
+    SHARED,
 };
-
-const LINES_PER_PAGE: usize = PAGE as usize / LINE;
 
 /// How much memory a guest may touch. Beyond it, accesses fault.
 pub const MAX_RESIDENT: usize = 1 << 30;
@@ -118,7 +116,7 @@ impl Memory {
         }
     }
 
-    fn retag(&mut self, region: usize) {
+    pub(super) fn retag(&mut self, region: usize) {
         let tag = self.tag_for(&self.regions.0[region]) | SAVED;
         let mut pages = self.pages(&self.regions.0[region].range);
         while let Some(page) = self.next_touched(&mut pages) {
@@ -180,56 +178,6 @@ impl Memory {
             self.frames.resize(page + 1, 0);
         }
         self.frames[page] = frame as u32;
-    }
-
-    /// Makes the present state the one that `restore` goes back to, with writable memory shared
-    /// unless it is assigned to a thread.
-    pub fn snapshot(&mut self) {
-        self.journal = Some(Journal::default());
-        let mut regions = Vec::new();
-        for space in 0..self.space_count {
-            self.enter(space);
-            for index in 0..self.regions.0.len() {
-                self.regions.0[index].is_recent = false;
-                self.retag(index);
-            }
-            regions.push(self.regions.clone());
-        }
-        self.enter(0);
-        self.tags.iter_mut().for_each(|tag| *tag &= !SAVED);
-        self.journal = Some(Journal { regions, ..Journal::default() });
-        self.digest = 0;
-    }
-
-    /// Undoes everything since the snapshot, and enters the first space. Says whether that affects executable memory.
-    pub fn restore(&mut self) -> bool {
-        self.enter(0);
-        let Some(journal) = &mut self.journal else { return false };
-        for (line, tag, contents) in &journal.lines {
-            self.bytes[*line as usize * LINE..][..LINE].copy_from_slice(contents);
-            self.tags[*line as usize] = *tag;
-        }
-        journal.lines.clear();
-        while let Some((space, page, frame)) = journal.pages.pop() {
-            let frames =
-                if space == 0 { &mut self.frames } else { &mut self.spaces[usize::from(space)].frames };
-            frames[page as usize] = frame;
-        }
-        for &spare in &journal.spares[..std::mem::take(&mut journal.spares_used)] {
-            self.tags[spare as usize / LINE..][..LINES_PER_PAGE].fill(INACCESSIBLE);
-        }
-        if let changed @ 1.. = std::mem::take(&mut journal.regions_changed) {
-            for (space, saved) in
-                journal.regions.iter().enumerate().filter(|(space, _)| changed >> space & 1 != 0)
-            {
-                let regions = if space == 0 { &mut self.regions } else { &mut self.spaces[space].regions };
-                regions.0.clone_from(&saved.0);
-            }
-        }
-        self.space_count = journal.regions.len() as SpaceId;
-        self.lent.clear();
-        (self.foreign_accesses, self.is_exhausted, self.digest) = (0, false, 0);
-        std::mem::take(&mut journal.code_changed)
     }
 }
 

@@ -6,7 +6,9 @@
 //! touches it. The same goes for its thread-local variables, which lie above the stack.
 
 mod digests;
+mod journal;
 mod mapping;
+mod privileged;
 mod regions;
 mod spaces;
 
@@ -14,12 +16,14 @@ pub use mapping::MAX_RESIDENT;
 pub use regions::{Backing, Protection, Region};
 pub use spaces::SpaceId;
 
-use super::hash::{absorb, mix};
+use super::hash::absorb;
+use journal::Journal;
 use regions::Regions;
 use spaces::Space;
 
 pub const PAGE: u64 = 4096;
 const LINE: usize = 64;
+const LINES_PER_PAGE: usize = PAGE as usize / LINE;
 
 /// Set in a tag once the line's old contents are in the journal.
 const SAVED: u16 = 1;
@@ -71,23 +75,6 @@ struct Loan {
     address: u64,
 }
 
-/// What has changed since the snapshot.
-#[derive(Clone, Default)]
-struct Journal {
-    /// Those of each space that the snapshot has.
-    regions: Vec<Regions>,
-    /// A bit for each space.
-    regions_changed: u64,
-    code_changed: bool,
-    /// Each line's number, tag and contents.
-    lines: Vec<(u32, u16, [u8; LINE])>,
-    /// Each page's space, number and frame.
-    pages: Vec<(SpaceId, u32, u32)>,
-    /// Frames for pages that the snapshot does not have; the first `spares_used` are taken.
-    spares: Vec<u32>,
-    spares_used: usize,
-}
-
 #[derive(Clone)]
 pub struct Memory {
     /// Where in `bytes` each page is. Frame 0 is inaccessible and stands for "not yet touched".
@@ -131,7 +118,7 @@ impl Memory {
         Self {
             frames: Vec::new(),
             bytes: vec![0; PAGE as usize],
-            tags: vec![INACCESSIBLE; PAGE as usize / LINE],
+            tags: vec![INACCESSIBLE; LINES_PER_PAGE],
             regions: Regions::default(),
             low_pages: None,
             space: 0,
@@ -409,115 +396,5 @@ impl Memory {
             }
             !is_over
         });
-    }
-
-    #[inline(always)]
-    fn save(&mut self, line: usize) {
-        if self.tags[line] & SAVED == 0 {
-            self.journal_line(line);
-        }
-    }
-
-    #[inline(never)]
-    fn journal_line(&mut self, line: usize) {
-        if let Some(journal) = &mut self.journal {
-            let contents = self.bytes[line * LINE..][..LINE].try_into().expect("a line has LINE bytes");
-            journal.lines.push((line as u32, self.tags[line], contents));
-            self.tags[line] |= SAVED;
-        }
-    }
-
-    /// Reads an integer for the kernel or the harness, which no tag keeps out.
-    #[inline]
-    pub fn load(&mut self, address: u64, size: u8) -> Result<u64, Fault> {
-        self.load_shared(Owner::BOOT, address, size)
-    }
-
-    /// Writes an integer for the kernel or the harness, and returns what the address held.
-    #[inline]
-    pub fn store(&mut self, address: u64, size: u8, value: u64) -> Result<u64, Fault> {
-        self.note_overwriting(address, size.into());
-        self.store_shared(Owner::BOOT, address, size, value)
-    }
-
-    #[inline(always)]
-    fn note_overwriting(&mut self, address: u64, length: u64) {
-        if let Some(overwritten) = &mut self.overwritten {
-            let start = Self::identity_in(self.space, address);
-            overwritten.push(start..start.saturating_add(length));
-        }
-    }
-
-    /// Writes an aligned word even if it is read-only, until `restore`.
-    pub fn patch(&mut self, address: u64, value: u64) {
-        let offset = self.locate(address);
-        if offset >= PAGE as usize {
-            self.replace(offset, Owner::BOOT, address, 8, value);
-        }
-    }
-
-    pub fn read(&mut self, address: u64, bytes: &mut [u8]) -> Result<(), Fault> {
-        for (index, chunk) in (0..).zip(bytes.chunks_mut(8)) {
-            let value = self.load(address.wrapping_add(8 * index), chunk.len() as u8)?;
-            chunk.copy_from_slice(&value.to_le_bytes()[..chunk.len()]);
-        }
-        Ok(())
-    }
-
-    pub fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), Fault> {
-        for (index, chunk) in (0..).zip(bytes.chunks(8)) {
-            let value = chunk.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte));
-            self.store(address.wrapping_add(8 * index), chunk.len() as u8, value)?;
-        }
-        Ok(())
-    }
-
-    /// Copies what an address holds, with no effect on anything. Says how much of it lies in one accessible page.
-    pub fn view(&self, address: u64, bytes: &mut [u8]) -> usize {
-        let Some(region) = self.region(address).filter(|region| region.protection.is_accessible()) else {
-            return 0;
-        };
-        let count = bytes.len().min((PAGE - address % PAGE) as usize);
-        match self.offset(address) {
-            offset if offset < PAGE as usize => {
-                bytes[..count].fill(0);
-                region.fill(address, &mut bytes[..count]);
-            }
-            offset => bytes[..count].copy_from_slice(&self.bytes[offset..offset + count]),
-        }
-        count
-    }
-
-    /// Reads a C string, as far as a path can be long.
-    pub fn string(&mut self, address: u64) -> Result<String, Fault> {
-        let mut bytes = Vec::new();
-        while bytes.len() < PAGE as usize {
-            match self.load(address.wrapping_add(bytes.len() as u64), 1)? {
-                0 => break,
-                byte => bytes.push(byte as u8),
-            }
-        }
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
-    }
-
-    /// Copies code, and says how many of the bytes are executable.
-    pub fn fetch(&self, address: u64, bytes: &mut [u8]) -> usize {
-        let mut done = 0;
-        while done < bytes.len() {
-            let address = address.wrapping_add(done as u64);
-            if !self.region(address).is_some_and(|region| region.protection.is_executable()) {
-                break;
-            }
-            done += self.view(address, &mut bytes[done..]);
-        }
-        done
-    }
-
-    /// A hash of what the thread has written to its own memory.
-    pub fn private_digest(&self, owner: Owner) -> u64 {
-        let lines = (0..self.tags.len()).filter(|&line| self.tags[line] == owner.0);
-        lines
-            .flat_map(|line| (line * LINE..(line + 1) * LINE).step_by(8))
-            .fold(0, |hash, at| mix(hash, self.word::<8>(at)))
     }
 }
