@@ -1,5 +1,6 @@
 //! The machine that the harness runs on. Everything here only reads; SMT is never switched.
 
+mod htm;
 mod placement;
 mod quota;
 mod topology;
@@ -9,7 +10,7 @@ pub use topology::{Cpu, Topology};
 use std::fs;
 use std::path::Path;
 
-use crate::record::{HostInfo, HtmFlaw};
+use crate::record::HostInfo;
 
 /// This machine, as far as this process may use it.
 #[derive(Clone, Debug)]
@@ -21,6 +22,7 @@ pub struct Host {
 impl Host {
     pub fn detect() -> Self {
         let topology = Topology::read(Path::new("/"), &allowed_cpus().unwrap_or_default());
+        let htm = htm::Htm::detect();
         let info = HostInfo {
             name: read_line("/proc/sys/kernel/hostname").unwrap_or_default(),
             kernel: read_line("/proc/sys/kernel/osrelease").unwrap_or_default(),
@@ -32,8 +34,8 @@ impl Host {
             sockets: topology.sockets().len(),
             smt: topology.smt,
             threads_per_core: topology.threads_per_core,
-            htm: has_htm(),
-            htm_flaw: htm_flaw(),
+            htm: htm.is_present,
+            htm_flaw: htm.flaw,
         };
         Self { topology, info }
     }
@@ -62,44 +64,4 @@ fn cpu_model() -> Option<String> {
             _ => None,
         }
     })
-}
-
-#[cfg(target_arch = "x86_64")]
-fn has_htm() -> bool {
-    std::arch::is_x86_feature_detected!("rtm")
-}
-
-#[cfg(target_arch = "aarch64")]
-fn has_htm() -> bool {
-    false
-}
-
-#[cfg(target_arch = "powerpc64")]
-fn has_htm() -> bool {
-    const PPC_FEATURE2_HTM: libc::c_ulong = 0x4000_0000;
-    // SAFETY: getauxval takes any key.
-    unsafe { libc::getauxval(libc::AT_HWCAP2) & PPC_FEATURE2_HTM != 0 }
-}
-
-#[cfg(target_arch = "x86_64")]
-fn htm_flaw() -> Option<HtmFlaw> {
-    use std::arch::x86_64::{__cpuid, __cpuid_count};
-    const RTM_ALWAYS_ABORT: u32 = 1 << 11;
-    #[allow(unused_unsafe, reason = "these are safe only from Rust 1.94 on")]
-    // SAFETY: every x86-64 CPU has `cpuid`.
-    let is_set = unsafe { __cpuid(0).eax >= 7 && __cpuid_count(7, 0).edx & RTM_ALWAYS_ABORT != 0 };
-    is_set.then_some(HtmFlaw::AlwaysAborts)
-}
-
-#[cfg(target_arch = "aarch64")]
-fn htm_flaw() -> Option<HtmFlaw> {
-    None
-}
-
-#[cfg(target_arch = "powerpc64")]
-fn htm_flaw() -> Option<HtmFlaw> {
-    const PPC_FEATURE2_HTM_NOSC: libc::c_ulong = 0x0100_0000;
-    // SAFETY: getauxval takes any key.
-    let has_nosc = unsafe { libc::getauxval(libc::AT_HWCAP2) & PPC_FEATURE2_HTM_NOSC != 0 };
-    (has_htm() && !has_nosc).then_some(HtmFlaw::LacksNosc)
 }
