@@ -33,11 +33,16 @@ pub(super) fn with_budget(review: &Review, budget: &str) -> Option<String> {
     amended(review, &["--budget"], &["--budget", budget])
 }
 
+/// A cell ends a little after its time, so this rounds to what the user asked for.
+fn ten_times_as_long(cell: &CellRecord) -> String {
+    format!("{}s", cell.seconds.round().max(1.0) * 10.0)
+}
+
 /// Ten times as much, under the guards. All that says how to run the program, or what a failure is, stays.
 fn longer_hunt(review: &Review, cell: &CellRecord) -> Option<String> {
     let exposure = exposure(cell);
     let (option, amount) = match exposure.survived.max(exposure.idle) > 0 {
-        true => ("--duration", format!("{}s", (cell.seconds * 10.0).ceil())),
+        true => ("--duration", ten_times_as_long(cell)),
         false => ("--repeat", cell.outcome.rounds.saturating_mul(10).to_string()),
     };
     amended(review, &[&["--guard"][..], &BOUNDS].concat(), &["--guard", "check,order,shake", option, &amount])
@@ -86,8 +91,7 @@ pub(super) fn next_when_clear(review: &Review) -> String {
         Some(_) if run.opening.plan.is_some() => "lockrattle run all".into(),
         Some(cell) if cell.engine == Engine::Program => longer_hunt(review, cell).unwrap_or_default(),
         Some(cell) if !cell.program.is_empty() => {
-            amended(review, &BOUNDS, &["--budget", &format!("{}s", (cell.seconds * 10.0).ceil())])
-                .unwrap_or_default()
+            amended(review, &BOUNDS, &["--budget", &ten_times_as_long(cell)]).unwrap_or_default()
         }
         Some(cell) if run_was_all(review) || cell.lock.is_some() => {
             format!("lockrattle run all{} --budget 1h", library_options(cell))
