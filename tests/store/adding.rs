@@ -154,8 +154,11 @@ fn a_url_is_downloaded_whole_or_refused() {
     let add = |status, response: &[u8], more| {
         sandbox.expect(status, &format!("libc add http://{}/a?key=hush{more}", serve(response.into())))
     };
-    assert_says(&add(2, b"HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\n\r\n", ""), "404");
-    assert_says(&add(2, &response[..response.len() / 2], ""), "truncated");
+    let missing = b"HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\n\r\n";
+    for (response, cause) in [(&missing[..], "404"), (&response[..response.len() / 2], "truncated")] {
+        let said = add(2, response, "");
+        assert!(said.contains(cause) && !said.contains("hush"), "{said}");
+    }
     assert_says(&add(2, &response, " --max-size 1k"), "limit");
     assert!(sandbox.stored().is_empty());
     assert!(!(add(0, &response, "") + &sandbox.expect(0, "libc list")).contains("hush"));
@@ -182,8 +185,11 @@ fn a_proxy_is_chosen_by_the_scheme_and_gets_its_password_decoded() {
     assert_says(&add(&[("https_proxy", &proxy)]), "404");
     assert_says(&add(&[("http_proxy", &proxy), ("no_proxy", "example.invalid, 127.0.0.1")]), "404");
     assert!(!add(&[("http_proxy", &proxy)]).contains("a%40b"));
+    let request = request.join().unwrap();
+    // Most proxies allow CONNECT only to the port of https.
+    assert!(request.starts_with("GET http://127.0.0.1:"), "{request}");
     // This is "me:a@b".
-    assert_says(&request.join().unwrap(), "Basic bWU6YUBi");
+    assert_says(&request, "Basic bWU6YUBi");
 }
 
 #[test]
