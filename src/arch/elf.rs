@@ -1,5 +1,6 @@
 //! What the rest of the program needs to know about ELF files.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -7,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use object::elf::{DT_RPATH, DT_RUNPATH};
 use object::read::elf::{Dyn, ElfFile64};
-use object::{LittleEndian, Object, ObjectKind, ObjectSegment};
+use object::{LittleEndian, Object, ObjectKind, ObjectSegment, ReadCache, ReadRef};
 
 use crate::arch::Arch;
 
@@ -115,4 +116,38 @@ pub fn debug_path(build_id: &[u8]) -> Option<PathBuf> {
 /// The GNU build ID of an ELF file, which its debug file shares.
 pub fn build_id(bytes: &[u8]) -> Option<&[u8]> {
     File::parse(bytes).ok()?.build_id().ok()?
+}
+
+/// The symbol versions that a file needs of each library.
+pub fn needed_versions<'data>(
+    file: &ElfFile64<'data, LittleEndian, impl ReadRef<'data>>,
+) -> Result<Vec<(String, BTreeSet<String>)>> {
+    let (sections, data) = (file.elf_section_table(), file.data());
+    let Some((needs, names)) = sections.gnu_verneed(LittleEndian, data)? else { return Ok(Vec::new()) };
+    let names = sections.strings(LittleEndian, data, names)?;
+    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+    needs
+        .map(|need| {
+            let (need, versions) = need?;
+            let versions = versions.map(|version| Ok(text(version?.name(LittleEndian, names)?)));
+            Ok((text(need.file(LittleEndian, names)?), versions.collect::<Result<_>>()?))
+        })
+        .collect()
+}
+
+/// The symbol versions that a library defines.
+pub fn defined_versions(path: &Path) -> Result<BTreeSet<String>> {
+    let data = &ReadCache::new(fs::File::open(path)?);
+    let file = ElfFile64::<LittleEndian, _>::parse(data)?;
+    let (sections, mut defined) = (file.elf_section_table(), BTreeSet::new());
+    if let Some((definitions, names)) = sections.gnu_verdef(LittleEndian, data)? {
+        let names = sections.strings(LittleEndian, data, names)?;
+        for definition in definitions {
+            // Any further names are those of its parents.
+            if let Some(own) = definition?.1.next()? {
+                defined.insert(String::from_utf8_lossy(own.name(LittleEndian, names)?).into_owned());
+            }
+        }
+    }
+    Ok(defined)
 }

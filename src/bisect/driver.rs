@@ -237,11 +237,7 @@ impl State<'_, '_> {
             (limits.duration, limits.overtime) = (Some(duration), limits.overtime.min(left - duration));
         }
         let seed = cell.seed(seed.wrapping_add(u64::from(track.runs) << 32));
-        let jobs = jobs.unwrap_or(if cell.engine == crate::record::Engine::Program {
-            1
-        } else {
-            host.topology.parallelism()
-        });
+        let jobs = jobs.unwrap_or(crate::run::default_jobs(&cell, host));
         let mut record = run_cell(&cell, &Job { jobs, ..Job::new(seed, limits) }, host);
 
         // A run that was cut short acquits nothing, and Ctrl-C may have reached the tested program too.

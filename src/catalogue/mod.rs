@@ -1,7 +1,8 @@
 //! Known bugs, and which of them a finding looks like.
 //!
 //! A match rests on typed evidence alone. It never rests on a version, because vendors backport both fixes
-//! and bugs, nor on how a message is worded.
+//! and bugs, nor on how a message is worded. One exception: the scenario in a generated program is told by the
+//! field that a thread sleeps on, and `libc::layout` names that by version.
 
 mod barriers;
 mod bugs;

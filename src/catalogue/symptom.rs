@@ -86,9 +86,9 @@ impl Symptom {
                 matches!(evidence, Evidence::Promise(promise) if promise.observed.unsigned_abs() > 4095)
                     && symptom.fits(record, finding)
             }
-            Self::Unordered(test) => finding.gaps.iter().any(test),
+            Self::Unordered(test) => finding.unordered.iter().any(test),
             Self::UnorderedIn(functions, test) => {
-                functions.iter().any(is_in) && finding.gaps.iter().any(test)
+                functions.iter().any(is_in) && finding.unordered.iter().any(test)
             }
             Self::Any(symptoms) => symptoms.iter().any(|symptom| symptom.fits(record, finding)),
             Self::Threads(tests) => tests.iter().all(|test| evidence.states().any(test)),

@@ -5,7 +5,8 @@ use std::sync::OnceLock;
 
 use crate::record::exit;
 
-static LAST_WORDS: OnceLock<String> = OnceLock::new();
+/// The message, and the exit status.
+static LAST_WORDS: OnceLock<(String, u8)> = OnceLock::new();
 
 /// The limits on memory that are set, as `ulimit` has them.
 fn memory_limits() -> Vec<String> {
@@ -26,11 +27,11 @@ fn memory_limits() -> Vec<String> {
 }
 
 extern "C" fn out_of_memory(_: libc::c_int) {
-    let words = LAST_WORDS.get().map_or("", String::as_str);
+    let (words, status) = LAST_WORDS.get().map_or(("", exit::UNDECIDED), |(words, status)| (words, *status));
     // SAFETY: both are async-signal-safe.
     unsafe {
         libc::write(libc::STDERR_FILENO, words.as_ptr().cast(), words.len());
-        libc::_exit(exit::UNDECIDED.into());
+        libc::_exit(status.into());
     }
 }
 
@@ -38,7 +39,7 @@ extern "C" fn out_of_memory(_: libc::c_int) {
 extern "C" fn file_too_large(_: libc::c_int) {}
 
 /// A failed allocation aborts in Rust and in C++, and may crash in C.
-pub fn watch() {
+pub fn watch(status: u8) {
     let handle = |signal, handler: extern "C" fn(libc::c_int)| {
         // SAFETY: all zeros is a valid action, and the handlers are async-signal-safe.
         unsafe {
@@ -51,7 +52,7 @@ pub fn watch() {
     let limits = memory_limits().join(" and ");
     if !limits.is_empty() {
         LAST_WORDS.get_or_init(|| {
-            format!("error: lockrattle stopped, most likely for lack of memory under {limits}\n")
+            (format!("error: lockrattle stopped, most likely for lack of memory under {limits}\n"), status)
         });
         // The usual hook may need memory for a backtrace, and hang when that fails.
         std::panic::set_hook(Box::new(|panic| {

@@ -74,7 +74,11 @@ Examples:
 
 /// Runs the command in this process's arguments.
 pub fn main() -> ExitCode {
-    limits::watch();
+    limits::watch(if git_bisect::is_wanted() {
+        git_bisect::translate(exit::UNDECIDED)
+    } else {
+        exit::UNDECIDED
+    });
     crate::process::use_built_in_name_services();
     if git_bisect::is_wanted() {
         // A panic's usual status would mark the commit bad.

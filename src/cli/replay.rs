@@ -25,7 +25,7 @@ use crate::support::text::{counted, grouped, one_line};
 #[command(after_help = "\
 A finding of explore is repeated exactly, on any host. Any other is looked for again with the same seed.
 
-Exit status: 1 it is there, 0 it is gone, 2 bad usage, 3 cannot tell, 130 interrupted.
+Exit status: 1 it is there, 0 it was not seen, 2 bad usage, 3 cannot tell, 130 interrupted.
 
 Examples:
   lockrattle replay lockrattle-results/mutex-destroy-3f2a91c0.json

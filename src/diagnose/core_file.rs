@@ -169,6 +169,9 @@ fn parse(file: File, path: &Path) -> Result<Snapshot> {
     let core = Core { path: path.into(), file, segments, files: notes.files(), opened: RefCell::default() };
     let maps = all_mappings(&core, notes.auxiliary(libc::AT_SYSINFO_EHDR));
     gaps.extend(missing_files(&core, &maps));
+    if notes.signal().is_some_and(|signal| signal.number == libc::SIGTRAP) {
+        gaps.push("A debugger that has stopped at a breakpoint leaves SIGTRAP too.".into());
+    }
     let mut snapshot = Snapshot {
         arch,
         pid: number_at(&notes.process, 24).or(threads.first().map(|thread| thread.id)).unwrap_or(0),

@@ -38,7 +38,7 @@ fn with_halfword(value: u64, halfword: u32, bits: u16) -> u64 {
 /// How a value that points nowhere could have been a good one.
 ///
 /// Nearly any wild value is one *middle* halfword away from some mapping, so there the change must also
-/// look deliberate. A small number is an offset from null, not a damaged null.
+/// look deliberate. So must that of a null, which could otherwise be an offset from null.
 fn damage(value: u64, maps: &Maps) -> Option<Damage> {
     if maps.holding(value).is_some() {
         return None;
@@ -46,7 +46,10 @@ fn damage(value: u64, maps: &Maps) -> Option<Damage> {
     let damage = |halfword, original| Damage { halfword, original, found: halfword_of(value, halfword) };
     let from_null = (0..4)
         .find(|&halfword| with_halfword(value, halfword, 0) == 0)
-        .filter(|&halfword| halfword > 0 || value == u64::from(SENTINEL))
+        .filter(|&halfword| {
+            let found = halfword_of(value, halfword);
+            found == SENTINEL || halfword >= 2 && (1..=SMALL_STEP).contains(&found)
+        })
         .map(|halfword| damage(halfword, 0));
     let is_usual = |good: u64| {
         let change = halfword_of(value, 3);
@@ -119,9 +122,18 @@ mod tests {
 
     #[test]
     fn other_bad_pointers_are_not() {
-        for value in
-            [0, 0x18, 0xdead_beef, 0x4141_4141_4141_4141, 0x7ffc_1236_1000, 0x7ffc_1234_5678, u64::MAX]
-        {
+        for value in [
+            0,
+            0x18,
+            0x1_0000,
+            0x40_0000,
+            0xdead << 48,
+            0xdead_beef,
+            0x4141_4141_4141_4141,
+            0x7ffc_1236_1000,
+            0x7ffc_1234_5678,
+            u64::MAX,
+        ] {
             assert_eq!(halfword(value), None, "{value:#x}");
         }
     }

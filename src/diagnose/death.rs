@@ -112,9 +112,8 @@ fn abort(process: Process, raw_frames: &[RawFrame], frames: &[Frame], output: &s
     // glibc keeps its own last words. Since 2.15 their size comes first.
     let kept =
         raw_frames.iter().take(4).find_map(|raw| process.word(process.variable(raw.place(), "__abort_msg")?));
-    let kept = kept.and_then(|at| {
-        process.text(if process.half_word(at)? % 4096 == 0 { at.wrapping_add(4) } else { at })
-    });
+    let kept = kept
+        .and_then(|at| process.text(if process.u32_at(at)? % 4096 == 0 { at.wrapping_add(4) } else { at }));
     if let Some(text) = kept {
         return messages::abort_cause(&text).unwrap_or_else(|| messages::aborted_with(&text));
     }

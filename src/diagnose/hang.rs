@@ -19,7 +19,7 @@ const MOST_NAMED: usize = 6;
 
 /// How it showed that processes hang.
 #[derive(Clone, Copy)]
-pub enum Symptom<'a> {
+pub enum HangBasis<'a> {
     /// Nothing can wake any of their threads.
     Proved,
     /// As this sentence says.
@@ -27,7 +27,7 @@ pub enum Symptom<'a> {
 }
 
 /// Diagnoses processes that should have ended.
-pub fn hang(snapshots: &[Snapshot], modules: &Modules, symptom: Symptom) -> Finding {
+pub fn hang(snapshots: &[Snapshot], modules: &Modules, symptom: HangBasis) -> Finding {
     let threads = examine(snapshots, modules);
     let mut python = PythonStacks::default();
     for snapshot in snapshots {
@@ -37,18 +37,18 @@ pub fn hang(snapshots: &[Snapshot], modules: &Modules, symptom: Symptom) -> Find
     describe(&threads, symptom, python)
 }
 
-pub(super) fn describe(threads: &[Examined], symptom: Symptom, mut python: PythonStacks) -> Finding {
-    let is_proved = matches!(symptom, Symptom::Proved);
+pub(super) fn describe(threads: &[Examined], symptom: HangBasis, mut python: PythonStacks) -> Finding {
+    let is_proved = matches!(symptom, HangBasis::Proved);
     let deadlock = deadlock::find(threads, is_proved);
     let order = by_blame(threads, deadlock.as_ref());
     let certain = deadlock.as_ref().filter(|deadlock| deadlock.is_certain);
     let cause = (deadlock.as_ref().map(|deadlock| deadlock.describe(threads)))
         .or_else(|| Some(describe_suspect(threads, *order.first()?)));
     let symptom = match symptom {
-        Symptom::Proved => {
+        HangBasis::Proved => {
             "Every thread waits with no timeout, and no timer, signal handler or other process can wake one."
         }
-        Symptom::Seen(sentence) => sentence,
+        HangBasis::Seen(sentence) => sentence,
     };
     let sentences = [cause, Some(symptom.into()), certain.is_none().then(|| count_threads(threads))];
     let kind = if certain.is_some() { Kind::Deadlock } else { Kind::Hang };

@@ -49,15 +49,6 @@ fn name_of(id: u32) -> Option<String> {
     Some(proc_words(id, "comm").first()?.trim_end().into())
 }
 
-/// A field of `/proc/ID/status`; the last value if it has several.
-pub fn status_number(id: u32, field: &str) -> Option<u32> {
-    Status::read(id).number(field)
-}
-
-pub fn maps_of(id: u32) -> Maps {
-    Maps::of(id)
-}
-
 /// A snapshot of a process with these of its threads.
 pub fn snapshot(pid: u32, threads: Vec<Thread>) -> Snapshot {
     let thread = threads.first().map_or(pid, |thread| thread.id);
@@ -68,7 +59,7 @@ pub fn snapshot(pid: u32, threads: Vec<Thread>) -> Snapshot {
         name: name_of(pid).unwrap_or_default(),
         command: proc_words(thread, "cmdline"),
         environment: proc_words(thread, "environ"),
-        maps: maps_of(thread),
+        maps: Maps::of(thread),
         memory: Box::new(LiveMemory { thread, file: File::open(format!("/proc/{thread}/mem")).ok() }),
         threads,
         signal: None,
@@ -115,7 +106,7 @@ pub fn stop(threads: impl IntoIterator<Item = u32>) -> Vec<(u32, Stop)> {
 /// All threads of a process. Those that the calling thread has not stopped show only what `/proc` does.
 pub fn whole(pid: u32, activities: &HashMap<u32, Activity>) -> Snapshot {
     let read = |id: u32| Thread {
-        own_id: status_number(id, "NSpid").unwrap_or(id),
+        own_id: Status::read(id).number("NSpid").unwrap_or(id),
         name: name_of(id),
         activity: activities.get(&id).copied().unwrap_or(Activity::Unknown),
         ..ptrace::registers(id)
@@ -145,7 +136,7 @@ fn from_outside(id: u32) -> Thread {
 /// Takes a snapshot of somebody else's process and leaves it running. Its threads stop only while their
 /// registers are read; the stacks of those that hang stay as they are.
 pub fn observe(id: u32) -> Result<Snapshot> {
-    let pid = status_number(id, "Tgid").unwrap_or(id);
+    let pid = Status::read(id).number("Tgid").unwrap_or(id);
     ensure!(!task_ids(pid).is_empty(), "there is no process {pid}");
     let activities = watch(&[pid]);
     ensure!(!activities.is_empty(), "process {pid} has already ended");

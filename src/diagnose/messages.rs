@@ -2,6 +2,7 @@
 
 use crate::process::signal_name;
 use crate::record::Finding;
+use crate::support::text::{last_component, shortened};
 use crate::symbols::demangle;
 use crate::world::Kind;
 
@@ -19,11 +20,7 @@ pub(super) use pattern;
 
 /// One line of a program's text, fit for a message.
 pub fn excerpt(text: &str) -> String {
-    let line = text.trim().replace('\n', " ");
-    match line.char_indices().nth(LONGEST) {
-        Some((end, _)) => format!("{}…", &line[..end]),
-        None => line,
-    }
+    shortened(&text.trim().replace('\n', " "), LONGEST)
 }
 
 /// The text without what differs from run to run: numbers, addresses and dates.
@@ -152,7 +149,7 @@ pub fn loader_failure(text: &str) -> Option<LoaderFailure> {
         return Some(LoaderFailure::Unfit(excerpt(line.as_str())));
     }
     let (_, [file, symbol]) = undefined.captures(text)?.extract();
-    let (module, name) = (file.rsplit('/').next().unwrap_or(file), demangle(symbol));
+    let (module, name) = (last_component(file), demangle(symbol));
     let mangled = if name == symbol { String::new() } else { format!(" ({symbol})") };
     let message =
         format!("Undefined symbol {name}{mangled}: {module} needs it, and no loaded library has it.");

@@ -28,6 +28,6 @@ mod waits;
 pub mod evidence;
 
 pub use death::{death, death_unseen, exit_from_handler, is_fault_signal};
-pub use hang::{Symptom, hang};
+pub use hang::{HangBasis, hang};
 pub use module::{Modules, Process};
 pub use snapshot::{Activity, Memory, Signal, Snapshot, Thread};

@@ -126,7 +126,7 @@ impl Snapshot {
         self.bytes(address, 8).try_into().ok().map(u64::from_le_bytes)
     }
 
-    pub fn half_word(&self, address: u64) -> Option<u32> {
+    pub fn u32_at(&self, address: u64) -> Option<u32> {
         self.bytes(address, 4).try_into().ok().map(u32::from_le_bytes)
     }
 

@@ -7,6 +7,7 @@ use super::frame::Frame;
 use super::module::Process;
 use super::registers::SystemCall;
 use crate::arch::Encoding;
+use crate::process::FUTEX_WAITS;
 use crate::symbols::function_name;
 
 const FUTEX_WAIT: u64 = 0;
@@ -133,7 +134,7 @@ pub fn library_function(frames: &[Frame]) -> Option<String> {
 fn called_function(process: Process, frames: &[Frame], named: Option<&str>) -> Option<String> {
     (process.arch.facts().encoding == Encoding::X86).then_some(())?;
     let relative =
-        |end: u64| Some(end.wrapping_add_signed(process.half_word(end.checked_sub(4)?)? as i32 as i64));
+        |end: u64| Some(end.wrapping_add_signed(process.u32_at(end.checked_sub(4)?)? as i32 as i64));
     let caller = frames.iter().find(|frame| !frame.is_in_libc())?;
     let after = caller.pc;
     let slot = match process.bytes(after.checked_sub(6)?, 2)[..] {
@@ -156,7 +157,7 @@ fn called_function(process: Process, frames: &[Frame], named: Option<&str>) -> O
     (is_sure && says_more).then_some(name)
 }
 
-/// `None` unless the thread is inside a system call.
+/// `None` unless the thread is inside a system call, and one that may sleep if that is `futex`.
 pub fn of(process: Process, thread: &Thread, frames: &[Frame]) -> Option<Wait> {
     let (layout, pc) = (&process.arch.facts().registers.system_calls, thread.registers?.pc);
     let is_at = |code: &[u8]| {
@@ -174,6 +175,8 @@ pub fn of(process: Process, thread: &Thread, frames: &[Frame]) -> Option<Wait> {
     if call.number == layout.futex {
         let is_musl = frames.first().is_some_and(Frame::is_in_musl);
         let futex = Futex::new(process, call, is_musl);
+        // A waker is inside the same functions as a waiter.
+        FUTEX_WAITS.contains(&(futex.command as i32)).then_some(())?;
         (wait.target, wait.object, wait.holder) = futex.identify(named, thread.own_id);
         wait.is_timed = call.arguments[3] != 0;
         wait.is_shared = process.maps.holding(futex.address).is_some_and(|mapping| mapping.shared);
@@ -203,7 +206,7 @@ impl<'a> Futex<'a> {
     }
 
     fn field(&self, offset: i64) -> u32 {
-        self.process.half_word(self.address.wrapping_add_signed(offset)).unwrap_or(0)
+        self.process.u32_at(self.address.wrapping_add_signed(offset)).unwrap_or(0)
     }
 
     fn is_thread(&self, id: u32) -> bool {

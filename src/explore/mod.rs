@@ -136,7 +136,7 @@ pub fn run(cell: &Cell, job: &Job) -> Observed {
                     .any(|known| Signature::in_call(known) == Signature::in_call(&finding)) => {}
             Ok(finding) => observed.findings.push(finding),
             Err(error) if crate::support::clock::interrupted() => observed.notes.push(format!("{error:#}.")),
-            Err(error) => return Obstacle::Broken(format!("{error:#}")).into(),
+            Err(error) => observed.hinder(Obstacle::Broken(format!("{error:#}"))),
         }
     }
     translations::keep(simulation.copy_machine());

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -45,6 +46,16 @@ pub fn toggled(deviation: &Deviation) -> Deviation {
     Deviation { at: Moment { step: deviation.at.step ^ Moment::WEAK, ..deviation.at }, ..*deviation }
 }
 
+/// Reads a recipe, unless its format is later than `newest`.
+pub fn read_versioned<T: DeserializeOwned>(value: &serde_json::Value, newest: u32) -> Result<T> {
+    match value.get("format").and_then(serde_json::Value::as_u64) {
+        Some(format) if format > newest.into() => {
+            bail!("its schedule has format {format}, and this lockrattle replays none after {newest}")
+        }
+        _ => T::deserialize(value).context("its schedule is damaged"),
+    }
+}
+
 fn digest(preload: &Preload) -> Result<String> {
     Ok(sha256(&preload.image()?))
 }
@@ -73,12 +84,7 @@ impl Recipe {
     }
 
     pub fn read(value: &serde_json::Value) -> Result<Self> {
-        match value.get("format").and_then(serde_json::Value::as_u64) {
-            Some(format) if format > u64::from(FORMAT) => {
-                bail!("its schedule has format {format}, and this lockrattle replays none after {FORMAT}")
-            }
-            _ => Self::deserialize(value).context("its schedule is damaged"),
-        }
+        read_versioned(value, FORMAT)
     }
 
     pub fn case(&self, cell: &Cell) -> Result<Case> {

@@ -27,7 +27,7 @@ struct Shrinker<'a> {
     spent: u64,
 }
 
-/// The case of a smaller program, its evidence, and a sentence on how much smaller it is.
+/// The case of a smaller program, its fault, and a sentence on how much smaller it is.
 pub fn shrink(simulation: &mut RoleSimulation, case: Case, fault: RoleFault) -> (Case, RoleFault, String) {
     let original = Genome::read(|index| case.scenario.parameters[index]);
     let mut shrinker = Shrinker { simulation, best: case, fault, schedules: 0, spent: 0 };

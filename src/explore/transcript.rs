@@ -155,16 +155,16 @@ fn of_case(cell: &Cell, simulation: &mut RoleSimulation, case: &Case) -> Option<
     let ending = case.run(simulation);
     simulation.traces_details = false;
     let (events, ScheduleEnd::Fault(fault)) = (simulation.trace.take()?, ending) else { return None };
-    let mut scribe = Scribe {
+    let mut scribe = Builder {
         prerequisite: case.scenario.is_weak.then_some(Prerequisite::WeakMemory),
-        ..Scribe::default()
+        ..Builder::default()
     };
     let written = events.iter().try_for_each(|event| scribe.add(event));
     Some(written.and_then(|()| scribe.close(&fault, |thread| finding::thread_name(cell, simulation, thread))))
 }
 
 #[derive(Default)]
-struct Scribe {
+struct Builder {
     objects: Vec<Primitive>,
     /// The newest object at each address.
     addresses: BTreeMap<u64, usize>,
@@ -182,18 +182,18 @@ struct Progress {
     /// `None` outside calls, and in those of the allocator.
     steps: Option<u32>,
     /// The address of the last step's instruction, and whether its next access is part of the same step.
-    last: Option<(u64, Sequel)>,
+    last: Option<(u64, Continuation)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Sequel {
+enum Continuation {
     /// The kernel's accesses in a futex call.
     Any,
     Store,
     None,
 }
 
-impl Scribe {
+impl Builder {
     fn object_at(&self, address: u64) -> Result<(usize, u64)> {
         let (start, &object) =
             self.addresses.range(..=address).next_back().context("it uses a stray address")?;
@@ -284,13 +284,18 @@ impl Scribe {
                 return Ok(Some(Until::Before));
             }
             EventKind::Accessed { after, .. } => match own.last {
-                Some((last, Sequel::Any)) if last == pc => {}
-                Some((last, Sequel::Store)) if last == pc && after.is_some() => own.last = None,
-                _ => return Ok(step(own, if after.is_none() { Sequel::Store } else { Sequel::None })),
+                Some((last, Continuation::Any)) if last == pc => {}
+                Some((last, Continuation::Store)) if last == pc && after.is_some() => own.last = None,
+                _ => {
+                    return Ok(step(
+                        own,
+                        if after.is_none() { Continuation::Store } else { Continuation::None },
+                    ));
+                }
             },
             EventKind::FutexCall { is_out_of_order } => {
                 self.prerequisite = self.prerequisite.or(is_out_of_order.then_some(Prerequisite::RareWake));
-                return Ok(step(own, Sequel::Any));
+                return Ok(step(own, Continuation::Any));
             }
             EventKind::Slept(_) => return Ok(own.steps.map(|_| Until::Asleep)),
             EventKind::TimedOut => {
@@ -316,8 +321,10 @@ impl Scribe {
         };
         let outcome = match fault {
             RoleFault::Damage(damage) if damage.is_late => Outcome::LateAccess,
-            RoleFault::Violation(violation) | RoleFault::Unordered(violation)
-                if violation.function.is_on_sync_objects() =>
+            // With weak memory, every result may be one that a correct library gives too.
+            RoleFault::Violation(violation)
+                if violation.function.is_on_sync_objects()
+                    && self.prerequisite != Some(Prerequisite::WeakMemory) =>
             {
                 Outcome::Results
             }

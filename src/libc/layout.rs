@@ -1,6 +1,7 @@
 //! The names of the fields inside each library's synchronisation objects.
 //!
-//! These only label evidence; no verdict depends on them. Where glibc has had several layouts the
+//! They label evidence and name a generated program's bug, but decide no verdict.
+//! Where glibc has had several layouts the
 //! version picks one, so a vendor's backport can make a label wrong while its offset stays right.
 
 use crate::libc::{Arch, Flavour, Libc};

@@ -3,11 +3,10 @@
 //! glibc unwinds a cancelled or exiting thread with it, and aborts if there is none. It is no part of glibc, and
 //! a host's own often asks for symbol versions that an older build lacks.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use object::LittleEndian;
 
 use super::assemble::LIBRARY_FOLDERS;
 use super::{Arch, Flavour, Libc, rooted};
@@ -56,44 +55,16 @@ pub(super) fn first_that_loads(libc: &Libc, files: impl IntoIterator<Item = Path
         let bytes = elf::read(path)?;
         let (arch, file) = elf::parse_shared_object(&bytes)?;
         let mut loads = arch == libc.arch;
-        for (library, versions) in needed_versions(&file)? {
+        for (library, versions) in elf::needed_versions(&file)? {
             let is_loader = library == libc.arch.loader_name();
             let provider = libc.library(&library).or(is_loader.then_some(&libc.loader));
             loads = loads
-                && provider.map(defined_versions).transpose()?.is_some_and(|it| it.is_superset(&versions));
+                && provider
+                    .map(elf::defined_versions)
+                    .transpose()?
+                    .is_some_and(|it| it.is_superset(&versions));
         }
         Ok(loads)
     };
     files.into_iter().find(|path| libc.flavour == Flavour::Glibc && loads(path).unwrap_or(false))
-}
-
-fn needed_versions(file: &elf::File<'_>) -> Result<Vec<(String, BTreeSet<Vec<u8>>)>> {
-    let (sections, data) = (file.elf_section_table(), file.data());
-    let Some((needs, names)) = sections.gnu_verneed(LittleEndian, data)? else { return Ok(Vec::new()) };
-    let names = sections.strings(LittleEndian, data, names)?;
-    needs
-        .map(|need| {
-            let (need, versions) = need?;
-            let versions = versions.map(|version| Ok(version?.name(LittleEndian, names)?.to_vec()));
-            let library = String::from_utf8_lossy(need.file(LittleEndian, names)?).into_owned();
-            Ok((library, versions.collect::<Result<_>>()?))
-        })
-        .collect()
-}
-
-fn defined_versions(path: &Path) -> Result<BTreeSet<Vec<u8>>> {
-    let bytes = elf::read(path)?;
-    let file = elf::File::parse(&*bytes)?;
-    let (sections, data) = (file.elf_section_table(), file.data());
-    let mut defined = BTreeSet::new();
-    if let Some((definitions, names)) = sections.gnu_verdef(LittleEndian, data)? {
-        let names = sections.strings(LittleEndian, data, names)?;
-        for definition in definitions {
-            // Any further names are those of its parents.
-            if let Some(own) = definition?.1.next()? {
-                defined.insert(own.name(LittleEndian, names)?.to_vec());
-            }
-        }
-    }
-    Ok(defined)
 }

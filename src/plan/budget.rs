@@ -43,7 +43,7 @@ struct Class {
     waiting: u32,
 }
 
-/// Hands out time to tasks as their turns come. A budget is shared by weight; what a cell cannot use
+/// Hands out time to tasks as they come up. A budget is shared by weight; what a cell cannot use
 /// because of its own bound, or did not use, goes to the others.
 #[derive(Debug)]
 pub struct Allotment<'a> {
@@ -100,7 +100,7 @@ impl<'a> Allotment<'a> {
         }
     }
 
-    /// The limits for each of `tasks`, whose turn has come once `spent` has gone. They are one workload's
+    /// The limits for each of `tasks`, which come up once `spent` has gone. They are one workload's
     /// cell, or the program cells of one matrix. A workload that is below the floor may take a third
     /// of the default overtime, or else borrow a quarter of what the later cells have.
     pub fn take(&mut self, tasks: &[Task], spent: Duration) -> Limits {
@@ -222,8 +222,8 @@ fn depth(cell: &Cell) -> u32 {
     if cell.engine == Engine::Explore { cell.as_workload().map_or(PROGRAM_DEPTH, |it| it.depth) } else { 1 }
 }
 
-/// The tasks that take their turn together: each workload's cell alone, and the program cells of a matrix.
-pub fn turns(tasks: &[Task]) -> impl Iterator<Item = &[Task]> {
+/// The tasks that run together: each workload's cell alone, and the program cells of a matrix.
+pub fn task_groups(tasks: &[Task]) -> impl Iterator<Item = &[Task]> {
     tasks.chunk_by(|a, b| {
         a.matrix == b.matrix && [a, b].iter().all(|task| task.cell.engine == Engine::Program)
     })
@@ -279,12 +279,12 @@ mod tests {
     fn times(tasks: &[Task], budget: u64, used: fn(Limits) -> Duration) -> Vec<f64> {
         let mut allotment = Allotment::new(tasks, Some(Duration::from_secs(budget)), &HOST);
         let mut spent = Duration::ZERO;
-        let run = |turn| {
-            let time = used(allotment.take(turn, spent));
+        let run = |group| {
+            let time = used(allotment.take(group, spent));
             spent += time;
             time.as_secs_f64()
         };
-        turns(tasks).map(run).collect()
+        task_groups(tasks).map(run).collect()
     }
 
     fn share(limits: Limits) -> Duration {
@@ -346,10 +346,10 @@ mod tests {
         let run = |overtime_used: u32| {
             let (mut allotment, mut spent) = (Allotment::new(&tasks, None, &HOST), Duration::ZERO);
             let mut on_real_threads = Duration::ZERO;
-            for turn in turns(&tasks) {
-                let limits = allotment.take(turn, spent);
+            for group in task_groups(&tasks) {
+                let limits = allotment.take(group, spent);
                 spent += share(limits) + limits.overtime * overtime_used;
-                on_real_threads += share(limits) * (turn[0].cell.engine == Engine::Stress).into();
+                on_real_threads += share(limits) * (group[0].cell.engine == Engine::Stress).into();
             }
             (spent.as_secs_f64().round(), on_real_threads.as_secs())
         };

@@ -180,8 +180,12 @@ impl Matrix {
                     && self.guard.iter().all(|&guard| guard == Guard::None)
                     && !self.placement.contains(&Placement::SmtOff)
                     && !self.engine.contains(&Engine::Program),
-                "--guard, --timeout, --stall, --fail-on, --ignore and --placement smt-off are for a program \
-                 of your own; name it after `--`"
+                "--guard, --timeout, --stall, --fail-on, --ignore, --engine program and --placement smt-off are for \
+                 a program of your own; name it after `--`"
+            );
+            ensure!(
+                self.memory.is_empty() || self.engine.is_empty() || self.engine.contains(&Engine::Explore),
+                "--memory is for explore; under stress, a workload has this machine's own memory"
             );
             return Ok(None);
         }

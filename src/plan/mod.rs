@@ -18,7 +18,7 @@ mod source;
 mod tasks;
 
 pub use bounds::Bounds;
-pub use budget::{Allotment, turns, will_be_skipped};
+pub use budget::{Allotment, task_groups, will_be_skipped};
 pub use cell::{Cell, Subject};
 pub use duration::parse_duration;
 pub use lock::Lock;

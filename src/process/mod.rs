@@ -9,7 +9,7 @@ mod wakers;
 pub use maps::{Mapping, Maps};
 pub use memory_file::{NO_CODE_FOLDER, code_folders, descriptor_path, memory_file};
 pub use status::{Status, descendants, signal_set};
-pub use task::{Call, Futex, State, Task, ending_of, is_forked, parent_of, task_ids};
+pub use task::{Call, FUTEX_WAITS, Futex, State, Task, ending_of, is_forked, parent_of, task_ids};
 pub use wakers::{has_waker, is_within_reach};
 
 use std::io;

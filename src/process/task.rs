@@ -6,6 +6,10 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::{Duration, SystemTime};
 
+/// The futex operations that sleep. The last is `FUTEX_LOCK_PI2`.
+pub const FUTEX_WAITS: [i32; 5] =
+    [libc::FUTEX_WAIT, libc::FUTEX_WAIT_BITSET, libc::FUTEX_WAIT_REQUEUE_PI, libc::FUTEX_LOCK_PI, 13];
+
 /// A thread at one moment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Task {

@@ -42,17 +42,9 @@ impl Executable {
             file.dynamic_symbols().filter(ObjectSymbol::is_undefined).filter_map(|symbol| symbol.name().ok());
         executable.may_start_others =
             imports.any(|name| STARTERS.iter().any(|start| name.starts_with(start)));
-
-        let sections = file.elf_section_table();
-        if let Ok(Some((mut needs, link))) = sections.gnu_verneed(Le, data) {
-            let strings = sections.strings(Le, data, link).ok()?;
-            while let Ok(Some((_, mut versions))) = needs.next() {
-                while let Ok(Some(version)) = versions.next() {
-                    let name = version.name(Le, strings).ok().filter(|name| name.starts_with(b"GLIBC_"));
-                    executable.versions.extend(name.map(|name| String::from_utf8_lossy(name).into_owned()));
-                }
-            }
-        }
+        let needed =
+            elf::needed_versions(&file).unwrap_or_default().into_iter().flat_map(|(_, versions)| versions);
+        executable.versions = needed.filter(|name| name.starts_with("GLIBC_")).collect();
         Some(executable)
     }
 
@@ -69,17 +61,7 @@ impl Executable {
 
 /// The symbol versions that a build's libraries define between them.
 pub fn provided_versions(libc: &Libc) -> BTreeSet<String> {
-    let defined_in = |path: &PathBuf| {
-        let data = &ReadCache::new(File::open(path).ok()?);
-        let file = ElfFile64::<Le, _>::parse(data).ok()?;
-        let (mut definitions, link) = file.elf_section_table().gnu_verdef(Le, data).ok()??;
-        let (strings, mut names) = (file.elf_section_table().strings(Le, data, link).ok()?, Vec::new());
-        while let Ok(Some((_, mut aliases))) = definitions.next() {
-            names.push(String::from_utf8_lossy(aliases.next().ok()??.name(Le, strings).ok()?).into_owned());
-        }
-        Some(names)
-    };
-    libc.files().filter_map(defined_in).flatten().collect()
+    libc.files().flat_map(|path| elf::defined_versions(path)).flatten().collect()
 }
 
 #[cfg(test)]

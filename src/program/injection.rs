@@ -16,7 +16,7 @@ use super::loader::Tracee;
 use super::setup::Setup;
 use crate::diagnose::live;
 use crate::libc::{Arch, Flavour, Part};
-use crate::process::Mapping;
+use crate::process::{Mapping, Maps, Status};
 
 /// A single-threaded program from one of these is taken for a helper.
 const SYSTEM_FOLDERS: [&str; 4] = ["/bin", "/sbin", "/usr/bin", "/usr/sbin"];
@@ -172,7 +172,7 @@ impl<'a> Injection<'a> {
     /// A process that starts threads is no mere helper. Only a static launcher may, as those in Go do.
     pub fn started_thread(&mut self, thread: u32) {
         self.condemn(thread, |escape| !matches!(escape.cause, Cause::Static) || is_system(&escape.path));
-        let Some(pid) = self.escapes.first().and_then(|_| live::status_number(thread, "Tgid")) else {
+        let Some(pid) = self.escapes.first().and_then(|_| Status::read(thread).number("Tgid")) else {
             return;
         };
         match self.escapes.iter_mut().find(|escape| escape.pid == pid && !escape.has_left) {
@@ -183,7 +183,7 @@ impl<'a> Injection<'a> {
 
     /// For a process that did not escape and is no helper.
     fn launched(&mut self, pid: u32) {
-        let line = std::iter::successors(Some(pid), |&pid| live::status_number(pid, "PPid"));
+        let line = std::iter::successors(Some(pid), |&pid| Status::read(pid).number("PPid"));
         for ancestor in line.take(if self.escapes.is_empty() { 0 } else { usize::MAX }) {
             self.escapes.iter_mut().for_each(|escape| escape.has_launched |= escape.pid == ancestor);
         }
@@ -196,7 +196,7 @@ impl<'a> Injection<'a> {
 
     fn condemn(&mut self, thread: u32, matters: impl Fn(&Escape) -> bool) {
         if self.error.is_none() && !self.escapes.is_empty() {
-            let pid = live::status_number(thread, "Tgid");
+            let pid = Status::read(thread).number("Tgid");
             self.error = self
                 .escapes
                 .iter()
@@ -208,7 +208,7 @@ impl<'a> Injection<'a> {
     /// Checks what a process really had mapped, at its end. One that was killed may not have got far.
     pub fn verify(&mut self, pid: u32, was_killed: bool) {
         let Some(path) = self.steered.remove(&pid) else { return };
-        let (maps, libc) = (live::maps_of(pid), &self.setup.cell.libc);
+        let (maps, libc) = (Maps::of(pid), &self.setup.cell.libc);
         let is_file = |mapping: &Mapping, file: &Path| {
             fs::metadata(file)
                 .is_ok_and(|metadata| mapping.is_of(&metadata, file.canonicalize().ok().as_deref()))

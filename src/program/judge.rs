@@ -123,7 +123,7 @@ impl<'a> Judge<'a> {
 
     /// For a death that the tracer did not see, or that was ignored when it did.
     fn signalled(&self, signal: i32, recent: &str) -> Option<Finding> {
-        (!self.has_ignored).then(|| diagnose::death_unseen(signal, recent))
+        (!self.has_ignored || !is_fault_signal(signal)).then(|| diagnose::death_unseen(signal, recent))
     }
 
     fn exited(&mut self, status: i32, recent: &str, is_traced: bool) -> Option<Finding> {

@@ -18,8 +18,8 @@ use object::read::elf::ProgramHeader;
 
 use super::startup::Startup;
 use crate::arch::{Arch, RegisterLayout, elf};
-use crate::diagnose::live;
 use crate::diagnose::ptrace::{self, Stop};
+use crate::process::Maps;
 
 const LAYOUT: &RegisterLayout = &Arch::HOST.facts().registers;
 
@@ -134,7 +134,7 @@ impl Tracee {
         self.next_system_call_stop()?;
         self.registers = ptrace::registers(self.pid)?;
         let (pc, sp) = (self.registers[LAYOUT.pc], self.registers[LAYOUT.position(LAYOUT.sp)]);
-        let maps = live::maps_of(self.pid);
+        let maps = Maps::of(self.pid);
         let old = maps.holding(pc).ok_or_else(|| io::Error::other("its loader is not mapped"))?;
         let page = startup.auxiliary(libc::AT_PAGESZ).map_or(4096, |size| *size);
 

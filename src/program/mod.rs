@@ -10,6 +10,7 @@ mod injection;
 mod judge;
 mod loader;
 mod output;
+mod round_robin;
 mod sample;
 mod setup;
 mod startup;
@@ -17,7 +18,6 @@ mod stuck;
 mod supervisor;
 mod totals;
 mod trace;
-mod turns;
 mod watch;
 
 use std::time::Duration;
@@ -28,7 +28,7 @@ use crate::plan::Cell;
 use crate::verdict::{Observed, Obstacle};
 use setup::Setup;
 
-/// Runs program cells in turns, so that drift in the host touches all alike. Each comes with its seed,
+/// Runs program cells round-robin, so that drift in the host touches all alike. Each comes with its seed,
 /// and `job.limits` holds for each. Returns what each cell showed, and the time that it took.
 /// Meanwhile `on_failure` gets the same, now and then, for a cell that has failed, with its position.
 pub fn run(
@@ -42,7 +42,7 @@ pub fn run(
     let positions: Vec<usize> = (0..setups.len()).filter(|&position| setups[position].is_ok()).collect();
     let so_far =
         |index: usize, totals: totals::RunTotals| on_failure(positions[index], totals.conclude(ready[index]));
-    let mut all_totals = turns::take(&ready, job, &so_far).into_iter();
+    let mut all_totals = round_robin::take(&ready, job, &so_far).into_iter();
     let conclude = |setup: &Result<Setup, Obstacle>| match setup {
         Ok(setup) => all_totals.next().expect("each setup has its totals").conclude(setup),
         Err(obstacle) => (obstacle.clone().into(), Duration::ZERO),

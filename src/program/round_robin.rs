@@ -64,7 +64,7 @@ impl Turns<'_> {
                 Err(error) => _ = totals.error.get_or_insert(format!("{error:#}")),
             }
             // A lone cell that has just been decided is about to have its record.
-            if (self.setups.len() > 1 || !self.is_decided(totals)) && totals.is_news() {
+            if (self.setups.len() > 1 || !self.is_decided(totals)) && totals.is_due_for_saving() {
                 (self.on_failure)(index, totals.clone());
             }
         }

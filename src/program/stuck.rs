@@ -11,13 +11,12 @@ use super::loader::Tracee;
 use super::sample::{Member, Sample};
 use crate::diagnose::ptrace::{self, Stop};
 use crate::libc::Arch;
-use crate::process::{Call, Maps, Status, Task, has_waker, is_within_reach, parent_of, signal_set};
+use crate::process::{
+    Call, FUTEX_WAITS, Maps, Status, Task, has_waker, is_within_reach, parent_of, signal_set,
+};
 
 /// A shell catches these while it waits for its command. They come from a keyboard, which a run does not have.
 const KEYBOARD: [i32; 2] = [libc::SIGINT, libc::SIGQUIT];
-/// The operations that sleep. The last is `FUTEX_LOCK_PI2`.
-const FUTEX_WAITS: [i32; 5] =
-    [libc::FUTEX_WAIT, libc::FUTEX_WAIT_BITSET, libc::FUTEX_WAIT_REQUEUE_PI, libc::FUTEX_LOCK_PI, 13];
 /// Beyond every architecture's red zone.
 const BELOW_THE_STACK: u64 = 1024;
 

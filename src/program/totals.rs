@@ -75,13 +75,13 @@ impl RunTotals {
     }
 
     /// Whether it has a new kind of failure, or a quarter more of them, since this was last true.
-    pub fn is_news(&mut self) -> bool {
+    pub fn is_due_for_saving(&mut self) -> bool {
         let (failures, findings) = self.told;
-        let is_news = self.failures > failures + failures / 4 || self.findings.len() > findings;
-        if is_news {
+        let is_due_for_saving = self.failures > failures + failures / 4 || self.findings.len() > findings;
+        if is_due_for_saving {
             self.told = (self.failures, self.findings.len());
         }
-        is_news
+        is_due_for_saving
     }
 
     pub fn conclude(mut self, setup: &Setup) -> (Observed, Duration) {

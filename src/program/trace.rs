@@ -11,9 +11,9 @@ use super::stuck;
 use super::supervisor::Supervisor;
 use super::watch::{Alarm, Reason, Watch};
 use crate::diagnose::ptrace::{self, Stop};
-use crate::diagnose::{self, Activity, Modules, Signal, Snapshot, Symptom, Thread, live};
+use crate::diagnose::{self, Activity, HangBasis, Modules, Signal, Snapshot, Thread, live};
 use crate::libc::{Arch, Part};
-use crate::process::Task;
+use crate::process::{Maps, Status, Task};
 use crate::record::Stack;
 use crate::world::Kind;
 
@@ -209,7 +209,8 @@ impl<'a> Tracer<'a> {
             Reason::Interrupted => "It was still alive when it was interrupted.".into(),
             _ => "It was still alive when the cell's time was up.".into(),
         };
-        let symptom = if alarm.reason == Reason::Stuck { Symptom::Proved } else { Symptom::Seen(&sentence) };
+        let symptom =
+            if alarm.reason == Reason::Stuck { HangBasis::Proved } else { HangBasis::Seen(&sentence) };
         let diagnose = |activities: &HashMap<u32, Activity>| {
             let processes = alarm.processes.iter().take(MOST_PROCESSES);
             let snapshots: Vec<Snapshot> = processes.map(|&pid| live::whole(pid, activities)).collect();
@@ -231,7 +232,7 @@ impl<'a> Tracer<'a> {
 /// A snapshot with just the thread that took a signal.
 fn lone(thread: u32, signal: Signal) -> Snapshot {
     let registers = ptrace::registers(thread).unwrap_or_default();
-    let pid = live::status_number(thread, "Tgid").unwrap_or(thread);
+    let pid = Status::read(thread).number("Tgid").unwrap_or(thread);
     let threads = vec![Thread::from_kernel_set(Arch::HOST, thread, &registers)];
     Snapshot { signal: Some(signal), ..live::snapshot(pid, threads) }
 }
@@ -240,6 +241,6 @@ fn lone(thread: u32, signal: Signal) -> Snapshot {
 fn is_in_loader(thread: u32) -> bool {
     let pc =
         Thread::from_kernel_set(Arch::HOST, thread, &ptrace::registers(thread).unwrap_or_default()).registers;
-    let maps = live::maps_of(thread);
+    let maps = Maps::of(thread);
     pc.and_then(|registers| Part::named(&maps.holding(registers.pc)?.path)) == Some(Part::GlibcLoader)
 }

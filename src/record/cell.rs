@@ -61,6 +61,11 @@ pub struct CellRecord {
 }
 
 impl CellRecord {
+    /// For the control's record: whether it shows the late write that was planted.
+    pub fn has_caught_control(&self) -> bool {
+        self.outcome.findings.iter().any(|finding| finding.kind == crate::world::Kind::WriteAfterDestroy)
+    }
+
     /// The expected failure that excuses `finding`.
     pub fn expectation_for(&self, finding: &Finding) -> Option<&Expectation> {
         self.expected.iter().find(|expectation| expectation.covers(finding))

@@ -85,8 +85,9 @@ pub struct Finding {
     /// The facts behind a workload's finding, while the run that made it lasts.
     #[serde(skip)]
     pub evidence: Option<Evidence>,
+    /// The accesses that lacked an ordering, for as long.
     #[serde(skip)]
-    pub gaps: Vec<Unordered>,
+    pub unordered: Vec<Unordered>,
     /// The run moves these into `files`.
     #[serde(skip)]
     pub attachments: Vec<Attachment>,
@@ -200,7 +201,7 @@ impl Finding {
             output: None,
             files: Vec::new(),
             evidence: None,
-            gaps: Vec::new(),
+            unordered: Vec::new(),
             attachments: Vec::new(),
             recipe: None,
         }

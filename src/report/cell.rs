@@ -149,7 +149,7 @@ pub(super) fn last_stacks(record: &CellRecord) -> Vec<String> {
 pub fn describe_control(record: &CellRecord) -> String {
     let outcome = &record.outcome;
     match outcome.verdict {
-        Verdict::Fail => {
+        _ if record.has_caught_control() => {
             let (rounds, milliseconds) = (counted(outcome.rounds, "round"), record.seconds * 1e3);
             format!(
                 "control caught: the late write that we planted showed after {rounds} ({milliseconds:.0} ms)"

@@ -73,7 +73,7 @@ fn searched<'a>(cells: impl Iterator<Item = &'a CellRecord> + Clone) -> String {
     match weak.map(|it| (it.exhaustive, it.preemption_bound.zip(it.access_bound))).min() {
         None | Some((true, _)) => strong,
         Some((false, Some((bound, accesses)))) => format!("{strong}; {bound} with {accesses} weak"),
-        Some((false, None)) => format!("{strong}; none weak"),
+        Some((false, None)) => format!("{strong}; no weak bound"),
     }
 }
 

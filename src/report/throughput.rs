@@ -5,7 +5,7 @@ use crate::record::Throughput;
 pub(super) fn describe(throughput: &Throughput) -> String {
     let millions = |samples: &[u64]| median(&sorted(samples.iter().map(|rate| *rate as f64 / 1e6)));
     format!(
-        "Throughput: {:.3} million turns a second alone, {:.3} million contended.",
+        "Throughput: {:.3} million acquisitions a second alone, {:.3} million contended.",
         millions(&throughput.alone),
         millions(&throughput.contended)
     )

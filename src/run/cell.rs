@@ -42,7 +42,7 @@ pub(super) fn observe(cell: &Cell, job: &Job, host: &Host) -> Observed {
     if let Some(reason) = cell.misfit().or(too_few) {
         return Obstacle::Inapplicable(reason).into();
     }
-    let observed = match cell.engine {
+    let mut observed = match cell.engine {
         _ if job.limits.duration.is_some_and(|duration| duration.is_zero()) => {
             Obstacle::Doubt("the budget ran out before this cell began".into()).into()
         }
@@ -50,6 +50,11 @@ pub(super) fn observe(cell: &Cell, job: &Job, host: &Host) -> Observed {
         Engine::Explore => explore::run(cell, job),
         Engine::Program => program::run(&[(cell, job.seed)], job, host, &|_, _| {}).remove(0).0,
     };
+    let roles = cell.as_workload().filter(|it| it.has_fixed_roles).map(|it| it.threads.least);
+    let roles = roles.filter(|roles| *roles < cell.threads);
+    observed
+        .notes
+        .extend(roles.map(|roles| format!("Only {roles} of the {} threads had a role.", cell.threads)));
     custom_lock::vet(cell, observed)
 }
 

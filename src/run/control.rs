@@ -11,7 +11,6 @@ use crate::plan::{Cell, Model, Preload, Task};
 use crate::record::{CellRecord, Engine};
 use crate::verdict::{Observed, Obstacle};
 use crate::workloads;
-use crate::world::Kind;
 
 /// It normally takes milliseconds; this allows for a host that is badly overloaded.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -68,8 +67,7 @@ impl<'a> Control<'a> {
     fn finish(&mut self) {
         let Some(first) = self.waiting.take() else { return };
         let record = run(self.host, first, self.run_seed, self.budget);
-        self.is_missed =
-            record.outcome.findings.iter().all(|finding| finding.kind != Kind::WriteAfterDestroy);
+        self.is_missed = !record.has_caught_control();
         self.record = Some(record);
     }
 }

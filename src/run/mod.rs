@@ -29,7 +29,7 @@ use self::file_ids::FileIds;
 use self::throughput::Sampler;
 use crate::engine::{Job, Limits, Progress};
 use crate::host::Host;
-use crate::plan::{Allotment, Cell, Plan, Task, turns};
+use crate::plan::{Allotment, Cell, Plan, Task, task_groups};
 use crate::record::{CellRecord, Engine, Record, RunRecord, Summary, Verdict, exit};
 use crate::results::{Review, RunResults};
 use crate::support::clock::{self, Stopwatch};
@@ -76,15 +76,15 @@ impl Run<'_> {
         emit_control(folder, &mut control)?;
 
         let (mut file_ids, mut sampler) = (FileIds::default(), Sampler::default());
-        for turn in turns(&tasks).take_while(|_| !clock::interrupted()) {
-            let ids: Vec<_> = turn.iter().map(|task| file_ids.of(&task.cell)).collect();
-            let limits = allotment.take(turn, spent_earlier + self.stopwatch.elapsed());
-            observer.starting(&turn[0].cell, results.cells.len() + 1, self.plan.tasks.len(), &limits);
-            let (throughput, sampling) = sampler.take(&turn[0], &tasks, &limits, self.host);
+        for group in task_groups(&tasks).take_while(|_| !clock::interrupted()) {
+            let ids: Vec<_> = group.iter().map(|task| file_ids.of(&task.cell)).collect();
+            let limits = allotment.take(group, spent_earlier + self.stopwatch.elapsed());
+            observer.starting(&group[0].cell, results.cells.len() + 1, self.plan.tasks.len(), &limits);
+            let (throughput, sampling) = sampler.take(&group[0], &tasks, &limits, self.host);
             let left = budget.map(|budget| budget.saturating_sub(self.stopwatch.elapsed()));
-            let remaining = throughput::remaining(limits, &turn[0], sampling, left);
+            let remaining = throughput::remaining(limits, &group[0], sampling, left);
             let complete = |position: usize, record: &mut CellRecord| {
-                let (task, time) = (&turn[position], Duration::from_secs_f64(record.seconds));
+                let (task, time) = (&group[position], Duration::from_secs_f64(record.seconds));
                 record.rerun = Some(task.rerun_command(self.opening.seed, &limits, time));
                 record.expected.clone_from(&task.expected);
                 record.file_ids.clone_from(&ids[position]);
@@ -94,11 +94,11 @@ impl Run<'_> {
                 complete(position, &mut record);
                 let mut folder = shared.lock().unwrap_or_else(PoisonError::into_inner);
                 // If the output has gone, the cell's own record will say so.
-                let _ = folder.save_failure(&turn[position].cell, record).map(|it| observer.recall(&it));
+                let _ = folder.save_failure(&group[position].cell, record).map(|it| observer.recall(&it));
             };
-            let records = self.run_turn(turn, remaining, &mut control, observer, &on_failure);
+            let records = self.run_group(group, remaining, &mut control, observer, &on_failure);
             emit_control(folder, &mut control)?;
-            for (position, (task, mut record)) in turn.iter().zip(records).enumerate() {
+            for (position, (task, mut record)) in group.iter().zip(records).enumerate() {
                 record.seconds += sampling.as_secs_f64();
                 // The speed of a lock that does not work means nothing.
                 if record.outcome.verdict == Verdict::Pass {
@@ -132,12 +132,12 @@ impl Run<'_> {
     pub fn forecast(&self) -> Vec<(Task, Limits)> {
         let (mut allotment, tasks, mut spent) = self.remainder();
         let mut forecast = Vec::new();
-        for turn in turns(&tasks) {
-            let limits = allotment.take(turn, spent);
+        for group in task_groups(&tasks) {
+            let limits = allotment.take(group, spent);
             let running =
-                turn.iter().filter(|task| !crate::plan::will_be_skipped(&task.cell, self.host)).count();
+                group.iter().filter(|task| !crate::plan::will_be_skipped(&task.cell, self.host)).count();
             spent = spent.saturating_add(limits.duration.unwrap_or_default().saturating_mul(running as u32));
-            forecast.extend(turn.iter().map(|task| (task.clone(), limits)));
+            forecast.extend(group.iter().map(|task| (task.clone(), limits)));
         }
         forecast
     }
@@ -191,23 +191,23 @@ impl Run<'_> {
         (allotment, tasks.into_iter().cloned().collect(), spent.unwrap_or_default())
     }
 
-    fn run_turn(
+    fn run_group(
         &self,
-        turn: &[Task],
+        group: &[Task],
         limits: Limits,
         control: &mut Control,
         observer: &dyn Observer,
         on_failure: &(dyn Fn(usize, CellRecord) + Sync),
     ) -> Vec<CellRecord> {
-        let Task { cell, jobs, .. } = &turn[0];
-        let progress = |progress| observer.progress(progress);
-        let job = |seed, jobs| Job { jobs, progress: &progress, ..Job::new(seed, limits) };
+        let Task { cell, jobs, .. } = &group[0];
+        let (jobs, progress) =
+            (jobs.unwrap_or(default_jobs(cell, self.host)), |progress| observer.progress(progress));
+        let job = |seed| Job { jobs, progress: &progress, ..Job::new(seed, limits) };
         if cell.engine == Engine::Program {
-            let cells: Vec<Cell> = turn.iter().map(|task| task.cell.clone()).collect();
-            return run_programs(&cells, &job(self.opening.seed, jobs.unwrap_or(1)), self.host, on_failure);
+            let cells: Vec<Cell> = group.iter().map(|task| task.cell.clone()).collect();
+            return run_programs(&cells, &job(self.opening.seed), self.host, on_failure);
         }
-        let jobs = jobs.unwrap_or(self.host.topology.parallelism());
-        let job = job(cell.seed(self.opening.seed), jobs);
+        let job = job(cell.seed(self.opening.seed));
         let mut time = Duration::ZERO;
         let mut work = || {
             let observed = observe(cell, &job, self.host);
@@ -217,4 +217,9 @@ impl Run<'_> {
         let observed = if cell.engine == Engine::Stress { control.qualify(work) } else { work() };
         vec![record_of(cell, &job, observed, time, self.host)]
     }
+}
+
+/// Native runs of a program would disturb each other's timing.
+pub fn default_jobs(cell: &Cell, host: &Host) -> usize {
+    if cell.engine == Engine::Program { 1 } else { host.topology.parallelism() }
 }

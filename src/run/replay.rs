@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
+use super::default_jobs;
 use super::{ReplayFile, record_of, run_cell};
 use crate::arch::{Arch, elf};
 use crate::engine::{Job, Limits, Progress};
@@ -47,6 +48,10 @@ impl Replay {
         let libc = Arc::new(other.map_or_else(|| find_libc(&file), Ok)?);
         let is_same_libc = libc.id == record.libc.id;
         let (mut cell, seed) = if record.engine == Engine::Program || !record.program.is_empty() {
+            ensure!(
+                record.engine != Engine::Stress && file.lock.is_none(),
+                "it is damaged: it has both a program and a workload's settings"
+            );
             let (program, seed) = program_recipe::recalled(recipe(&file)?)?;
             program.executable(record.env.get("PATH").map(String::as_str))?;
             (Cell::for_program(Arc::new(program), record.engine, libc), seed)
@@ -150,7 +155,7 @@ impl Replay {
 
     /// Runs the cell again: for most of the time with the finding's own parameters, and then with all.
     pub fn search(&self, host: &Host, duration: Duration, progress: &(dyn Fn(Progress) + Sync)) -> Search {
-        let jobs = if self.cell.engine == Engine::Program { 1 } else { host.topology.parallelism() };
+        let jobs = default_jobs(&self.cell, host);
         let run = |cell: &Cell, share: f64| {
             let limits = Limits { duration: Some(duration.mul_f64(share)), ..Limits::default() };
             run_cell(cell, &Job { jobs, progress, ..Job::new(self.seed, limits) }, host)
@@ -172,7 +177,14 @@ impl Replay {
         // If rounds fail independently at one unknown rate, this is the chance that a hit would have come by now.
         let (own, rounds) = (&self.record().outcome, telling.rounds as f64);
         let rarity = own.rounds.max(1) as f64 / own.hits.max(1) as f64;
-        let confidence = if telling.exhaustive { 1.0 } else { rounds / (rounds + rarity) };
+        let confidence = match (&telling.exposure, &own.exposure) {
+            _ if telling.exhaustive => 1.0,
+            // A program that runs until it is stopped has one run, however long.
+            (Some(now), Some(then)) if now.survived > 0 => {
+                now.seconds / (now.seconds + then.seconds / own.hits.max(1) as f64)
+            }
+            _ => rounds / (rounds + rarity),
+        };
         let narrowed_rounds = passed.as_ref().map(|first| first.outcome.rounds);
         if let Some(first) = passed {
             record.seconds += first.seconds;

@@ -17,7 +17,7 @@ pub const SAMPLE_TIME: Duration = Duration::from_millis(20);
 /// Longer than a sample, so that the harness sleeps through it and takes no CPU from the threads.
 const NAP: Duration = Duration::from_millis(50);
 
-/// The turns a second of one thread, and of all the cell's threads. `None` if the worker did not get
+/// The acquisitions a second of one thread, and of all the cell's threads. `None` if the worker did not get
 /// through within `patience`.
 pub fn sample(cell: &Cell, host: &Host, patience: Duration) -> Option<(u64, u64)> {
     let assignment = Assignment::new(cell, host).ok()?;

@@ -148,9 +148,9 @@ impl<'a> Watchdog<'a> {
         let has = |standing| team.standings.contains(&standing);
         let is_slow = has(Standing::Busy);
         let needed = match is_slow {
-            _ if has(Standing::Starved) || self.has_starved_stranger(waited) => return None,
+            _ if has(Standing::Starved) || self.has_starved_other_thread(waited) => return None,
             true => SLOW_LIMIT,
-            false if has(Standing::Hidden) || self.has_lively_stranger() => UNSURE_LIMIT,
+            false if has(Standing::Hidden) || self.has_lively_other_thread() => UNSURE_LIMIT,
             false => Duration::ZERO,
         };
         // A team that has done its rounds also stands still, with nobody in a call.
@@ -168,7 +168,7 @@ impl<'a> Watchdog<'a> {
     }
 
     /// The threads that play no role: a preload's helpers, and a round's own as they start and end.
-    fn strangers(&self) -> impl Iterator<Item = Task> {
+    fn other_threads(&self) -> impl Iterator<Item = Task> {
         let (pids, own): (HashSet<u32>, HashSet<u32>) =
             self.teams.iter().flat_map(|team| team.threads).map(ids).unzip();
         let threads = pids.into_iter().flat_map(|pid| task_ids(pid).into_iter().map(move |tid| (pid, tid)));
@@ -178,12 +178,12 @@ impl<'a> Watchdog<'a> {
     }
 
     /// Whether one of them could still act.
-    fn has_lively_stranger(&self) -> bool {
-        self.strangers().any(|task| !matches!(task.state, State::Futex(Futex { for_good: true, .. })))
+    fn has_lively_other_thread(&self) -> bool {
+        self.other_threads().any(|task| !matches!(task.state, State::Futex(Futex { for_good: true, .. })))
     }
 
-    fn has_starved_stranger(&self, waited: Duration) -> bool {
-        self.strangers().any(|task| {
+    fn has_starved_other_thread(&self, waited: Duration) -> bool {
+        self.other_threads().any(|task| {
             task.state == State::Delayed || (task.state == State::Runnable && task.cpu_time * 10 < waited)
         })
     }

@@ -7,7 +7,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicPtr, AtomicU64};
 
 use crate::evidence::{COUNTS_ENDING, Counts, Primitive};
-use crate::system::{self, Place};
+use crate::system::{self, DlInfo};
 
 /// A thread hands on this many calls one by one, and later ones in batches of this size.
 const BATCH: u64 = 256;
@@ -27,7 +27,7 @@ fn current() -> &'static Counts<AtomicU64> {
 }
 
 pub fn share() -> Option<()> {
-    let (place, mut path) = (Place::own()?, [0; LONGEST_PATH]);
+    let (place, mut path) = (DlInfo::own()?, [0; LONGEST_PATH]);
     let name = place.names()[0]?.to_bytes().iter().chain(COUNTS_ENDING.as_bytes());
     path.iter_mut().zip(name).for_each(|(to, from)| *to = *from);
     CURRENT.store(system::map_file(CStr::from_bytes_until_nul(&path).ok()?)?, Relaxed);

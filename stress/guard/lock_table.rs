@@ -3,7 +3,8 @@
 use core::sync::atomic::AtomicI32;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use crate::caller::slot_of;
+use crate::caller::Intercepted;
+use crate::hash::slot_of;
 use crate::system::{self, Once};
 
 const BITS: u32 = 10;
@@ -27,22 +28,28 @@ fn start() {
         PROCESS.store(system::process_id(), Relaxed);
     }
     note_process();
-    crate::UNLOCK.address();
+    crate::REPLACED.iter().for_each(|next| _ = next.address());
     system::at_fork(None, None, Some(note_process));
 }
 
 /// Holds a lock of the table until it is dropped.
-pub struct Held(&'static AtomicI32);
+pub struct Locked(&'static AtomicI32);
 
-impl Drop for Held {
+impl Drop for Locked {
     fn drop(&mut self) {
         self.0.store(0, Release);
     }
 }
 
-/// `None` if the guard is still starting, and the unlock is to be left out as its lock cannot matter.
+/// The program's own lock, which is left out while the guard is starting.
 #[inline(always)]
-pub fn acquire(mutex: usize) -> Option<Held> {
+pub fn lock_mutex(call: Intercepted) -> core::ffi::c_int {
+    if STARTED.ready(start) { call.pass_on() } else { 0 }
+}
+
+/// `None` if the guard is still starting, and the unlock is to be left out as its lock was.
+#[inline(always)]
+pub fn acquire(mutex: usize) -> Option<Locked> {
     if !STARTED.ready(start) {
         return None;
     }
@@ -50,7 +57,7 @@ pub fn acquire(mutex: usize) -> Option<Held> {
     if word.compare_exchange(0, PROCESS.load(Relaxed), Acquire, Relaxed).is_err() {
         wait(word);
     }
-    Some(Held(word))
+    Some(Locked(word))
 }
 
 #[cold]

@@ -10,6 +10,7 @@
 mod interpose;
 #[macro_use]
 mod caller;
+mod hash;
 #[macro_use]
 mod system;
 #[macro_use]

@@ -8,11 +8,14 @@
 mod interpose;
 #[macro_use]
 mod caller;
+mod hash;
 #[macro_use]
 mod system;
 mod lock_table;
 
 intercept! {
+    pthread_mutex_lock: LOCK => lock_table::lock_mutex;
+    pthread_mutex_trylock: TRYLOCK => lock_table::lock_mutex;
     pthread_mutex_unlock: UNLOCK => unlock;
 }
 

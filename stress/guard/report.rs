@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicI32, Ordering};
 
 use crate::evidence::{Call, Charge, Evidence, Misuse, PREFIX, STACK_BYTES};
 use crate::object::Object;
-use crate::system::{self, Place};
+use crate::system::{self, DlInfo};
 
 unsafe extern "C" {
     safe fn abort() -> !;
@@ -108,8 +108,8 @@ fn follows_call(address: usize) -> bool {
 
 /// Prints what `addr2line` needs. An address in no library, or in the guard itself, is left out.
 fn print_frame(address: usize, doubt: &str) -> fmt::Result {
-    let is_foreign = |place: &Place| Place::own().is_none_or(|own| own.base != place.base);
-    let Some(place) = Place::of(address).filter(is_foreign) else { return Ok(()) };
+    let is_foreign = |place: &DlInfo| DlInfo::own().is_none_or(|own| own.base != place.base);
+    let Some(place) = DlInfo::of(address).filter(is_foreign) else { return Ok(()) };
     let [file, symbol] = place.names().map(|name| name.map(CStr::to_str).and_then(Result::ok));
     let (file, symbol) = (file.unwrap_or("?"), symbol.unwrap_or(""));
     writeln!(StandardError, "    {doubt}{file}+{:#x} {symbol}", address - place.base)

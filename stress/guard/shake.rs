@@ -7,6 +7,7 @@
 mod interpose;
 #[macro_use]
 mod caller;
+mod hash;
 #[macro_use]
 mod system;
 
@@ -14,7 +15,8 @@ use core::ffi::{CStr, c_char, c_int};
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
-use caller::{Intercepted, mix};
+use caller::Intercepted;
+use hash::mix;
 use system::Once;
 
 /// A place in the program is delayed at half of its first passes and then ever less often. So a rare
@@ -48,9 +50,7 @@ intercept! {
 }
 
 fn start() {
-    for next in [&LOCK, &TRYLOCK, &UNLOCK, &READ_LOCK, &WRITE_LOCK, &RWLOCK_UNLOCK, &POST] {
-        next.address();
-    }
+    REPLACED.iter().for_each(|next| _ = next.address());
     SEED.store(given_seed().unwrap_or(system::process_id() as u64), Relaxed);
 }
 

@@ -12,7 +12,7 @@ const READ_WRITE: usize = 3;
 
 unsafe extern "C" {
     fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void;
-    fn dladdr(address: usize, place: &mut Place) -> c_int;
+    fn dladdr(address: usize, place: &mut DlInfo) -> c_int;
     safe fn dlerror() -> *const c_char;
     fn syscall(number: usize, ...) -> c_long;
     safe fn __errno_location() -> *mut c_int;
@@ -149,7 +149,7 @@ pub fn forget_failed_look_ups() {
 
 /// A `Dl_info`.
 #[repr(C)]
-pub struct Place {
+pub struct DlInfo {
     file: *const c_char,
     /// Where the module starts.
     pub base: usize,
@@ -157,9 +157,9 @@ pub struct Place {
     symbol_address: usize,
 }
 
-impl Place {
+impl DlInfo {
     pub fn of(address: usize) -> Option<Self> {
-        // SAFETY: all zeroes is a valid `Place`, which the call only fills in.
+        // SAFETY: all zeroes is a valid `DlInfo`, which the call only fills in.
         unsafe {
             let mut place = core::mem::zeroed();
             (dladdr(address, &mut place) != 0).then_some(place)
@@ -180,7 +180,7 @@ impl Place {
 
 /// Whether both functions exist, and one module has them.
 pub fn are_neighbours(functions: [Option<*mut c_void>; 2]) -> bool {
-    let [first, second] = functions.map(|function| Some(Place::of(function? as usize)?.base));
+    let [first, second] = functions.map(|function| Some(DlInfo::of(function? as usize)?.base));
     first.is_some() && first == second
 }
 

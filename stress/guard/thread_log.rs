@@ -6,8 +6,8 @@ use core::ptr::{self, null_mut};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU32, AtomicUsize};
 
-use crate::caller::slot_of;
 use crate::counts::{self, Tally};
+use crate::hash::slot_of;
 use crate::held::{Flag, Held};
 use crate::object::Object;
 use crate::system;

@@ -67,7 +67,7 @@ pub fn create(
 pub fn hand_back(role: &Thread) {
     role.status.tid.store(role.status.own_tid.load(Relaxed), Relaxed);
     role.status.set_activity(Activity::Waiting);
-    role.finish_kept();
+    role.finish_body();
 }
 
 /// The role that the calling thread was created for.

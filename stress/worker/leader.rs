@@ -6,7 +6,7 @@ use crate::rotation::{Batch, Positions, Rotation};
 use crate::sys::MICROSECOND;
 use crate::thread::{Thread, raise};
 use crate::tuning::Aim;
-use crate::workloads::{self, Round, Values};
+use crate::workloads::{Round, Values};
 use crate::world::{Arg, Function, ObjectSpec, Primitive, Unsupported, World};
 use crate::{library, shared_page};
 
@@ -25,9 +25,7 @@ pub fn run_rounds(thread: &Thread, round: fn(&Thread) -> Round) {
         thread,
         round,
         rounds_left: orders.rounds / teams + u64::from(team < orders.rounds % teams),
-        undrawn: workloads::ALL[orders.workload as usize]
-            .drawn()
-            .filter(|index| orders.values[*index][0] == 0),
+        undrawn: crate::workload().drawn().filter(|index| orders.values[*index][0] == 0),
         delays: Delays::default(),
     };
     let mut rotation = Rotation::new(orders, thread.random(u32::MAX));

@@ -57,6 +57,10 @@ fn shared_page() -> &'static SharedPage {
     unsafe { &*SHARED_PAGE.load(Relaxed) }
 }
 
+fn workload() -> &'static workloads::Workload {
+    workloads::ALL[shared_page().orders.workload as usize]
+}
+
 /// # Safety
 /// The arguments must be those of a C `main`.
 #[unsafe(no_mangle)]

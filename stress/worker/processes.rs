@@ -22,7 +22,7 @@ pub static CHILDREN_FORKED: AtomicU32 = AtomicU32::new(0);
 pub static HANDLERS_RUN: AtomicU64 = AtomicU64::new(0);
 
 pub fn of_workload() -> Processes {
-    workloads::ALL[shared_page().orders.workload as usize].processes
+    crate::workload().processes
 }
 
 pub fn are_several() -> bool {
@@ -83,7 +83,7 @@ pub fn fork_child(parent: &Thread, body: impl FnOnce(&Thread)) -> bool {
         body(child);
         child.status.may_end.store(true, SeqCst);
         child.status.set_activity(Activity::Waiting);
-        child.finish_sent();
+        child.finish_body();
     })
 }
 
@@ -108,7 +108,7 @@ fn collect_child(parent: &Thread, collect: fn(u32)) {
     collect(child.status.pid.load(Relaxed));
     [&child.status.tid, &child.status.pid].iter().for_each(|id| id.store(0, SeqCst));
     child.status.may_end.store(false, SeqCst);
-    child.finish_sent();
+    child.finish_body();
 }
 
 /// Has a new process take up `newcomer`'s role, `run`, and exit. It counts as having been sent a body.
@@ -134,7 +134,7 @@ fn fork(parent: &Thread, newcomer: &'static Thread, run: impl FnOnce()) -> bool 
         sys::kill_when_output_closes(pid as u32);
         [&newcomer.status.pid, &newcomer.status.tid].iter().for_each(|id| id.store(pid as u32, SeqCst));
     } else {
-        newcomer.finish_sent();
+        newcomer.finish_body();
     }
     parent.status.set_activity(Activity::Working);
     parent.conclude(Function::Fork, Some(0));

@@ -3,7 +3,7 @@
 use crate::shared_page::{MAX_PARAMETERS, Orders};
 use crate::sys::{MICROSECOND, MILLISECOND};
 use crate::tuning::{self, Aim};
-use crate::workloads::{self, Workload};
+use crate::workloads::Workload;
 use crate::world::Storage;
 
 /// A combination, as each parameter's position in its values.
@@ -75,7 +75,7 @@ impl Rotation {
         // Near the golden section, consecutive turns land far apart in every digit.
         let near = count * 55 / 100 + u64::from(salt) % (count / 8 + 1);
         let stride = (near..).find(|stride| greatest_common_divisor(*stride, count) == 1).unwrap_or(1);
-        let workload = workloads::ALL[orders.workload as usize];
+        let workload = crate::workload();
         Self { orders, workload, count, stride, reached: 0, accounts: Default::default() }
     }
 

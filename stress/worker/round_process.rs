@@ -23,7 +23,7 @@ pub enum Stage {
 pub type SharedStage = Cell<Stage>;
 
 pub fn is_wanted() -> bool {
-    workloads::ALL[shared_page().orders.workload as usize].needs_own_process
+    crate::workload().needs_own_process
 }
 
 /// Stands in for the workload's round, on the worker's only thread.

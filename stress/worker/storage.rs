@@ -92,7 +92,7 @@ fn lay_out(thread: &Thread, slot: &Slot, mut spec: ObjectSpec, padding: usize, f
 
 /// Workloads with no releasing calls have no sentinel parameter, and retire into their canary.
 fn sentinel(thread: &Thread) -> u16 {
-    let races_destroy = crate::workloads::ALL[shared_page().orders.workload as usize].races_destroy;
+    let races_destroy = crate::workload().races_destroy;
     thread.team.tuning(if races_destroy { tuning::SENTINEL } else { tuning::CANARY }) as u16
 }
 

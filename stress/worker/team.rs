@@ -193,7 +193,7 @@ fn reserve(length: usize, access: Access) -> usize {
 }
 
 fn create_team(members: core::ops::Range<u32>) {
-    let workload = workloads::ALL[shared_page().orders.workload as usize];
+    let workload = crate::workload();
     let roles = members.len() as u32;
     let word_count = (workload.words)(roles) as usize;
     let length = size_of::<Team>() + word_count * size_of::<Padded<Watch>>();

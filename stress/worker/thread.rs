@@ -112,8 +112,8 @@ impl Thread {
         unsafe { self.mailbox.0.run.get()(self, self.mailbox.0.capture.get()) };
     }
 
-    /// Lets the role be joined, after a body that was not for its own thread.
-    pub fn finish_kept(&self) {
+    /// Lets the role be joined, after a body that `serve` did not run.
+    pub fn finish_body(&self) {
         self.finished().store(self.sent.0.load(Relaxed));
     }
 
@@ -145,13 +145,9 @@ impl Thread {
         }
     }
 
-    /// With `finish_sent`, stands in for `serve` where a role has no thread of its own.
+    /// With `finish_body`, stands in for `serve` where a role has no thread of its own.
     pub fn begin_sent(&self) {
         self.begun.0.store(self.sent.0.load(Relaxed), Relaxed);
-    }
-
-    pub fn finish_sent(&self) {
-        self.finished().store(self.sent.0.load(Relaxed));
     }
 
     pub fn signal(&self, signal: core::ffi::c_int) {

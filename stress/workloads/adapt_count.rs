@@ -3,7 +3,7 @@
 //! After a failed transaction the count says how many acquisitions skip elision. The 2016 bug
 //! lowered it after the release, on the path that only such acquisitions take.
 
-use super::calls::{Acquire, Hold, chosen, expect};
+use super::calls::{Acquire, LockMode, chosen, expect};
 use super::handoff::{self, Handoff};
 use super::setup::MutexType;
 use super::{Group, Parameter, Round, Threads, Values, Workload};
@@ -70,7 +70,7 @@ pub fn round<W: World>(world: &W) -> Round {
             }
         };
         let how = Acquire::ALL[world.choose(2) as usize];
-        Handoff { finishers: Hold::MUTEX, owner: Hold::MUTEX, how, destroy: Function::MutexDestroy }
+        Handoff { finishers: LockMode::MUTEX, owner: LockMode::MUTEX, how, destroy: Function::MutexDestroy }
             .race_with(world, mutex, W::abort_transaction, watch_as_next_holder);
         Ok(())
     })

@@ -1,7 +1,7 @@
 //! Threads in a ring allocate blocks that hold a lock, pass them on while still unlocking, and free
 //! the ones they receive. Freed memory is reused at once, among bystander blocks full of canaries.
 
-use super::calls::{Acquire, Hold, chosen, destroy, join_others, must, spawn_others};
+use super::calls::{Acquire, LockMode, chosen, destroy, join_others, must, spawn_others};
 use super::{Group, Parameter, Round, Teams, Threads, Workload};
 use crate::world::{Arg, Function, Object, Primitive, Word, World};
 
@@ -31,7 +31,7 @@ pub const WORKLOAD: Workload = Workload {
 struct Lock {
     primitive: Primitive,
     init: Function,
-    hold: Hold,
+    hold: LockMode,
     destroy: Function,
 }
 
@@ -39,25 +39,25 @@ const LOCKS: [Lock; 4] = [
     Lock {
         primitive: Primitive::Mutex,
         init: Function::MutexInit,
-        hold: Hold::MUTEX,
+        hold: LockMode::MUTEX,
         destroy: Function::MutexDestroy,
     },
     Lock {
         primitive: Primitive::Rwlock,
         init: Function::RwlockInit,
-        hold: Hold::WRITE,
+        hold: LockMode::WRITE,
         destroy: Function::RwlockDestroy,
     },
     Lock {
         primitive: Primitive::Spin,
         init: Function::SpinInit,
-        hold: Hold::SPIN,
+        hold: LockMode::SPIN,
         destroy: Function::SpinDestroy,
     },
     Lock {
         primitive: Primitive::Sem,
         init: Function::SemInit,
-        hold: Hold::TOKEN,
+        hold: LockMode::TOKEN,
         destroy: Function::SemDestroy,
     },
 ];

@@ -11,7 +11,7 @@ pub const WORKLOAD: Workload = Workload {
     summary: "checks a barrier for two that more threads come to at once (LR-22)",
     race: "more threads came to the barrier than it waits for",
     tests: &[Function::BarrierWait],
-    threads: Threads { searched: 4, stressed: 4, ..Threads::cast_of(2) },
+    threads: Threads::cast_of(4),
     words: |_| 1,
     role_name: |_, _| "waiter",
     ..Workload::DEFAULTS

@@ -15,7 +15,7 @@ numbered! {
 
 /// The functions that take and release one kind of hold on an object.
 #[derive(Clone, Copy)]
-pub struct Hold {
+pub struct LockMode {
     pub block: Function,
     pub attempt: Function,
     pub timed: Option<Function>,
@@ -24,7 +24,7 @@ pub struct Hold {
     pub timing: Timing,
 }
 
-impl Hold {
+impl LockMode {
     pub const MUTEX: Self = Self {
         block: Function::MutexLock,
         attempt: Function::MutexTrylock,
@@ -246,4 +246,12 @@ pub fn dawdle<W: World>(world: &W, most: u32) {
 /// The value of a choice parameter, as the item of `values` at the same position.
 pub fn chosen<W: World, T: Copy>(world: &W, parameter: usize, values: &[T]) -> T {
     values[world.parameter(parameter) as usize]
+}
+
+/// Sets an attribute, unless the library declines to.
+pub fn set<W: World>(world: &W, function: Function, args: &[Arg]) -> Round {
+    match world.call(function, args) {
+        Errno::OK => Ok(()),
+        error => Err(Unsupported { function, error }),
+    }
 }

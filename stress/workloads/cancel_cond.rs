@@ -8,8 +8,8 @@
 //!
 //! In glibc bug 14652, the clean-up locks a priority-inheriting mutex that the kernel has already given to the waiter.
 
-use super::calls::{Acquire, Hold, chosen, destroy, expect, must};
-use super::cancellation::{self, RETURN, Victim, clean_up, guarded};
+use super::calls::{Acquire, LockMode, chosen, destroy, expect, must};
+use super::cancellation::{self, RETURN, Victim, clean_up, with_handler};
 use super::setup::MutexType;
 use super::{Group, Parameter, Round, Threads, Workload};
 use crate::world::{
@@ -91,8 +91,8 @@ impl Counter {
         let victim = Victim::start(world, move |world| {
             self.lock(world);
             let deadline = chosen(world, 2, &[None, Some(Deadline::Distant)]);
-            guarded(world, give_up, self.mutex.0, || self.await_ticket(world, deadline));
-            Hold::MUTEX.release(world, self.mutex);
+            with_handler(world, give_up, self.mutex.0, || self.await_ticket(world, deadline));
+            LockMode::MUTEX.release(world, self.mutex);
             RETURN
         })
         .inspect_err(|_| destroy(world, Function::CondDestroy, self.cond))?;
@@ -101,7 +101,7 @@ impl Counter {
                 self.lock(world);
                 world.add(WAITING, 1);
                 self.await_ticket(world, None);
-                Hold::MUTEX.release(world, self.mutex);
+                LockMode::MUTEX.release(world, self.mutex);
             });
         }
         let count = waiters.len() as u64;
@@ -138,7 +138,7 @@ impl Counter {
             Meanwhile::Waits => {
                 self.lock(world);
                 self.wait(world, Some(Deadline::Imminent));
-                Hold::MUTEX.release(world, self.mutex);
+                LockMode::MUTEX.release(world, self.mutex);
             }
             _ => must(world, wake, &[self.cond.into()]),
         });
@@ -146,14 +146,14 @@ impl Counter {
     }
 
     fn lock<W: World>(self, world: &W) {
-        Hold::MUTEX.take(world, self.mutex, Acquire::Block);
+        LockMode::MUTEX.take(world, self.mutex, Acquire::Block);
     }
 
     fn issue<W: World>(self, world: &W, tickets: u64, wake: Function) {
         self.lock(world);
         world.store_protected(TICKETS, world.load_protected(TICKETS) + tickets);
         must(world, wake, &[self.cond.into()]);
-        Hold::MUTEX.release(world, self.mutex);
+        LockMode::MUTEX.release(world, self.mutex);
     }
 
     fn await_ticket<W: World>(self, world: &W, deadline: Option<Deadline>) {
@@ -188,9 +188,9 @@ fn give_up<W: World>(world: &W, mutex: u64) {
         let kind = chosen(world, 1, &TYPES);
         // Only these are sure to refuse an unlock by a thread that does not hold them.
         let knows_owner = matches!(kind, MutexType::ErrorCheck | MutexType::Recursive | MutexType::Robust);
-        let was_free = !knows_owner && Hold::MUTEX.try_take(world, mutex) && {
+        let was_free = !knows_owner && LockMode::MUTEX.try_take(world, mutex) && {
             // A default mutex may be recursive.
-            let nests = Hold::MUTEX.try_take(world, mutex);
+            let nests = LockMode::MUTEX.try_take(world, mutex);
             !(nests && unlocks() && unlocks())
         };
         if was_free || !unlocks() {

@@ -7,9 +7,9 @@
 //! has taken no byte, and a `sem_wait` that does so has not kept a post from the other waiters. The victim is seen to be
 //! suspended first, and a round in which it is not accuses nobody of a lost byte.
 
-use super::calls::{Acquire, Hold, expect, must};
+use super::calls::{Acquire, LockMode, expect, must};
 use super::cancel_thread::{self, Doing};
-use super::cancellation::{self, RETURN, Victim, guarded, nothing_to_undo};
+use super::cancellation::{self, RETURN, Victim, nothing_to_undo, with_handler};
 use super::setup::with_semaphore;
 use super::variable::{value_of, with_variable};
 use super::{Group, Parameter, Round, Workload};
@@ -52,7 +52,7 @@ fn reading<W: World>(world: &W, buffer: Object) -> Round {
         move |world: &W, function, end| world.call_for_value(function, &[end, buffer.into(), Arg::Int(1)]);
 
     let victim = Victim::start(world, move |world| {
-        guarded(world, nothing_to_undo, 0, || while one_byte(world, Function::Read, source) < 0 {});
+        with_handler(world, nothing_to_undo, 0, || while one_byte(world, Function::Read, source) < 0 {});
         RETURN
     });
     let outcome = victim.map(|victim| {
@@ -77,10 +77,10 @@ fn reading<W: World>(world: &W, buffer: Object) -> Round {
 }
 
 fn waiting<W: World>(world: &W, semaphore: Object) -> Round {
-    let take = move |world: &W| Hold::TOKEN.take(world, semaphore, Acquire::Block);
-    let post = || Hold::TOKEN.release(world, semaphore);
+    let take = move |world: &W| LockMode::TOKEN.take(world, semaphore, Acquire::Block);
+    let post = || LockMode::TOKEN.release(world, semaphore);
     let victim = Victim::start(world, move |world| {
-        guarded(world, nothing_to_undo, 0, || take(world));
+        with_handler(world, nothing_to_undo, 0, || take(world));
         RETURN
     })?;
     // Linux wakes the earliest sleeper.

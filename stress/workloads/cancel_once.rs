@@ -5,7 +5,7 @@
 //! and none may return before that. The victim's routine is a function of the library that takes no argument.
 
 use super::calls::{chosen, expect, must};
-use super::cancellation::{self, RETURN, Victim, guarded, nothing_to_undo};
+use super::cancellation::{self, RETURN, Victim, nothing_to_undo, with_handler};
 use super::{Group, Parameter, Round, Threads, Workload};
 use crate::world::{Arg, Errno, Function, Object, ObjectSpec, Primitive, Role, Violation, Word, World};
 
@@ -34,7 +34,7 @@ pub fn round<W: World>(world: &W) -> Round {
         let routine = chosen(world, 0, &[Function::Pause, Function::Testcancel]);
         let victim = Victim::start(world, move |world| {
             let call = || must(world, Function::Once, &[control.into(), Arg::Function(routine)]);
-            guarded(world, nothing_to_undo, 0, call);
+            with_handler(world, nothing_to_undo, 0, call);
             RETURN
         })?;
         // This routine does not wait for the request.

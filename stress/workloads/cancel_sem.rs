@@ -5,8 +5,8 @@
 //! is gone, each other waiter gets a post of its own, which must wake it. Whether a post that races with the request
 //! does so is for `cancel-late` to judge.
 
-use super::calls::{Acquire, Hold, chosen, destroy};
-use super::cancellation::{self, RETURN, Victim, guarded, nothing_to_undo};
+use super::calls::{Acquire, LockMode, chosen, destroy};
+use super::cancellation::{self, RETURN, Victim, nothing_to_undo, with_handler};
 use super::setup::Sharing;
 use super::timing::Timing;
 use super::{Group, Parameter, Round, Threads, Workload};
@@ -50,7 +50,7 @@ fn run<W: World>(world: &W, semaphore: Object) -> Round {
         hold.take_free(world, semaphore)?;
     }
     let victim = Victim::start(world, move |world| {
-        guarded(world, nothing_to_undo, 0, || {
+        with_handler(world, nothing_to_undo, 0, || {
             loop {
                 hold.take(world, semaphore, acquire);
                 world.add(TAKEN, 1);
@@ -59,11 +59,11 @@ fn run<W: World>(world: &W, semaphore: Object) -> Round {
         RETURN
     })?;
     for role in waiters.clone() {
-        world.spawn(Role(role), move |world| Hold::TOKEN.take(world, semaphore, Acquire::Block));
+        world.spawn(Role(role), move |world| LockMode::TOKEN.take(world, semaphore, Acquire::Block));
     }
     victim.await_any_moment(world);
 
-    let post = || Hold::TOKEN.release(world, semaphore);
+    let post = || LockMode::TOKEN.release(world, semaphore);
     let (turns, posted) = if world.parameter(0) == 0 {
         victim.cancel_around(world, post);
         let turns = victim.while_unwinding(world, post);
@@ -79,17 +79,17 @@ fn run<W: World>(world: &W, semaphore: Object) -> Round {
 
     waiters.clone().for_each(|_| post());
     waiters.for_each(|role| world.join(Role(role)));
-    let left = (0..=posted).take_while(|_| Hold::TOKEN.try_take(world, semaphore)).count();
+    let left = (0..=posted).take_while(|_| LockMode::TOKEN.try_take(world, semaphore)).count();
     count(world, posted, world.load(TAKEN) + left as u64);
     Ok(())
 }
 
-fn victims_wait<W: World>(world: &W) -> (Hold, Acquire) {
-    let by_clock = Hold::TOKEN.with(Timing::Monotonic);
+fn victims_wait<W: World>(world: &W) -> (LockMode, Acquire) {
+    let by_clock = LockMode::TOKEN.with(Timing::Monotonic);
     chosen(
         world,
         1,
-        &[(Hold::TOKEN, Acquire::Block), (Hold::TOKEN, Acquire::Timed), (by_clock, Acquire::Timed)],
+        &[(LockMode::TOKEN, Acquire::Block), (LockMode::TOKEN, Acquire::Timed), (by_clock, Acquire::Timed)],
     )
 }
 

@@ -10,8 +10,8 @@
 //!
 //! In glibc bug 32782, the signal for a request arrives while the victim is already unwinding, and starts that again.
 
-use super::calls::{Acquire, Hold, chosen, dawdle, expect, must};
-use super::cancellation::{self, REQUESTS, RETURN, Victim, accuse, clean_up, guarded};
+use super::calls::{Acquire, LockMode, chosen, dawdle, expect, must};
+use super::cancellation::{self, REQUESTS, RETURN, Victim, accuse, clean_up, with_handler};
 use super::pthread::Pthread;
 use super::setup::with_semaphore;
 use super::variable::with_variable;
@@ -102,13 +102,13 @@ pub fn cancel_while<W: World>(world: &W, doing: Doing) -> Round {
         let target =
             (doing == Doing::Joining).then(|| Pthread::calling(world, Function::SemWait, gate.into()));
         let target = target.transpose()?;
-        let open_gate = || target.iter().for_each(|_| Hold::TOKEN.release(world, gate));
+        let open_gate = || target.iter().for_each(|_| LockMode::TOKEN.release(world, gate));
         let is_cancelled = with_variable(world, None, |old| {
             let scene = Scene { doing, old, gate, target };
             let victim = Victim::start(world, move |world| scene.play(world)).inspect_err(|_| open_gate())?;
             match doing {
                 Doing::Joining => victim.await_any_moment(world),
-                _ => victim.await_guard(world),
+                _ => victim.await_handler(world),
             }
             world.store(ASKING, 1);
             let others = 2..if world.choose(2) == 0 { world.roles() } else { 2 };
@@ -131,7 +131,7 @@ impl Scene {
     fn play<W: World>(self, world: &W) -> Ending {
         let doing = self.doing;
         let is_asynchronous = matches!(doing, Doing::Switching | Doing::Shielding);
-        guarded(world, check_shield, is_asynchronous.into(), || {
+        with_handler(world, check_shield, is_asynchronous.into(), || {
             if let Some(target) = self.target {
                 return target.join(world);
             }
@@ -142,7 +142,7 @@ impl Scene {
             self.repeat(world);
             if is_asynchronous {
                 // Such a request takes its time to arrive.
-                Hold::TOKEN.take(world, self.gate, Acquire::Block);
+                LockMode::TOKEN.take(world, self.gate, Acquire::Block);
             }
             world.wait_until(REQUESTS, |requests| requests > 0);
             test(world);

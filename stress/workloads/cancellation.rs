@@ -21,7 +21,7 @@ pub const WORDS: u32 = 2;
 #[derive(Clone, Copy)]
 enum Stage {
     /// Its handler is pushed.
-    Guarded = 1,
+    HandlerPushed = 1,
     CleaningUp,
     CleanedUp,
     /// It has popped the handler without running it.
@@ -44,11 +44,11 @@ pub fn role_name(role: u32, others: &'static str) -> &'static str {
 }
 
 /// Runs the victim's `body` with `handler` pushed. The handler must do its work through `clean_up`.
-pub fn guarded<W: World>(world: &W, handler: Handler<W>, argument: u64, body: impl FnOnce()) {
+pub fn with_handler<W: World>(world: &W, handler: Handler<W>, argument: u64, body: impl FnOnce()) {
     world.set_handler(handler);
     world.with_cleanup_buffer(|buffer| {
         world.call_for_value(Function::CleanupPush, &[buffer, Arg::Handler, Arg::Int(argument as i64)]);
-        world.store(STAGE, Stage::Guarded as u64);
+        world.store(STAGE, Stage::HandlerPushed as u64);
         body();
         world.call_for_value(Function::CleanupPop, &[buffer, Arg::Int(0)]);
     });
@@ -57,7 +57,7 @@ pub fn guarded<W: World>(world: &W, handler: Handler<W>, argument: u64, body: im
 
 pub fn clean_up<W: World>(world: &W, work: impl FnOnce()) {
     match world.load(STAGE) {
-        stage if stage == Stage::Guarded as u64 => world.store(STAGE, Stage::CleaningUp as u64),
+        stage if stage == Stage::HandlerPushed as u64 => world.store(STAGE, Stage::CleaningUp as u64),
         stage if stage == Stage::Finished as u64 => {
             accuse(world, "ran a clean-up handler that had been popped")
         }
@@ -95,13 +95,13 @@ impl Victim {
     }
 
     /// Waits until it has pushed its handler.
-    pub fn await_guard<W: World>(self, world: &W) {
+    pub fn await_handler<W: World>(self, world: &W) {
         world.wait_until(STAGE, |stage| stage != 0);
     }
 
     /// Waits until it is blocked in a call, and says whether it is.
     pub fn await_sleep<W: World>(self, world: &W) -> bool {
-        self.await_guard(world);
+        self.await_handler(world);
         world.wait_asleep(VICTIM)
     }
 
@@ -109,7 +109,7 @@ impl Victim {
     pub fn await_any_moment<W: World>(self, world: &W) {
         match world.choose(4) {
             0 | 1 => _ = self.await_sleep(world),
-            2 => self.await_guard(world),
+            2 => self.await_handler(world),
             _ => {}
         }
     }
@@ -136,7 +136,7 @@ impl Victim {
 
     /// Repeats `action` for as long as the library may be undoing the victim's call, and says how often.
     pub fn while_unwinding<W: World>(self, world: &W, action: impl Fn()) -> u64 {
-        let is_unwinding = |_: &u32| world.load(STAGE) <= Stage::Guarded as u64;
+        let is_unwinding = |_: &u32| world.load(STAGE) <= Stage::HandlerPushed as u64;
         // One that gives way lasts longer, and one that does not takes up more of the victim's preemptions.
         let gives_way = world.choose(3) == 0;
         let turns = (0..if gives_way { 32 } else { 96 }).take_while(is_unwinding).inspect(|_| {

@@ -3,7 +3,7 @@
 //! POSIX has `pthread_mutex_setprioceiling` lock and release the mutex, so it too must wait for a holder. It
 //! leaves the priorities of `SCHED_OTHER` to the library, which may therefore refuse such a thread the mutex.
 
-use super::calls::{Acquire, Hold, chosen, destroy, expect, join_others, must, spawn_others};
+use super::calls::{Acquire, LockMode, chosen, destroy, expect, join_others, must, spawn_others};
 use super::contention::{self, Occupancy};
 use super::priority::{as_peer, enquire, in_real_time, own_id, set_ceiling};
 use super::pthread::Pthread;
@@ -78,7 +78,7 @@ fn contend<W: World>(world: &W, mutex: Object, rival: Rival) {
 
 /// Role 0 asks for the mutex again as soon as its release has woken a rival.
 fn barge<W: World>(world: &W, mutex: Object) {
-    Hold::MUTEX.take(world, mutex, Acquire::Block);
+    LockMode::MUTEX.take(world, mutex, Acquire::Block);
     spawn_others(world, move |world, _| as_peer(world, || visit(world, mutex, Acquire::Block)));
     release_and_return(world, mutex);
 }
@@ -87,18 +87,18 @@ fn barge<W: World>(world: &W, mutex: Object) {
 fn barge_past_waiters<W: World>(world: &W, mutex: Object, cond: Object) {
     spawn_others(world, move |world, _| {
         as_peer(world, || {
-            Hold::MUTEX.take(world, mutex, Acquire::Block);
+            LockMode::MUTEX.take(world, mutex, Acquire::Block);
             world.add(WAITING, 1);
             while world.load(WAITING) != 0 {
                 must(world, Function::CondWait, &[cond.into(), mutex.into()]);
             }
             INSIDE.hold(world, Function::CondWait, || world.linger());
-            Hold::MUTEX.release(world, mutex);
+            LockMode::MUTEX.release(world, mutex);
         })
     });
     let waiters = u64::from(world.roles() - 1);
     world.wait_until(WAITING, move |waiting| waiting == waiters);
-    Hold::MUTEX.take(world, mutex, Acquire::Block);
+    LockMode::MUTEX.take(world, mutex, Acquire::Block);
     world.store(WAITING, 0);
     must(world, Function::CondBroadcast, &[cond.into()]);
     release_and_return(world, mutex);
@@ -106,15 +106,15 @@ fn barge_past_waiters<W: World>(world: &W, mutex: Object, cond: Object) {
 
 fn release_and_return<W: World>(world: &W, mutex: Object) {
     world.wait_asleep(RIVAL);
-    Hold::MUTEX.release(world, mutex);
+    LockMode::MUTEX.release(world, mutex);
     visit(world, mutex, Acquire::Block);
     join_others(world);
 }
 
 fn visit<W: World>(world: &W, mutex: Object, how: Acquire) {
-    Hold::MUTEX.take(world, mutex, how);
-    INSIDE.hold(world, Hold::MUTEX.function(how), || world.linger());
-    Hold::MUTEX.release(world, mutex);
+    LockMode::MUTEX.take(world, mutex, how);
+    INSIDE.hold(world, LockMode::MUTEX.function(how), || world.linger());
+    LockMode::MUTEX.release(world, mutex);
 }
 
 /// The thread is a new one, since glibc takes a thread that it has refused to be at the ceiling from then on.
@@ -125,7 +125,7 @@ fn ask_as_ordinary_thread<W: World>(world: &W, mutex: Object) -> Round {
             Errno::INVALID | Errno::NOT_PERMITTED => {}
             result => {
                 expect(world, Function::MutexLock, Errno::OK, result);
-                Hold::MUTEX.release(world, mutex);
+                LockMode::MUTEX.release(world, mutex);
             }
         }
         // It stays until its priority has been read.

@@ -4,7 +4,7 @@
 //! The signal is sent under the mutex and has one waiter at most, and the queues are made of words.
 //! So this is legal, and it does not depend on how a condition variable chooses among waiters.
 
-use super::calls::{Acquire, Hold, join_others, must, spawn_others};
+use super::calls::{Acquire, LockMode, join_others, must, spawn_others};
 use super::setup::with_local;
 use super::{Group, Parameter, Round, Teams, Threads, Values, Workload};
 use crate::world::{Function, Kind, Object, Primitive, Violation, Word, World};
@@ -103,12 +103,12 @@ fn play<W: World>(world: &W, role: u32) {
 fn complete<W: World>(world: &W, client: u32) {
     let request = Request::of(client);
     let (mutex, cond) = (Object(world.load(request.mutex)), Object(world.load(request.cond)));
-    Hold::MUTEX.take(world, mutex, Acquire::Block);
+    LockMode::MUTEX.take(world, mutex, Acquire::Block);
     let completed = world.load_protected(request.completed);
     world.store_protected(request.completed, completed | BEING_COMPLETED);
     must(world, Function::CondSignal, &[cond.into()]);
     world.store_protected(request.completed, completed + 1);
-    Hold::MUTEX.hand_over(world, mutex);
+    LockMode::MUTEX.hand_over(world, mutex);
 }
 
 /// Set in `completed` only while the dispatcher holds the mutex.
@@ -125,7 +125,7 @@ fn request<W: World>(world: &W, queue: &Queue, client: u32, earlier: u64) {
                 queue.push(world, client);
                 world.approach(mutex);
             }
-            Hold::MUTEX.take(world, mutex, Acquire::Block);
+            LockMode::MUTEX.take(world, mutex, Acquire::Block);
             if submit_locked {
                 queue.push(world, client);
             }
@@ -145,7 +145,7 @@ fn request<W: World>(world: &W, queue: &Queue, client: u32, earlier: u64) {
                     observed: 1,
                 });
             }
-            Hold::MUTEX.release(world, mutex);
+            LockMode::MUTEX.release(world, mutex);
         });
     });
 }

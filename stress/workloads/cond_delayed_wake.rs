@@ -17,6 +17,7 @@ pub const WORKLOAD: Workload = Workload {
     race: "a signal was sent while another was held inside its call",
     tests: &[Function::CondWait, Function::CondSignal, Function::CondBroadcast],
     threads: Threads::cast_of(5),
+    has_fixed_roles: true,
     words: |_| waiters::WORDS + 2,
     role_name: |role, _| {
         ["owner", "waiter", "held signaller", "urgent waiter", "signaller"][role.min(4) as usize]

@@ -1,10 +1,11 @@
 //! A condition variable is destroyed just after its waiters were woken, while they are still inside
 //! their waits. POSIX allows this, since a woken thread is no longer blocked.
 
-use super::calls::{Acquire, Hold, chosen, destroy, expect, join_others, must, spawn_others};
+use super::calls::{Acquire, LockMode, chosen, destroy, join_others, must, spawn_others};
 use super::setup::with_local;
+use super::waiters::wait_on;
 use super::{Group, Parameter, Round, Threads, Workload};
-use crate::world::{Arg, Deadline, Errno, Function, Object, ObjectSpec, Primitive, Storage, Word, World};
+use crate::world::{Arg, Deadline, Function, Object, ObjectSpec, Primitive, Storage, Word, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "cond-destroy",
@@ -42,10 +43,10 @@ pub fn round<W: World>(world: &W) -> Round {
             spawn_others(world, move |world, _| wait(world, cond, mutex, deadline, true));
             world.wait_until(WAITING, move |waiting| waiting == waiters);
             world.approach(cond);
-            Hold::MUTEX.take(world, mutex, Acquire::Block);
+            LockMode::MUTEX.take(world, mutex, Acquire::Block);
             world.store_protected(RELEASED, 1);
             (0..calls).for_each(|_| must(world, wake, &[cond.into()]));
-            Hold::MUTEX.release(world, mutex);
+            LockMode::MUTEX.release(world, mutex);
             destroy(world, Function::CondDestroy, cond);
             join_others(world);
         });
@@ -58,22 +59,11 @@ pub(super) fn wait<W: World>(
     world: &W,
     cond: Object,
     mutex: Object,
-    mut deadline: Option<Deadline>,
+    deadline: Option<Deadline>,
     is_aimed_at: bool,
 ) {
-    Hold::MUTEX.take(world, mutex, Acquire::Block);
+    LockMode::MUTEX.take(world, mutex, Acquire::Block);
     world.add(WAITING, 1);
-    while world.load_protected(RELEASED) == 0 {
-        let function = if deadline.is_some() { Function::CondTimedwait } else { Function::CondWait };
-        let args = [cond.into(), mutex.into(), deadline.map_or(Arg::NULL, Arg::Deadline)];
-        let result =
-            if is_aimed_at { world.releasing_call(function, &args) } else { world.call(function, &args) };
-        if deadline == Some(Deadline::Imminent) && result == Errno::TIMED_OUT {
-            // Timing out for ever would make a search endless.
-            deadline = Some(Deadline::Distant);
-        } else {
-            expect(world, function, Errno::OK, result);
-        }
-    }
-    Hold::MUTEX.release(world, mutex);
+    wait_on(world, [cond, mutex], deadline, is_aimed_at, || world.load_protected(RELEASED) != 0);
+    LockMode::MUTEX.release(world, mutex);
 }

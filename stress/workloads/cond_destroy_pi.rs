@@ -3,7 +3,7 @@
 //!
 //! After the broadcast nobody is blocked on the condition variable, so it may be destroyed, mutex held or not.
 
-use super::calls::{Acquire, Hold, destroy, join_others, must, spawn_others};
+use super::calls::{Acquire, LockMode, destroy, join_others, must, spawn_others};
 use super::cond_destroy::{RELEASED, WAITING, wait};
 use super::setup::MutexType;
 use super::{Group, Round, Threads, Workload};
@@ -34,14 +34,14 @@ pub fn round<W: World>(world: &W) -> Round {
             must(world, Function::CondInit, &[cond.into(), Arg::NULL]);
             spawn_others(world, move |world, _| wait(world, cond, mutex, None, false));
             world.wait_until(WAITING, move |waiting| waiting == waiters);
-            Hold::MUTEX.take(world, mutex, Acquire::Block);
+            LockMode::MUTEX.take(world, mutex, Acquire::Block);
             if world.wait_asleep(Role(1)) {
                 world.reached();
             }
             world.store_protected(RELEASED, 1);
             must(world, Function::CondBroadcast, &[cond.into()]);
             destroy(world, Function::CondDestroy, cond);
-            Hold::MUTEX.release(world, mutex);
+            LockMode::MUTEX.release(world, mutex);
             join_others(world);
         });
         destroy(world, Function::MutexDestroy, mutex);

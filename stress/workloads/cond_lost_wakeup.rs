@@ -6,7 +6,7 @@
 //! waiters that a correct library has unblocked, however many it wakes spuriously, and it must get
 //! back to zero.
 
-use super::calls::{Acquire, Hold, join_others, must, spawn_others};
+use super::calls::{Acquire, LockMode, join_others, must, spawn_others};
 use super::setup::with_local;
 use super::{Group, Parameter, Round, Teams, Threads, Values, Workload};
 use crate::world::{Function, Object, Primitive, Word, World};
@@ -43,19 +43,19 @@ pub fn round<W: World>(world: &W) -> Round {
             world.wait_until(ARRIVED, move |arrived| arrived == waiters);
             for _ in 0..world.parameter(0) {
                 world.wait_until(OWED, move |owed| owed < waiters);
-                Hold::MUTEX.take(world, mutex, Acquire::Block);
+                LockMode::MUTEX.take(world, mutex, Acquire::Block);
                 if world.add(OWED, 1) > 0 {
                     world.reached();
                 }
                 must(world, Function::CondSignal, &[cond.into()]);
-                Hold::MUTEX.release(world, mutex);
+                LockMode::MUTEX.release(world, mutex);
             }
             world.wait_until(OWED, |owed| owed == 0);
 
-            Hold::MUTEX.take(world, mutex, Acquire::Block);
+            LockMode::MUTEX.take(world, mutex, Acquire::Block);
             world.store(OWED, FINISHED);
             must(world, Function::CondBroadcast, &[cond.into()]);
-            Hold::MUTEX.release(world, mutex);
+            LockMode::MUTEX.release(world, mutex);
             join_others(world);
         });
     });
@@ -63,7 +63,7 @@ pub fn round<W: World>(world: &W) -> Round {
 }
 
 fn wait<W: World>(world: &W, cond: Object, mutex: Object) {
-    Hold::MUTEX.take(world, mutex, Acquire::Block);
+    LockMode::MUTEX.take(world, mutex, Acquire::Block);
     world.add(ARRIVED, 1);
     loop {
         must(world, Function::CondWait, &[cond.into(), mutex.into()]);
@@ -73,5 +73,5 @@ fn wait<W: World>(world: &W, cond: Object, mutex: Object) {
             owed => world.store(OWED, owed - 1),
         }
     }
-    Hold::MUTEX.release(world, mutex);
+    LockMode::MUTEX.release(world, mutex);
 }

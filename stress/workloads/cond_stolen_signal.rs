@@ -3,7 +3,7 @@
 //! The first waiter is the only one when the first signal is sent, under the mutex. So that signal is
 //! its own, and it must return whatever the later waiters do.
 
-use super::calls::{Acquire, Hold, join_others, must};
+use super::calls::{Acquire, LockMode, join_others, must};
 use super::setup::with_local;
 use super::{Group, Round, Threads, Workload};
 use crate::world::{Function, Object, Primitive, Role, Word, World};
@@ -29,10 +29,10 @@ pub fn round<W: World>(world: &W) -> Round {
     with_local(world, Primitive::Mutex, |mutex| {
         with_local(world, Primitive::Cond, |cond| {
             let wake = |function, change: &dyn Fn()| {
-                Hold::MUTEX.take(world, mutex, Acquire::Block);
+                LockMode::MUTEX.take(world, mutex, Acquire::Block);
                 change();
                 must(world, function, &[cond.into()]);
-                Hold::MUTEX.release(world, mutex);
+                LockMode::MUTEX.release(world, mutex);
             };
             world.spawn(Role(1), move |world| wait_for(world, FIRST_MAY_GO, cond, mutex, FIRST));
             world.wait_until(WAITING, |waiting| waiting != 0);
@@ -73,11 +73,11 @@ pub fn round<W: World>(world: &W) -> Round {
 const FIRST: i64 = 1 << 32;
 
 fn wait_for<W: World>(world: &W, permission: Word, cond: Object, mutex: Object, weight: i64) {
-    Hold::MUTEX.take(world, mutex, Acquire::Block);
+    LockMode::MUTEX.take(world, mutex, Acquire::Block);
     world.add(WAITING, weight);
     while world.load_protected(permission) == 0 {
         must(world, Function::CondWait, &[cond.into(), mutex.into()]);
     }
     world.add(WAITING, -weight);
-    Hold::MUTEX.release(world, mutex);
+    LockMode::MUTEX.release(world, mutex);
 }

@@ -3,8 +3,8 @@
 //! A lost wake-up leaves a role stuck, which the engine sees. Rounds are short so that later
 //! releases have little chance to hide one.
 
-use super::calls::{Acquire, Hold, chosen, destroy, expect, join_others, must, spawn_others};
-use super::priority::{in_real_time, own_id};
+use super::calls::{Acquire, LockMode, chosen, destroy, expect, join_others, must, spawn_others};
+use super::priority::{as_peer, own_id};
 use super::pthread::HARMLESS_SIGNAL;
 use super::setup::{MutexType, Reentry, RwlockType, Sharing};
 use super::timing::Timing;
@@ -67,9 +67,9 @@ pub fn on_chosen_lock<W: World>(world: &W, body: impl FnOnce(Contention)) -> Rou
         world,
         0,
         &[
-            (Primitive::Mutex, Holds::Exclusive(Hold::MUTEX), Function::MutexDestroy),
-            (Primitive::Rwlock, Holds::ReadOrWrite, Function::RwlockDestroy),
-            (Primitive::Sem, Holds::Tokens(1), Function::SemDestroy),
+            (Primitive::Mutex, LockModes::Exclusive(LockMode::MUTEX), Function::MutexDestroy),
+            (Primitive::Rwlock, LockModes::ReadOrWrite, Function::RwlockDestroy),
+            (Primitive::Sem, LockModes::Tokens(1), Function::SemDestroy),
         ],
     );
     world.with_object(ObjectSpec::local(primitive), |lock| {
@@ -124,8 +124,8 @@ impl Occupancy {
 
 /// The ways in which a lock can be held.
 #[derive(Clone, Copy)]
-pub enum Holds {
-    Exclusive(Hold),
+pub enum LockModes {
+    Exclusive(LockMode),
     /// By one writer, or by any number of readers.
     ReadOrWrite,
     /// By as many as the semaphore has tokens.
@@ -136,7 +136,7 @@ pub enum Holds {
 #[derive(Clone, Copy)]
 pub struct Contention {
     pub lock: Object,
-    pub holds: Holds,
+    pub holds: LockModes,
     /// Roles from this one on only poll. Many threads spinning on few CPUs would take minutes.
     pub first_polling_role: u32,
     pub reentry: Option<Reentry>,
@@ -153,11 +153,11 @@ pub struct Contention {
 
 impl Contention {
     /// As the workload's first three parameters say.
-    pub fn new<W: World>(world: &W, lock: Object, holds: Holds) -> Self {
+    pub fn new<W: World>(world: &W, lock: Object, holds: LockModes) -> Self {
         Self::plain(lock, holds).by_parameters(world, 0, Style::Block)
     }
 
-    fn plain(lock: Object, holds: Holds) -> Self {
+    fn plain(lock: Object, holds: LockModes) -> Self {
         Self {
             lock,
             holds,
@@ -195,7 +195,7 @@ impl Contention {
         world.self_contained(|| {
             let counter = self.enter(world, weight, Style::Block);
             spawn_others(world, move |world, role| match self.is_real_time {
-                true => _ = in_real_time(world, || self.contend(world, role)),
+                true => as_peer(world, || self.contend(world, role)),
                 false => self.contend(world, role),
             });
             let target = self.interrupts.then(|| world.wait_until(INTERRUPTED, |id| id != 0));
@@ -249,18 +249,18 @@ impl Contention {
     /// What the next holder adds to `INSIDE`.
     fn pick_weight<W: World>(self, world: &W, prefer_exclusive: bool) -> i64 {
         match self.holds {
-            Holds::Exclusive(_) | Holds::Tokens(1) => EXCLUSIVE,
-            Holds::ReadOrWrite if prefer_exclusive || world.choose(2) == 0 => EXCLUSIVE,
-            Holds::ReadOrWrite | Holds::Tokens(_) => 1,
+            LockModes::Exclusive(_) | LockModes::Tokens(1) => EXCLUSIVE,
+            LockModes::ReadOrWrite if prefer_exclusive || world.choose(2) == 0 => EXCLUSIVE,
+            LockModes::ReadOrWrite | LockModes::Tokens(_) => 1,
         }
     }
 
-    fn hold(self, weight: i64) -> Hold {
+    fn hold(self, weight: i64) -> LockMode {
         match self.holds {
-            Holds::Exclusive(hold) => hold,
-            Holds::ReadOrWrite if weight == EXCLUSIVE => Hold::WRITE,
-            Holds::ReadOrWrite => Hold::READ,
-            Holds::Tokens(_) => Hold::TOKEN,
+            LockModes::Exclusive(hold) => hold,
+            LockModes::ReadOrWrite if weight == EXCLUSIVE => LockMode::WRITE,
+            LockModes::ReadOrWrite => LockMode::READ,
+            LockModes::Tokens(_) => LockMode::TOKEN,
         }
     }
 
@@ -286,8 +286,8 @@ impl Contention {
         let others = world.count(INSIDE, weight);
         let (exclusive, shared) = ((others >> 32) as u32, others as u32);
         let room = match self.holds {
-            Holds::Tokens(tokens) => tokens,
-            Holds::ReadOrWrite if weight != EXCLUSIVE && exclusive == 0 => u32::MAX,
+            LockModes::Tokens(tokens) => tokens,
+            LockModes::ReadOrWrite if weight != EXCLUSIVE && exclusive == 0 => u32::MAX,
             _ => 1,
         };
         if exclusive + shared >= room {

@@ -60,6 +60,8 @@ pub struct Workload {
     /// Under weak memory, explore checks no promise about memory after this result of this call. The note says why.
     pub unchecked: Option<(Function, Errno, &'static str)>,
     pub threads: Threads,
+    /// Whether threads beyond the least number have nothing to do.
+    pub has_fixed_roles: bool,
     pub processes: Processes,
     /// How many words a round with this many roles uses.
     pub words: fn(roles: u32) -> u32,
@@ -76,6 +78,7 @@ impl Workload {
         race: "",
         parameters: &[],
         observations: &[],
+        has_fixed_roles: false,
         tests: &[],
         races_destroy: false,
         times_lock: false,

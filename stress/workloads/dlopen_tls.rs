@@ -21,6 +21,7 @@ pub const WORKLOAD: Workload = Workload {
         Parameter::switch("static", "1 opens a library of the initial-exec model (LR-5)"),
         Parameter::choice("hold", "whom a signal handler holds during the change", &["nobody", "creator"]),
     ],
+    observations: &["dlopen failed, so the round was not counted"],
     tests: &[
         Function::Dlopen,
         Function::Dlclose,
@@ -183,7 +184,10 @@ fn use_variable<W: World>(world: &W, index: Word, library: TlsLibrary) {
 fn load<W: World>(world: &W, library: TlsLibrary) -> Result<i64, Unsupported> {
     const RTLD_NOW: Arg = Arg::Int(2);
     match world.call_for_value(Function::Dlopen, &[Arg::Path(library), RTLD_NOW]) {
-        0 => Err(Unsupported { function: Function::Dlopen, error: Errno::NOT_SUPPORTED }),
+        0 => {
+            world.observe(0);
+            Err(Unsupported { function: Function::Dlopen, error: Errno::NOT_SUPPORTED })
+        }
         handle => Ok(handle),
     }
 }

@@ -5,7 +5,7 @@
 //! only at the first, so it can come and go before the reader's second store.
 
 use super::Round;
-use super::calls::{Acquire, Hold, join_others};
+use super::calls::{Acquire, LockMode, join_others};
 use super::setup::RwlockType;
 use crate::world::{Deadline, Errno, Function, Object, Role, Storage, Word, World};
 
@@ -50,22 +50,22 @@ pub fn run<W: World>(
 ) -> Round {
     world.with_object(RwlockType::PreferWriter.spec(Storage::Stack), |rwlock| {
         RwlockType::PreferWriter.init(world, rwlock)?;
-        Hold::READ.take(world, rwlock, Acquire::Block);
+        LockMode::READ.take(world, rwlock, Acquire::Block);
         world.spawn(TIMED_WRITER, move |world| {
-            let has_lock = Hold::WRITE.take_by(world, rwlock, Deadline::Imminent);
+            let has_lock = LockMode::WRITE.take_by(world, rwlock, Deadline::Imminent);
             if has_lock {
-                Hold::WRITE.release(world, rwlock);
+                LockMode::WRITE.release(world, rwlock);
             }
             world.store(ATTEMPT, if has_lock { Attempt::Succeeded } else { Attempt::TimedOut } as u64);
             after_attempt(world, rwlock);
         });
         world.wait_asleep(TIMED_WRITER);
         world.spawn(SECOND_WRITER, move |world| {
-            Hold::WRITE.take(world, rwlock, Acquire::Block);
+            LockMode::WRITE.take(world, rwlock, Acquire::Block);
             as_holder(world, rwlock);
         });
         world.wait_asleep(SECOND_WRITER);
-        Hold::READ.hand_over(world, rwlock);
+        LockMode::READ.hand_over(world, rwlock);
         world.store(UNLOCKED, 1);
         join_others(world);
         at_end(world, rwlock);

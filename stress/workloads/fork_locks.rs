@@ -6,8 +6,8 @@
 //! order to their registration, and the others in that order. It does not say what becomes of handlers that are
 //! registered during a fork, so those are null.
 
-use super::calls::{Acquire, Hold, chosen, dawdle, expect, must};
-use super::fork_stdio_deadlock::{fork_among, keep_on};
+use super::calls::{Acquire, LockMode, chosen, dawdle, expect, must};
+use super::forking::{self, fork_among, keep_on};
 use super::shared_objects::{Shared, release_after_child};
 use super::variable::with_variable;
 use super::{Group, Parameter, Processes, Round, Threads, Workload};
@@ -19,10 +19,11 @@ pub const WORKLOAD: Workload = Workload {
     summary: "forks while locks are held, and checks the child, the fork handlers and a robust mutex",
     race: "a fork was made while other threads were busy in the library",
     parameters: &[Parameter::choice("busy", "what the other threads are doing", Busy::NAMES)],
+    observations: &["no more fork handlers were added, so malloc stood in"],
     tests: &[Function::Fork, Function::Malloc, Function::Fmemopen, Function::MutexLock, Function::SemPost],
     threads: Threads::cast_of(3),
     processes: Processes { has_child: true, ..Processes::ONE },
-    words: |_| 3,
+    words: |_| forking::WORDS,
     role_name: |role, roles| match role {
         0 => "forker",
         _ if role + 1 == roles => "child",
@@ -70,7 +71,10 @@ pub fn round<W: World>(world: &W) -> Round {
 
 fn fork<W: World>(world: &W, semaphore: Object) -> Round {
     let busy = match chosen(world, 0, Busy::ALL) {
-        Busy::Atfork if world.children_forked() >= FORKS_WITH_NEW_HANDLERS => Busy::Malloc,
+        Busy::Atfork if world.children_forked() >= FORKS_WITH_NEW_HANDLERS => {
+            world.observe(0);
+            Busy::Malloc
+        }
         busy => busy,
     };
     let others = 1..world.roles() - 1;
@@ -78,7 +82,7 @@ fn fork<W: World>(world: &W, semaphore: Object) -> Round {
     let has_forked = fork_among(world, others.len() as u64, || {
         world.fork_child(move |world| {
             expect_handlers(world, IN_CHILD, "ran the handlers numbered 1 to 9 out of turn, in the child");
-            Hold::TOKEN.release(world, semaphore);
+            LockMode::TOKEN.release(world, semaphore);
         })
     });
     others.for_each(|role| world.join(Role(role)));
@@ -137,8 +141,8 @@ fn work<W: World>(world: &W, busy: Busy, semaphore: Object) {
         }
         Busy::Atfork => {}
         Busy::SemPost => {
-            Hold::TOKEN.release(world, semaphore);
-            Hold::TOKEN.take(world, semaphore, Acquire::Block);
+            LockMode::TOKEN.release(world, semaphore);
+            LockMode::TOKEN.take(world, semaphore, Acquire::Block);
         }
     });
 }

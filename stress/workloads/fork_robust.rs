@@ -23,6 +23,7 @@ pub const WORKLOAD: Workload = Workload {
     ],
     tests: &[Function::Fork, Function::MutexLock, Function::MutexUnlock, Function::MutexConsistent],
     threads: Threads::cast_of(2),
+    has_fixed_roles: true,
     processes: Processes { has_child: true, ..Processes::FOR_EACH_ROLE },
     role_name: |role, roles| match role {
         0 => "parent",

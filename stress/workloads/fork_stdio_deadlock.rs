@@ -4,9 +4,10 @@
 //! The child only exits, so nothing here is unsafe after a fork.
 
 use super::calls::{join_others, must, spawn_others};
+use super::forking::{self, fork_among, keep_on};
 use super::variable::{value_of, with_variable};
 use super::{Group, Round, Threads, Workload};
-use crate::world::{Arg, Errno, Function, Object, Unsupported, Word, World};
+use crate::world::{Arg, Errno, Function, Object, Unsupported, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "fork-stdio-deadlock",
@@ -15,15 +16,10 @@ pub const WORKLOAD: Workload = Workload {
     race: "a fork was made while a flush and a read were under way",
     tests: &[Function::Fork, Function::Fflush, Function::Getdelim, Function::Fmemopen],
     threads: Threads::cast_of(3),
-    words: |_| 3,
+    words: |_| forking::WORDS,
     role_name: |role, _| ["forker", "flusher", "reader"][role.min(2) as usize],
     ..Workload::DEFAULTS
 };
-
-/// How many roles have begun their calls, and how many have ended them.
-const BEGUN: Word = Word(0);
-const ENDED: Word = Word(1);
-const FORKED: Word = Word(2);
 
 pub fn round<W: World>(world: &W) -> Round {
     let text = |bytes: &[u8; 8]| Some(u64::from_le_bytes(*bytes));
@@ -47,29 +43,6 @@ pub fn round<W: World>(world: &W) -> Round {
         must(world, Function::Fclose, &[stream]);
         forked.then_some(()).ok_or(Unsupported { function: Function::Fork, error: Errno::AGAIN })
     })
-}
-
-/// Forks once so many other roles are in `keep_on`.
-pub(super) fn fork_among<W: World>(world: &W, others: u64, fork: impl FnOnce() -> bool) -> bool {
-    world.wait_until(BEGUN, move |begun| begun == others);
-    let overlaps = world.load(ENDED) == 0;
-    let forked = fork();
-    if overlaps {
-        world.reached();
-    }
-    world.store(FORKED, 1);
-    forked
-}
-
-/// Real threads repeat their call until the fork is over. A search finds its own moment for one call.
-pub(super) fn keep_on<W: World>(world: &W, call: impl Fn()) {
-    world.add(BEGUN, 1);
-    call();
-    while !W::SEARCHES && world.load(FORKED) == 0 {
-        world.linger();
-        call();
-    }
-    world.add(ENDED, 1);
 }
 
 /// With no buffer yet, `getdelim` allocates one, even at the end of the stream.

@@ -2,7 +2,7 @@
 //!
 //! This is legal. Once the owner has had the lock, it is free and nobody wants it again.
 
-use super::calls::{Acquire, Hold, destroy, join_others, spawn_others};
+use super::calls::{Acquire, LockMode, destroy, join_others, spawn_others};
 use crate::world::{Function, Kind, Object, Violation, Word, World};
 
 /// How many finishers are about to release the lock, and how many have taken it. The owner polls the second,
@@ -23,8 +23,8 @@ pub fn role_name(role: u32, _roles: u32) -> &'static str {
 /// How each side uses the lock. The owner's hold must exclude the finishers'.
 #[derive(Clone, Copy)]
 pub struct Handoff {
-    pub finishers: Hold,
-    pub owner: Hold,
+    pub finishers: LockMode,
+    pub owner: LockMode,
     pub how: Acquire,
     pub destroy: Function,
 }

@@ -74,6 +74,7 @@ pub mod exit_streams;
 pub mod fork_locks;
 pub mod fork_robust;
 pub mod fork_stdio_deadlock;
+mod forking;
 pub mod generated;
 pub mod interrupt_contend;
 pub mod mutex_ceiling;

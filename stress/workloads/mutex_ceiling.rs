@@ -2,8 +2,8 @@
 //! once it has released it or failed to get it. POSIX says the first under `pthread_mutexattr_setprotocol`,
 //! and lets nothing else raise a thread's priority.
 
-use super::calls::{Acquire, Hold, chosen, destroy, join_others, spawn_others};
-use super::priority::{PRIORITY, effective_priority, in_real_time};
+use super::calls::{Acquire, LockMode, chosen, destroy, join_others, spawn_others};
+use super::priority::{PRIORITY, as_peer, effective_priority, in_real_time};
 use super::setup::init_mutex_with_ceiling;
 use super::{Group, Parameter, Round, Threads, Workload};
 use crate::world::{Deadline, Function, Kind, Object, ObjectSpec, Primitive, Role, Violation, Word, World};
@@ -32,8 +32,8 @@ pub fn round<W: World>(world: &W) -> Round {
     world.with_object(ObjectSpec::local(Primitive::Mutex), |mutex| {
         init_mutex_with_ceiling(world, mutex, CEILING)?;
         let result = in_real_time(world, || {
-            Hold::MUTEX.take(world, mutex, Acquire::Block);
-            spawn_others(world, move |world, _| _ = in_real_time(world, || ask(world, mutex)));
+            LockMode::MUTEX.take(world, mutex, Acquire::Block);
+            spawn_others(world, move |world, _| as_peer(world, || ask(world, mutex)));
             world.wait_until(ASKING, |rivals| rivals > 0);
             world.reached();
             world.wait_asleep(Role(1));
@@ -52,17 +52,17 @@ fn ask<W: World>(world: &W, mutex: Object) {
     world.add(ASKING, 1);
     let is_taken = match how {
         Acquire::Block => {
-            Hold::MUTEX.take(world, mutex, how);
+            LockMode::MUTEX.take(world, mutex, how);
             true
         }
-        Acquire::Try => Hold::MUTEX.try_take(world, mutex),
-        Acquire::Timed => Hold::MUTEX.take_by(world, mutex, Deadline::Imminent),
+        Acquire::Try => LockMode::MUTEX.try_take(world, mutex),
+        Acquire::Timed => LockMode::MUTEX.take_by(world, mutex, Deadline::Imminent),
     };
     match is_taken {
-        true => release(world, mutex, Hold::MUTEX.function(how)),
+        true => release(world, mutex, LockMode::MUTEX.function(how)),
         false => require(
             world,
-            Hold::MUTEX.function(how),
+            LockMode::MUTEX.function(how),
             PRIORITY as i64,
             "failed, and left its thread at another priority",
         ),
@@ -71,7 +71,7 @@ fn ask<W: World>(world: &W, mutex: Object) {
 
 fn release<W: World>(world: &W, mutex: Object, taken_by: Function) {
     require(world, taken_by, CEILING, "did not raise its thread's priority to the ceiling");
-    Hold::MUTEX.release(world, mutex);
+    LockMode::MUTEX.release(world, mutex);
     require(world, Function::MutexUnlock, PRIORITY as i64, "did not restore its thread's priority");
 }
 

@@ -4,7 +4,7 @@
 //! POSIX has the call lock the mutex as `pthread_mutex_lock` does. So it must wait for a holder, and the holder of
 //! a recursive mutex may make it too.
 
-use super::calls::{Acquire, Hold, destroy, join_others, spawn_others};
+use super::calls::{Acquire, LockMode, destroy, join_others, spawn_others};
 use super::contention::Occupancy;
 use super::priority::{in_real_time, set_ceiling};
 use super::setup::MutexType;
@@ -36,7 +36,7 @@ pub fn round<W: World>(world: &W) -> Round {
 }
 
 fn race<W: World>(world: &W, mutex: Object) {
-    Hold::MUTEX.take(world, mutex, Acquire::Block);
+    LockMode::MUTEX.take(world, mutex, Acquire::Block);
     INSIDE.hold(world, Function::MutexLock, || {
         spawn_others(world, move |world, _| {
             set_ceiling(world, mutex, 3);
@@ -48,6 +48,6 @@ fn race<W: World>(world: &W, mutex: Object) {
         set_ceiling(world, mutex, 2);
         world.wait_asleep(Role(1));
     });
-    Hold::MUTEX.release(world, mutex);
+    LockMode::MUTEX.release(world, mutex);
     join_others(world);
 }

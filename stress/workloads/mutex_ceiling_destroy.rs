@@ -4,7 +4,7 @@
 //! The owner holds the mutex first, so that the finisher gets it marked as contended. POSIX lets a mutex be
 //! destroyed as soon as it is unlocked, whatever its protocol.
 
-use super::calls::{Acquire, Hold, chosen, destroy};
+use super::calls::{Acquire, LockMode, chosen, destroy};
 use super::handoff;
 use super::priority::{as_peer, in_real_time};
 use super::setup::MutexType;
@@ -20,6 +20,7 @@ pub const WORKLOAD: Workload = Workload {
     tests: &[Function::MutexLock, Function::MutexUnlock],
     races_destroy: true,
     threads: Threads::cast_of(2),
+    has_fixed_roles: true,
     words: |_| 1,
     role_name: handoff::role_name,
     ..Workload::DEFAULTS
@@ -38,21 +39,21 @@ pub fn round<W: World>(world: &W) -> Round {
 }
 
 fn race<W: World>(world: &W, mutex: Object) {
-    Hold::MUTEX.take(world, mutex, Acquire::Block);
+    LockMode::MUTEX.take(world, mutex, Acquire::Block);
     world.spawn(FINISHER, move |world| {
         let finish = || {
-            Hold::MUTEX.take(world, mutex, Acquire::Block);
+            LockMode::MUTEX.take(world, mutex, Acquire::Block);
             world.store(TAKEN, 1);
-            Hold::MUTEX.hand_over(world, mutex);
+            LockMode::MUTEX.hand_over(world, mutex);
         };
         as_peer(world, finish);
     });
     world.wait_asleep(FINISHER);
-    Hold::MUTEX.release(world, mutex);
+    LockMode::MUTEX.release(world, mutex);
     world.wait_until(TAKEN, |taken| taken != 0);
     world.approach(mutex);
-    Hold::MUTEX.take(world, mutex, Acquire::Block);
-    Hold::MUTEX.release(world, mutex);
+    LockMode::MUTEX.take(world, mutex, Acquire::Block);
+    LockMode::MUTEX.release(world, mutex);
     destroy(world, Function::MutexDestroy, mutex);
     world.join(FINISHER);
 }

@@ -1,7 +1,7 @@
 //! Contention on a mutex.
 
-use super::calls::{Hold, chosen, destroy};
-use super::contention::{self, Contention, Holds};
+use super::calls::{LockMode, chosen, destroy};
+use super::contention::{self, Contention, LockModes};
 use super::setup::MutexType;
 use super::{Group, Parameter, Round, Threads, Values, Workload};
 use crate::world::{Function, Storage, World};
@@ -33,7 +33,8 @@ pub fn round<W: World>(world: &W) -> Round {
     let reentry = mutex_type.reentry().filter(|_| world.parameter(4) != 0);
     world.with_object(mutex_type.spec(Storage::Stack), |mutex| {
         mutex_type.init(world, mutex)?;
-        Contention { reentry, ..Contention::new(world, mutex, Holds::Exclusive(Hold::MUTEX)) }.run(world);
+        Contention { reentry, ..Contention::new(world, mutex, LockModes::Exclusive(LockMode::MUTEX)) }
+            .run(world);
         destroy(world, Function::MutexDestroy, mutex);
         Ok(())
     })

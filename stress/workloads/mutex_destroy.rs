@@ -1,6 +1,6 @@
 //! The 2016 race: a mutex is destroyed while another thread is still inside `pthread_mutex_unlock`.
 
-use super::calls::{Acquire, Hold, chosen, destroy, join_others, must, spawn_others};
+use super::calls::{Acquire, LockMode, chosen, destroy, join_others, must, spawn_others};
 use super::handoff::{self, Handoff};
 use super::setup::{MutexType, with_local};
 use super::{Group, Parameter, Round, Threads, Workload};
@@ -31,10 +31,13 @@ pub fn round<W: World>(world: &W) -> Round {
     world.with_object(mutex_type.spec(chosen(world, 0, Storage::ALL)), |mutex| {
         mutex_type.init(world, mutex)?;
         match Acquire::from_number(world.parameter(2)) {
-            Some(how) => {
-                Handoff { finishers: Hold::MUTEX, owner: Hold::MUTEX, how, destroy: Function::MutexDestroy }
-                    .race(world, mutex)
+            Some(how) => Handoff {
+                finishers: LockMode::MUTEX,
+                owner: LockMode::MUTEX,
+                how,
+                destroy: Function::MutexDestroy,
             }
+            .race(world, mutex),
             None => race_from_condvar(world, mutex),
         }
         Ok(())
@@ -45,18 +48,18 @@ pub fn round<W: World>(world: &W) -> Round {
 fn race_from_condvar<W: World>(world: &W, mutex: Object) {
     let finishers = u64::from(world.roles() - 1);
     with_local(world, Primitive::Cond, |cond| {
-        Hold::MUTEX.take(world, mutex, Acquire::Block);
+        LockMode::MUTEX.take(world, mutex, Acquire::Block);
         spawn_others(world, move |world, _| {
-            Hold::MUTEX.take(world, mutex, Acquire::Block);
+            LockMode::MUTEX.take(world, mutex, Acquire::Block);
             if world.add(FINISHED, 1) + 1 == finishers {
                 must(world, Function::CondSignal, &[cond.into()]);
             }
-            Hold::MUTEX.hand_over(world, mutex);
+            LockMode::MUTEX.hand_over(world, mutex);
         });
         while world.load(FINISHED) != finishers {
             must(world, Function::CondWait, &[cond.into(), mutex.into()]);
         }
-        Hold::MUTEX.release(world, mutex);
+        LockMode::MUTEX.release(world, mutex);
         destroy(world, Function::MutexDestroy, mutex);
         join_others(world);
     });

@@ -4,7 +4,7 @@
 //! bug 16657, an attempt elided a new mutex without marking it, so the unlock took the plain path and the
 //! destroy then found it in use.
 
-use super::calls::{Acquire, Hold, chosen, join_others, spawn_others};
+use super::calls::{Acquire, LockMode, chosen, join_others, spawn_others};
 use super::setup::with_local;
 use super::{Group, Parameter, Round, Threads, Workload};
 use crate::world::{Errno, Function, Kind, Primitive, Violation, World};
@@ -26,11 +26,11 @@ pub fn round<W: World>(world: &W) -> Round {
     with_local(world, Primitive::Mutex, |mutex| {
         let how = chosen(world, 0, &[Acquire::Try, Acquire::Block, Acquire::Timed]);
         // A second attempt would mark the mutex, so the first hold makes none.
-        Hold::MUTEX.take(world, mutex, how);
-        Hold::MUTEX.release(world, mutex);
+        LockMode::MUTEX.take(world, mutex, how);
+        LockMode::MUTEX.release(world, mutex);
         spawn_others(world, move |world, _| {
-            Hold::MUTEX.take(world, mutex, how);
-            if Hold::MUTEX.try_take(world, mutex) {
+            LockMode::MUTEX.take(world, mutex, how);
+            if LockMode::MUTEX.try_take(world, mutex) {
                 world.report(Violation {
                     kind: Kind::Exclusion,
                     function: Function::MutexTrylock,
@@ -40,7 +40,7 @@ pub fn round<W: World>(world: &W) -> Round {
                 });
             }
             world.reached();
-            Hold::MUTEX.release(world, mutex);
+            LockMode::MUTEX.release(world, mutex);
         });
         join_others(world);
     });

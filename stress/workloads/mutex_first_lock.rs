@@ -4,7 +4,7 @@
 //! Everybody has unlocked by the end, so the destroy must succeed. Attempts are left to
 //! `mutex-elided-trylock`, whose bug has the same symptom.
 
-use super::calls::{Acquire, Hold, chosen, join_others, spawn_others};
+use super::calls::{Acquire, LockMode, chosen, join_others, spawn_others};
 use super::setup::with_local;
 use super::{Group, Parameter, Round, Threads, Workload};
 use crate::world::{Function, Primitive, Word, World};
@@ -32,9 +32,9 @@ pub fn round<W: World>(world: &W) -> Round {
                 world.reached();
             }
             world.linger();
-            Hold::MUTEX.take(world, mutex, chosen(world, 0, &[Acquire::Block, Acquire::Timed]));
+            LockMode::MUTEX.take(world, mutex, chosen(world, 0, &[Acquire::Block, Acquire::Timed]));
             world.store(TAKEN, 1);
-            Hold::MUTEX.release(world, mutex);
+            LockMode::MUTEX.release(world, mutex);
         };
         spawn_others(world, move |world, _| visit(world));
         visit(world);

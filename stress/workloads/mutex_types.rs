@@ -1,8 +1,8 @@
 //! Contention on the mutexes that `mutex-contend` leaves out: those with two attributes, and those with a
 //! priority ceiling. One that knows its holder is also asked for by that thread, and unlocked by others.
 
-use super::calls::{Hold, destroy};
-use super::contention::{self, Contention, Holds};
+use super::calls::{LockMode, destroy};
+use super::contention::{self, Contention, LockModes};
 use super::priority::in_real_time;
 use super::setup::MutexType;
 use super::{Group, Parameter, Round, Threads, Workload};
@@ -36,7 +36,8 @@ pub fn round<W: World>(world: &W) -> Round {
     let (reentry, is_real_time) = (mutex_type.reentry(), mutex_type.has_ceiling());
     world.with_object(mutex_type.spec(Storage::Stack), |mutex| {
         mutex_type.init(world, mutex)?;
-        let contention = Contention::new(world, mutex, Holds::Exclusive(Hold::MUTEX)).searched_once::<W>();
+        let contention =
+            Contention::new(world, mutex, LockModes::Exclusive(LockMode::MUTEX)).searched_once::<W>();
         let run = || Contention { reentry, is_real_time, ..contention }.run(world);
         let result = if is_real_time {
             in_real_time(world, run)

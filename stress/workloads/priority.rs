@@ -1,9 +1,9 @@
 //! Real-time priority, without which a thread cannot take a priority-protect mutex.
 
 use super::Round;
-use super::calls::must;
+use super::calls::{must, set};
 use super::variable::{value_of, with_variable};
-use crate::world::{Arg, Errno, Function, Object, Unsupported, World};
+use crate::world::{Arg, Function, Object, Unsupported, World};
 
 const SCHED_OTHER: i64 = 0;
 const SCHED_RR: i64 = 2;
@@ -32,10 +32,7 @@ pub fn as_peer<W: World>(world: &W, work: impl FnOnce()) {
 fn schedule<W: World>(world: &W, policy: i64, priority: u64) -> Round {
     let (function, own) = (Function::ThreadSetschedparam, Arg::Int(own_id(world)));
     with_variable(world, Some(priority), |parameters| {
-        match world.call(function, &[own, Arg::Int(policy), parameters.into()]) {
-            Errno::OK => Ok(()),
-            error => Err(Unsupported { function, error }),
-        }
+        set(world, function, &[own, Arg::Int(policy), parameters.into()])
     })
 }
 

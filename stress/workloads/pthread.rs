@@ -2,8 +2,7 @@
 //!
 //! Such a thread either plays a role, or starts in a library function of one argument and exits when that returns.
 
-use super::Round;
-use super::calls::{expect, must};
+use super::calls::{expect, must, set};
 use super::variable::{value_of, with_variable};
 use crate::world::{
     Arg, Deadline, Ending, Errno, Function, Object, ObjectSpec, Primitive, Role, Unsupported, Violation,
@@ -123,12 +122,4 @@ pub fn with_attributes<W: World, R>(world: &W, body: impl FnOnce(Object) -> R) -
         must(world, Function::ThreadattrDestroy, &[attributes.into()]);
         result
     })
-}
-
-/// Sets an attribute, unless the library declines to.
-pub fn set<W: World>(world: &W, function: Function, args: &[Arg]) -> Round {
-    match world.call(function, args) {
-        Errno::OK => Ok(()),
-        error => Err(Unsupported { function, error }),
-    }
 }

@@ -3,7 +3,7 @@
 //! An unlock wakes one of the waiters, but a new thread takes the mutex first and exits with it. Exactly one
 //! later lock must say so, and every waiter must still get its turn.
 
-use super::calls::{Hold, dawdle, destroy, expect, join_others, must, spawn_others};
+use super::calls::{LockMode, dawdle, destroy, expect, join_others, must, spawn_others};
 use super::pthread::Pthread;
 use super::setup::MutexType;
 use super::{Group, Parameter, Round, Threads, Workload};
@@ -34,7 +34,7 @@ pub fn round<W: World>(world: &W) -> Round {
         (1..world.roles()).for_each(|role| _ = world.wait_asleep(Role(role)));
         let doomed = Pthread::calling(world, Function::MutexLock, mutex.into());
         dawdle(world, 256);
-        Hold::MUTEX.release(world, mutex);
+        LockMode::MUTEX.release(world, mutex);
         let died = doomed.map(|doomed| doomed.join(world));
         join_others(world);
 
@@ -72,5 +72,5 @@ fn visit<W: World>(world: &W, mutex: Object) {
         result => expect(world, function, Errno::OK, result),
     }
     world.add(SERVED, 1);
-    Hold::MUTEX.release(world, mutex);
+    LockMode::MUTEX.release(world, mutex);
 }

@@ -1,7 +1,7 @@
 //! Contention on a read-write lock, each turn being a read or a write at random.
 
 use super::calls::{chosen, destroy};
-use super::contention::{self, Contention, Holds, Style};
+use super::contention::{self, Contention, LockModes, Style};
 use super::setup::RwlockType;
 use super::{Group, LeftOut, Round, Threads, Workload};
 use crate::world::{Function, Storage, World};
@@ -31,7 +31,7 @@ pub fn round<W: World>(world: &W) -> Round {
     let rwlock_type = chosen(world, 3, RwlockType::ALL);
     world.with_object(rwlock_type.spec(Storage::Stack), |rwlock| {
         rwlock_type.init(world, rwlock)?;
-        Contention::new(world, rwlock, Holds::ReadOrWrite).run(world);
+        Contention::new(world, rwlock, LockModes::ReadOrWrite).run(world);
         destroy(world, Function::RwlockDestroy, rwlock);
         Ok(())
     })

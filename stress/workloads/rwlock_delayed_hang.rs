@@ -2,7 +2,7 @@
 //! waiting reader that a writer has the lock. Nothing is destroyed early, and every holder unlocks, so every
 //! call must return.
 
-use super::calls::{Acquire, Hold, destroy};
+use super::calls::{Acquire, LockMode, destroy};
 use super::expiring_writer::{self, ATTEMPT, Attempt, TIMED_WRITER, UNLOCKED};
 use super::{Group, Round, Threads, Workload};
 use crate::world::{Function, Object, Word, World};
@@ -15,6 +15,7 @@ pub const WORKLOAD: Workload = Workload {
     tests: expiring_writer::TESTS,
     races_destroy: true,
     threads: Threads::cast_of(3),
+    has_fixed_roles: true,
     words: |_| 3,
     role_name: expiring_writer::role_name,
     unchecked: expiring_writer::UNCHECKED,
@@ -31,8 +32,8 @@ pub fn round<W: World>(world: &W) -> Round {
 
 fn come_back_to_read<W: World>(world: &W, rwlock: Object) {
     world.wait_until(WRITING, |writing| writing != 0);
-    Hold::READ.take(world, rwlock, Acquire::Block);
-    Hold::READ.release(world, rwlock);
+    LockMode::READ.take(world, rwlock, Acquire::Block);
+    LockMode::READ.release(world, rwlock);
 }
 
 fn write<W: World>(world: &W, rwlock: Object) {
@@ -42,5 +43,5 @@ fn write<W: World>(world: &W, rwlock: Object) {
     if is_early && world.load(ATTEMPT) == Attempt::TimedOut as u64 {
         world.reached();
     }
-    Hold::WRITE.release(world, rwlock);
+    LockMode::WRITE.release(world, rwlock);
 }

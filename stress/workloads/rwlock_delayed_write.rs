@@ -3,7 +3,7 @@
 //! By then the lock is free, and the timed writer is done with it. As for `rwlock-destroy`, destroying it
 //! before the reader's unlock has returned rests on the analogy with mutexes.
 
-use super::calls::{Hold, destroy};
+use super::calls::{LockMode, destroy};
 use super::expiring_writer::{self, ATTEMPT};
 use super::{Group, Round, Threads, Workload, handoff};
 use crate::world::{Function, Object, World};
@@ -16,6 +16,7 @@ pub const WORKLOAD: Workload = Workload {
     tests: expiring_writer::TESTS,
     races_destroy: true,
     threads: Threads::cast_of(3),
+    has_fixed_roles: true,
     words: |_| 2,
     role_name: expiring_writer::role_name,
     unchecked: expiring_writer::UNCHECKED,
@@ -27,7 +28,7 @@ pub fn round<W: World>(world: &W) -> Round {
 }
 
 fn release_and_destroy<W: World>(world: &W, rwlock: Object) {
-    Hold::WRITE.release(world, rwlock);
+    LockMode::WRITE.release(world, rwlock);
     world.wait_until(ATTEMPT, |attempt| attempt != 0);
     destroy(world, Function::RwlockDestroy, rwlock);
 }

@@ -1,6 +1,6 @@
 //! The destroy race on a read-write lock.
 
-use super::calls::{Acquire, Hold, chosen};
+use super::calls::{Acquire, LockMode, chosen};
 use super::handoff::{self, Handoff};
 use super::setup::RwlockType;
 use super::{Group, Parameter, Round, Threads, Workload};
@@ -29,8 +29,11 @@ pub const WORKLOAD: Workload = Workload {
     ..Workload::DEFAULTS
 };
 
-const ORDERS: [(Hold, Hold); 3] =
-    [(Hold::WRITE, Hold::WRITE), (Hold::READ, Hold::WRITE), (Hold::WRITE, Hold::READ)];
+const ORDERS: [(LockMode, LockMode); 3] = [
+    (LockMode::WRITE, LockMode::WRITE),
+    (LockMode::READ, LockMode::WRITE),
+    (LockMode::WRITE, LockMode::READ),
+];
 
 pub fn round<W: World>(world: &W) -> Round {
     let rwlock_type = chosen(world, 1, RwlockType::ALL);

@@ -2,7 +2,7 @@
 //!
 //! Once it has returned, no writer holds or wants the lock, so every reader must get in.
 
-use super::calls::{Acquire, Hold, chosen, destroy, join_others, spawn_others};
+use super::calls::{Acquire, LockMode, chosen, destroy, join_others, spawn_others};
 use super::setup::RwlockType;
 use super::{Group, Round, Threads, Workload};
 use crate::world::{Deadline, Errno, Function, Kind, Object, Storage, Violation, Word, World};
@@ -28,7 +28,7 @@ pub fn round<W: World>(world: &W) -> Round {
     let rwlock_type = chosen(world, 0, RwlockType::ALL);
     world.with_object(rwlock_type.spec(Storage::Stack), |rwlock| {
         rwlock_type.init(world, rwlock)?;
-        Hold::READ.take(world, rwlock, Acquire::Block);
+        LockMode::READ.take(world, rwlock, Acquire::Block);
         spawn_others(world, move |world, role| {
             if role == 1 {
                 time_out(world, rwlock)
@@ -39,7 +39,7 @@ pub fn round<W: World>(world: &W) -> Round {
         });
         let others = u64::from(world.roles() - 1);
         world.wait_until(DONE, move |done| done == others);
-        Hold::READ.release(world, rwlock);
+        LockMode::READ.release(world, rwlock);
         join_others(world);
         destroy(world, Function::RwlockDestroy, rwlock);
         Ok(())
@@ -48,7 +48,7 @@ pub fn round<W: World>(world: &W) -> Round {
 
 fn time_out<W: World>(world: &W, rwlock: Object) {
     world.store(WRITER, 1);
-    if Hold::WRITE.take_by(world, rwlock, Deadline::Imminent) {
+    if LockMode::WRITE.take_by(world, rwlock, Deadline::Imminent) {
         world.report(Violation {
             kind: Kind::Exclusion,
             function: Function::RwlockTimedwrlock,
@@ -65,6 +65,6 @@ fn read<W: World>(world: &W, rwlock: Object) {
         world.reached();
     }
     world.linger();
-    Hold::READ.take(world, rwlock, Acquire::Block);
-    Hold::READ.release(world, rwlock);
+    LockMode::READ.take(world, rwlock, Acquire::Block);
+    LockMode::READ.release(world, rwlock);
 }

@@ -4,7 +4,7 @@
 //! get in, beside the holder if that is a reader too, and the lock must be fit for further use. With nobody
 //! behind the one writer, LR-1 cannot happen, and the holder leaves just as that gives up.
 
-use super::calls::{Acquire, Hold, chosen, destroy, spawn_others};
+use super::calls::{Acquire, LockMode, chosen, destroy, spawn_others};
 use super::setup::RwlockType;
 use super::timing::Timing;
 use super::{Group, Parameter, Round, Threads, Workload};
@@ -46,20 +46,20 @@ fn outlast_writers<W: World>(world: &W, rwlock: Object) -> Round {
     let (has_readers, holds_to_read) = (world.parameter(0) == 0, world.parameter(1) == 0);
     let has_patient_writers = world.parameter(0) == 2;
     let timing = chosen(world, 2, &[Timing::Timed, Timing::Monotonic]);
-    let own = if holds_to_read { Hold::READ } else { Hold::WRITE };
-    Hold::WRITE.with(timing).require_timed(world, rwlock)?;
+    let own = if holds_to_read { LockMode::READ } else { LockMode::WRITE };
+    LockMode::WRITE.with(timing).require_timed(world, rwlock)?;
     own.take(world, rwlock, Acquire::Block);
     let is_alone = world.parameter(0) == 3;
     spawn_others(world, move |world, role| {
-        let write = Hold::WRITE.with(timing);
+        let write = LockMode::WRITE.with(timing);
         if is_alone {
             if Role(role) == FIRST_WRITER && write.take_by(world, rwlock, Deadline::Imminent) {
                 write.release(world, rwlock);
             }
         } else if has_readers && Role(role) != FIRST_WRITER {
-            visit(world, Hold::READ, rwlock);
+            visit(world, LockMode::READ, rwlock);
         } else if has_patient_writers && Role(role) != FIRST_WRITER {
-            visit(world, Hold::WRITE, rwlock);
+            visit(world, LockMode::WRITE, rwlock);
         } else if write.take_by(world, rwlock, Deadline::Imminent) {
             let wrong = Violation::wrong(
                 write.function(Acquire::Timed),
@@ -83,11 +83,13 @@ fn outlast_writers<W: World>(world: &W, rwlock: Object) -> Round {
     world.reached();
     own.release(world, rwlock);
     (first_waiting..world.roles()).for_each(|role| world.join(Role(role)));
-    [Hold::WRITE, Hold::WRITE, Hold::READ].into_iter().for_each(|hold| visit(world, hold, rwlock));
+    [LockMode::WRITE, LockMode::WRITE, LockMode::READ]
+        .into_iter()
+        .for_each(|hold| visit(world, hold, rwlock));
     Ok(())
 }
 
-fn visit<W: World>(world: &W, hold: Hold, rwlock: Object) {
+fn visit<W: World>(world: &W, hold: LockMode, rwlock: Object) {
     hold.take(world, rwlock, Acquire::Block);
     hold.release(world, rwlock);
 }

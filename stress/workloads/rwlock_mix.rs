@@ -1,7 +1,7 @@
 //! Every role takes an rwlock a few times, for reading or writing at random. All of them must finish.
 
 use super::Round;
-use super::calls::{Acquire, Hold, destroy, join_others, spawn_others};
+use super::calls::{Acquire, LockMode, destroy, join_others, spawn_others};
 use super::setup::RwlockType;
 use crate::world::{Function, Object, Storage, Word, World};
 
@@ -33,7 +33,7 @@ impl Mix {
 
     fn take_turns<W: World>(self, world: &W, rwlock: Object) {
         for _ in 0..if W::SEARCHES { self.searched_turns } else { 64 } {
-            let hold = [Hold::WRITE, Hold::READ][world.choose(2) as usize];
+            let hold = [LockMode::WRITE, LockMode::READ][world.choose(2) as usize];
             if world.add(INTERESTED, 1) != 0 {
                 world.reached();
             }

@@ -4,7 +4,7 @@
 //! This is a matter of quality. POSIX lets a reader queue behind a waiting writer, but the default
 //! rwlocks of glibc and musl prefer readers.
 
-use super::calls::{Acquire, Hold, destroy, join_others};
+use super::calls::{Acquire, LockMode, destroy, join_others};
 use super::setup::RwlockType;
 use super::{Group, Round, Threads, Workload};
 use crate::world::{Function, Role, Storage, Word, World};
@@ -27,26 +27,27 @@ const READERS_IN: Word = Word(1);
 pub fn round<W: World>(world: &W) -> Round {
     world.with_object(RwlockType::Default.spec(Storage::Stack), |rwlock| {
         RwlockType::Default.init(world, rwlock)?;
-        let pass = move |world: &W, hold: Hold, count| {
+        let pass = move |world: &W, hold: LockMode, count| {
             hold.take(world, rwlock, Acquire::Block);
             world.add(count, 1);
             hold.release(world, rwlock);
         };
-        Hold::WRITE.take(world, rwlock, Acquire::Block);
+        LockMode::WRITE.take(world, rwlock, Acquire::Block);
         for role in 1..world.roles() {
-            let (hold, count) = if role == 1 { (Hold::WRITE, WRITTEN) } else { (Hold::READ, READERS_IN) };
+            let (hold, count) =
+                if role == 1 { (LockMode::WRITE, WRITTEN) } else { (LockMode::READ, READERS_IN) };
             world.spawn(Role(role), move |world| pass(world, hold, count));
             world.wait_asleep(Role(role));
         }
-        Hold::WRITE.release(world, rwlock);
+        LockMode::WRITE.release(world, rwlock);
 
-        Hold::READ.take(world, rwlock, Acquire::Block);
+        LockMode::READ.take(world, rwlock, Acquire::Block);
         if world.load(WRITTEN) == 0 {
             world.reached();
         }
         let readers = u64::from(world.roles() - 2);
         world.wait_until(READERS_IN, move |readers_in| readers_in == readers);
-        Hold::READ.release(world, rwlock);
+        LockMode::READ.release(world, rwlock);
         join_others(world);
         destroy(world, Function::RwlockDestroy, rwlock);
         Ok(())

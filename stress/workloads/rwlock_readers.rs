@@ -1,7 +1,7 @@
 //! Readers come all at once to an rwlock that a writer has left. No writer holds or wants it, so POSIX lets
-//! none of them wait for long or be refused.
+//! none of them wait for long.
 
-use super::calls::{Acquire, Hold, chosen, destroy, join_others, spawn_others};
+use super::calls::{Acquire, LockMode, chosen, destroy, join_others, spawn_others};
 use super::setup::RwlockType;
 use super::timing::Timing;
 use super::{Group, Parameter, Round, Threads, Workload};
@@ -44,16 +44,16 @@ fn read_together<W: World>(world: &W, rwlock: Object) -> Round {
             (Acquire::Timed, Timing::Monotonic),
         ],
     );
-    Hold::READ.with(timing).require_timed(world, rwlock)?;
-    Hold::WRITE.take(world, rwlock, Acquire::Block);
-    Hold::WRITE.release(world, rwlock);
+    LockMode::READ.with(timing).require_timed(world, rwlock)?;
+    LockMode::WRITE.take(world, rwlock, Acquire::Block);
+    LockMode::WRITE.release(world, rwlock);
     spawn_others(world, move |world, _| {
-        Hold::READ.take(world, rwlock, Acquire::Block);
-        Hold::READ.release(world, rwlock);
+        LockMode::READ.take(world, rwlock, Acquire::Block);
+        LockMode::READ.release(world, rwlock);
     });
-    Hold::READ.with(timing).take(world, rwlock, how);
+    LockMode::READ.with(timing).take(world, rwlock, how);
     world.reached();
     join_others(world);
-    Hold::READ.release(world, rwlock);
+    LockMode::READ.release(world, rwlock);
     Ok(())
 }

@@ -3,7 +3,7 @@
 //!
 //! The call may succeed or time out, but it must return.
 
-use super::calls::{Acquire, Hold, chosen, dawdle, destroy, join_others, spawn_others};
+use super::calls::{Acquire, LockMode, chosen, dawdle, destroy, join_others, spawn_others};
 use super::setup::RwlockType;
 use super::{Group, Parameter, Round, Threads, Workload};
 use crate::world::{Deadline, Function, Storage, Word, World};
@@ -26,7 +26,8 @@ const ASKING: Word = Word(0);
 const BEGUN: i64 = 1 << 32;
 
 pub fn round<W: World>(world: &W) -> Round {
-    let (held, wanted) = chosen(world, 0, &[(Hold::READ, Hold::WRITE), (Hold::WRITE, Hold::READ)]);
+    let (held, wanted) =
+        chosen(world, 0, &[(LockMode::READ, LockMode::WRITE), (LockMode::WRITE, LockMode::READ)]);
     world.with_object(RwlockType::Default.spec(Storage::Stack), |rwlock| {
         RwlockType::Default.init(world, rwlock)?;
         held.take(world, rwlock, Acquire::Block);

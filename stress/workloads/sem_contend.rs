@@ -1,7 +1,7 @@
 //! Contention for a semaphore's tokens, which must all be there again at the end.
 
-use super::calls::{Hold, chosen, destroy};
-use super::contention::{self, Contention, Holds};
+use super::calls::{LockMode, chosen, destroy};
+use super::contention::{self, Contention, LockModes};
 use super::setup::Sharing;
 use super::{Group, Parameter, Round, Threads, Values, Workload};
 use crate::world::{Function, Kind, Primitive, Storage, Violation, World};
@@ -39,8 +39,8 @@ pub fn round<W: World>(world: &W) -> Round {
     let tokens = world.parameter(4) as u32;
     world.with_object(sharing.spec(Primitive::Sem, Storage::Stack), |semaphore| {
         sharing.init_semaphore(world, semaphore, tokens)?;
-        Contention::new(world, semaphore, Holds::Tokens(tokens)).run(world);
-        let left = (0..=tokens).take_while(|_| Hold::TOKEN.try_take(world, semaphore)).count();
+        Contention::new(world, semaphore, LockModes::Tokens(tokens)).run(world);
+        let left = (0..=tokens).take_while(|_| LockMode::TOKEN.try_take(world, semaphore)).count();
         if left != tokens as usize {
             world.report(Violation {
                 kind: Kind::WrongResult,

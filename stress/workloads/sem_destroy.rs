@@ -1,6 +1,6 @@
 //! A semaphore is destroyed as soon as its last post has been received. Nobody is blocked by then.
 
-use super::calls::{Acquire, Hold, chosen, destroy, join_others, spawn_others};
+use super::calls::{Acquire, LockMode, chosen, destroy, join_others, spawn_others};
 use super::setup::Sharing;
 use super::{Group, Parameter, Round, Threads, Workload};
 use crate::world::{Function, Primitive, Storage, World};
@@ -27,10 +27,10 @@ pub fn round<W: World>(world: &W) -> Round {
     let sharing = chosen(world, 1, Sharing::ALL);
     world.with_object(sharing.spec(Primitive::Sem, chosen(world, 0, Storage::ALL)), |semaphore| {
         sharing.init_semaphore(world, semaphore, 0)?;
-        spawn_others(world, move |world, _| Hold::TOKEN.hand_over(world, semaphore));
+        spawn_others(world, move |world, _| LockMode::TOKEN.hand_over(world, semaphore));
         world.approach(semaphore);
         for _ in 1..world.roles() {
-            Hold::TOKEN.take(world, semaphore, chosen(world, 2, Acquire::ALL));
+            LockMode::TOKEN.take(world, semaphore, chosen(world, 2, Acquire::ALL));
         }
         destroy(world, Function::SemDestroy, semaphore);
         join_others(world);

@@ -4,7 +4,7 @@
 //! There are as many tokens as waits, so every wait must return. As `sem_held_post` explains, that is so
 //! even while a signal handler holds the slow post.
 
-use super::calls::{Acquire, Hold, dawdle, destroy, join_others};
+use super::calls::{Acquire, LockMode, dawdle, destroy, join_others};
 use super::setup::Sharing;
 use super::{Group, Round, Threads, Workload};
 use crate::world::{Function, Object, Primitive, Role, Storage, Word, World};
@@ -34,9 +34,9 @@ pub fn round<W: World>(world: &W) -> Round {
         Sharing::Private.init_semaphore(world, semaphore, 1)?;
         world.spawn(SLOW_POSTER, move |world| post_slowly(world, semaphore));
         let is_held = !W::SEARCHES && hold_poster(world);
-        Hold::TOKEN.take(world, semaphore, Acquire::Block);
+        LockMode::TOKEN.take(world, semaphore, Acquire::Block);
         for role in 2..world.roles() {
-            world.spawn(Role(role), move |world| Hold::TOKEN.take(world, semaphore, Acquire::Block));
+            world.spawn(Role(role), move |world| LockMode::TOKEN.take(world, semaphore, Acquire::Block));
         }
         if W::SEARCHES || is_held {
             (2..world.roles()).for_each(|role| _ = world.wait_asleep(Role(role)));
@@ -44,7 +44,7 @@ pub fn round<W: World>(world: &W) -> Round {
         if is_held || W::SEARCHES && world.load(POSTING) == 1 {
             world.reached();
         }
-        (3..world.roles()).for_each(|_| Hold::TOKEN.release(world, semaphore));
+        (3..world.roles()).for_each(|_| LockMode::TOKEN.release(world, semaphore));
         if is_held {
             world.resume(SLOW_POSTER);
         }
@@ -58,12 +58,12 @@ pub fn round<W: World>(world: &W) -> Round {
 fn post_slowly<W: World>(world: &W, semaphore: Object) {
     loop {
         world.store(POSTING, 1);
-        Hold::TOKEN.release(world, semaphore);
+        LockMode::TOKEN.release(world, semaphore);
         world.store(POSTING, 2);
         if W::SEARCHES || world.load(IS_LAST_POST) != 0 {
             return;
         }
-        Hold::TOKEN.take(world, semaphore, Acquire::Block);
+        LockMode::TOKEN.take(world, semaphore, Acquire::Block);
     }
 }
 

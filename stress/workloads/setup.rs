@@ -1,6 +1,6 @@
 //! Initialising objects of every variety.
 
-use super::calls::{Acquire, Hold, expect, must};
+use super::calls::{Acquire, LockMode, expect, must, set};
 use super::timing::CLOCK_MONOTONIC;
 use super::{Parameter, Round};
 use crate::world::{
@@ -49,12 +49,12 @@ numbered! {
 /// A `…attr_set…` function and its argument. glibc and musl agree on the numbers.
 pub type Setting = (Function, i64);
 
-const RECURSIVE: Setting = (Function::MutexattrSettype, 1);
+pub const RECURSIVE: Setting = (Function::MutexattrSettype, 1);
 const ERROR_CHECK: Setting = (Function::MutexattrSettype, 2);
-const ROBUST: Setting = (Function::MutexattrSetrobust, 1);
-const INHERIT: Setting = (Function::MutexattrSetprotocol, 1);
+pub const ROBUST: Setting = (Function::MutexattrSetrobust, 1);
+pub const INHERIT: Setting = (Function::MutexattrSetprotocol, 1);
 const PROTECT: Setting = (Function::MutexattrSetprotocol, 2);
-const SHARED: Setting = (Function::MutexattrSetpshared, 1);
+pub const SHARED: Setting = (Function::MutexattrSetpshared, 1);
 
 /// What a lock that knows its holder does when that thread asks for it again.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -126,7 +126,7 @@ impl MutexType {
 
 impl Reentry {
     /// Asks for a lock that this role holds, and leaves it held as it was, so that nobody else may get in.
-    pub fn check<W: World>(self, world: &W, hold: Hold, lock: Object, how: Acquire) {
+    pub fn check<W: World>(self, world: &W, hold: LockMode, lock: Object, how: Acquire) {
         let (function, [first, second]) = (hold.function(how), hold.timing.arguments(Deadline::Distant));
         let args = [lock.into(), first, second];
         let result = world.call(function, &args[..if how == Acquire::Timed { 3 } else { 1 }]);
@@ -219,7 +219,7 @@ pub fn with_semaphore<W: World>(world: &W, body: impl FnOnce(Object) -> Round) -
     })
 }
 
-/// A barrier is for all the roles.
+/// Initialises an object with these attribute settings. A barrier's count is the number of roles.
 pub fn init_with<W: World>(
     world: &W,
     function: Function,
@@ -232,15 +232,11 @@ pub fn init_with<W: World>(
     }
     world.with_object(ObjectSpec::local(Primitive::Attributes), |attributes| {
         must(world, create, &[attributes.into()]);
-        let set = |&(function, value): &Setting| match world
-            .call(function, &[attributes.into(), Arg::Int(value)])
-        {
-            Errno::OK => Ok(()),
-            error => Err(Unsupported { function, error }),
-        };
+        let apply =
+            |&(function, value): &Setting| set(world, function, &[attributes.into(), Arg::Int(value)]);
         let args = [object.into(), attributes.into(), Arg::Int(world.roles().into())];
         let args = &args[..2 + usize::from(function == Function::BarrierInit)];
-        let result = settings.iter().try_for_each(set).and_then(|()| init(world, function, args));
+        let result = settings.iter().try_for_each(apply).and_then(|()| init(world, function, args));
         must(world, destroy, &[attributes.into()]);
         result
     })

@@ -4,9 +4,10 @@
 //! A library that sleeps on a private futex loses a wake-up here, and one that keeps a pointer in the object,
 //! or part of its state outside it, crashes or lets two in.
 
-use super::calls::{Acquire, Hold, chosen, expect, join_others, must, spawn_others};
-use super::contention::{self, Contention, Holds};
-use super::shared_objects::{Shared, wait_on};
+use super::calls::{Acquire, LockMode, chosen, expect, join_others, must, spawn_others};
+use super::contention::{self, Contention, LockModes};
+use super::shared_objects::Shared;
+use super::waiters::wait_on;
 use super::{Group, Parameter, Processes, Round, Threads, Workload};
 use crate::world::{Deadline, Errno, Function, Kind, Object, Violation, Word, World};
 
@@ -45,13 +46,13 @@ pub fn round<W: World>(world: &W) -> Round {
     let shared = chosen(world, 3, Shared::ALL);
     shared.with(world, |object| {
         let mut contention =
-            Contention::new(world, object, Holds::Exclusive(shared.exclusive())).searched_once::<W>();
+            Contention::new(world, object, LockModes::Exclusive(shared.exclusive())).searched_once::<W>();
         match shared {
             Shared::Cond => return meet_on_conds(world, object),
             Shared::Barrier => return meet_at_barrier(world, object),
-            Shared::Rwlock => contention.holds = Holds::ReadOrWrite,
+            Shared::Rwlock => contention.holds = LockModes::ReadOrWrite,
             Shared::Spin => contention.first_polling_role = 16,
-            Shared::Sem => Hold::TOKEN.release(world, object),
+            Shared::Sem => LockMode::TOKEN.release(world, object),
             _ => {}
         }
         contention.run(world);
@@ -70,24 +71,24 @@ fn meet_on_conds<W: World>(world: &W, arrival: Object) -> Round {
         Shared::Mutex.with(world, |mutex| {
             spawn_others(world, move |world, _| {
                 for meeting in meetings(world) {
-                    Hold::MUTEX.take(world, mutex, Acquire::Block);
+                    LockMode::MUTEX.take(world, mutex, Acquire::Block);
                     world.store_protected(ARRIVED, world.load_protected(ARRIVED) + 1);
                     must(world, Function::CondSignal, &[arrival.into()]);
                     wait_on(world, [closing, mutex], deadline, false, || {
                         world.load_protected(CLOSED) >= meeting
                     });
-                    Hold::MUTEX.release(world, mutex);
+                    LockMode::MUTEX.release(world, mutex);
                 }
             });
             for meeting in meetings(world) {
                 let everybody = meeting * u64::from(world.roles() - 1);
-                Hold::MUTEX.take(world, mutex, Acquire::Block);
+                LockMode::MUTEX.take(world, mutex, Acquire::Block);
                 wait_on(world, [arrival, mutex], deadline, false, || {
                     world.load_protected(ARRIVED) >= everybody
                 });
                 world.store_protected(CLOSED, meeting);
                 must(world, Function::CondBroadcast, &[closing.into()]);
-                Hold::MUTEX.release(world, mutex);
+                LockMode::MUTEX.release(world, mutex);
             }
             world.reached();
             join_others(world);

@@ -6,7 +6,7 @@
 //! It says nothing of a wake-up that dies with a process which does not hold the mutex, having just released it
 //! or been woken. So nobody waits while the child may be killed inside a call.
 
-use super::calls::{Acquire, Hold, chosen, dawdle, must};
+use super::calls::{Acquire, LockMode, chosen, dawdle, must};
 use super::shared_objects::Shared;
 use super::{Group, LeftOut, Parameter, Processes, Round, Threads, Workload};
 use crate::world::{Arg, Deadline, Errno, Function, Kind, Object, Role, Unsupported, Violation, Word, World};
@@ -104,13 +104,13 @@ fn outlive_child<W: World>(world: &W, mutex: Object) {
 fn live<W: World>(world: &W, mutex: Object) {
     loop {
         world.store(STAGE, IN_CALL);
-        Hold::MUTEX.take(world, mutex, chosen(world, 2, Acquire::ALL));
+        LockMode::MUTEX.take(world, mutex, chosen(world, 2, Acquire::ALL));
         world.store(STAGE, HOLDING);
         if chosen(world, 0, Death::ALL) != Death::KillAnywhere {
             break;
         }
         world.store(STAGE, IN_CALL);
-        Hold::MUTEX.release(world, mutex);
+        LockMode::MUTEX.release(world, mutex);
         world.store(STAGE, RELEASED);
         if W::SEARCHES {
             break;
@@ -120,7 +120,7 @@ fn live<W: World>(world: &W, mutex: Object) {
 }
 
 fn lock_function<W: World>(world: &W) -> Function {
-    Hold::MUTEX.function(chosen(world, 2, Acquire::ALL))
+    LockMode::MUTEX.function(chosen(world, 2, Acquire::ALL))
 }
 
 fn visit<W: World>(world: &W, mutex: Object) {
@@ -131,7 +131,7 @@ fn visit<W: World>(world: &W, mutex: Object) {
                 world.add(DEATHS, 1);
                 break must(world, Function::MutexConsistent, &[mutex.into()]);
             }
-            result if Hold::MUTEX.outcome(world, function, None, result) => break,
+            result if LockMode::MUTEX.outcome(world, function, None, result) => break,
             _ => world.back_off(),
         }
     }
@@ -140,5 +140,5 @@ fn visit<W: World>(world: &W, mutex: Object) {
         world.report(Violation { kind: Kind::Exclusion, function, complaint, expected: 0, observed });
     }
     world.add(INSIDE, -1);
-    Hold::MUTEX.release(world, mutex);
+    LockMode::MUTEX.release(world, mutex);
 }

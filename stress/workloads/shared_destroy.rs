@@ -5,11 +5,12 @@
 //! POSIX's pages on destroying make no exception for other processes.
 
 use super::barrier_destroy;
-use super::calls::{Acquire, Hold, chosen, destroy, join_others, must, spawn_others};
+use super::calls::{Acquire, LockMode, chosen, destroy, join_others, must, spawn_others};
+use super::cond_destroy::{RELEASED, WAITING, wait};
 use super::handoff::Handoff;
-use super::shared_objects::{Shared, wait_on};
+use super::shared_objects::Shared;
 use super::{Group, Parameter, Processes, Round, Teams, Threads, Workload};
-use crate::world::{Deadline, Function, Object, Word, World};
+use crate::world::{Deadline, Function, Object, World};
 
 pub const WORKLOAD: Workload = Workload {
     name: "shared-destroy",
@@ -42,9 +43,6 @@ pub const WORKLOAD: Workload = Workload {
     ..Workload::DEFAULTS
 };
 
-const WAITING: Word = Word(0);
-const RELEASED: Word = Word(1);
-
 pub fn round<W: World>(world: &W) -> Round {
     let (shared, how) = (chosen(world, 0, Shared::ALL), chosen(world, 1, Acquire::ALL));
     let handoff = Handoff {
@@ -58,10 +56,10 @@ pub fn round<W: World>(world: &W) -> Round {
             Shared::Cond => return Shared::Mutex.with(world, |mutex| race_on_cond(world, [object, mutex])),
             Shared::Barrier => barrier_destroy::race(world, object),
             Shared::Rwlock if world.choose(2) == 0 => {
-                Handoff { finishers: Hold::READ, ..handoff }.race(world, object)
+                Handoff { finishers: LockMode::READ, ..handoff }.race(world, object)
             }
             Shared::Sem => {
-                Hold::TOKEN.release(world, object);
+                LockMode::TOKEN.release(world, object);
                 handoff.race(world, object);
             }
             _ => handoff.race(world, object),
@@ -71,21 +69,16 @@ pub fn round<W: World>(world: &W) -> Round {
 }
 
 /// The broadcast has returned before the destroy, and has unblocked every waiter.
-fn race_on_cond<W: World>(world: &W, objects @ [cond, mutex]: [Object; 2]) -> Round {
+fn race_on_cond<W: World>(world: &W, [cond, mutex]: [Object; 2]) -> Round {
     let deadline = chosen(world, 1, &[None, Some(Deadline::Imminent), Some(Deadline::Distant)]);
-    spawn_others(world, move |world, _| {
-        Hold::MUTEX.take(world, mutex, Acquire::Block);
-        world.add(WAITING, 1);
-        wait_on(world, objects, deadline, true, || world.load_protected(RELEASED) != 0);
-        Hold::MUTEX.release(world, mutex);
-    });
+    spawn_others(world, move |world, _| wait(world, cond, mutex, deadline, true));
     let waiters = u64::from(world.roles() - 1);
     world.wait_until(WAITING, move |waiting| waiting == waiters);
     world.approach(cond);
-    Hold::MUTEX.take(world, mutex, Acquire::Block);
+    LockMode::MUTEX.take(world, mutex, Acquire::Block);
     world.store_protected(RELEASED, 1);
     must(world, Function::CondBroadcast, &[cond.into()]);
-    Hold::MUTEX.release(world, mutex);
+    LockMode::MUTEX.release(world, mutex);
     destroy(world, Function::CondDestroy, cond);
     join_others(world);
     Ok(())

@@ -3,10 +3,10 @@
 //! POSIX lets any process that has the memory use such an object, also through another mapping at another
 //! address (XSH 2.9.9). Each is initialised once, by role 0, and is never copied.
 
-use super::calls::{Hold, destroy, expect, must};
-use super::setup::{Setting, Sharing, init_with};
+use super::calls::{LockMode, destroy, must};
+use super::setup::{INHERIT, RECURSIVE, ROBUST, SHARED, Setting, Sharing, init_with};
 use super::{Parameter, Round};
-use crate::world::{Arg, Deadline, Errno, Function, Kind, Object, Primitive, Violation, World};
+use crate::world::{Errno, Function, Kind, Object, Primitive, Violation, World};
 
 numbered! {
     pub enum Shared {
@@ -47,12 +47,12 @@ impl Shared {
     }
 
     /// How to hold a lock of this kind alone.
-    pub fn exclusive(self) -> Hold {
+    pub fn exclusive(self) -> LockMode {
         match self {
-            Self::Rwlock => Hold::WRITE,
-            Self::Spin => Hold::SPIN,
-            Self::Sem => Hold::TOKEN,
-            _ => Hold::MUTEX,
+            Self::Rwlock => LockMode::WRITE,
+            Self::Spin => LockMode::SPIN,
+            Self::Sem => LockMode::TOKEN,
+            _ => LockMode::MUTEX,
         }
     }
 
@@ -76,16 +76,13 @@ impl Shared {
 
     fn init<W: World>(self, world: &W, object: Object) -> Round {
         use Function::*;
-        const SHARED: Setting = (MutexattrSetpshared, 1);
-        const ROBUST: Setting = (MutexattrSetrobust, 1);
-        const INHERITING: Setting = (MutexattrSetprotocol, 1);
         let mutex = |settings| (MutexInit, [MutexattrInit, MutexattrDestroy], settings);
         let (function, attributes, settings): (_, _, &[Setting]) = match self {
             Self::Mutex => mutex(&[SHARED][..]),
-            Self::Recursive => mutex(&[SHARED, (MutexattrSettype, 1)]),
-            Self::PriorityInheriting => mutex(&[SHARED, INHERITING]),
+            Self::Recursive => mutex(&[SHARED, RECURSIVE]),
+            Self::PriorityInheriting => mutex(&[SHARED, INHERIT]),
             Self::Robust => mutex(&[SHARED, ROBUST]),
-            Self::RobustPriorityInheriting => mutex(&[SHARED, ROBUST, INHERITING]),
+            Self::RobustPriorityInheriting => mutex(&[SHARED, ROBUST, INHERIT]),
             Self::Rwlock => (RwlockInit, [RwlockattrInit, RwlockattrDestroy], &[(RwlockattrSetpshared, 1)]),
             Self::Cond => (CondInit, [CondattrInit, CondattrDestroy], &[(CondattrSetpshared, 1)]),
             Self::Barrier => {
@@ -95,25 +92,6 @@ impl Shared {
             Self::Sem => return Sharing::Shared.init_semaphore(world, object, 0),
         };
         init_with(world, function, object, attributes, settings)
-    }
-}
-
-/// Waits on a condition variable until `is_over`. The wait is a releasing call if it `may_be_destroyed`.
-pub fn wait_on<W: World>(
-    world: &W,
-    [cond, mutex]: [Object; 2],
-    mut deadline: Option<Deadline>,
-    may_be_destroyed: bool,
-    is_over: impl Fn() -> bool,
-) {
-    let call = if may_be_destroyed { W::releasing_call } else { W::call };
-    while !is_over() {
-        let function = if deadline.is_some() { Function::CondTimedwait } else { Function::CondWait };
-        match call(world, function, &[cond.into(), mutex.into(), deadline.map_or(Arg::NULL, Arg::Deadline)]) {
-            // Timing out for ever would make a search endless.
-            Errno::TIMED_OUT if deadline == Some(Deadline::Imminent) => deadline = Some(Deadline::Distant),
-            result => expect(world, function, Errno::OK, result),
-        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Contention on a spinlock.
 
-use super::calls::{Hold, chosen, destroy};
-use super::contention::{self, Contention, Holds};
+use super::calls::{LockMode, chosen, destroy};
+use super::contention::{self, Contention, LockModes};
 use super::setup::Sharing;
 use super::{Group, Parameter, Round, Threads, Workload};
 use crate::world::{Function, Primitive, Storage, World};
@@ -33,8 +33,11 @@ pub fn round<W: World>(world: &W) -> Round {
     let sharing = chosen(world, 3, Sharing::ALL);
     world.with_object(sharing.spec(Primitive::Spin, Storage::Stack), |lock| {
         sharing.init_spinlock(world, lock)?;
-        Contention { first_polling_role: 16, ..Contention::new(world, lock, Holds::Exclusive(Hold::SPIN)) }
-            .run(world);
+        Contention {
+            first_polling_role: 16,
+            ..Contention::new(world, lock, LockModes::Exclusive(LockMode::SPIN))
+        }
+        .run(world);
         destroy(world, Function::SpinDestroy, lock);
         Ok(())
     })

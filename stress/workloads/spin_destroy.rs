@@ -1,6 +1,6 @@
 //! The destroy race on a spinlock.
 
-use super::calls::{Acquire, Hold, chosen};
+use super::calls::{Acquire, LockMode, chosen};
 use super::handoff::{self, Handoff};
 use super::setup::Sharing;
 use super::{Group, Parameter, Round, Threads, Workload};
@@ -29,7 +29,7 @@ pub fn round<W: World>(world: &W) -> Round {
     let how = chosen(world, 2, Acquire::ALL);
     world.with_object(sharing.spec(Primitive::Spin, chosen(world, 0, Storage::ALL)), |lock| {
         sharing.init_spinlock(world, lock)?;
-        Handoff { finishers: Hold::SPIN, owner: Hold::SPIN, how, destroy: Function::SpinDestroy }
+        Handoff { finishers: LockMode::SPIN, owner: LockMode::SPIN, how, destroy: Function::SpinDestroy }
             .race(world, lock);
         Ok(())
     })

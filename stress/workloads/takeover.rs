@@ -3,7 +3,7 @@
 //! From POSIX's page on `pthread_mutexattr_setrobust`: the next to get the mutex is told of the death, and holds
 //! it. If that thread unlocks it without making it consistent, every later call fails with `ENOTRECOVERABLE`.
 
-use super::calls::{Acquire, Hold, destroy, expect, join_others, must, spawn_others};
+use super::calls::{Acquire, LockMode, destroy, expect, join_others, must, spawn_others};
 use super::contention::{self, Occupancy};
 use super::pthread::Pthread;
 use super::setup::{MutexType, with_local};
@@ -138,7 +138,7 @@ impl Takeover {
         if died.is_err() {
             must(world, Function::MutexLock, &[self.mutex.into()]);
             world.store(DEATHS, 1);
-            Hold::MUTEX.release(world, self.mutex);
+            LockMode::MUTEX.release(world, self.mutex);
         }
         must(world, Function::CondBroadcast, &[cond.into()]);
         self.finish(world, Acquire::Block, || join_others(world));
@@ -150,7 +150,7 @@ impl Takeover {
         world.reached();
         self.visit(world, how);
         join();
-        let function = Hold::MUTEX.function(how);
+        let function = LockMode::MUTEX.function(how);
         self.leave(world, function, self.ask(world, function));
         let deaths = world.load(DEATHS) as i64;
         if deaths != 1 {
@@ -164,7 +164,7 @@ impl Takeover {
     }
 
     fn visit<W: World>(self, world: &W, how: Acquire) {
-        let function = Hold::MUTEX.function(how);
+        let function = LockMode::MUTEX.function(how);
         loop {
             match self.ask(world, function) {
                 Errno::BUSY if how == Acquire::Try && world.load(IS_GIVEN_UP) == 0 => world.back_off(),
@@ -191,6 +191,6 @@ impl Takeover {
                 }
             }
         });
-        Hold::MUTEX.release(world, self.mutex);
+        LockMode::MUTEX.release(world, self.mutex);
     }
 }

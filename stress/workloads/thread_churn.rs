@@ -7,9 +7,9 @@
 //! glibc bug 20116 is one fault of this kind: `pthread_create` reads the descriptor of a detached thread that
 //! has exited, and whose stack is gone.
 
-use super::calls::{chosen, dawdle, expect, must};
+use super::calls::{chosen, dawdle, expect, must, set};
 use super::creators::{self, Creator};
-use super::pthread::{HUGE_STACK, Pthread, set, with_attributes};
+use super::pthread::{HUGE_STACK, Pthread, with_attributes};
 use super::{Group, LeftOut, Parameter, Round, Teams, Threads, Workload};
 use crate::world::{Arg, Ending, Errno, Function, Object, Unsupported, Violation, Word, World};
 

@@ -2,7 +2,7 @@
 //!
 //! A joinable thread's ID lives until the join. The signal need not be delivered.
 
-use super::calls::{Acquire, Hold, expect, join_others, spawn_others};
+use super::calls::{Acquire, LockMode, expect, join_others, spawn_others};
 use super::pthread::Pthread;
 use super::setup::with_semaphore;
 use super::{Group, Round, Threads, Workload};
@@ -23,7 +23,7 @@ pub const WORKLOAD: Workload = Workload {
 pub fn round<W: World>(world: &W) -> Round {
     with_semaphore(world, |finished| {
         let target = Pthread::calling(world, Function::SemPost, finished.into())?;
-        Hold::TOKEN.take(world, finished, Acquire::Block);
+        LockMode::TOKEN.take(world, finished, Acquire::Block);
         spawn_others(world, move |world, _| {
             for _ in 0..if W::SEARCHES { 1 } else { 32 } {
                 expect(world, Function::ThreadKill, Errno::OK, target.signal(world));

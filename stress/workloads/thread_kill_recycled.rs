@@ -3,7 +3,7 @@
 //!
 //! The world sees who gets the signal. That nobody does is fine.
 
-use super::calls::{Hold, expect, join_others, spawn_others};
+use super::calls::{LockMode, expect, join_others, spawn_others};
 use super::pthread::Pthread;
 use super::setup::with_semaphore;
 use super::{Group, Need, Round, Threads, Workload};
@@ -45,7 +45,7 @@ pub fn round<W: World>(world: &W) -> Round {
         }
         join_others(world);
         target.join(world);
-        Hold::TOKEN.release(world, may_exit);
+        LockMode::TOKEN.release(world, may_exit);
         bystander.map(|bystander| bystander.join(world))
     })
 }

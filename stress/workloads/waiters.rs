@@ -1,6 +1,6 @@
 //! Threads that wait on one condition variable again and again, until role 0 dismisses them.
 
-use super::calls::{Acquire, Hold, expect, join_others, must};
+use super::calls::{Acquire, LockMode, expect, join_others, must};
 use super::setup::with_local;
 use super::timing::Timing;
 use super::{Parameter, Round};
@@ -42,9 +42,9 @@ impl Waiters {
     }
 
     pub fn locked<W: World, R>(self, world: &W, work: impl FnOnce() -> R) -> R {
-        Hold::MUTEX.take(world, self.mutex, Acquire::Block);
+        LockMode::MUTEX.take(world, self.mutex, Acquire::Block);
         let result = work();
-        Hold::MUTEX.release(world, self.mutex);
+        LockMode::MUTEX.release(world, self.mutex);
         result
     }
 
@@ -89,5 +89,24 @@ impl Waiters {
             must(world, Function::CondBroadcast, &[self.cond.into()]);
         });
         join_others(world);
+    }
+}
+
+/// Waits on a condition variable until `is_over`. The wait is a releasing call if it `may_be_destroyed`.
+pub fn wait_on<W: World>(
+    world: &W,
+    [cond, mutex]: [Object; 2],
+    mut deadline: Option<Deadline>,
+    may_be_destroyed: bool,
+    is_over: impl Fn() -> bool,
+) {
+    let call = if may_be_destroyed { W::releasing_call } else { W::call };
+    while !is_over() {
+        let function = if deadline.is_some() { Function::CondTimedwait } else { Function::CondWait };
+        match call(world, function, &[cond.into(), mutex.into(), deadline.map_or(Arg::NULL, Arg::Deadline)]) {
+            // Timing out for ever would make a search endless.
+            Errno::TIMED_OUT if deadline == Some(Deadline::Imminent) => deadline = Some(Deadline::Distant),
+            result => expect(world, function, Errno::OK, result),
+        }
     }
 }

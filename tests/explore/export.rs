@@ -147,6 +147,14 @@ mod real {
 
     #[test]
     #[ignore = "needs the real libraries"]
+    fn results_that_only_weak_memory_makes_wrong_get_no_reproducer() {
+        let (scratch, libc) = (Scratch::new(), test_library("glibc-2.17-aarch64"));
+        let file = find(&scratch, &format!("barrier-contend --libc {}", libc.display()));
+        scratch.lockrattle(&format!("export {file} --c out.c")).exits(2).says("from a correct run");
+    }
+
+    #[test]
+    #[ignore = "needs the real libraries"]
     fn gone_has_a_confidence_and_is_not_said_after_too_little() {
         let scratch = Scratch::new();
         let [old, new] =

@@ -174,6 +174,38 @@ fn the_corners_of_system_calls_are_as_on_linux() {
     explore(&scratch, "--rounds 300", "./calls").exits(0);
 }
 
+fn assert_linux_programs_pass(scratch: &Scratch, options: &str, native: impl Fn() -> Command) {
+    let listed = String::from_utf8(native().output().unwrap().stdout).unwrap();
+    assert!(listed.lines().count() > 10, "{listed}");
+    for name in listed.lines() {
+        assert!(native().arg(name).status().unwrap().success(), "{name}");
+        let cell = explore(scratch, &format!("--rounds 300 {options}"), &format!("./linux {name}")).cell();
+        assert_eq!(cell["verdict"], "pass", "{name}: {cell:#}");
+    }
+}
+
+#[test]
+fn signals_and_descriptors_are_as_on_linux() {
+    let scratch = Scratch::new();
+    let program = scratch.compile("linux", "signals_and_descriptors.c", "");
+    assert_linux_programs_pass(&scratch, "", || Command::new(&program));
+}
+
+#[test]
+fn what_a_librarys_constructor_does_is_seen() {
+    let scratch = Scratch::new();
+    let library = scratch.compile("libearly.so", "constructor.c", "-shared -fPIC");
+    scratch.compile("early", "constructor.c", &format!("-DPROGRAM {}", library.display()));
+    explore(&scratch, "--rounds 100 --env FLAVOUR=mint", "./early").exits(0);
+    let mut withheld = scratch.command(&format!("{RUN_PLAIN} --rounds 5 -- ./early"));
+    Ran::from(withheld.env("FLAVOUR", "mint").output().unwrap()).exits(3).says("FLAVOUR, which only --env");
+}
+
+#[test]
+fn a_string_function_gets_junk_from_a_freed_block() {
+    explore(&everyday(""), "--rounds 5", "./everyday freed-string").exits(1).says("strlen(text) == 8");
+}
+
 #[test]
 fn time_outs_and_long_sleeps_are_no_fault() {
     explore(&everyday(""), "--rounds 60 --fail-on =.-1", "./everyday patience").exits(0);
@@ -232,6 +264,18 @@ fn an_ignored_failure_is_counted() {
 }
 
 #[test]
+fn one_failure_hides_no_other_and_makes_no_pass() {
+    let scratch = everyday("");
+    let finding = explore(&scratch, "--rounds 5000 --ignore known", "./everyday two-faults").finding();
+    assert!(finding["stacks"][0].to_string().contains("fresh"), "{finding:#}");
+    explore(&scratch, "--rounds 500 --ignore known", "./everyday always-fails")
+        .exits(3)
+        .says("every schedule");
+    let cell = explore(&scratch, "--rounds 20 --keep-going", "./everyday always-fails").cell();
+    assert_eq!(cell["hits"], 20);
+}
+
+#[test]
 fn what_cannot_be_explored_is_named_with_the_native_command() {
     let scratch = everyday("");
     for (name, verdict, words) in [
@@ -241,6 +285,10 @@ fn what_cannot_be_explored_is_named_with_the_native_command() {
         ("exec", "error", "execve"),
         ("network", "error", "the network"),
         ("refused", "error", "explore had refused it a use of the system call openat"),
+        ("cpu-time", "error", "the system call clock_gettime"),
+        ("limit", "error", "the system call prlimit64"),
+        ("mode", "error", "the system call fchmod"),
+        ("mapped", "error", "the system call mmap"),
         ("crowd", "error", "more than 128 threads"),
         ("prints", "error", "printing more than 16 MiB"),
         ("allocates", "error", "1024 MiB"),

@@ -30,6 +30,7 @@ fn a_limit_gives_a_message_and_no_verdict() {
     for (limit, words) in [("-d 10000", "memory"), ("-d 30000", "memory"), ("-s 100", "ulimit -s")] {
         under(&Scratch::new(), limit, &format!("{PASSING} --out out")).exits(3).says(words);
     }
+    under(&Scratch::new(), "-d 30000", &format!("{PASSING} --git-bisect")).exits(125);
     under(&Scratch::new(), "-n 4", "run mutex-destroy --engine stress").exits(3).says("open files");
 }
 

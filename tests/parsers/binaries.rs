@@ -151,7 +151,7 @@ fn core_regions(core: &[u8]) -> Vec<Range<usize>> {
 /// Does what `inspect` does, and says whether that gave a backtrace.
 fn inspect(scratch: &Scratch, modules: &Modules) -> bool {
     let Ok(snapshot) = core_file::read(&scratch.path("core")) else { return false };
-    let hang = diagnose::hang(std::slice::from_ref(&snapshot), modules, diagnose::Symptom::Proved);
+    let hang = diagnose::hang(std::slice::from_ref(&snapshot), modules, diagnose::HangBasis::Proved);
     let finding = if snapshot.signal.is_some() { diagnose::death(&snapshot, modules, "") } else { hang };
     report::describe_finding(&finding, "".as_ref());
     !finding.stacks.is_empty()

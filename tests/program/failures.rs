@@ -117,6 +117,7 @@ fn fail_on_and_ignore_choose_what_counts() {
         script(&scratch, "--repeat 2 --ignore null_store", "./failures null_store; exit $?").exits(0).cell();
     assert_eq!(ignored["exposure"]["ignored"], 2);
     once(&scratch, "--ignore null_store", "./failures smash").exits(1);
+    script(&scratch, "--repeat 1 --ignore null_store", "./failures null_store; kill -KILL $$").exits(1);
 }
 
 #[test]

@@ -82,6 +82,26 @@ fn waits_are_a_deadlock_only_if_the_text_says_who_holds_the_locks() {
 }
 
 #[test]
+fn a_thread_that_wakes_another_waits_for_nothing() {
+    let text = |innermost: &str, outer: &str| {
+        format!(
+            "Thread 2 (Thread 0x7ffff75d16c0 (LWP 102)):\n\
+             #0  {innermost} (futex=0x5580a0 <a>, private=0) at ./nptl/lowlevellock.c:64\n\
+             #1  0x00007ffff7e62ac6 in {outer} (mutex=0x5580a0 <a>) at ./nptl/pthread_mutex_lock.c:43\n\
+             #2  0x0000555555555200 in work () at list.c:4\n\n\
+             Thread 1 (Thread 0x7ffff7dd26c0 (LWP 101)):\n\
+             #0  futex_wait (private=0, expected=2, futex_word=0x558060 <b>) at futex-internal.h:146\n\
+             #1  0x00007ffff7e62ac6 in ___pthread_mutex_lock (mutex=0x558060 <b>) at ./nptl/pthread_mutex_lock.c:93\n\
+             #2  0x0000555555555200 in work () at list.c:4\n\
+             (gdb) p a.__data.__owner\n$1 = 101\n(gdb) p b.__data.__owner\n$2 = 102\n"
+        )
+    };
+    assert_eq!(finding(text("__lll_lock_wait", "___pthread_mutex_lock"))["kind"], "deadlock");
+    let waking = inspect("", text("__lll_lock_wake", "__pthread_mutex_unlock_usercnt"));
+    assert!(!format!("{}{}", waking.stdout, waking.stderr).contains("DEADLOCK"));
+}
+
+#[test]
 fn quoting_and_wrapping_change_nothing() {
     fn each_line(text: &str, change: impl Fn(&str) -> String) -> String {
         text.lines().map(|line| change(line) + "\n").collect()

@@ -41,6 +41,8 @@ fn the_guard_works_on_the_oldest_and_newest_libraries() {
         let scratch = Scratch::new();
         compile_for(&scratch, &build, "mutexes");
         once(&scratch, &format!("--libc {build} {GUARDS}"), "./mutexes legal").exits(0);
+        compile_for(&scratch, &build, "locking_allocator");
+        once(&scratch, &format!("--libc {build} {GUARDS}"), "./locking_allocator").exits(0);
         for [scene, name, wrong, earlier] in MISUSES {
             let finding =
                 once(&scratch, &format!("--libc {build} --guard check"), &format!("./mutexes {scene}"))

@@ -119,3 +119,20 @@ fn nothing_outlives_the_harness() {
         eventually("its end", || (!is_alive(pid.trim())).then_some(()));
     }
 }
+
+#[test]
+fn a_replay_clears_a_server_by_time_and_refuses_a_workloads_engine() {
+    let scratch = Scratch::new();
+    let finding =
+        script(&scratch, "--repeat 1", "test -e fixed && while :; do echo served; sleep 0.01; done")
+            .finding();
+    let path = scratch.path(finding["replay"].as_str().unwrap());
+    let mut stored: serde_json::Value = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
+    stored["cell"]["exposure"]["seconds"] = 0.01.into();
+    fs::write(scratch.path("found.json"), stored.to_string()).unwrap();
+    fs::write(scratch.path("fixed"), "").unwrap();
+    scratch.lockrattle("replay found.json --duration 2s").exits(0);
+    stored["cell"]["engine"] = "stress".into();
+    fs::write(scratch.path("found.json"), stored.to_string()).unwrap();
+    scratch.lockrattle("replay found.json").exits(2).says("it is damaged");
+}

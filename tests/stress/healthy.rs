@@ -103,3 +103,11 @@ mod soak {
         soak_under_pressure("mutex-destroy", ROUNDS);
     }
 }
+
+#[test]
+fn threads_with_no_role_and_an_option_of_explore_do_not_go_unmentioned() {
+    let (scratch, run) =
+        (crate::common::Scratch::new(), "run sem-held-post --engine stress --elision off --rounds 5");
+    scratch.lockrattle(&format!("{run} --threads 5 --json")).says("Only 3 of the 5 threads had a role");
+    scratch.lockrattle(&format!("{run} --memory sc")).exits(2).says("--memory is for explore");
+}

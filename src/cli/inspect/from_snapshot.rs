@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::{Inspection, option};
-use crate::diagnose::{self, Modules, Snapshot, Symptom, core_file, live};
+use crate::diagnose::{self, HangBasis, Modules, Snapshot, core_file, live};
 use crate::libc::{Libc, Part};
 use crate::process::Mapping;
 use crate::world::Kind;
@@ -24,7 +24,7 @@ fn inspection(snapshot: &Snapshot, symptom: &str) -> Inspection {
     let modules = Modules::default();
     let finding = match snapshot.signal {
         Some(_) => diagnose::death(snapshot, &modules, ""),
-        None => diagnose::hang(std::slice::from_ref(snapshot), &modules, Symptom::Seen(symptom)),
+        None => diagnose::hang(std::slice::from_ref(snapshot), &modules, HangBasis::Seen(symptom)),
     };
     let library = Library::of(snapshot);
     let libc = option("--libc", library.as_ref().map_or("host", |library| &library.spec));

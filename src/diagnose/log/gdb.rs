@@ -10,7 +10,7 @@ use crate::diagnose::hang::describe;
 use crate::diagnose::messages::{self, pattern};
 use crate::diagnose::python::PythonStacks;
 use crate::diagnose::waits::{Holder, Target, Wait, library_function};
-use crate::diagnose::{Activity, Symptom, death_unseen, is_fault_signal};
+use crate::diagnose::{Activity, HangBasis, death_unseen, is_fault_signal};
 use crate::process::{Mapping, Maps, signal_name};
 use crate::record::Finding;
 use crate::support::text::last_component;
@@ -219,7 +219,7 @@ fn waiting(session: &Session, shown: &[(usize, &Thread)], name: &str, gaps: &mut
     };
     let mut threads: Vec<Examined> = shown.iter().map(examine).collect();
     link(&mut threads);
-    let symptom = Symptom::Seen("The text shows no fatal signal, so it is taken for a hang.");
+    let symptom = HangBasis::Seen("The text shows no fatal signal, so it is taken for a hang.");
     let finding = describe(&threads, symptom, PythonStacks::default());
 
     if !session.has_headings {
@@ -271,9 +271,10 @@ fn wait_of(session: &Session, position: usize, thread: &Thread) -> Option<Wait> 
         r"wait|lock$|lock_|_lock|join|sleep|poll|select|read|recv|write|send|accept|connect|pause|suspend|syscall"
     );
     let function = library_function(&frames);
-    let is_asleep = |name: String| sleeps.is_match(&name.replace("pthread", "")) && !name.contains("unlock");
+    let wakes = |name: &String| pattern!("unlock|wake").is_match(name);
+    let is_asleep = |name: String| sleeps.is_match(&name.replace("pthread", "")) && !wakes(&name);
     // A stripped library has no name for where it sleeps.
-    frames.first()?.function().is_none_or(is_asleep).then_some(())?;
+    frames.first()?.function().map_or(!function.as_ref().is_some_and(wakes), is_asleep).then_some(())?;
 
     let has = |word: &str| frames.iter().filter_map(Frame::function).any(|name| name.contains(word));
     let target = match function.as_deref().map_or(Target::Other, Target::of) {

@@ -21,9 +21,10 @@ impl fmt::Display for NamedLibc {
 }
 
 pub fn arch(text: &str) -> Option<Arch> {
-    let names = pattern!(r"(x86[_-]64|amd64|(?m:^rax ))|(aarch64|arm64)|(ppc64le|ppc64el|powerpc64le)");
+    let names =
+        pattern!(r"(x86[_-]64|amd64|(?m:^rax ))|(aarch64|arm64)|(ppc64le|ppc64el|powerpc64le)|(riscv64)");
     let found = names.captures(text)?;
-    [Arch::X86_64, Arch::Aarch64, Arch::Ppc64le]
+    [Arch::X86_64, Arch::Aarch64, Arch::Ppc64le, Arch::Riscv64]
         .into_iter()
         .zip(1..)
         .find_map(|(arch, group)| found.get(group).map(|_| arch))

@@ -86,27 +86,24 @@ pub fn start(machine: &mut Machine, model: Model, start: &Start<'_>) -> Result<u
     words.extend(arguments.iter().map(|argument| intern(argument)).chain([0]));
     let (name, platform, random) = (words[1], intern(platform.as_bytes()), intern(b"not very random."));
     words.extend(environment.iter().map(|entry| intern(entry.as_bytes())).chain([0]));
-    // AT_PHDR, AT_PHENT, AT_PHNUM, AT_PAGESZ, AT_BASE, AT_ENTRY, the four IDs, AT_PLATFORM, AT_CLKTCK,
-    // AT_SECURE, AT_RANDOM and AT_EXECFN.
     let auxiliary = [
-        (3, program.headers),
-        (4, program::HEADER_SIZE),
-        (5, program.header_count),
-        (6, PAGE),
-        (7, loader.map_or(0, |loader| loader.bias)),
-        (9, program.entry),
-        (11, 1000),
-        (12, 1000),
-        (13, 1000),
-        (14, 1000),
-        (15, platform),
-        (17, 100),
-        (23, 0),
-        (25, random),
-        (31, name),
+        (libc::AT_PHDR, program.headers),
+        (libc::AT_PHENT, program::HEADER_SIZE),
+        (libc::AT_PHNUM, program.header_count),
+        (libc::AT_PAGESZ, PAGE),
+        (libc::AT_BASE, loader.map_or(0, |loader| loader.bias)),
+        (libc::AT_ENTRY, program.entry),
+        (libc::AT_UID, 1000),
+        (libc::AT_EUID, 1000),
+        (libc::AT_GID, 1000),
+        (libc::AT_EGID, 1000),
+        (libc::AT_PLATFORM, platform),
+        (libc::AT_CLKTCK, 100),
+        (libc::AT_SECURE, 0),
+        (libc::AT_RANDOM, random),
+        (libc::AT_EXECFN, name),
     ];
-    const AT_SYSINFO_EHDR: u64 = 33;
-    let vdso = announces_vdso.then_some((AT_SYSINFO_EHDR, VDSO));
+    let vdso = announces_vdso.then_some((libc::AT_SYSINFO_EHDR, VDSO));
     let auxiliary = auxiliary.into_iter().chain(processor).chain(vdso).chain([(0, 0)]);
     words.extend(auxiliary.flat_map(|(key, value)| [key, value]));
     let words: Vec<u8> = words.into_iter().flat_map(u64::to_le_bytes).collect();

@@ -131,9 +131,7 @@ impl Abi {
             cpu.set(link, return_address);
         } else {
             stack = stack.wrapping_sub(8);
-            if !memory.store_private::<8>(cpu.owner, stack, return_address) {
-                memory.store(stack, 8, return_address)?;
-            }
+            memory.store_as(cpu.owner, stack, return_address)?;
         }
         cpu.set(self.stack_pointer, stack);
         self.arguments.iter().zip(call.arguments).for_each(|(&slot, &value)| cpu.set(slot, value));
@@ -160,9 +158,8 @@ impl Abi {
         let stack = cpu.get(self.stack_pointer);
         match self.link_register {
             Some(link) => cpu.set(link, to.address()),
-            None if memory.store_private::<8>(cpu.owner, stack, to.address()) => {}
             // The call has just written there.
-            None => drop(memory.store(stack, 8, to.address())),
+            None => drop(memory.store_as(cpu.owner, stack, to.address())),
         }
     }
 

@@ -35,21 +35,53 @@ pub enum Forking {
 pub(super) struct Scheduling {
     pub(super) policy: u32,
     pub(super) priority: u32,
+    /// A bit for each CPU that is not in its affinity mask.
+    pub(super) excluded_cpus: u8,
 }
 
-/// How many of each real-time signal wait behind the pending one. The other signals merge.
+/// The signals that a thread or a process has been sent, and has not yet taken.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Queued([u8; 65 - FIRST_REAL_TIME as usize]);
+pub(super) struct Pending {
+    pub(super) set: u64,
+    /// How many of each real-time signal wait behind the first. The other signals merge.
+    queued: [u8; 65 - FIRST_REAL_TIME as usize],
+}
 
-impl Default for Queued {
+impl Default for Pending {
     fn default() -> Self {
-        Self([0; _])
+        Self { set: 0, queued: [0; _] }
     }
 }
 
-impl Queued {
-    pub(super) fn of(&mut self, signal: u8) -> Option<&mut u8> {
-        self.0.get_mut(usize::from(signal.checked_sub(FIRST_REAL_TIME)?))
+pub(super) fn bit(signal: u8) -> u64 {
+    1 << (signal - 1)
+}
+
+impl Pending {
+    fn queued(&mut self, signal: u8) -> Option<&mut u8> {
+        self.queued.get_mut(usize::from(signal.checked_sub(FIRST_REAL_TIME)?))
+    }
+
+    pub(super) fn add(&mut self, signal: u8) {
+        let is_pending = self.set & bit(signal) != 0;
+        if let Some(queued) = self.queued(signal) {
+            *queued = queued.saturating_add(is_pending.into());
+        }
+        self.set |= bit(signal);
+    }
+
+    /// The lowest one of a set.
+    pub(super) fn first(&self, among: u64) -> Option<u8> {
+        (self.set & among != 0).then(|| (self.set & among).trailing_zeros() as u8 + 1)
+    }
+
+    pub(super) fn take(&mut self, among: u64) -> Option<u8> {
+        let signal = self.first(among)?;
+        match self.queued(signal) {
+            Some(queued @ 1..) => *queued -= 1,
+            _ => self.set &= !bit(signal),
+        }
+        Some(signal)
     }
 }
 

@@ -4,8 +4,9 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::{Fatal, File, Machine, ThreadId, signal_name};
+use super::{Fatal, File, Machine, ThreadId};
 use crate::emulator::memory::{Backing, MAX_RESIDENT};
+use crate::process::signal_name;
 use crate::symbols::{Module, Place};
 
 /// As the rest of a sentence about the thread.
@@ -13,7 +14,7 @@ impl std::fmt::Display for Fatal {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Exit(status) => write!(f, "exits with status {status}"),
-            Self::Signal(signal) => write!(f, "raises {}", signal_name(*signal)),
+            Self::Signal(signal) => write!(f, "raises {}", signal_name((*signal).into())),
             Self::BadAccess(address) => write!(f, "crashes on the address {address:#x}"),
             Self::Unsupported(what) => write!(f, "needs {what}"),
         }
@@ -80,7 +81,7 @@ impl Machine {
         let what = match fatal {
             Fatal::Unsupported(what) => return format!("explore does not support {what}, at {place}"),
             Fatal::Exit(status) => format!("it exited with status {status}"),
-            Fatal::Signal(signal) => format!("it raised {} at {place}", signal_name(*signal)),
+            Fatal::Signal(signal) => format!("it raised {} at {place}", signal_name((*signal).into())),
             Fatal::BadAccess(address) => format!("it crashed at {place}, on the address {address:#x}"),
         };
         match self.console().as_str() {

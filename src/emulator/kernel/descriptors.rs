@@ -21,13 +21,20 @@ pub struct PipeEnd {
     pub(super) blocks: bool,
 }
 
+/// How often an object has woken those who wait to read it, and to write it.
+#[derive(Clone, Copy, Default)]
+pub struct Edges {
+    pub input: u64,
+    pub output: u64,
+}
+
 /// A descriptor that an `epoll` watches.
 #[derive(Clone, Copy)]
 pub struct Interest {
     pub descriptor: u32,
     pub events: u32,
     pub data: u64,
-    /// How often its object had been used when it was last reported.
+    /// How many edges its object had had when it was last reported.
     pub reported: Option<u64>,
 }
 
@@ -48,11 +55,10 @@ pub enum Object {
     /// Its path, and its entries as `getdents64` gives them, once they have been asked for.
     Folder(Arc<str>, Option<Arc<[Vec<u8>]>>),
     Pipe(u32),
-    /// An `eventfd`.
-    Counter {
+    Eventfd {
         value: u64,
         is_semaphore: bool,
-        uses: u64,
+        edges: Edges,
     },
     Epoll(Vec<Interest>),
 }
@@ -80,57 +86,69 @@ impl Open {
     }
 }
 
+#[derive(Clone, Copy)]
+struct Descriptor {
+    /// In `Descriptors::opens`.
+    position: u16,
+    closes_on_exec: bool,
+}
+
 #[derive(Clone)]
 pub struct Descriptors {
-    /// Each is a position in `opens`. One that no descriptor has is used again.
-    numbers: Vec<Option<u16>>,
+    numbers: Vec<Option<Descriptor>>,
+    /// One that no descriptor has is used again.
     opens: Vec<Open>,
 }
 
 impl Descriptors {
     pub fn standard() -> Self {
         let console = Open { object: Object::Device(Device::Console), flags: READ_WRITE, position: 0 };
-        Self { numbers: (0..3).map(Some).collect(), opens: vec![console; 3] }
+        Self {
+            numbers: (0..3).map(|position| Some(Descriptor { position, closes_on_exec: false })).collect(),
+            opens: vec![console; 3],
+        }
     }
 
-    fn position(&self, descriptor: u64) -> Answer<u16> {
-        self.numbers.get(descriptor as u32 as usize).copied().flatten().map_or(fail(EBADF), Ok)
+    fn descriptor(&mut self, number: u64) -> Answer<&mut Descriptor> {
+        self.numbers.get_mut(number as u32 as usize).and_then(Option::as_mut).map_or(fail(EBADF), Ok)
     }
 
     pub fn get(&mut self, descriptor: u64) -> Answer<&mut Open> {
-        let position = self.position(descriptor)?;
+        let position = self.descriptor(descriptor)?.position;
         Ok(&mut self.opens[usize::from(position)])
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Open> {
-        self.numbers.iter().flatten().map(|&position| &self.opens[usize::from(position)])
+        self.numbers.iter().flatten().map(|it| &self.opens[usize::from(it.position)])
     }
 
     pub fn add(&mut self, object: Object, flags: u64) -> Answer {
         let open = Open { object, flags: flags & (ACCESS_MODE | APPEND | NONBLOCK), position: 0 };
-        let unused = (0..self.opens.len() as u16).find(|&it| !self.numbers.contains(&Some(it)));
+        let unused = (0..self.opens.len() as u16)
+            .find(|&position| self.numbers.iter().flatten().all(|it| it.position != position));
         match unused {
             Some(position) => self.opens[usize::from(position)] = open,
             None => self.opens.push(open),
         }
-        self.number(unused.unwrap_or(self.opens.len() as u16 - 1), 0)
+        self.number(unused.unwrap_or(self.opens.len() as u16 - 1), 0, flags)
     }
 
     /// Gives an open file the lowest descriptor from `least` on.
-    fn number(&mut self, position: u16, least: usize) -> Answer {
+    fn number(&mut self, position: u16, least: usize, flags: u64) -> Answer {
         let free = (least..MAX_OPEN).find(|&it| self.numbers.get(it).is_none_or(Option::is_none));
         let Some(descriptor) = free else { return refuse(EMFILE) };
         self.numbers.resize(self.numbers.len().max(descriptor + 1), None);
-        self.numbers[descriptor] = Some(position);
+        self.numbers[descriptor] = Some(Descriptor { position, closes_on_exec: flags & CLOEXEC != 0 });
         Ok(descriptor as u64)
     }
 
-    pub fn duplicate(&mut self, descriptor: u64, least: u64) -> Answer {
-        self.number(self.position(descriptor)?, least as u32 as usize)
+    pub fn duplicate(&mut self, descriptor: u64, least: u64, flags: u64) -> Answer {
+        let position = self.descriptor(descriptor)?.position;
+        self.number(position, least as u32 as usize, flags)
     }
 
     pub fn close(&mut self, descriptor: u64) -> Answer {
-        self.position(descriptor)?;
+        self.descriptor(descriptor)?;
         self.numbers[descriptor as u32 as usize] = None;
         for open in &mut self.opens {
             if let Object::Epoll(interests) = &mut open.object {
@@ -140,20 +158,25 @@ impl Descriptors {
         Ok(0)
     }
 
-    /// `fcntl`. Nothing is ever executed, so no descriptor need know whether that would close it.
+    /// `fcntl`.
     pub fn control(&mut self, descriptor: u64, command: u64, argument: u64) -> Answer {
-        const DUPLICATE: u32 = 0;
-        const GET_OWN_FLAGS: u32 = 1;
-        const SET_OWN_FLAGS: u32 = 2;
-        const GET_FLAGS: u32 = 3;
-        const SET_FLAGS: u32 = 4;
-        const DUPLICATE_CLOEXEC: u32 = 1030;
+        const F_DUPFD: u32 = 0;
+        const F_GETFD: u32 = 1;
+        const F_SETFD: u32 = 2;
+        const F_GETFL: u32 = 3;
+        const F_SETFL: u32 = 4;
+        const F_DUPFD_CLOEXEC: u32 = 1030;
         let open = self.get(descriptor)?;
         match command as u32 {
-            DUPLICATE | DUPLICATE_CLOEXEC => self.duplicate(descriptor, argument),
-            GET_OWN_FLAGS | SET_OWN_FLAGS => Ok(0),
-            GET_FLAGS => Ok(open.flags),
-            SET_FLAGS => {
+            F_DUPFD => self.duplicate(descriptor, argument, 0),
+            F_DUPFD_CLOEXEC => self.duplicate(descriptor, argument, CLOEXEC),
+            F_GETFD => Ok(self.descriptor(descriptor)?.closes_on_exec.into()),
+            F_SETFD => {
+                self.descriptor(descriptor)?.closes_on_exec = argument & 1 != 0;
+                Ok(0)
+            }
+            F_GETFL => Ok(open.flags),
+            F_SETFL => {
                 open.flags = open.flags & ACCESS_MODE | argument & (APPEND | NONBLOCK);
                 Ok(0)
             }

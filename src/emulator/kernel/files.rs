@@ -20,22 +20,22 @@ impl Machine {
         Ok(0)
     }
 
-    pub(super) fn duplicate_to(&mut self, old: u64, new: u64, choose: Chooser<'_>) -> Answer {
+    pub(super) fn duplicate_to(&mut self, old: u64, new: u64, flags: u64, choose: Chooser<'_>) -> Answer {
         self.tables.descriptors.get(old)?;
         if old as u32 == new as u32 {
             return Ok((new as u32).into());
         }
         // It need not be open.
         let _ = self.close(new, choose);
-        self.tables.descriptors.duplicate(old, new)
+        self.tables.descriptors.duplicate(old, new, flags)
     }
 
     pub(super) fn ioctl(&mut self, descriptor: u64, request: u64, address: u64) -> Answer {
         // POWER has numbers of its own.
-        const SET_NONBLOCK: [u32; 2] = [0x5421, 0x8004_667e];
+        const FIONBIO: [u32; 2] = [0x5421, 0x8004_667e];
         const ASK_TERMINAL: [u32; 6] = [0x5401, 0x5413, 0x802c_542a, 0x402c_7413, 0x403c_7413, 0x4008_7468];
         let open = self.tables.descriptors.get(descriptor)?;
-        if SET_NONBLOCK.contains(&(request as u32)) {
+        if FIONBIO.contains(&(request as u32)) {
             open.flags =
                 open.flags & !NONBLOCK | if self.memory.load(address, 4)? == 0 { 0 } else { NONBLOCK };
             return Ok(0);
@@ -69,9 +69,9 @@ impl Machine {
                 Ok(self.memory.write(buffer, &vec![0; length as usize]).map(|()| length)?)
             }
             (Object::Device(Device::Random), _) => self.random_bytes(thread, buffer, length),
-            (Object::Counter { .. }, _) if length >= 8 => self.read_counter(thread, descriptor, buffer),
+            (Object::Eventfd { .. }, _) if length >= 8 => self.read_eventfd(thread, descriptor, buffer),
             (Object::Folder(..), _) => fail(EISDIR),
-            (Object::Counter { .. } | Object::Epoll(_) | Object::Pipe(_), _) => fail(EINVAL),
+            (Object::Eventfd { .. } | Object::Epoll(_) | Object::Pipe(_), _) => fail(EINVAL),
         }
     }
 
@@ -98,7 +98,7 @@ impl Machine {
             }
             (Object::Device(Device::Console), _) => self.print(buffer, length),
             (Object::Device(_), _) => Ok(length),
-            (Object::Counter { .. }, _) if length >= 8 => self.add_to_counter(thread, descriptor, buffer),
+            (Object::Eventfd { .. }, _) if length >= 8 => self.write_eventfd(thread, descriptor, buffer),
             _ => fail(EINVAL),
         }
     }
@@ -122,7 +122,6 @@ impl Machine {
         spans.filter(|span| !matches!(span, Ok([_, 0]))).collect()
     }
 
-    /// Only a file fills more than the first span, so that no read waits when it has something to return.
     pub(super) fn read_vector(
         &mut self,
         thread: ThreadId,
@@ -131,8 +130,12 @@ impl Machine {
         count: u64,
         choose: Chooser<'_>,
     ) -> Answer {
-        let is_file = matches!(self.tables.descriptors.get(descriptor)?.object, Object::File(_));
-        let mut spans = self.spans(vector, count)?.into_iter().take(if is_file { usize::MAX } else { 1 });
+        let (spans, open) = (self.spans(vector, count)?, self.tables.descriptors.get(descriptor)?);
+        if let Some(end) = open.pipe_end().filter(|end| !end.writes && spans.len() > 1) {
+            return self.use_pipe_at_once(thread, end, &spans, choose);
+        }
+        let is_one_value = matches!(open.object, Object::Eventfd { .. });
+        let mut spans = spans.into_iter().take(if is_one_value { 1 } else { usize::MAX });
         spans.try_fold(0, |total, span| Ok(total + self.read(thread, descriptor, span, None, choose)?))
     }
 
@@ -145,11 +148,9 @@ impl Machine {
         choose: Chooser<'_>,
     ) -> Answer {
         let spans = self.spans(vector, count)?;
-        let total = spans.iter().fold(0, |total: u64, span| total.saturating_add(span[1]));
         let end = self.tables.descriptors.get(descriptor)?.pipe_end();
-        if spans.len() > 1 && end.is_some_and(|end| !self.tables.pipes[end.pipe as usize].has_room_for(total))
-        {
-            return unsupported("the system call writev on a full pipe");
+        if let Some(end) = end.filter(|end| end.writes && spans.len() > 1) {
+            return self.use_pipe_at_once(thread, end, &spans, choose);
         }
         spans
             .into_iter()

@@ -70,7 +70,13 @@ impl Machine {
             0 if flags & SHARED != 0 && Protection(protection as u8).is_writable() => {
                 return unsupported("the system call mmap for writing to a file");
             }
-            0 => self.mapping_of(descriptor, offset)?,
+            0 => {
+                // It is a copy, which no later write to the file reaches.
+                if flags & SHARED != 0 && self.tables.descriptors.get(descriptor)?.allows(true) {
+                    self.effects.push(SyscallEffect::Refused(Syscall::Mmap));
+                }
+                self.mapping_of(descriptor, offset)?
+            }
             _ if flags & SHARED != 0 => Backing::Shared,
             _ => Backing::Zero,
         };

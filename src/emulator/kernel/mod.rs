@@ -39,7 +39,7 @@ pub use frame_layout::{FrameLayout, UnwindRules};
 pub use platform::{AT_HWCAP, AT_HWCAP2, Description, Platform};
 pub use scope::SyscallScope;
 pub use settings::Settings;
-pub use signals::{SIGABRT, SIGFPE, SIGILL, SIGSEGV, SIGTRAP, signal_name};
+pub use signals::{SIGABRT, SIGFPE, SIGILL, SIGSEGV, SIGTRAP};
 pub use threads::{MAX_THREADS, Thread, ThreadId, ThreadSet, Wait, WaitKind, members};
 pub use time::{MONOTONIC, REALTIME};
 pub use vdso::VDSO;
@@ -105,7 +105,7 @@ struct Tables {
     overlay: Arc<overlay::Overlay>,
     pipes: Vec<pipes::Pipe>,
     /// The signals for the process that every thread blocks.
-    pending_signals: u64,
+    pending_signals: attributes::Pending,
     actions: [signals::SignalAction; 64],
     /// Mappings go upwards from here, and no address is used twice.
     unmapped: u64,
@@ -157,7 +157,7 @@ impl Machine {
             descriptors: descriptors::Descriptors::standard(),
             overlay: Arc::default(),
             pipes: Vec::new(),
-            pending_signals: 0,
+            pending_signals: attributes::Pending::default(),
             actions: [signals::SignalAction::default(); 64],
             unmapped: maps::HEAP.end,
             program_breaks: vec![maps::HEAP.start],

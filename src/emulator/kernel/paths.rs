@@ -8,17 +8,16 @@ use super::errno::*;
 use super::overlay::{Contents, Node};
 use crate::emulator::hash::mix_all;
 
-/// `AT_FDCWD`, `AT_SYMLINK_NOFOLLOW` and `AT_REMOVEDIR`.
-pub const HERE: u64 = -100i64 as u64;
-pub const NO_FOLLOW: u64 = 0x100;
-pub const REMOVE_FOLDER: u64 = 0x200;
+pub const AT_FDCWD: u64 = -100i64 as u64;
+pub const AT_SYMLINK_NOFOLLOW: u64 = 0x100;
+pub const AT_REMOVEDIR: u64 = 0x200;
 
-const CREATE: u64 = 0o100;
-const EXCLUSIVE: u64 = 0o200;
-const TRUNCATE: u64 = 0o1000;
-const UNNAMED: u64 = 0o2000_0000;
+const O_CREAT: u64 = 0o100;
+const O_EXCL: u64 = 0o200;
+const O_TRUNC: u64 = 0o1000;
+const O_TMPFILE: u64 = 0o2000_0000;
 /// The flags that `creat` stands for.
-pub const CREATE_ANEW: u64 = CREATE | TRUNCATE | 1;
+pub const CREATE_ANEW: u64 = O_CREAT | O_TRUNC | 1;
 
 const OWN_EXECUTABLE: &str = "/proc/self/exe";
 const OWN_MAPPINGS: &str = "/proc/self/maps";
@@ -40,7 +39,7 @@ impl Machine {
         let mut path = match name.as_bytes().first() {
             None => return fail(ENOENT),
             Some(b'/') => String::new(),
-            Some(_) if base as i32 == HERE as i32 => self.tables.overlay.folder.clone(),
+            Some(_) if base as i32 == AT_FDCWD as i32 => self.tables.overlay.folder.clone(),
             Some(_) => match &self.tables.descriptors.get(base)?.object {
                 Object::Folder(path, _) => path.to_string(),
                 _ => return fail(ENOTDIR),
@@ -86,25 +85,26 @@ impl Machine {
                 let text = self.describe_mappings();
                 Object::File(self.overlay().add(written(text)))
             }
-            Ok(_) if flags & (CREATE | EXCLUSIVE) == CREATE | EXCLUSIVE => return fail(EEXIST),
-            Ok(Node::Folder { .. }) if flags & UNNAMED != 0 => {
+            Ok(_) if flags & (O_CREAT | O_EXCL) == O_CREAT | O_EXCL => return fail(EEXIST),
+            Ok(Node::Folder { .. }) if flags & O_TMPFILE != 0 => {
                 Object::File(self.overlay().add(written(Vec::new())))
             }
             Ok(Node::Folder { .. }) if writes => return fail(EISDIR),
             Ok(Node::Folder { .. }) => Object::Folder(path.into(), None),
+            Ok(_) if flags & self.abi.platform.o_directory != 0 => return fail(ENOTDIR),
             Ok(Node::Device(device)) => Object::Device(device),
             Ok(Node::File(file)) => Object::File(file),
-            Ok(Node::Unopened(size)) if !writes || flags & TRUNCATE == 0 => {
+            Ok(Node::Unopened(size)) if !writes || flags & O_TRUNC == 0 => {
                 Object::File(self.bring_in(&path, size)?)
             }
             Ok(Node::Unopened(_)) => Object::File(self.name_file(&path, written(Vec::new()))),
-            Err(Failure::Errno(ENOENT)) if flags & CREATE != 0 => {
+            Err(Failure::Errno(ENOENT)) if flags & O_CREAT != 0 => {
                 self.check_parent(&path)?;
                 Object::File(self.name_file(&path, written(Vec::new())))
             }
             Err(failure) => return Err(failure),
         };
-        if let (Object::File(file), true) = (&object, writes && flags & TRUNCATE != 0) {
+        if let (Object::File(file), true) = (&object, writes && flags & O_TRUNC != 0) {
             self.overlay().resize(*file, 0)?;
         }
         self.tables.descriptors.add(object, flags)
@@ -142,7 +142,9 @@ impl Machine {
             }
         } else {
             let path = self.followed_path(base, address)?;
-            if let Some(target) = (flags & NO_FOLLOW != 0).then(|| self.link_target(&path)).flatten() {
+            if let Some(target) =
+                (flags & AT_SYMLINK_NOFOLLOW != 0).then(|| self.link_target(&path)).flatten()
+            {
                 return self.put_status(buffer, LINK, inode(&path), target.len() as u64);
             }
             (self.look_up(&path)?, path)
@@ -195,7 +197,7 @@ impl Machine {
 
     pub(super) fn unlink(&mut self, base: u64, address: u64, flags: u64) -> Answer {
         let path = self.path(base, address)?;
-        self.check_removal(&path, self.look_up(&path)?, flags & REMOVE_FOLDER != 0)?;
+        self.check_removal(&path, self.look_up(&path)?, flags & AT_REMOVEDIR != 0)?;
         self.overlay().names.insert(path.into(), None);
         Ok(0)
     }
@@ -215,7 +217,7 @@ impl Machine {
     }
 
     pub(super) fn change_folder(&mut self, address: u64) -> Answer {
-        let path = self.path(HERE, address)?;
+        let path = self.path(AT_FDCWD, address)?;
         let Node::Folder { .. } = self.look_up(&path)? else { return fail(ENOTDIR) };
         self.overlay().folder = path;
         Ok(0)

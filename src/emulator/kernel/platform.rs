@@ -40,5 +40,6 @@ pub struct Platform {
     pub stat_layout: (usize, usize),
     /// The size of `struct epoll_event`, which ends in its data.
     pub epoll_event_size: u64,
+    pub o_directory: u64,
     pub signal_frame: FrameLayout,
 }

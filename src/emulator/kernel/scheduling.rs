@@ -1,9 +1,11 @@
-//! Scheduling policies and priorities. Any thread may have any, and they decide nothing: with enough CPUs,
-//! threads run in every order whatever their priorities.
+//! Scheduling policies, priorities and affinities. Any thread may have any, and they decide nothing: with enough
+//! CPUs, threads run in every order whatever their priorities.
 
 use super::attributes::Scheduling;
-use super::errno::{Answer, EINVAL, ESRCH, fail};
-use super::{Machine, ThreadId};
+use super::errno::{Answer, EINVAL, ESRCH, fail, refuse};
+use super::{CPUS, Machine, ThreadId};
+
+const ALL_CPUS: u8 = (1 << CPUS) - 1;
 
 const SCHED_FIFO: u32 = 1;
 const SCHED_RR: u32 = 2;
@@ -44,7 +46,28 @@ impl Machine {
         if !(least..=most).contains(&priority) || policy as u32 == SCHED_DEADLINE {
             return fail(EINVAL);
         }
-        *self.scheduling(caller, tid)? = Scheduling { policy: policy as u32, priority: priority as u32 };
+        let scheduling = self.scheduling(caller, tid)?;
+        (scheduling.policy, scheduling.priority) = (policy as u32, priority as u32);
+        Ok(0)
+    }
+
+    pub(super) fn get_affinity(&mut self, caller: ThreadId, tid: u64, address: u64) -> Answer {
+        let mask = ALL_CPUS & !self.scheduling(caller, tid)?.excluded_cpus;
+        self.put(address, &[mask.into()]).map(|_| 8)
+    }
+
+    pub(super) fn set_affinity(&mut self, caller: ThreadId, tid: u64, address: u64) -> Answer {
+        let mask @ 1.. = self.memory.load(address, 1)? as u8 & ALL_CPUS else { return refuse(EINVAL) };
+        self.scheduling(caller, tid)?.excluded_cpus = !mask;
+        Ok(0)
+    }
+
+    /// A thread is on the first CPU that it may use.
+    pub(super) fn get_cpu(&mut self, caller: ThreadId, cpu: u64, node: u64) -> Answer {
+        let first = self.threads[caller].task.scheduling.excluded_cpus.trailing_ones();
+        for (address, value) in [(cpu, first), (node, 0)].into_iter().filter(|(address, _)| *address != 0) {
+            self.memory.store(address, 4, value.into())?;
+        }
         Ok(0)
     }
 }

@@ -1,6 +1,6 @@
 //! Where the kernel treats a user's program otherwise than a library under a workload.
 
-const SECOND: u64 = 1_000_000_000;
+pub(super) const SECOND: u64 = 1_000_000_000;
 
 /// Times are in nanoseconds.
 #[derive(Debug)]

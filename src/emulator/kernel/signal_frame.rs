@@ -63,9 +63,7 @@ impl Machine {
             .chain(layout.pointers.iter().map(|&(offset, target)| (offset, at(target))))
             .chain((pushed != 0).then_some((0, return_address)));
         for (offset, value) in words {
-            if !self.memory.store_private::<8>(cpu.owner, at(offset), value) {
-                self.memory.store(at(offset), 8, value)?;
-            }
+            self.memory.store_as(cpu.owner, at(offset), value)?;
         }
 
         slots.cleared.iter().for_each(|&slot| cpu.set(slot, 0));

@@ -2,10 +2,9 @@
 //!
 //! A handler starts only between traces. Those are short, and a real signal also takes its time to arrive.
 
-use super::attributes::{AlternateStack, PID};
-use super::errno::{Answer, EAGAIN, EINTR, EINVAL, ENOMEM, EPERM, ESRCH, Failure, fail, unsupported};
+use super::attributes::{AlternateStack, PID, bit};
+use super::errno::{Answer, EAGAIN, EINTR, EINVAL, ENOMEM, EPERM, ESRCH, Failure, fail};
 use super::signal_frame::Delivery;
-use super::threads::Task;
 use super::{Fatal, Machine, SyscallEffect, Thread, ThreadId, Wait, WaitKind};
 use crate::emulator::memory::Backing;
 
@@ -31,19 +30,6 @@ const SA_RESETHAND: u64 = 0x8000_0000;
 const SS_ONSTACK: u64 = 1;
 const SS_DISABLE: u64 = 2;
 
-pub fn signal_name(signal: u8) -> String {
-    match signal {
-        SIGILL => "SIGILL".into(),
-        SIGTRAP => "SIGTRAP".into(),
-        SIGABRT => "SIGABRT".into(),
-        SIGFPE => "SIGFPE".into(),
-        SIGKILL => "SIGKILL".into(),
-        SIGSEGV => "SIGSEGV".into(),
-        SIGPIPE => "SIGPIPE".into(),
-        _ => format!("signal {signal}"),
-    }
-}
-
 /// The kernel's `struct sigaction`.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct SignalAction {
@@ -59,24 +45,8 @@ impl SignalAction {
     }
 }
 
-fn bit(signal: u8) -> u64 {
-    1 << (signal - 1)
-}
-
 fn valid(signal: u64) -> Answer<u8> {
     if (1..=64).contains(&(signal as u32)) { Ok(signal as u8) } else { fail(EINVAL) }
-}
-
-impl Task {
-    /// Takes the lowest of these pending signals.
-    fn dequeue(&mut self, among: u64) -> u8 {
-        let signal = among.trailing_zeros() as u8 + 1;
-        match self.queued_signals.of(signal) {
-            Some(queued @ 1..) => *queued -= 1,
-            _ => self.pending_signals &= !bit(signal),
-        }
-        signal
-    }
 }
 
 impl Thread {
@@ -89,7 +59,7 @@ impl Thread {
     /// Whether `Machine::deliver_signal` has something to do.
     #[inline]
     pub fn has_signal(&self) -> bool {
-        self.task.pending_signals & !self.task.blocked_signals != 0
+        self.task.pending_signals.set & !self.task.blocked_signals != 0 && self.task.polls_until.is_none()
     }
 }
 
@@ -118,19 +88,67 @@ impl Machine {
                 .get(how as u32 as usize)
                 .copied()
                 .map_or(fail(EINVAL), Ok)?;
-            self.threads[thread].task.blocked_signals = after & !bit(SIGKILL);
-            self.threads[thread].task.pending_signals |= self.tables.pending_signals & !after;
-            self.tables.pending_signals &= after;
+            self.set_mask(thread, after);
         }
         self.put(old, &[before])
     }
 
-    /// Only as `pause` uses it, where there is no call of that name.
-    pub(super) fn sigsuspend(&mut self, thread: ThreadId, mask: u64) -> Answer {
-        match self.take(mask)? == [self.threads[thread].task.blocked_signals] {
-            true => self.block(thread, WaitKind::Sleep, None),
-            false => unsupported("the system call rt_sigsuspend with a new mask"),
+    /// The thread takes those of the process's signals that it no longer blocks.
+    fn set_mask(&mut self, thread: ThreadId, mask: u64) {
+        let task = &mut self.threads[thread].task;
+        task.blocked_signals = mask & !bit(SIGKILL);
+        while let Some(signal) = self.tables.pending_signals.take(!mask) {
+            task.pending_signals.add(signal);
         }
+    }
+
+    /// Makes a call that waits, with the mask at `address` in force unless that is null. If a signal interrupts it,
+    /// the thread gets its own mask back only after the handler.
+    pub(super) fn with_mask(
+        &mut self,
+        thread: ThreadId,
+        address: u64,
+        call: impl FnOnce(&mut Self) -> Answer,
+    ) -> Answer {
+        if address != 0 && self.threads[thread].task.saved_mask.is_none() {
+            let ([mask], task) = (self.take(address)?, &mut self.threads[thread].task);
+            task.saved_mask = Some(task.blocked_signals);
+            self.set_mask(thread, mask);
+        }
+        let answer = call(self);
+        if !matches!(answer, Err(Failure::Blocked | Failure::Errno(EINTR)))
+            && let Some(mask) = self.threads[thread].task.saved_mask.take()
+        {
+            self.set_mask(thread, mask);
+        }
+        answer
+    }
+
+    pub(super) fn sigsuspend(&mut self, thread: ThreadId, mask: u64) -> Answer {
+        let task = self.threads[thread].task;
+        // This is `pause`, where there is no call of that name.
+        if task.saved_mask.is_none() && self.take(mask)? == [task.blocked_signals] {
+            return self.block(thread, WaitKind::Sleep, None);
+        }
+        self.with_mask(thread, mask, |machine| machine.await_change(thread, None))
+    }
+
+    /// Ends a call that would wait, if the thread has a signal to handle. Only one that `may_restart` is made again.
+    pub(super) fn heed_signals(&mut self, thread: ThreadId, may_restart: bool) -> Answer<()> {
+        let task = &mut self.threads[thread].task;
+        while let Some(signal) = task.pending_signals.first(!task.blocked_signals) {
+            let action = self.tables.actions[usize::from(signal - 1)];
+            if action.ignores(signal) {
+                task.pending_signals.take(bit(signal));
+            } else if may_restart && action.flags & SA_RESTART != 0 {
+                task.polls_until = None;
+                self.restart_system_call(thread);
+                return Err(Failure::Blocked);
+            } else {
+                return fail(EINTR);
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn send_signal(&mut self, tid: u64, signal: u64) -> Answer {
@@ -153,7 +171,7 @@ impl Machine {
         };
         match [sender].into_iter().chain(0..self.threads.len()).find(takes_it) {
             Some(target) => return self.send_signal(self.tid_of(target).into(), signal),
-            None => self.tables.pending_signals |= wanted,
+            None => self.tables.pending_signals.add(signal as u8),
         }
         self.poll_again();
         Ok(0)
@@ -161,15 +179,9 @@ impl Machine {
 
     pub(super) fn sigtimedwait(&mut self, thread: ThreadId, set: u64, info: u64, timeout: u64) -> Answer {
         let ([set], deadline) = (self.take(set)?, self.deadline(None, timeout, 1)?);
-        let task = &mut self.threads[thread].task;
-        let signal = match (task.pending_signals & set, self.tables.pending_signals & set) {
-            (0, 0) => return self.await_change(thread, deadline).and(fail(EAGAIN)),
-            (0, pending) => {
-                let signal = pending.trailing_zeros() as u8 + 1;
-                self.tables.pending_signals &= !bit(signal);
-                signal
-            }
-            (pending, _) => task.dequeue(pending),
+        let own = self.threads[thread].task.pending_signals.take(set);
+        let Some(signal) = own.or_else(|| self.tables.pending_signals.take(set)) else {
+            return self.await_change(thread, deadline).and(fail(EAGAIN));
         };
         self.put(info, &[signal.into(), 0, PID.into()]).map(|_| signal.into())
     }
@@ -191,27 +203,41 @@ impl Machine {
         self.start_handler(thread, SIGSEGV, [SEGV_MAPERR, address, 0])
     }
 
+    /// The same for an instruction that raises a signal, such as a division by zero.
+    pub(super) fn deliver_trap(&mut self, thread: ThreadId, signal: u8) -> Result<(), Fatal> {
+        let Thread { cpu, task } = &mut self.threads[thread];
+        let handler = self.tables.actions[usize::from(signal - 1)].handler;
+        if !self.settings.is_program || handler <= IGNORE || task.blocked_signals & bit(signal) != 0 {
+            return Err(Fatal::Signal(signal));
+        }
+        let pc = cpu.pc(&self.code);
+        cpu.jump(pc);
+        self.history |= 1;
+        self.start_handler(thread, signal, [1, pc, 0])
+    }
+
     /// Makes a signal pending, and ends any wait that it interrupts.
     pub(super) fn raise(&mut self, target: ThreadId, signal: u8) {
         let action = self.tables.actions[usize::from(signal - 1)];
-        if action.ignores(signal) {
+        let thread = &mut self.threads[target];
+        // The action may have changed by the time that the signal is unblocked, or a thread may wait for it.
+        if action.ignores(signal) && thread.task.blocked_signals & bit(signal) == 0 {
             return;
         }
-        let thread = &mut self.threads[target];
-        if let Some(queued) = thread.task.queued_signals.of(signal) {
-            *queued = queued.saturating_add((thread.task.pending_signals & bit(signal) != 0).into());
-        }
-        thread.task.pending_signals |= bit(signal);
-        let Some(Wait { kind, .. }) = thread.task.wait.filter(|_| thread.has_signal()) else { return };
+        thread.task.pending_signals.add(signal);
+        let Some(Wait { kind, deadline }) = thread.task.wait.filter(|_| thread.has_signal()) else { return };
         let restarts = match kind {
             WaitKind::Lock { .. } if thread.task.is_requeued => return self.unblock(target, Err(EAGAIN)),
             WaitKind::Futex { then_lock: Some(_), .. } | WaitKind::Lock { .. } => true,
             WaitKind::Pipe { done: done @ 1.., .. } => return self.unblock(target, Ok(done)),
             WaitKind::Futex { .. } => action.flags & SA_RESTART != 0 && !thread.task.is_timed,
             WaitKind::Pipe { .. } => action.flags & SA_RESTART != 0,
-            WaitKind::Poll | WaitKind::Sleep | WaitKind::Exited => false,
+            WaitKind::Sleep => {
+                self.put_time_left(target, deadline);
+                false
+            }
+            WaitKind::Poll | WaitKind::Exited => false,
         };
-        thread.task.polls_until = None;
         if restarts {
             self.restart_wait(target);
         } else {
@@ -252,7 +278,7 @@ impl Machine {
     pub fn deliver_signal(&mut self, thread: ThreadId) -> Result<(), Fatal> {
         const SI_TKILL: i32 = -6;
         let task = &mut self.threads[thread].task;
-        let signal = task.dequeue(task.pending_signals & !task.blocked_signals);
+        let Some(signal) = task.pending_signals.take(!task.blocked_signals) else { return Ok(()) };
         self.start_handler(thread, signal, [u64::from(SI_TKILL as u32), PID.into(), 0])
     }
 
@@ -271,7 +297,7 @@ impl Machine {
             stack: (action.flags & SA_ONSTACK != 0 && flags == 0).then_some(start.wrapping_add(size)),
             signal,
             info,
-            blocked: task.blocked_signals,
+            blocked: task.saved_mask.take().unwrap_or(task.blocked_signals),
             alternate_stack,
         };
         task.blocked_signals |= action.mask | if action.flags & SA_NODEFER == 0 { bit(signal) } else { 0 };
@@ -284,7 +310,7 @@ impl Machine {
     /// Goes back to what the handler has left in its context. The call has no result of its own.
     pub(super) fn sigreturn(&mut self, thread: ThreadId) -> Answer {
         let blocked = self.pop_signal_frame(thread).map_err(|fault| Failure::Fatal(fault.into()))?;
-        self.threads[thread].task.blocked_signals = blocked & !bit(SIGKILL);
+        self.set_mask(thread, blocked);
         Err(Failure::Blocked)
     }
 }

@@ -1,11 +1,11 @@
 //! Carries out the system calls that are modelled. Any other is an error that names it.
 
-use super::descriptors::{Object, READ_WRITE};
+use super::descriptors::{CLOEXEC, Object, READ_WRITE};
 use super::errno::*;
-use super::paths::{CREATE_ANEW, HERE, NO_FOLLOW, REMOVE_FOLDER};
+use super::paths::{AT_FDCWD, AT_REMOVEDIR, AT_SYMLINK_NOFOLLOW, CREATE_ANEW};
 use super::scheduling::priorities;
 use super::signals::SIGKILL;
-use super::{CPUS, Chooser, Fatal, Machine, Syscall, SyscallEffect, ThreadId, WaitKind};
+use super::{Chooser, Fatal, Machine, Syscall, SyscallEffect, ThreadId, WaitKind};
 use crate::emulator::hash::mix_all;
 
 const AF_UNIX: u32 = 1;
@@ -56,7 +56,7 @@ impl Machine {
         choose: Chooser<'_>,
     ) -> Answer {
         use Syscall::*;
-        let [a, b, c, d, e, _] = arguments;
+        let [a, b, c, d, e, f] = arguments;
         let pid = self.threads[thread].task.process.pid;
         match syscall {
             Futex => self.futex(thread, arguments, choose),
@@ -103,21 +103,31 @@ impl Machine {
             Sigsuspend => self.sigsuspend(thread, a),
             // With nothing to watch, these are ways to sleep.
             Select | NewSelect if a == 0 => self.sleep(thread, None, e, 1000),
-            Pselect if a == 0 => self.sleep(thread, None, e, 1),
-            Ppoll if b == 0 => self.sleep(thread, None, c, 1),
+            Pselect if a == 0 && (f == 0 || self.take(f)? == [0]) => self.sleep(thread, None, e, 1),
+            Ppoll if b == 0 && d == 0 => self.sleep(thread, None, c, 1),
             Poll if b == 0 => self.block(thread, WaitKind::Sleep, self.after_milliseconds(c)),
 
-            Ppoll if d != 0 => unsupported("the system call ppoll with a signal mask"),
-            EpollPwait if e != 0 => unsupported("the system call epoll_pwait with a signal mask"),
-            Select | NewSelect | Pselect => {
-                let deadline = self.deadline(None, e, if syscall == Pselect { 1 } else { 1000 })?;
-                self.select(thread, a, [b, c, d], deadline)
+            Select | NewSelect => {
+                self.deadline(None, e, 1000).and_then(|deadline| self.select(thread, a, [b, c, d], deadline))
             }
-            Ppoll => self.deadline(None, c, 1).and_then(|deadline| self.poll(thread, a, b, deadline)),
+            Pselect => {
+                let ([mask], deadline) =
+                    (if f == 0 { [0] } else { self.take(f)? }, self.deadline(None, e, 1)?);
+                self.with_mask(thread, mask, |machine| machine.select(thread, a, [b, c, d], deadline))
+            }
+            Ppoll => {
+                let deadline = self.deadline(None, c, 1)?;
+                self.with_mask(thread, d, |machine| machine.poll(thread, a, b, deadline))
+            }
             Poll => self.poll(thread, a, b, self.after_milliseconds(c)),
-            EpollCreate | EpollCreate1 => self.tables.descriptors.add(Object::Epoll(Vec::new()), READ_WRITE),
+            EpollCreate => self.tables.descriptors.add(Object::Epoll(Vec::new()), READ_WRITE),
+            EpollCreate1 => self.tables.descriptors.add(Object::Epoll(Vec::new()), READ_WRITE | a & CLOEXEC),
             EpollCtl => self.epoll_control(a, b, c, d),
-            EpollWait | EpollPwait => self.epoll_wait(thread, a, b, c, self.after_milliseconds(d)),
+            EpollWait | EpollPwait => {
+                let (mask, deadline) =
+                    (if syscall == EpollPwait { e } else { 0 }, self.after_milliseconds(d));
+                self.with_mask(thread, mask, |machine| machine.epoll_wait(thread, a, b, c, deadline))
+            }
             Eventfd => self.eventfd(a, 0),
             Eventfd2 => self.eventfd(a, b),
 
@@ -132,8 +142,9 @@ impl Machine {
             Pipe => self.pipe(a, 0),
             Pipe2 => self.pipe(a, b),
             Close => self.close(a, choose),
-            Dup => self.tables.descriptors.duplicate(a, 0),
-            Dup2 | Dup3 => self.duplicate_to(a, b, choose),
+            Dup => self.tables.descriptors.duplicate(a, 0, 0),
+            Dup2 => self.duplicate_to(a, b, 0, choose),
+            Dup3 => self.duplicate_to(a, b, c, choose),
             Fcntl => self.tables.descriptors.control(a, b, c),
             Ioctl => self.ioctl(a, b, c),
             Read => self.read(thread, a, [b, c], None, choose),
@@ -147,24 +158,24 @@ impl Machine {
             Ftruncate => self.truncate(a, b),
             Getdents => self.read_folder(a, b, c),
 
-            Open => self.open(HERE, a, b),
+            Open => self.open(AT_FDCWD, a, b),
             Openat => self.open(a, b, c),
-            Creat => self.open(HERE, a, CREATE_ANEW),
+            Creat => self.open(AT_FDCWD, a, CREATE_ANEW),
             Fstat => self.stat(a, 0, b, 0),
-            Stat => self.stat(HERE, a, b, 0),
-            Lstat => self.stat(HERE, a, b, NO_FOLLOW),
+            Stat => self.stat(AT_FDCWD, a, b, 0),
+            Lstat => self.stat(AT_FDCWD, a, b, AT_SYMLINK_NOFOLLOW),
             Newfstatat => self.stat(a, b, c, d),
-            Access | Chmod => self.access(HERE, a),
-            Faccessat | Faccessat2 | Fchmodat => self.access(a, b),
-            Readlink => self.read_link(HERE, a, b, c),
+            Access => self.access(AT_FDCWD, a),
+            Faccessat | Faccessat2 => self.access(a, b),
+            Readlink => self.read_link(AT_FDCWD, a, b, c),
             Readlinkat => self.read_link(a, b, c, d),
-            Mkdir => self.make_folder(HERE, a),
+            Mkdir => self.make_folder(AT_FDCWD, a),
             Mkdirat => self.make_folder(a, b),
-            Unlink => self.unlink(HERE, a, 0),
-            Rmdir => self.unlink(HERE, a, REMOVE_FOLDER),
+            Unlink => self.unlink(AT_FDCWD, a, 0),
+            Rmdir => self.unlink(AT_FDCWD, a, AT_REMOVEDIR),
             Unlinkat => self.unlink(a, b, c),
             Renameat2 if e != 0 => refuse(EINVAL),
-            Rename => self.rename([HERE, a], [HERE, b]),
+            Rename => self.rename([AT_FDCWD, a], [AT_FDCWD, b]),
             Renameat | Renameat2 => self.rename([a, b], [c, d]),
             Chdir => self.change_folder(a),
             Getcwd => self.current_folder(a, b),
@@ -175,10 +186,10 @@ impl Machine {
             Socketcall if self.take(b)? == [u64::from(AF_UNIX)] => refuse(EAFNOSUPPORT),
             Socket | Socketcall => unsupported("the network (the system call socket)"),
             // These seem to succeed, and do nothing.
-            Alarm | Setitimer | Setrlimit | Flock => {
-                self.effects.push(SyscallEffect::Refused(syscall));
-                Ok(0)
-            }
+            Alarm | Setitimer | Setrlimit | Flock | Fchmod | Fchown | Utimensat => self.pretend(syscall),
+            Chmod => self.access(AT_FDCWD, a).and(self.pretend(syscall)),
+            Fchmodat => self.access(a, b).and(self.pretend(syscall)),
+            Prlimit if c != 0 => self.limit(b, d).and(self.pretend(syscall)),
 
             Getuid | Geteuid | Getgid | Getegid | Getppid => Ok(1000),
             Uname => self.uname(a),
@@ -186,11 +197,9 @@ impl Machine {
             Prlimit => self.limit(b, d),
             Getrusage => self.put(b, &[0; 18]),
             Sysinfo => self.put(a, &[0, 0, 0, 0, 16 << 30, 8 << 30, 0, 0, 0, 0, 1, 0, 0, 1]),
-            SchedGetaffinity => self.put(c, &[(1 << CPUS) - 1]).map(|_| 8),
-            Getcpu => [a, b]
-                .into_iter()
-                .filter(|&at| at != 0)
-                .try_fold(0, |_, at| Ok(self.memory.store(at, 4, 0).map(|_| 0)?)),
+            SchedGetaffinity => self.get_affinity(thread, a, c),
+            SchedSetaffinity => self.set_affinity(thread, a, c),
+            Getcpu => self.get_cpu(thread, a, b),
             SchedGetscheduler => self.policy(thread, a),
             SchedSetscheduler => self.set_scheduler(thread, a, b, c),
             SchedGetparam => self.get_priority(thread, a, b),
@@ -208,14 +217,18 @@ impl Machine {
                 Ok(0)
             }
             // These change nothing that the model has.
-            SchedSetaffinity | Setpriority | Mlock | Mlockall | Munlock => Ok(0),
-            Fadvise | Fchmod | Fchown | Fdatasync | Fsync | Utimensat => Ok(0),
+            Setpriority | Mlock | Mlockall | Munlock | Fadvise | Fdatasync | Fsync => Ok(0),
             Prctl if matches!(a as u32, PR_SET_NAME | PR_SET_TIMERSLACK) => Ok(0),
             Prctl => refuse(EINVAL),
             // Libraries manage without these, as they must on older kernels.
             Clone3 | Hwprobe | Rseq | Statx => fail(ENOSYS),
             GetMempolicy => refuse(ENOSYS),
         }
+    }
+
+    fn pretend(&mut self, syscall: Syscall) -> Answer {
+        self.effects.push(SyscallEffect::Refused(syscall));
+        Ok(0)
     }
 
     /// They do not depend on the schedule, so that a thread's steps keep their names when another's change.

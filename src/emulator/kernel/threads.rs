@@ -1,6 +1,6 @@
 //! Creating, blocking and ending threads.
 
-use super::attributes::{AlternateStack, PID, Queued, Scheduling};
+use super::attributes::{AlternateStack, PID, Pending, Scheduling};
 use super::descriptors::PipeEnd;
 use super::errno::{Answer, ETIMEDOUT, Failure, unsupported};
 use super::{Chooser, Fatal, Forking, Host, Machine, Process, Syscall, SyscallEffect};
@@ -113,7 +113,7 @@ pub struct Task {
     /// The markers that it has run, as decimal digits.
     pub markers: u64,
     pub tid: u32,
-    /// The deadline of a call that is being made again.
+    /// The deadline of a call that is being made again. Until that returns, no handler starts.
     pub(super) polls_until: Option<Option<u64>>,
     /// How often it has asked for random bytes.
     pub(super) draws: u32,
@@ -123,8 +123,9 @@ pub struct Task {
     pub(super) clear_tid: u64,
     pub(super) robust_list: u64,
     pub(super) blocked_signals: u64,
-    pub(super) pending_signals: u64,
-    pub(super) queued_signals: Queued,
+    /// Its own mask, while a call that waits has given it another.
+    pub(super) saved_mask: Option<u64>,
+    pub(super) pending_signals: Pending,
     pub(super) alternate_stack: AlternateStack,
 }
 

@@ -1,14 +1,15 @@
 //! Virtual time. Here it passes only when a clock is read, and when a wait times out.
 
 use super::errno::{Answer, EINVAL, fail};
-use super::{Machine, ThreadId, WaitKind};
+use super::settings::SECOND;
+use super::{Machine, Syscall, SyscallEffect, ThreadId, WaitKind};
 use crate::emulator::memory::Fault;
 
 pub const REALTIME: u64 = 0;
 pub const MONOTONIC: u64 = 1;
+const PROCESS_CPUTIME: i32 = 2;
+const THREAD_CPUTIME: i32 = 3;
 const REALTIME_COARSE: u64 = 5;
-
-const SECOND: u64 = 1_000_000_000;
 
 /// What a clock showed when the guest started.
 fn origin(clock: u64) -> u64 {
@@ -32,11 +33,26 @@ impl Machine {
         let owner = self.threads[thread].cpu.owner;
         for (at, field) in [address, address.wrapping_add(8)].into_iter().zip(fields).filter(|_| address != 0)
         {
-            if !self.memory.store_private::<8>(owner, at, field) {
-                self.memory.store(at, 8, field)?;
-            }
+            self.memory.store_as(owner, at, field)?;
         }
         Ok(())
+    }
+
+    /// Tells a program's thread, whose sleep a signal has cut short, how much of it is left.
+    pub(super) fn put_time_left(&mut self, thread: ThreadId, deadline: Option<u64>) {
+        let (request, address) = match self.abi.syscall(&self.threads[thread].cpu) {
+            _ if !self.settings.is_program => return,
+            Ok((Syscall::Nanosleep, [request, address, ..])) => (request, address),
+            Ok((Syscall::ClockNanosleep, [_, flags, request, address, ..])) if flags & 1 == 0 => {
+                (request, address)
+            }
+            _ => return,
+        };
+        let left = deadline.map(|it| it.saturating_sub(self.now)).map(|it| [it / SECOND, it % SECOND]);
+        if let Some(left) = left.or_else(|| self.take(request).ok()) {
+            // The call fails either way.
+            let _ = self.put_time(thread, address, left);
+        }
     }
 
     fn read_clock(&mut self, thread: ThreadId, clock: u64) -> u64 {
@@ -46,6 +62,10 @@ impl Machine {
     }
 
     pub(super) fn clock_gettime(&mut self, thread: ThreadId, clock: u64, address: u64) -> Answer {
+        // Clocks of CPU time, which have negative numbers too, go on here while their threads sleep.
+        if matches!(clock as i32, PROCESS_CPUTIME | THREAD_CPUTIME | ..0) {
+            self.effects.push(SyscallEffect::Refused(Syscall::ClockGettime));
+        }
         let time = self.read_clock(thread, clock);
         Ok(self.put_time(thread, address, [time / SECOND, time % SECOND]).map(|()| 0)?)
     }

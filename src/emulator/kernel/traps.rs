@@ -41,7 +41,7 @@ impl Machine {
                 self.share_counter(thread);
                 Ok(())
             }
-            (Trap::Signal(signal), _) => Err(Fatal::Signal(signal)),
+            (Trap::Signal(signal), _) => self.deliver_trap(thread, signal),
             (Trap::Unsupported, _) => Err(Fatal::Unsupported(self.describe_instruction(pc))),
             _ => Err(Fatal::Signal(SIGSEGV)),
         }

@@ -16,6 +16,16 @@ impl Memory {
         self.store_shared(Owner::BOOT, address, size, value)
     }
 
+    /// Writes a word on a thread's behalf. In the thread's own memory, that stays out of the digest.
+    #[inline(always)]
+    pub fn store_as(&mut self, owner: Owner, address: u64, value: u64) -> Result<(), Fault> {
+        if self.store_private::<8>(owner, address, value) {
+            Ok(())
+        } else {
+            self.store(address, 8, value).map(drop)
+        }
+    }
+
     #[inline(always)]
     pub(super) fn note_overwriting(&mut self, address: u64, length: u64) {
         if let Some(overwritten) = &mut self.overwritten {

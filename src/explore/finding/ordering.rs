@@ -92,7 +92,7 @@ impl Describer<'_> {
         );
         for &Gap { earlier, later, need } in &self.simulation.weak.explanation.gaps {
             let suspects = if need == Need::Release { [later, earlier] } else { [earlier, later] };
-            finding.gaps.extend(self.suspect(suspects[0], need));
+            finding.unordered.extend(self.suspect(suspects[0], need));
             let pc = suspects
                 .iter()
                 .find_map(|it| if let Origin::Instruction(pc) = it.origin { Some(pc) } else { None });

@@ -125,17 +125,10 @@ impl Builder<'_> {
             EventKind::Subject(RoleEvent::WroteDataEarly) => {
                 return self.push(column, 0, "writes data, to no effect".into(), Some("<- weak"));
             }
-            EventKind::Overtook { spot, size, found, latest, after } => {
-                let (place, latest) = (spot.map_or("a word".into(), name), numbers(&[latest], size));
-                let text = match after {
-                    None if numbers(&[found], size) == latest => {
-                        format!("reads {place} = {latest}, from an earlier store")
-                    }
-                    None => format!("reads {place} = {}, not {latest}", numbers(&[found], size)),
-                    Some(after) => format!("writes {place} = {}, under {latest}", numbers(&[after], size)),
-                };
-                (text, Some("<- weak"))
-            }
+            EventKind::Overtook { spot, size, found, latest, after } => (
+                weak_access(&spot.map_or("a word".into(), name), size, found, latest, after),
+                Some("<- weak"),
+            ),
             EventKind::FutexCall { .. } | EventKind::Subject(RoleEvent::Detail(_)) => return,
             _ if !is_opened => return,
             EventKind::Accessed { spot, .. } if spot.primitive.is_incidental() && !is_guilty => return,
@@ -210,7 +203,7 @@ impl Builder<'_> {
         });
         self.open.insert(column, (function, !is_plain));
         let (cell, name) = (self.cell, self.cell.function_name(function));
-        let short = self.extensible.map(|last| shortened(name, cell.function_name(last)));
+        let short = self.extensible.map(|last| without_shared_prefix(name, cell.function_name(last)));
         match (self.rows.last_mut(), short) {
             (Some(row), Some(short))
                 if is_plain && row.thread == column && row.text.len() + short.len() < MAX_WIDTH =>
@@ -236,7 +229,7 @@ fn field(libc: &Libc, spot: Spot) -> String {
 }
 
 /// `_unlock` for `pthread_mutex_unlock` after `pthread_mutex_lock`.
-fn shortened<'a>(name: &'a str, after: &str) -> &'a str {
+fn without_shared_prefix<'a>(name: &'a str, after: &str) -> &'a str {
     match name.rfind('_') {
         Some(end) if after.starts_with(&name[..=end]) => &name[end..],
         _ => name,
@@ -250,4 +243,14 @@ pub fn numbers(values: &[u64], size: u8) -> String {
     let are_small = values.iter().all(|value| signed(value).unsigned_abs() < 1024);
     let text = |value| if are_small { signed(value).to_string() } else { format!("{value:#x}") };
     values.iter().map(text).collect::<Vec<_>>().join(" -> ")
+}
+
+/// A load that `found` another store than the `latest`, or a store of `after` that went in under it.
+pub fn weak_access(name: &str, size: u8, found: u64, latest: u64, after: Option<u64>) -> String {
+    let [found, latest] = [found, latest].map(|value| numbers(&[value], size));
+    match after {
+        None if found == latest => format!("reads {name} = {latest}, from an earlier store"),
+        None => format!("reads {name} = {found}, not {latest}"),
+        Some(after) => format!("writes {name} = {}, under {latest}", numbers(&[after], size)),
+    }
 }

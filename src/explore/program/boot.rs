@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 
-use super::calls::{Calls, DIVERSION};
+use super::calls::{Calls, RETURN_TRAMPOLINE};
 use super::hooks::Hooks;
 use super::{MAX_INSTRUCTIONS, environment};
 use crate::emulator::boot::{Command, Executable, Setup};
@@ -24,7 +24,7 @@ use crate::verdict::Obstacle;
 const SCRATCH: &str = "/lockrattle-dir";
 
 /// How many instructions run between looks at the clock, and before the code is worth optimising.
-const TURN: i64 = 1 << 20;
+const SLICE: i64 = 1 << 20;
 const QUICK_START: u64 = 16 << 20;
 const SYSTEM_CALL_COST: i64 = 200;
 
@@ -71,53 +71,58 @@ pub fn boot(cell: &Cell, conditions: Conditions<'_>) -> Result<(Image, Machine),
         scratch: SCRATCH,
         seed: conditions.seed,
     };
-    for level in 0.. {
-        let (mut machine, entry) = executable.start(command, level).map_err(broken)?;
-        machine.code.set_breakpoints([entry]);
-        if conditions.lists_instructions {
-            machine.code.start_listing();
-        }
-        let mut start = Start {
-            cell,
-            executable: &executable,
-            env: &env,
-            machine,
-            calls: Calls::default(),
-            is_loaded: false,
-        };
+    let start_at = |level| {
+        let (machine, entry) = executable.start(command, level).map_err(broken)?;
+        let calls = Calls::default();
+        Ok::<_, Obstacle>((Start { cell, executable: &executable, machine, calls, is_loaded: false }, entry))
+    };
+    // Libraries' constructors run before the entry point. So a first run finds the hooks, and a second has them all along.
+    let mut level = 0;
+    let loaded = loop {
+        let (mut start, entry) = start_at(level)?;
+        start.machine.code.set_breakpoints([entry]);
         match start.run(conditions.must_stop) {
-            Ok(()) => return Ok(start.snapshot(program)),
+            Ok(()) => break start.machine,
             // A build for a newer processor says so, and exits.
-            Err(_)
-                if !start.is_loaded
-                    && level + 1 < executable.levels()
-                    && start.machine.console().contains("CPU") => {}
+            Err(_) if level + 1 < executable.levels() && start.machine.console().contains("CPU") => {
+                level += 1
+            }
             Err(obstacle) => return Err(obstacle),
         }
+    };
+    executable.check_preloads(&loaded).map_err(|error| Obstacle::Broken(error.to_string()))?;
+    let hooks = Hooks::find(&loaded, &executable, &cell.libc, environment::withheld(&env));
+    drop(loaded);
+    let (mut start, _) = start_at(level)?;
+    start.machine.code.set_breakpoints(hooks.at.keys().copied());
+    if conditions.lists_instructions {
+        start.machine.code.start_listing();
     }
-    unreachable!("the last level returns")
+    (start.calls.hooks, start.is_loaded) = (Arc::new(hooks), true);
+    start.run(conditions.must_stop)?;
+    Ok(start.snapshot(program))
 }
 
 /// A program with one thread.
 struct Start<'a> {
     cell: &'a Cell,
     executable: &'a Executable,
-    env: &'a BTreeMap<String, String>,
     machine: Machine,
     calls: Calls,
+    /// Whether it is known to load. Otherwise it runs no further than its entry point.
     is_loaded: bool,
 }
 
 impl Start<'_> {
     fn run(&mut self, must_stop: &dyn Fn() -> bool) -> Result<(), Obstacle> {
-        for spent in (0..MAX_INSTRUCTIONS).step_by(TURN as usize) {
+        for spent in (0..MAX_INSTRUCTIONS).step_by(SLICE as usize) {
             if must_stop() {
                 return Err(Obstacle::Doubt("it had started no thread when its time was up".into()));
             } else if spent == QUICK_START {
                 self.machine.code.reset(Tier::Optimised);
             }
-            if self.turn()? {
-                return self.load();
+            if self.run_slice()? {
+                return Ok(());
             }
         }
         Err(Obstacle::Doubt(format!(
@@ -126,9 +131,9 @@ impl Start<'_> {
         )))
     }
 
-    /// Says whether the program is about to start a thread. Either way, it is between traces.
-    fn turn(&mut self) -> Result<bool, Obstacle> {
-        let mut fuel = TURN;
+    /// Says whether it has gone far enough. Either way, it is between traces.
+    fn run_slice(&mut self) -> Result<bool, Obstacle> {
+        let mut fuel = SLICE;
         while fuel >= 0 || !self.machine.threads[0].cpu.is_between_traces() {
             let machine = &mut self.machine;
             if let Some(wait) = machine.threads[0].task.wait {
@@ -153,8 +158,8 @@ impl Start<'_> {
                     machine.effects.iter().for_each(|&effect| self.calls.review(0, effect));
                     outcome
                 }
+                Stop::Trap(Trap::Breakpoint) if !self.is_loaded => return Ok(true),
                 Stop::Trap(Trap::Breakpoint) => {
-                    self.load()?;
                     // With one thread, a misuse is no race.
                     if self.calls.begin(&mut self.machine, 0).is_err() {
                         self.machine.threads[0].cpu.pass_breakpoint(&self.machine.code);
@@ -162,9 +167,12 @@ impl Start<'_> {
                     Ok(())
                 }
                 Stop::Trap(Trap::NotExecutable)
-                    if machine.threads[0].cpu.pc(&machine.code) == DIVERSION.address() =>
+                    if machine.threads[0].cpu.pc(&machine.code) == RETURN_TRAMPOLINE.address() =>
                 {
-                    self.calls.finish(machine, 0).then_some(()).ok_or(Fatal::BadAccess(DIVERSION.address()))
+                    self.calls
+                        .finish(machine, 0)
+                        .then_some(())
+                        .ok_or(Fatal::BadAccess(RETURN_TRAMPOLINE.address()))
                 }
                 Stop::Trap(Trap::BeginTransaction) => {
                     machine.abort_transaction(0, Abort::Conflict);
@@ -175,21 +183,6 @@ impl Start<'_> {
             outcome.map_err(|fatal| self.ended(&fatal))?;
         }
         Ok(false)
-    }
-
-    /// Sets the hooks, the first time that the libraries are known to be in place.
-    fn load(&mut self) -> Result<(), Obstacle> {
-        if !std::mem::replace(&mut self.is_loaded, true) {
-            self.executable
-                .check_preloads(&self.machine)
-                .map_err(|error| Obstacle::Broken(error.to_string()))?;
-            let hooks =
-                Hooks::find(&self.machine, self.executable, &self.cell.libc, environment::withheld(self.env));
-            let entry = self.machine.threads[0].cpu.pc(&self.machine.code);
-            self.machine.code.set_breakpoints(hooks.at.keys().copied().chain([entry]));
-            self.calls.hooks = Arc::new(hooks);
-        }
-        Ok(())
     }
 
     fn ended(&self, fatal: &Fatal) -> Obstacle {

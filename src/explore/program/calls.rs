@@ -11,7 +11,7 @@ use crate::diagnose::evidence::Primitive;
 use crate::emulator::kernel::{Host, Machine, Syscall, SyscallEffect, ThreadId};
 
 /// Where a diverted call returns to.
-pub const DIVERSION: Host = Host::Callback;
+pub const RETURN_TRAMPOLINE: Host = Host::Callback;
 
 #[derive(Clone, Default)]
 pub struct Calls {
@@ -90,7 +90,7 @@ impl Calls {
                 let cpu = &mut machine.threads[thread].cpu;
                 match (self.heap.size_of(first), self.hooks.malloc) {
                     (Some(size), _) if hook == Hook::Free => {
-                        self.heap.free(first, size);
+                        self.heap.free(&mut machine.memory, first, size);
                         machine.abi.leave(cpu, &machine.memory);
                         return Ok(());
                     }
@@ -128,14 +128,14 @@ impl Calls {
         };
         let cpu = &mut machine.threads[thread].cpu;
         if let Some(then) = then {
-            machine.abi.divert_return(cpu, &mut machine.memory, DIVERSION);
+            machine.abi.divert_return(cpu, &mut machine.memory, RETURN_TRAMPOLINE);
             self.diverted.push(Diverted { thread, return_address: caller, then });
         }
         cpu.pass_breakpoint(&machine.code);
         Ok(())
     }
 
-    /// Sends a thread at the `DIVERSION` back to its caller. Says whether it was in a diverted call.
+    /// Sends a thread at the `RETURN_TRAMPOLINE` back to its caller. Says whether it was in a diverted call.
     pub fn finish(&mut self, machine: &mut Machine, thread: ThreadId) -> bool {
         let Some(position) = self.diverted.iter().position(|call| call.thread == thread) else {
             return false;
@@ -153,7 +153,7 @@ impl Calls {
             Then::Moved { size, old, old_size } if returned != 0 => {
                 let mut bytes = vec![0; size.min(old_size) as usize];
                 let _ = memory.read(old, &mut bytes).and_then(|()| memory.write(returned, &bytes));
-                self.heap.free(old, old_size);
+                self.heap.free(memory, old, old_size);
                 self.heap.allocate(returned, size);
             }
             Then::Destroyed(primitive, object) if returned as u32 == 0 => {

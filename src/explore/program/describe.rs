@@ -4,7 +4,7 @@ use super::failure::{Failure, Use};
 use super::{ProgramSimulation, Refusal};
 use crate::diagnose::frame::{self, Frame};
 use crate::diagnose::unwind::unwind;
-use crate::diagnose::{self, Modules, Process, Signal, Snapshot, Symptom, messages, misuse};
+use crate::diagnose::{self, HangBasis, Modules, Process, Signal, Snapshot, messages, misuse};
 use crate::emulator::kernel::Fatal;
 use crate::record::Finding;
 use crate::support::text::counted;
@@ -19,13 +19,13 @@ const FROM_THREAD: i32 = -6;
 
 impl ProgramSimulation {
     /// The finding, without its timeline.
-    pub(super) fn accuse(&self, failure: &Failure) -> Finding {
-        self.accuse_with(failure, &self.snapshot_of(failure), &Modules::default())
+    pub(super) fn describe(&self, failure: &Failure) -> Finding {
+        self.describe_with(failure, &self.snapshot_of(failure), &Modules::default())
     }
 
     /// Why a failure is no finding.
     pub(super) fn excused(&self, failure: &Failure, refusal: &Refusal) -> String {
-        let message = self.accuse(failure).message;
+        let message = self.describe(failure).message;
         format!("it failed, but explore had refused it {refusal}: {}", message.trim_end_matches('.'))
     }
 
@@ -49,7 +49,7 @@ impl ProgramSimulation {
         String::from_utf8_lossy(&output[output.len().saturating_sub(RECENT)..]).into_owned()
     }
 
-    pub(super) fn accuse_with(&self, failure: &Failure, snapshot: &Snapshot, modules: &Modules) -> Finding {
+    pub(super) fn describe_with(&self, failure: &Failure, snapshot: &Snapshot, modules: &Modules) -> Finding {
         let process = Process { snapshot, modules };
         let frames = || {
             let registers = snapshot.threads.first().and_then(|thread| thread.registers);
@@ -71,11 +71,11 @@ impl ProgramSimulation {
             Failure::Stuck { is_proved } => {
                 let symptom =
                     match snapshot.threads.iter().all(|it| it.activity == diagnose::Activity::Asleep) {
-                        true => Symptom::Proved,
-                        false if is_proved => Symptom::Seen(
+                        true => HangBasis::Proved,
+                        false if is_proved => HangBasis::Seen(
                             "The threads that still run are the same each time round their loops.",
                         ),
-                        false => Symptom::Seen("The other threads only sleep and wake."),
+                        false => HangBasis::Seen("The other threads only sleep and wake."),
                     };
                 diagnose::hang(std::slice::from_ref(snapshot), modules, symptom)
             }

@@ -6,10 +6,17 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use crate::emulator::memory::Memory;
+
 /// A larger block goes back to the allocator at once, which unmaps it as a rule.
 const LARGEST_BLOCK: u64 = 256 << 10;
 /// After so much has been freed in one schedule, every block does.
 pub const QUARANTINE: u64 = 64 << 20;
+
+/// How far a string function may read beyond the end of its string, or before its start.
+pub const OVERREAD: u64 = 256;
+/// So a library's read of either end of a freed block is no finding. It gets this, for the program to notice.
+const POISON: [u8; OVERREAD as usize] = [0x5a; _];
 
 const GRAIN: u64 = 16;
 const FILTER_WORDS: usize = 2048;
@@ -69,7 +76,13 @@ impl Heap {
     }
 
     /// The block must have the size that `size_of` has given.
-    pub fn free(&mut self, start: u64, size: u64) {
+    pub fn free(&mut self, memory: &mut Memory, start: u64, size: u64) {
+        let poison = &POISON[..size.min(OVERREAD) as usize];
+        // A program may have protected its block.
+        let _ = memory.write(start, poison);
+        if size > OVERREAD {
+            let _ = memory.write(start + size - OVERREAD, poison);
+        }
         self.forget(start);
         self.room = self.room.saturating_sub(size + GRAIN);
         self.freed.insert(start, start + size);

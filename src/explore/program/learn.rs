@@ -21,28 +21,29 @@ const INSTRUCTIONS: u64 = 12_000_000;
 const LEAST_SCHEDULES: u64 = 3;
 
 #[derive(Default)]
-pub struct Lessons {
+pub struct Profile {
     pub schedules: u64,
     pub census: Census,
     pub notes: ProgramNotes,
     pub began_transaction: bool,
-    /// The first schedule that failed, and its number.
-    pub hit: Option<(u64, Case, ProgramFault)>,
+    pub failures: u64,
+    /// The first schedule with each fault, and its number.
+    pub hits: Vec<(u64, Case, ProgramFault)>,
     /// Of the default schedule.
     pub output_sha256: String,
 }
 
 impl ProgramSimulation {
-    pub(super) fn learn(&mut self, job: &Job) -> Result<Lessons, Obstacle> {
-        let (mut lessons, mut spent) = (Lessons::default(), 0);
-        // The refusals that a schedule has survived, those of the hit, and why that is no finding until they are too.
-        let (mut harmless, mut doubted, mut excuse) = (Vec::new(), Vec::new(), None);
+    pub(super) fn learn(&mut self, job: &Job) -> Result<Profile, Obstacle> {
+        let (mut profile, mut spent) = (Profile::default(), 0);
+        // The refusals that a schedule has survived. Each doubt has a hit's, and why that is no finding until they are too.
+        let (mut harmless, mut doubts) = (Vec::new(), Vec::new());
         for number in 0..job.limits.rounds.unwrap_or(u64::MAX).min(SCHEDULES) {
             if spent > INSTRUCTIONS && number >= LEAST_SCHEDULES {
                 break;
             }
             let (mut default, mut random) =
-                (Script::default(), Priorities::new(mix(!job.seed, number), &lessons.census).counting());
+                (Script::default(), Priorities::new(mix(!job.seed, number), &profile.census).counting());
             self.subject.races = Some(Races::default());
             let must_stop = &|| job.is_over(false);
             let ending = self.run(
@@ -67,14 +68,13 @@ impl ProgramSimulation {
                     )));
                 }
                 ScheduleEnd::Error(reason) => return Err(Obstacle::Broken(reason)),
-                ScheduleEnd::Fault(ref fault) if lessons.hit.is_none() => {
+                ScheduleEnd::Fault(ref fault)
+                    if profile.hits.iter().all(|it| it.2.signature != fault.signature) =>
+                {
                     let case = Case { scenario: false, deviations: self.deviations.clone() };
-                    doubted.clone_from(refusals);
-                    excuse = refusals
-                        .iter()
-                        .rfind(|it| !harmless.contains(*it))
-                        .map(|it| self.excused(&fault.failure, it));
-                    lessons.hit = Some((number, case, fault.clone()));
+                    let doubted = refusals.iter().rfind(|it| !harmless.contains(*it));
+                    doubts.extend(doubted.map(|it| (refusals.clone(), self.excused(&fault.failure, it))));
+                    profile.hits.push((number, case, fault.clone()));
                 }
                 ScheduleEnd::Clean => harmless.extend(
                     refusals.iter().filter(|it| !harmless.contains(*it)).cloned().collect::<Vec<_>>(),
@@ -82,23 +82,25 @@ impl ProgramSimulation {
                 _ => {}
             }
             if number == 0 {
-                lessons.output_sha256 = sha256(&self.output());
+                profile.output_sha256 = sha256(&self.output());
             }
-            (lessons.schedules, spent) = (number + 1, spent + self.stats.instructions);
-            lessons.began_transaction |= self.stats.began_transaction;
-            lessons.notes.add_schedule(self, &ending);
+            (profile.schedules, spent) = (number + 1, spent + self.stats.instructions);
+            profile.failures += u64::from(matches!(ending, ScheduleEnd::Fault(_)));
+            profile.began_transaction |= self.stats.began_transaction;
+            profile.notes.add_schedule(self, &ending);
             let sites = Arc::make_mut(&mut self.subject.sites);
             sites.learn(&races);
-            lessons.census.add(random.visits.unwrap_or_default(), |site| {
+            profile.census.add(random.visits.unwrap_or_default(), |site| {
                 matches!(site.kind, SiteKind::Call | SiteKind::Creation) || !sites.is_quiet(site.id)
             });
-            excuse.take_if(|_| doubted.iter().all(|it| harmless.contains(it)));
-            if lessons.hit.is_some() && excuse.is_none() && !job.limits.keep_going {
+            doubts.retain(|(refusals, _)| !refusals.iter().all(|it| harmless.contains(it)));
+            if !profile.hits.is_empty() && doubts.is_empty() && !job.limits.keep_going {
                 break;
             }
         }
         self.subject.harmless = Some(harmless);
-        excuse.map_or(Ok(lessons), |excuse| Err(Obstacle::Broken(excuse)))
+        profile.hits.truncate(if job.limits.keep_going { usize::MAX } else { 1 });
+        doubts.into_iter().next().map_or(Ok(profile), |(_, excuse)| Err(Obstacle::Broken(excuse)))
     }
 
     /// Where the running thread has come to.

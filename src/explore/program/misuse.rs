@@ -1,4 +1,4 @@
-//! The uses of locks that POSIX leaves undefined, as the `check` guard knows them.
+//! The uses of locks that POSIX leaves undefined.
 //!
 //! Each call is judged as it begins, by what its object holds and by the calls that began before it.
 
@@ -30,7 +30,7 @@ struct Wait {
 }
 
 /// The verdict on a call, and the object that it is about.
-pub type Charge = (Misuse, Primitive, u64);
+pub type Misused = (Misuse, Primitive, u64);
 
 /// Where a destroyed object has its mark, and what that is. glibc marks a mutex so by itself.
 pub fn mark(primitive: Primitive, object: u64) -> (u64, u8, u64) {
@@ -70,10 +70,10 @@ impl Locks {
         thread: ThreadId,
         function: &SyncFunction,
         [object, second]: [u64; 2],
-    ) -> Option<Charge> {
+    ) -> Option<Misused> {
         self.forget_thread(thread);
         let primitive = function.primitive?;
-        let charge = |misuse| Some((misuse, primitive, object));
+        let misused = |misuse| Some((misuse, primitive, object));
         let (at, size, value) = mark(primitive, object);
         // An elided lock looks free.
         let is_elided = machine.threads[thread].cpu.get(TRANSACTION_DEPTH) != 0;
@@ -88,24 +88,24 @@ impl Locks {
                 self.waits.retain(|wait| wait.object != object);
                 self.attempts.retain(|attempt| attempt.1 != object);
             }
-            _ if machine.memory.peek(at, size) == value => return charge(Misuse::UseAfterDestroy),
+            _ if machine.memory.peek(at, size) == value => return misused(Misuse::UseAfterDestroy),
             (Primitive::Mutex, Action::Unlock) if !mutex(object)?.is_locked => {
-                return charge(Misuse::DoubleUnlock);
+                return misused(Misuse::DoubleUnlock);
             }
             (Primitive::Mutex, Action::Unlock) if is_foreign(&mutex(object)?) => {
-                return charge(Misuse::ForeignUnlock);
+                return misused(Misuse::ForeignUnlock);
             }
             (Primitive::Mutex, Action::Destroy) if mutex(object)?.is_locked => {
-                return charge(Misuse::DestroyLocked);
+                return misused(Misuse::DestroyLocked);
             }
             (Primitive::Rwlock, Action::Lock) => self.attempts.push((thread, object)),
             (Primitive::Rwlock, Action::Unlock) => {
                 match self.attempts.iter().rposition(|it| *it == (thread, object)) {
                     Some(position) => drop(self.attempts.swap_remove(position)),
                     None if self.attempts.iter().any(|it| it.1 == object) => {
-                        return charge(Misuse::ForeignUnlock);
+                        return misused(Misuse::ForeignUnlock);
                     }
-                    None => return charge(Misuse::DoubleUnlock),
+                    None => return misused(Misuse::DoubleUnlock),
                 }
             }
             (Primitive::Cond, Action::Wait)
@@ -116,12 +116,12 @@ impl Locks {
             (Primitive::Cond, Action::Wait)
                 if self.waits.iter().filter(is_asleep).any(|it| it.mutex != second) =>
             {
-                return charge(Misuse::TwoMutexes);
+                return misused(Misuse::TwoMutexes);
             }
             (_, Action::Wait) => self.waits.push(Wait { thread, object, mutex: second }),
             (_, Action::Wake) => self.waits.retain(|wait| wait.object != object),
             (_, Action::Destroy) if self.waits.iter().any(|wait| is_asleep(&wait)) => {
-                return charge(Misuse::DestroyAwaited);
+                return misused(Misuse::DestroyAwaited);
             }
             _ => {}
         }

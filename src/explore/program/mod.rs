@@ -11,6 +11,7 @@ mod environment;
 mod failure;
 mod heap;
 mod hooks;
+mod judge;
 mod learn;
 mod misuse;
 mod present;
@@ -48,7 +49,7 @@ type Event = simulation::Event<u64, ProgramEvent>;
 type Case = minimise::Case<bool>;
 
 /// For how long a schedule may keep threads from running, in all.
-const LONGEST_HOLD: std::time::Duration = std::time::Duration::from_millis(100);
+const MAX_DELAY: std::time::Duration = std::time::Duration::from_millis(100);
 const MAX_INSTRUCTIONS: u64 = 500_000_000;
 
 pub struct UserProgram {
@@ -56,13 +57,13 @@ pub struct UserProgram {
     sites: Arc<Sites>,
     /// The refusals that a schedule has survived, once that is known. A failure after any other is an error.
     harmless: Option<Vec<Refusal>>,
-    /// Whether `--ignore` matches the failure with each signature.
+    /// Whether `--ignore` matches each failure, by a hash of what it could match.
     ignored: RefCell<FxHashMap<u64, bool>>,
 
     calls: Calls,
     /// How many threads the schedule has had.
     threads: u32,
-    /// Kept while this is `Some`.
+    /// Accesses are compared while this is `Some`.
     races: Option<Races>,
     recording: Recording,
     /// The thread whose access is being judged, and that instruction. Its own counter has moved on.

@@ -63,7 +63,7 @@ impl ProgramSimulation {
         let ScheduleEnd::Fault(ProgramFault { failure, .. }) = ending else { return Err(ending) };
 
         let (snapshot, modules) = (&self.snapshot_of(&failure), &Modules::default());
-        let mut finding = self.accuse_with(&failure, snapshot, modules);
+        let mut finding = self.describe_with(&failure, snapshot, modules);
         let (timeline, stacks) = self.timeline(Process { snapshot, modules }, &events, &failure);
         finding.timeline = Some(timeline).filter(|timeline| !timeline.events.is_empty());
         finding.stacks.extend(stacks);

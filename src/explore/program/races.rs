@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::emulator::kernel::ThreadId;
 
-/// Accesses are compared by the aligned words of this size that they touch.
+/// Accesses are compared by the aligned words of this size that they access.
 pub const WORD: u64 = 4;
 
 /// No more words are followed in one schedule. That takes about 100 MB.
@@ -16,7 +16,7 @@ const QUIET_WORDS: usize = 1 << 13;
 /// What schedules have shown of a program's instructions.
 #[derive(Clone)]
 pub struct Sites {
-    /// For each that has raced, a word that stands for all those which it and its rivals contend for.
+    /// For each that has raced, a word that stands for all those which it and the instructions it races with contend for.
     pub racing: FxHashMap<u64, u64>,
     /// A bit for each that has run and has not raced, which others may share.
     quiet: Box<[u64; QUIET_WORDS]>,
@@ -66,9 +66,8 @@ fn join(clock: &mut Clock, other: &[u32]) {
     clock.iter_mut().zip(other).for_each(|(own, other)| *own = (*own).max(*other));
 }
 
-/// One access.
 #[derive(Clone, Copy)]
-pub struct Touch {
+pub struct RecordedAccess {
     pub thread: ThreadId,
     /// Its instruction's address, or the ID of a call's site.
     pub id: u64,
@@ -80,7 +79,7 @@ pub struct Touch {
 #[derive(Default)]
 struct Word {
     /// The last write, and the last read of each thread since, each with its thread's time.
-    touches: Vec<(Touch, u32)>,
+    accesses: Vec<(RecordedAccess, u32)>,
     /// What has been released through it, if it has ever been used atomically.
     released: Option<Clock>,
 }
@@ -114,41 +113,41 @@ impl Races {
         join(Self::clock(&mut self.clocks, later), &known);
     }
 
-    pub fn add(&mut self, touch: Touch, address: u64, size: u64) {
-        self.seen.insert(touch.id);
+    pub fn add(&mut self, access: RecordedAccess, address: u64, size: u64) {
+        self.seen.insert(access.id);
         for number in address / WORD..address.saturating_add(size).div_ceil(WORD) {
             if self.words.len() < MAX_WORDS || self.words.contains_key(&number) {
-                self.add_to_word(touch, number);
+                self.add_to_word(access, number);
             }
         }
     }
 
-    fn add_to_word(&mut self, touch: Touch, number: u64) {
+    fn add_to_word(&mut self, access: RecordedAccess, number: u64) {
         let (clock, word) =
-            (Self::clock(&mut self.clocks, touch.thread), self.words.entry(number).or_default());
-        if touch.is_atomic {
+            (Self::clock(&mut self.clocks, access.thread), self.words.entry(number).or_default());
+        if access.is_atomic {
             word.released.get_or_insert_default();
         }
-        let rivals =
-            word.touches.iter().filter(|(it, _)| it.thread != touch.thread && (it.writes || touch.writes));
+        let conflicting =
+            word.accesses.iter().filter(|(it, _)| it.thread != access.thread && (it.writes || access.writes));
         // A stack is used again by a later thread.
-        for (rival, time) in rivals.filter(|(it, _)| !(it.is_on_own_stack && touch.is_on_own_stack)) {
+        for (earlier, time) in conflicting.filter(|(it, _)| !(it.is_on_own_stack && access.is_on_own_stack)) {
             self.contended.insert(number);
-            self.met.extend([rival.id, touch.id]);
+            self.met.extend([earlier.id, access.id]);
             let is_ordered =
-                word.released.is_none() && clock.get(rival.thread).is_some_and(|known| known >= time);
-            if !is_ordered && self.known.insert((rival.id, touch.id)) {
-                self.pairs.push((rival.id, touch.id, number * WORD));
+                word.released.is_none() && clock.get(earlier.thread).is_some_and(|known| known >= time);
+            if !is_ordered && self.known.insert((earlier.id, access.id)) {
+                self.pairs.push((earlier.id, access.id, number * WORD));
             }
         }
-        word.touches.retain(|(it, _)| !touch.writes && (it.writes || it.thread != touch.thread));
-        word.touches.push((touch, clock[touch.thread]));
+        word.accesses.retain(|(it, _)| !access.writes && (it.writes || it.thread != access.thread));
+        word.accesses.push((access, clock[access.thread]));
         // On x86-64 a plain access to such a word acquires or releases too.
         if let Some(released) = &mut word.released {
             join(clock, released);
-            if touch.writes {
+            if access.writes {
                 released.clone_from(clock);
-                clock[touch.thread] += 1;
+                clock[access.thread] += 1;
             }
         }
     }
@@ -166,7 +165,7 @@ mod tests {
         let (mut races, mut sites) = (Races::default(), Sites::default());
         for &(thread, id, address, writes) in accesses {
             races.add(
-                Touch { thread, id, writes, is_atomic: address == LOCK, is_on_own_stack: false },
+                RecordedAccess { thread, id, writes, is_atomic: address == LOCK, is_on_own_stack: false },
                 address,
                 4,
             );
@@ -178,11 +177,17 @@ mod tests {
     #[test]
     fn one_lucky_order_does_not_make_an_instruction_quiet() {
         let (mut races, mut sites) = (Races::default(), Sites::default());
-        let touch = |thread, id| Touch { thread, id, writes: true, is_atomic: false, is_on_own_stack: false };
-        races.add(touch(0, 1), DATA, 4);
-        races.add(touch(0, 3), LOCK, 4);
+        let access = |thread, id| RecordedAccess {
+            thread,
+            id,
+            writes: true,
+            is_atomic: false,
+            is_on_own_stack: false,
+        };
+        races.add(access(0, 1), DATA, 4);
+        races.add(access(0, 3), LOCK, 4);
         races.order(0, 1);
-        races.add(touch(1, 2), DATA, 4);
+        races.add(access(1, 2), DATA, 4);
         sites.learn(&races);
         assert_eq!([1, 2, 3].map(|id| sites.is_quiet(id)), [false, false, true]);
     }

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, bail};
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Case;
 use super::boot::Image;
 use crate::arch::elf;
-use crate::explore::recipe::{sha256, toggled};
+use crate::explore::recipe::{read_versioned, sha256, toggled};
 use crate::explore::schedule::Deviation;
 use crate::plan::{Cell, program_recipe};
 
@@ -53,12 +53,7 @@ impl Recipe {
     }
 
     pub fn read(value: &Value) -> Result<Self> {
-        match value.get("format").and_then(Value::as_u64) {
-            Some(format) if format > FORMAT.into() => {
-                bail!("its schedule has format {format}, and this lockrattle replays none after {FORMAT}")
-            }
-            _ => Self::deserialize(value).context("its schedule is damaged"),
-        }
+        read_versioned(value, FORMAT)
     }
 
     pub fn case(&self) -> Case {

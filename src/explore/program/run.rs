@@ -8,7 +8,7 @@ use anyhow::{Result, anyhow};
 use super::boot::{Conditions, boot};
 use super::failure::ProgramFault;
 use super::heap::QUARANTINE;
-use super::learn::Lessons;
+use super::learn::Profile;
 use super::recipe::Recipe;
 use super::space::{ProgramNotes, ProgramSpace};
 use super::{Case, ProgramSimulation, UserProgram, environment};
@@ -52,14 +52,13 @@ fn explore(cell: &Cell, job: &Job) -> Result<Observed, Obstacle> {
         lists_instructions: false,
     };
     let simulation = &mut simulate(cell, conditions)?;
-    let Lessons { schedules, census, mut notes, began_transaction, hit, output_sha256 } =
+    let Profile { schedules, census, mut notes, began_transaction, failures, mut hits, output_sha256 } =
         simulation.learn(job)?;
-    if cell.elision == Elision::On && !began_transaction && hit.is_none() {
+    if cell.elision == Elision::On && !began_transaction && hits.is_empty() {
         return Err(Obstacle::Inapplicable("the library elided none of the program's locks".into()));
     }
-    let counts = Progress { rounds: schedules, reached: schedules, hits: hit.is_some().into() };
+    let counts = Progress { rounds: schedules, reached: schedules, hits: failures };
     let mut observed = Observed { counts, elision_active: began_transaction, ..Observed::default() };
-    let mut hits = Vec::from_iter(hit);
     let mut error = None;
     if hits.is_empty() || job.limits.keep_going {
         let model = (cell.memory == Memory::Native).then_some(simulation.weak.views.model);
@@ -140,7 +139,7 @@ fn add_notes(observed: &mut Observed, simulation: &ProgramSimulation, notes: Pro
             .notes
             .push(format!("--ignore matched the failure of {}.", counted(notes.ignored, "schedule")));
     }
-    if notes.ignored == observed.counts.rounds {
+    if notes.ignored > 0 && !notes.has_ended_cleanly && observed.counts.hits == 0 {
         observed.hinder(Obstacle::Doubt("every schedule ended in a failure that --ignore matches".into()));
     }
     if let Some(whereabouts) = notes.whereabouts {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use super::calls::DIVERSION;
+use super::calls::RETURN_TRAMPOLINE;
 use super::{ProgramSimulation, StackCopy};
 use crate::diagnose::registers::{Registers, SystemCall};
 use crate::diagnose::{self, Activity, Signal, Snapshot};
@@ -35,8 +35,8 @@ impl ProgramSimulation {
     pub(super) fn copy_stack(&self, thread: ThreadId) -> StackCopy {
         let (machine, guest) = (&self.machine, &self.machine.threads[thread]);
         let stack = guest.cpu.get(machine.abi.stack_pointer);
-        let true_return = self.subject.calls.return_address(thread).unwrap_or(DIVERSION.address());
-        let righted = |word: u64| if word == DIVERSION.address() { true_return } else { word };
+        let true_return = self.subject.calls.return_address(thread).unwrap_or(RETURN_TRAMPOLINE.address());
+        let righted = |word: u64| if word == RETURN_TRAMPOLINE.address() { true_return } else { word };
         let mut registers = Registers::new(machine.abi.platform.isa.arch, self.pc(thread), stack);
         machine
             .abi

@@ -25,6 +25,7 @@ pub struct ProgramNotes {
     pub allocations: u64,
     pub has_overflowed: bool,
     pub refusals: Vec<Refusal>,
+    pub has_ended_cleanly: bool,
     pub ignored: u64,
     /// How many schedules did not end, and where the first of them was.
     pub too_long: u64,
@@ -41,6 +42,7 @@ impl ProgramNotes {
             allocations: calls.heap.allocations,
             has_overflowed: calls.heap.has_overflowed,
             refusals: calls.refusals.clone(),
+            has_ended_cleanly: matches!(ending, ScheduleEnd::Clean),
             ignored: matches!(ending, ScheduleEnd::Declined(())).into(),
             too_long: is_too_long.into(),
             whereabouts: (is_too_long && self.whereabouts.is_none()).then(|| simulation.whereabouts()),
@@ -51,6 +53,7 @@ impl ProgramNotes {
         (self.threads, self.steps) = (self.threads.max(later.threads), self.steps.max(later.steps));
         self.allocations = self.allocations.max(later.allocations);
         self.has_overflowed |= later.has_overflowed;
+        self.has_ended_cleanly |= later.has_ended_cleanly;
         later.refusals.retain(|it| !self.refusals.contains(it));
         self.refusals.extend(later.refusals);
         (self.ignored, self.too_long) = (self.ignored + later.ignored, self.too_long + later.too_long);

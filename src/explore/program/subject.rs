@@ -1,21 +1,19 @@
 //! What the simulation asks of a program.
 
-use super::failure::{Failure, ProgramFault, Use};
+use super::failure::{Failure, ProgramFault};
+use super::heap::OVERREAD;
 use super::hooks::{Action, Hook};
-use super::races::{Touch, WORD};
-use super::{Ending, Flow, LONGEST_HOLD, MAX_INSTRUCTIONS, ProgramEvent, ProgramSimulation, UserProgram};
-use crate::diagnose::messages;
+use super::races::{RecordedAccess, WORD};
+use super::{Ending, Flow, MAX_DELAY, MAX_INSTRUCTIONS, ProgramEvent, ProgramSimulation, UserProgram};
 use crate::emulator::cpu::{Access, AccessKind, Order};
-use crate::emulator::hash::{absorb, mix, mix_all};
-use crate::emulator::kernel::{Fatal, SIGABRT, Syscall, SyscallEffect, ThreadId};
+use crate::emulator::hash::{absorb, mix};
+use crate::emulator::kernel::{Fatal, Syscall, SyscallEffect, ThreadId};
 use crate::emulator::memory::PAGE;
 use crate::explore::finding::Minimisable;
 use crate::explore::schedule::{Site, SiteKind};
 use crate::explore::simulation::{Control, EventKind, Next, Readiness, ScheduleEnd, Subject, end};
 use crate::world::Kind;
 
-/// How far a string function may read beyond the end of its string, or before its start.
-const OVERREAD: u64 = 256;
 /// How much of a freed block is compared with other threads' accesses.
 const RACING_PART: u64 = 1024;
 /// How far above the stack pointer an access is taken to be to the thread's own stack.
@@ -40,7 +38,7 @@ impl Subject for UserProgram {
 
     const MAX_STEPS: u32 = 60_000_000;
     const MAX_INSTRUCTIONS: u64 = MAX_INSTRUCTIONS;
-    const LONGEST_HOLD: Option<u64> = Some(LONGEST_HOLD.as_nanos() as u64);
+    const MAX_DELAY: Option<u64> = Some(MAX_DELAY.as_nanos() as u64);
 
     fn is_weak(is_weak: bool) -> bool {
         is_weak
@@ -164,7 +162,7 @@ impl Subject for UserProgram {
         } else if let Some(size) = simulation.subject.calls.heap.size_of(object) {
             simulation.note(thread, EventKind::Subject(ProgramEvent::Freed(object)));
             let id = simulation.call_site(thread, caller);
-            let touch = Touch { thread, id, writes: true, is_atomic: false, is_on_own_stack: false };
+            let touch = RecordedAccess { thread, id, writes: true, is_atomic: false, is_on_own_stack: false };
             simulation
                 .subject
                 .races
@@ -211,7 +209,7 @@ impl Subject for UserProgram {
             let is_atomic = kind != AccessKind::Plain || order != Order::Relaxed;
             let is_on_own_stack = address.wrapping_sub(stack).wrapping_add(OVERREAD) < OWN_STACK;
             races.add(
-                Touch { thread, id: pc, writes: after.is_some(), is_atomic, is_on_own_stack },
+                RecordedAccess { thread, id: pc, writes: after.is_some(), is_atomic, is_on_own_stack },
                 address,
                 size.into(),
             );
@@ -266,7 +264,7 @@ impl Subject for UserProgram {
         let failure = Failure::Stuck { is_proved };
         if simulation.machine.threads.iter().all(|thread| thread.has_exited()) {
             Self::judge_fatal(simulation, 0, Fatal::Exit(0))
-        } else if is_proved || simulation.accuse(&failure).kind == Kind::Deadlock {
+        } else if is_proved || simulation.describe(&failure).kind == Kind::Deadlock {
             simulation.conclude(failure)
         } else {
             simulation
@@ -311,67 +309,5 @@ impl ProgramSimulation {
         let Err(failure) = self.subject.calls.begin(&mut self.machine, thread) else { return Ok(()) };
         self.forbid_transaction()?;
         end(self.conclude(failure))
-    }
-
-    #[cold]
-    fn judge_use(&mut self, thread: ThreadId, access: Access, pc: u64) -> Flow {
-        let (UserProgram { calls, image, .. }, machine) = (&self.subject, &self.machine);
-        let Access { address, size, stored, kind, .. } = access;
-        let Some(block) = calls.heap.freed_block(address).filter(|block| !block.is_empty()) else {
-            return Ok(());
-        };
-        let is_kernels = machine.threads[thread].cpu.is_between_traces();
-        let is_vector =
-            || machine.code.disassemble(&machine.memory, pc).and_then(|it| it.access_size()) > Some(8);
-        let may_be_overread = (size, stored, kind) == (8, None, AccessKind::Plain)
-            && (address < block.start + OVERREAD || address + OVERREAD >= block.end)
-            && (calls.hooks.is_in_library(pc) || (image.is_static && is_vector()));
-        if is_kernels || may_be_overread || calls.return_address(thread).is_some() {
-            return Ok(());
-        }
-        self.forbid_transaction()?;
-        let how = if stored.is_some() { Use::Write(size) } else { Use::Read(size) };
-        end(self.conclude(Failure::UseAfterFree { thread, pc, address, block, how }))
-    }
-
-    fn matching_line(&self) -> Option<String> {
-        let program = &self.subject.image.program;
-        let output = if program.fail_on.is_empty() { return None } else { self.output() };
-        let matches = |patterns: &[regex::bytes::Regex], line| patterns.iter().any(|it| it.is_match(line));
-        let mut lines = output.split(|&byte| byte == b'\n');
-        let line = lines.find(|line| matches(&program.fail_on, line) && !matches(&program.ignore, line))?;
-        Some(String::from_utf8_lossy(line).into_owned())
-    }
-
-    #[cold]
-    fn conclude(&self, failure: Failure) -> Ending {
-        let program = &self.subject;
-        if let Some(harmless) = &program.harmless
-            && let Some(refusal) = program.calls.refusals.iter().find(|it| !harmless.contains(it))
-        {
-            return ScheduleEnd::Error(self.excused(&failure, refusal));
-        }
-        let text = |text: &str| mix_all(0, messages::scrub(text).bytes().map(u64::from));
-        let signature = match &failure {
-            Failure::Fatal { fatal: Fatal::Exit(status), .. } => (*status).into(),
-            // Every abort is in the same code.
-            Failure::Fatal { fatal: Fatal::Signal(SIGABRT), .. } => {
-                text(self.machine.console().lines().last().unwrap_or(""))
-            }
-            Failure::Fatal { thread, .. } => self.pc(*thread),
-            Failure::Line(line) => text(line),
-            Failure::Stuck { .. } => 0,
-            Failure::UseAfterFree { pc, .. } => !pc,
-            Failure::Misuse { misuse, .. } => !(*misuse as u64),
-        };
-        let is_ignored = || program.image.program.ignores(&self.accuse(&failure), || self.output());
-        // An exit status says too little to tell one failure from another.
-        let key = mix(signature, if signature < 256 { text(&self.machine.console()) } else { 0 });
-        if !program.image.program.ignore.is_empty()
-            && *program.ignored.borrow_mut().entry(key).or_insert_with(is_ignored)
-        {
-            return ScheduleEnd::Declined(());
-        }
-        ScheduleEnd::Fault(ProgramFault { failure, signature })
     }
 }

@@ -11,7 +11,7 @@ use crate::diagnose::Process;
 use crate::diagnose::frame::{self, Frame};
 use crate::diagnose::unwind::unwind_earlier;
 use crate::emulator::kernel::ThreadId;
-use crate::explore::finding::timeline::numbers;
+use crate::explore::finding::timeline::{numbers, weak_access};
 use crate::explore::simulation::EventKind;
 use crate::record::{Stack, Timeline, TimelineEvent};
 use crate::support::text::shortened;
@@ -228,12 +228,7 @@ impl Builder<'_> {
             },
             EventKind::Subject(ProgramEvent::Freed(block)) => (format!("frees {}", self.name(block)), None),
             EventKind::Overtook { spot, size, found, latest, after } => {
-                let (name, latest) = (self.name(spot.unwrap_or(0)), numbers(&[latest], size));
-                let text = match after {
-                    None => format!("reads {name} = {}, not {latest}", numbers(&[found], size)),
-                    Some(after) => format!("writes {name} = {}, under {latest}", numbers(&[after], size)),
-                };
-                (text, Some("<- weak"))
+                (weak_access(&self.name(spot.unwrap_or(0)), size, found, latest, after), Some("<- weak"))
             }
             EventKind::Preempted => (format!("is preempted{inside}"), Some("<- switch")),
             EventKind::TimedOut => return self.push(tid, &[], "times out".into(), None),

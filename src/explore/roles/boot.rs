@@ -48,7 +48,7 @@ pub fn boot(setup: Setup<'_>) -> Result<Guest> {
             .collect::<Result<_>>()
             .context("cannot start a thread")?,
     };
-    spoil(&mut process.machine, Memory::ALIASED)?;
+    poison(&mut process.machine, Memory::ALIASED)?;
     if unwinds && unwinder::find(libc, env).is_some() {
         process.load_unwinder().context("cannot end a thread with pthread_exit")?;
     }
@@ -70,11 +70,11 @@ fn equip(
     let machine = &mut process.machine;
     machine.enter(thread);
     let objects = machine.allocate(PAGE).context("the guest is out of memory")?.start;
-    spoil(machine, objects)?;
+    poison(machine, objects)?;
     Ok(RoleThread { thread, stack, errno, objects })
 }
 
 /// Memory that a program hands to an init function need not be zero.
-fn spoil(machine: &mut Machine, page: u64) -> Result<()> {
+fn poison(machine: &mut Machine, page: u64) -> Result<()> {
     machine.memory.write(page, &[0x11; PAGE as usize]).ok().context("the guest is out of memory")
 }

@@ -55,7 +55,7 @@ impl RoleSimulation {
 
     /// A thread's process has been ended by `caller`, wherever the thread and its role had come to.
     #[cold]
-    pub(super) fn bury(&mut self, caller: ThreadId, thread: ThreadId) {
+    pub(super) fn end_thread(&mut self, caller: ThreadId, thread: ThreadId) {
         (self.threads[thread].own.call, self.threads[thread].next) = (None, Next::Idle);
         self.note_progress();
         if thread != caller {

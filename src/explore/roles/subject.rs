@@ -144,7 +144,7 @@ impl Subject for Roles {
                 simulation.threads[thread].own.other = Some(child);
                 simulation.adopt(thread, child);
             }
-            SyscallEffect::Ended(ended) => simulation.bury(thread, ended),
+            SyscallEffect::Ended(ended) => simulation.end_thread(thread, ended),
             SyscallEffect::Refused(syscall) => {
                 simulation.threads[thread].own.call.iter_mut().for_each(|call| call.refusal = Some(syscall));
             }

@@ -139,7 +139,7 @@ impl<S: Subject> Simulation<S> {
             (ready, yielding) = (ready & !(1 << at.thread), yielding | 1 << at.thread);
         }
         let mut first = yielding;
-        if let Some(longest) = S::LONGEST_HOLD {
+        if let Some(longest) = S::MAX_DELAY {
             first = self.apply_deadlines(longest, can_go_on, &mut ready, &mut yielding);
         }
         let default = if is_preemption {
@@ -179,7 +179,7 @@ impl<S: Subject> Simulation<S> {
                 self.threads[at.thread].add_history(0x1057);
             }
         }
-        if S::LONGEST_HOLD.is_some() {
+        if S::MAX_DELAY.is_some() {
             self.pass_time(&turn, can_go_on, thread);
         }
         if ready == 0 && !can_go_on {

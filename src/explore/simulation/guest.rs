@@ -254,7 +254,7 @@ impl<S: Subject> Simulation<S> {
         if self.weak.is_on {
             self.order_effects(thread, pc);
         }
-        if S::LONGEST_HOLD.is_some() && self.deadline(thread).is_some() {
+        if S::MAX_DELAY.is_some() && self.deadline(thread).is_some() {
             self.note_pause(thread);
         }
         if is_futex {

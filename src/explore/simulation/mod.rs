@@ -281,7 +281,7 @@ impl<S: Subject> Simulation<S> {
         }
     }
 
-    /// Has the running thread go on with no switch. The schedule then ends with this evidence, unless
+    /// Has the running thread go on with no switch. The schedule then ends with this fault, unless
     /// with some that outranks it.
     pub fn run_on_alone(&mut self, fault: S::Fault) {
         self.provisional = Some(fault);

@@ -126,7 +126,7 @@ impl<S: Subject> Simulation<S> {
         let mut hash = mix(machine.memory.digest, 4 * self.current as u64 + occasion);
         hash = [machine.history, machine.now, cpu.get(TICKS), self.sharing.0].into_iter().fold(hash, absorb);
         hash = self.subject.hash(hash);
-        if S::LONGEST_HOLD.is_some() {
+        if S::MAX_DELAY.is_some() {
             hash = absorb(hash, self.clock.held);
         }
         let mut awaited = Footprint::NOTHING;

@@ -33,7 +33,7 @@ pub trait Subject: Sized {
 
     /// For how many nanoseconds in all a schedule may keep threads from running. Without it, any time-out can fire
     /// at any moment.
-    const LONGEST_HOLD: Option<u64> = None;
+    const MAX_DELAY: Option<u64> = None;
 
     /// Whether a schedule of this scenario has the architecture's memory model, and not sequential consistency.
     fn is_weak(_: Self::Scenario) -> bool {

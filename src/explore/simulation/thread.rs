@@ -34,7 +34,7 @@ pub enum Readiness {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Polling {
     /// A quick hash of its state at the last pause, and how often that has repeated.
-    pub glance: u64,
+    pub quick_hash: u64,
     pub repeats: u32,
     /// A hash of all of its state at an earlier one.
     pub fingerprint: u64,

@@ -1,4 +1,4 @@
-//! Virtual time for a subject with a `LONGEST_HOLD`, whose time-outs must not fire just because it is emulated.
+//! Virtual time for a subject with a `MAX_DELAY`, whose time-outs must not fire just because it is emulated.
 //!
 //! Time jumps to the first deadline when no thread has anything to do. A schedule may also let a later one come
 //! while some thread could run, but only for so long in all. Nothing here depends on a turn at which the running
@@ -46,11 +46,11 @@ impl<S: Subject> Simulation<S> {
         self.steps_left = self.steps_left.saturating_sub(PAUSE_STEPS);
         let (guest, surroundings) = (&self.machine.threads[thread], self.surroundings());
         let registers = guest.cpu.general(self.machine.abi.registers).iter().copied();
-        let glance = mix_all(surroundings, registers.chain([guest.task.readings.into()]));
+        let quick_hash = mix_all(surroundings, registers.chain([guest.task.readings.into()]));
         let mut polling = self.threads[thread].polling;
         polling.repeats += 1;
-        if glance != polling.glance {
-            polling = Polling { glance, ..Polling::default() };
+        if quick_hash != polling.quick_hash {
+            polling = Polling { quick_hash, ..Polling::default() };
         } else if polling.proof.is_none() && polling.repeats >= FIRST_PROOF {
             if polling.repeats.is_power_of_two() {
                 polling.fingerprint = self.fingerprint(thread);

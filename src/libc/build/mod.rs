@@ -92,7 +92,7 @@ impl Builder {
         let toolchain = Toolchain::find(&options)?;
         let BuildOptions { arch, elision, cflags, configure, make, all_libraries, .. } = &options;
         let compiler = (&toolchain.compiler, &toolchain.identity);
-        let arguments = [&configure[..], make].concat();
+        let arguments = [&configure[..], &make_arguments(make)].concat();
         let settings = digest(&(arch, elision, cflags, arguments, all_libraries, compiler, patches));
         Ok(Self { options, toolchain, cache: folders::cache()?.join(CACHE_FORMAT), settings })
     }
@@ -159,8 +159,10 @@ impl Builder {
             "glibc cannot be built in {}; set TMPDIR to a plainer path",
             base.display()
         );
-        let settings =
-            digest(&([&recipe.configure[..], &self.options.make].concat(), &self.toolchain.identity));
+        let settings = digest(&(
+            [&recipe.configure[..], &make_arguments(&self.options.make)].concat(),
+            &self.toolchain.identity,
+        ));
         Ok(base.join("trees").join(format!("{}-{}-{settings}", recipe.series, self.options.arch)))
     }
 
@@ -181,6 +183,11 @@ impl Builder {
         fs::rename(staged, &folder)?;
         Ok(Built { libc: Libc::locate(&folder)?, folder, was_cached: false })
     }
+}
+
+/// Marked, so that a digest tells them from the same arguments to configure.
+fn make_arguments(arguments: &[String]) -> Vec<String> {
+    arguments.iter().map(|argument| format!("make {argument}")).collect()
 }
 
 fn digest(value: &dyn fmt::Debug) -> String {

@@ -15,11 +15,11 @@ use crate::report::report;
 use crate::thread_log::{self, ThreadLog};
 use crate::{counts, system};
 
-/// In `WARY`, beside the number of forks that are under way.
+/// In `FORK_STATE`, beside the number of forks that are under way.
 const IS_CHILD: u32 = 1 << 31;
 
 /// Not 0 if this process may have inherited a lock that is held.
-static WARY: AtomicU32 = AtomicU32::new(0);
+static FORK_STATE: AtomicU32 = AtomicU32::new(0);
 /// The process that loaded the guard, and the last that the guard knew itself to be in.
 static FIRST_PROCESS: AtomicI32 = AtomicI32::new(0);
 static PROCESS: AtomicI32 = AtomicI32::new(0);
@@ -41,11 +41,11 @@ pub fn watch() {
         if let Some(log) = ThreadLog::mine() {
             log.notes.fork.write(0, Action::Forked, log.thread(), caller, true);
         }
-        WARY.fetch_add(1, Relaxed);
+        FORK_STATE.fetch_add(1, Relaxed);
     }
     with_caller!(fn before_fork -> () = before);
     extern "C" fn in_parent() {
-        WARY.fetch_sub(1, Relaxed);
+        FORK_STATE.fetch_sub(1, Relaxed);
     }
     // SAFETY: it uses none of its arguments.
     let before_fork =
@@ -58,13 +58,13 @@ pub fn is_first_process() -> bool {
 }
 
 #[inline(always)]
-pub fn is_wary() -> bool {
-    WARY.load(Relaxed) != 0
+pub fn may_have_inherited() -> bool {
+    FORK_STATE.load(Relaxed) != 0
 }
 
 pub fn thread_appeared() {
     if IS_ALONE.swap(false, Relaxed) && INHERITED.iter().all(|lock| lock.load(Relaxed) == 0) {
-        WARY.fetch_and(!IS_CHILD, Relaxed);
+        FORK_STATE.fetch_and(!IS_CHILD, Relaxed);
     }
 }
 
@@ -86,28 +86,32 @@ extern "C" fn notice_fork() {
     FORKER.store(ThreadLog::existing().map_or(null_mut(), |log| ptr::from_ref(log).cast_mut()), Relaxed);
     IS_ALONE.store(true, Relaxed);
     let may_inherit = thread_log::all().any(|log| !log.is_of(process) || !log.held.is_empty());
-    WARY.store(if may_inherit { IS_CHILD } else { 0 }, Relaxed);
+    FORK_STATE.store(if may_inherit { IS_CHILD } else { 0 }, Relaxed);
+}
+
+/// Whether no other process can release it.
+pub fn is_private(object: Object) -> bool {
+    match object.primitive {
+        Primitive::Spin => shadow::is_private(object),
+        _ => !object.is_process_shared() && !object.is_robust(),
+    }
 }
 
 /// A holder that was between the library's call and its list is not in `INHERITED`. But while the child is
 /// alone, nobody else can be holding what it finds taken.
 pub fn judge_lock(object: Object, me: &ThreadLog, access: Access, patience: Patience) {
-    if WARY.load(Relaxed) & !IS_CHILD != 0 {
+    if FORK_STATE.load(Relaxed) & !IS_CHILD != 0 {
         notice_fork();
     }
     let places = || INHERITED.iter().filter(|place| place.load(Relaxed) == object.address);
-    if WARY.load(Relaxed) & IS_CHILD == 0 || !IS_ALONE.load(Relaxed) && places().next().is_none() {
+    if FORK_STATE.load(Relaxed) & IS_CHILD == 0 || !IS_ALONE.load(Relaxed) && places().next().is_none() {
         return;
     }
     if !is_taken(object, Access::Exclusive) {
         return places().for_each(|place| place.store(0, Relaxed));
     }
-    let is_private = match object.primitive {
-        Primitive::Spin => shadow::is_private(object),
-        _ => !object.is_process_shared() && !object.is_robust(),
-    };
     let is_stuck = patience == Patience::Endless
-        && is_private
+        && is_private(object)
         && me.held.is_complete()
         && is_taken(object, access)
         && object.owner() != Some(system::thread_id())

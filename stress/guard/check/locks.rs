@@ -99,7 +99,7 @@ pub fn lock_quickly(it: Use, access: Access) -> Option<c_int> {
         Some(result)
     }
     match &it.log.held {
-        _ if is_destroyed(it.object) || fork::is_wary() => None,
+        _ if is_destroyed(it.object) || fork::may_have_inherited() => None,
         held if held.is_empty() => lock_at(0, it, access),
         held if held.position(it.object).is_none() => lock_at(held.vacancy()?, it, access),
         _ => None,
@@ -120,7 +120,7 @@ pub fn lock(it: Use, access: Access, patience: Patience) -> c_int {
     if let Some(position) = log.held.position(object).filter(|_| patience == Patience::Endless) {
         judge_relock(object, Holder { log, position }, access);
     }
-    if fork::is_wary() {
+    if fork::may_have_inherited() {
         fork::judge_lock(object, log, access, patience);
     }
     let result = call.pass_on();
@@ -134,6 +134,10 @@ pub fn lock(it: Use, access: Access, patience: Patience) -> c_int {
 }
 
 fn judge_relock(object: Object, me: Holder, access: Access) {
+    // The parent holds it, and may yet release it.
+    if me.holding().is(Flag::Inherited) && !fork::is_private(object) {
+        return;
+    }
     let must_hang = match object.primitive {
         Primitive::Rwlock if me.holding().is(Flag::Shared) => access == Access::Exclusive,
         // glibc answers a writer with `EDEADLK`.

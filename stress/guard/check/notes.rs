@@ -7,9 +7,10 @@ use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::waiters::Wait;
-use crate::caller::{Caller, slot_of};
+use crate::caller::Caller;
 use crate::evidence::{Action, Call, STACK_BYTES};
 use crate::functions::Use;
+use crate::hash::slot_of;
 use crate::held::MOST_HELD;
 use crate::object::Object;
 use crate::stack_copy::{SHALLOW_BYTES, allows_shallow_copy, copy_stack};

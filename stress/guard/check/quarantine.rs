@@ -26,14 +26,14 @@ pub enum Reason {
     Chance,
 }
 
-struct Place {
+struct Entry {
     /// 0 if it is vacant.
     start: AtomicUsize,
     size: AtomicUsize,
     free: Note,
 }
 
-struct Queue<Places: ?Sized = [Place]> {
+struct Queue<Places: ?Sized = [Entry]> {
     admitted: AtomicUsize,
     /// How many of those have been turned out early, or by later ones.
     retired: AtomicUsize,
@@ -42,14 +42,14 @@ struct Queue<Places: ?Sized = [Place]> {
 }
 
 // SAFETY: all zeroes is an empty queue.
-static WITH_OBJECTS: Queue<[Place; 1024]> = unsafe { core::mem::zeroed() };
+static WITH_OBJECTS: Queue<[Entry; 1024]> = unsafe { core::mem::zeroed() };
 // SAFETY: as above.
-static BY_CHANCE: Queue<[Place; 256]> = unsafe { core::mem::zeroed() };
+static BY_CHANCE: Queue<[Entry; 256]> = unsafe { core::mem::zeroed() };
 static QUEUES: [&Queue; 2] = [&WITH_OBJECTS, &BY_CHANCE];
 
 impl Queue {
     /// Frees what is at `place`, and leaves it `BUSY`. False if another thread has it.
-    fn seize(&self, place: &Place) -> bool {
+    fn seize(&self, place: &Entry) -> bool {
         let start = place.start.swap(BUSY, Acquire);
         if start > BUSY {
             let size = place.size.load(Relaxed);
@@ -59,13 +59,13 @@ impl Queue {
         start != BUSY
     }
 
-    fn vacate(&self, place: &Place) {
+    fn vacate(&self, place: &Entry) {
         if self.seize(place) {
             place.start.store(0, Release);
         }
     }
 
-    fn place(&self, number: usize) -> &Place {
+    fn place(&self, number: usize) -> &Entry {
         &self.places[number % self.places.len()]
     }
 }
@@ -99,7 +99,7 @@ pub fn admit(block: Block, reason: Reason, caller: Caller, is_deep: bool) {
     }
 }
 
-fn holding(address: usize) -> Option<(&'static Queue, &'static Place)> {
+fn holding(address: usize) -> Option<(&'static Queue, &'static Entry)> {
     let mut places = QUEUES.iter().flat_map(|&queue| queue.places.iter().map(move |place| (queue, place)));
     places.find(|(_, place)| {
         let start = place.start.load(Acquire);

@@ -4,8 +4,8 @@ use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicPtr, AtomicU8, AtomicUsize};
 
-use crate::caller::slot_of;
 use crate::evidence::Primitive;
+use crate::hash::slot_of;
 use crate::object::Object;
 use crate::{counts, system};
 

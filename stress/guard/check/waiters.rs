@@ -9,9 +9,9 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicI64, AtomicPtr, AtomicU8, AtomicU64, AtomicUsize, fence};
 
 use super::notes::Note;
-use crate::caller::slot_of;
 use crate::evidence::{Call, Primitive};
 use crate::functions::Wake;
+use crate::hash::slot_of;
 use crate::object::Object;
 use crate::thread_log::ThreadLog;
 use crate::{counts, system};

@@ -6,9 +6,9 @@
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
-use crate::caller::slot_of;
 use crate::counts;
 use crate::evidence::LONGEST_CYCLE;
+use crate::hash::slot_of;
 
 const KEY_BITS: u32 = 11;
 /// So many lanes fill a cache line.

@@ -9,9 +9,10 @@ use core::ptr::{self, null_mut};
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 
-use crate::caller::{Intercepted, slot_of};
+use crate::caller::Intercepted;
 use crate::evidence::Primitive;
 use crate::functions::c11;
+use crate::hash::slot_of;
 use crate::held::Flag;
 use crate::thread_log::ThreadLog;
 
@@ -75,7 +76,7 @@ pub fn creators_lock(log: &ThreadLog) -> CreatorsLock {
 pub fn signal(log: &ThreadLog) {
     let held = log.held.positions().map(|position| log.held[position].object());
     let mutexes = held.filter(|lock| lock.primitive == Primitive::Mutex).map(|lock| lock.address);
-    let released = log.held.is_empty().then(|| log.notes.handshakes.last_released.load(Relaxed));
+    let released = Some(log.notes.handshakes.last_released.load(Relaxed)).filter(|lock| *lock != 0);
     for mutex in mutexes.chain(released) {
         let is_signalled = &SIGNALLED[slot_of(mutex, BITS)];
         if !is_signalled.load(Relaxed) {

@@ -6,8 +6,8 @@
 use core::sync::atomic::AtomicI32;
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::caller::slot_of;
 use crate::evidence::Primitive;
+use crate::hash::slot_of;
 use crate::interpose::is_glibc;
 use crate::object::Object;
 

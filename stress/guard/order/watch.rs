@@ -6,9 +6,9 @@ use core::sync::atomic::{AtomicU64, AtomicUsize};
 
 use super::graph::{self, Claim};
 use super::{handshakes, identity};
-use crate::caller::slot_of;
 use crate::evidence::Primitive;
 use crate::functions::{Patience, Standard, Use, Wake, has_acquired};
+use crate::hash::slot_of;
 use crate::held::{Access, Flag};
 use crate::object::{Object, is_private_barrier};
 use crate::thread_log::{self, ThreadLog};

@@ -67,7 +67,7 @@ fn plain_piece(piece: Piece) -> Piece {
         Idea::Wait(_) => Idea::Wait(Times::Exactly(1)),
         Idea::Notify(..) => Idea::Notify(Reach::One, Manner::Locked),
         Idea::Borrow => Idea::Take,
-        Idea::Reenter | Idea::Abandon | Idea::SetCeiling => Idea::Hold(Mode::Mutex),
+        Idea::Reenter | Idea::Abandon | Idea::SetCeiling => Idea::LockMode(Mode::Mutex),
         other => other,
     };
     Piece { idea, patience: Patience::Block, timing: Timing::Timed, ..piece }
@@ -127,7 +127,7 @@ impl Composer {
             self.release(thread, 0);
         }
         match idea {
-            Idea::Hold(Mode::Spin) => {
+            Idea::LockMode(Mode::Spin) => {
                 // Its holder waits for nothing, since those who spin may have taken its CPU.
                 self.lock(
                     thread,
@@ -137,7 +137,7 @@ impl Composer {
                 );
                 self.release(thread, object);
             }
-            Idea::Hold(mode) => self.lock(thread, object, mode, patience),
+            Idea::LockMode(mode) => self.lock(thread, object, mode, patience),
             Idea::Reenter | Idea::Abandon | Idea::SetCeiling | Idea::Enquire => {
                 self.use_attributes(thread, object, idea, patience)
             }

@@ -1,7 +1,7 @@
 //! What a generated program is made of.
 
 use super::list::List;
-use crate::workloads::calls::Hold;
+use crate::workloads::calls::LockMode;
 pub use crate::workloads::setup::{MutexType, RwlockType, Sharing};
 pub use crate::workloads::timing::Timing;
 use crate::world::{Deadline, Function, Storage};
@@ -191,11 +191,11 @@ impl Op {
         Some(match self {
             Self::Lock(mode, patience) => patience.function(mode.hold()),
             Self::Unlock(mode) => mode.hold().release,
-            Self::Reenter(patience) => patience.function(Hold::MUTEX),
+            Self::Reenter(patience) => patience.function(LockMode::MUTEX),
             Self::Abandon => Function::MutexLock,
             Self::SetCeiling => Function::MutexSetprioceiling,
             Self::Enquire => Function::ThreadGetschedparam,
-            Self::Take(patience) => patience.function(Hold::TOKEN),
+            Self::Take(patience) => patience.function(LockMode::TOKEN),
             Self::Post => Function::SemPost,
             Self::Wait(Patience::Until(_), _) => Function::CondTimedwait,
             Self::Wait(..) => Function::CondWait,
@@ -209,12 +209,12 @@ impl Op {
 }
 
 impl Mode {
-    pub(super) fn hold(self) -> Hold {
+    pub(super) fn hold(self) -> LockMode {
         match self {
-            Self::Mutex => Hold::MUTEX,
-            Self::Read => Hold::READ,
-            Self::Write => Hold::WRITE,
-            Self::Spin => Hold::SPIN,
+            Self::Mutex => LockMode::MUTEX,
+            Self::Read => LockMode::READ,
+            Self::Write => LockMode::WRITE,
+            Self::Spin => LockMode::SPIN,
         }
     }
 }
@@ -234,7 +234,7 @@ impl Patience {
         matches!(self, Self::Try | Self::BRIEF)
     }
 
-    pub(super) fn function(self, hold: Hold) -> Function {
+    pub(super) fn function(self, hold: LockMode) -> Function {
         match self {
             Self::Block => hold.block,
             Self::Try => hold.attempt,

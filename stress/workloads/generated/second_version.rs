@@ -76,14 +76,14 @@ pub fn vary(sketch: &Sketch, mix: Mix, number: u64) -> Sketch {
 
 fn vary_idea(dice: &mut Dice, style: &Style, idea: Idea, variety: Variety) -> Idea {
     match (idea, variety) {
-        (Idea::Hold(_), Variety::Spin(_)) => Idea::Hold(Mode::Spin),
-        (Idea::Hold(_), Variety::Mutex(kind)) if kind.is_robust() && dice.chance(style.deaths) => {
+        (Idea::LockMode(_), Variety::Spin(_)) => Idea::LockMode(Mode::Spin),
+        (Idea::LockMode(_), Variety::Mutex(kind)) if kind.is_robust() && dice.chance(style.deaths) => {
             Idea::Abandon
         }
-        (Idea::Hold(_), Variety::Mutex(kind)) if kind.has_ceiling() && dice.chance(style.ceilings) => {
+        (Idea::LockMode(_), Variety::Mutex(kind)) if kind.has_ceiling() && dice.chance(style.ceilings) => {
             dice.pick(&[Idea::SetCeiling, Idea::SetCeiling, Idea::Enquire])
         }
-        (Idea::Hold(_), Variety::Mutex(_)) if dice.chance(style.reentries) => Idea::Reenter,
+        (Idea::LockMode(_), Variety::Mutex(_)) if dice.chance(style.reentries) => Idea::Reenter,
         (Idea::Notify(reach, Manner::Locked | Manner::Paced), _) if dice.chance(style.late_signals) => {
             Idea::Notify(reach, Manner::Late)
         }

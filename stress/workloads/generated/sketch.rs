@@ -43,7 +43,7 @@ pub struct Piece {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Idea {
-    Hold(Mode),
+    LockMode(Mode),
     /// Asks for a mutex again while it holds it.
     Reenter,
     /// Has a new thread take a robust mutex and exit.
@@ -229,7 +229,7 @@ impl Sketcher {
         if idea == Idea::Wait(Times::UntilClosed) && !patience.gives_up() && thread != OWNER {
             self.occupied |= 1 << thread;
         }
-        let may_owe = matches!(idea, Idea::Hold(_) | Idea::Post | Idea::Notify(..));
+        let may_owe = matches!(idea, Idea::LockMode(_) | Idea::Post | Idea::Notify(..));
         if may_owe && self.dice.chance(self.style.checks) {
             let is_nested = self.dice.chance(6);
             if thread == OWNER {
@@ -245,10 +245,10 @@ impl Sketcher {
         let giver = if dice.chance(style.central_giving) { OWNER } else { anybody };
         let gives = taker == OWNER || dice.chance(style.giving);
         match variety {
-            Variety::Mutex(_) => (anybody, Idea::Hold(Mode::Mutex)),
-            Variety::Spin(_) => (anybody, Idea::Hold(Mode::Spin)),
-            Variety::Rwlock(_) if dice.chance(style.reads) => (anybody, Idea::Hold(Mode::Read)),
-            Variety::Rwlock(_) => (anybody, Idea::Hold(Mode::Write)),
+            Variety::Mutex(_) => (anybody, Idea::LockMode(Mode::Mutex)),
+            Variety::Spin(_) => (anybody, Idea::LockMode(Mode::Spin)),
+            Variety::Rwlock(_) if dice.chance(style.reads) => (anybody, Idea::LockMode(Mode::Read)),
+            Variety::Rwlock(_) => (anybody, Idea::LockMode(Mode::Write)),
             Variety::Sem { .. } if dice.chance(style.borrows) => (taker, Idea::Borrow),
             Variety::Sem { .. } if gives => (giver, Idea::Post),
             Variety::Sem { .. } => (taker, Idea::Take),

@@ -50,5 +50,6 @@ pub static PLATFORM: Platform = Platform {
     clone_arguments: (3, 4),
     stat_layout: (128, 16),
     epoll_event_size: 16,
+    o_directory: 0o40_000,
     signal_frame: signal_frame::LAYOUT,
 };

@@ -50,6 +50,7 @@ pub static PLATFORM: Platform = Platform {
     clone_arguments: (3, 4),
     stat_layout: (144, 24),
     epoll_event_size: 16,
+    o_directory: 0o40_000,
     signal_frame: signal_frame::LAYOUT,
 };
 

@@ -82,5 +82,6 @@ pub static PLATFORM: Platform = Platform {
     clone_arguments: (3, 4),
     stat_layout: (128, 16),
     epoll_event_size: 16,
+    o_directory: 0o200_000,
     signal_frame: SIGNAL_FRAME,
 };

@@ -50,6 +50,7 @@ pub static PLATFORM: Platform = Platform {
     clone_arguments: (4, 3),
     stat_layout: (144, 24),
     epoll_event_size: 12,
+    o_directory: 0o200_000,
     signal_frame: signal_frame::LAYOUT,
 };
 

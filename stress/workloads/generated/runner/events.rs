@@ -1,7 +1,7 @@
 //! The steps on semaphores, condition variables, barriers and once controls.
 
 use super::{Runner, word};
-use crate::workloads::calls::{Hold, destroy, destroy_barrier, expect, must};
+use crate::workloads::calls::{LockMode, destroy, destroy_barrier, expect, must};
 use crate::workloads::generated::model::{Barrier, Cond, Lock, Once, Sem};
 use crate::workloads::generated::program::*;
 use crate::world::{Arg, Errno, Function, Word, World};
@@ -15,7 +15,7 @@ impl<W: World> Runner<'_, W> {
     pub(super) fn take(&self, semaphore: u8, tokens: u8, patience: Patience) {
         let before = Sem { state: self.note(semaphore, Sem::begin_take()), tokens };
         self.reach_if(before.is_visited());
-        let (function, granted) = self.attempt(semaphore, Hold::TOKEN, patience);
+        let (function, granted) = self.attempt(semaphore, LockMode::TOKEN, patience);
         let succeeded = granted.is_some();
         let change = Sem::end_take(succeeded);
         let after = Sem { state: self.note(semaphore, change), tokens };
@@ -26,7 +26,7 @@ impl<W: World> Runner<'_, W> {
 
     pub(super) fn post(&self, semaphore: u8, tokens: u8) {
         self.reach_if(Sem { state: self.note(semaphore, Sem::begin_post()), tokens }.is_visited());
-        self.release(semaphore, Hold::TOKEN);
+        self.release(semaphore, LockMode::TOKEN);
         let found = Sem { state: self.note(semaphore, Sem::end_post()), tokens };
         self.destroy_if_spent_by(semaphore, found, Sem::end_post());
     }

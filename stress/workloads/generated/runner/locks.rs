@@ -1,7 +1,7 @@
 //! The steps on mutexes, rwlocks and spinlocks.
 
 use super::{Runner, word};
-use crate::workloads::calls::{Acquire, Hold, destroy, expect, must};
+use crate::workloads::calls::{Acquire, LockMode, destroy, expect, must};
 use crate::workloads::generated::model::Lock;
 use crate::workloads::generated::program::*;
 use crate::workloads::pthread::Pthread;
@@ -58,7 +58,7 @@ impl<W: World> Runner<'_, W> {
             Patience::Until(_) => Acquire::Timed,
         };
         if let Some(reentry) = mutex_type.reentry().filter(|_| self.holds[usize::from(mutex)]) {
-            reentry.check(self.world, Hold::MUTEX, self.handle(mutex), how);
+            reentry.check(self.world, LockMode::MUTEX, self.handle(mutex), how);
         }
     }
 
@@ -101,9 +101,9 @@ impl<W: World> Runner<'_, W> {
             return;
         }
         let (exclusive, function) = match mode {
-            Mode::Mutex => (Hold::MUTEX, Function::MutexDestroy),
-            Mode::Spin => (Hold::SPIN, Function::SpinDestroy),
-            Mode::Read | Mode::Write => (Hold::WRITE, Function::RwlockDestroy),
+            Mode::Mutex => (LockMode::MUTEX, Function::MutexDestroy),
+            Mode::Spin => (LockMode::SPIN, Function::SpinDestroy),
+            Mode::Read | Mode::Write => (LockMode::WRITE, Function::RwlockDestroy),
         };
         if !was_only_holder {
             if self.program.steps.iter().any(|step| step.object == lock && step.op == Op::Abandon) {

@@ -6,7 +6,7 @@ mod locks;
 
 use super::model::{Breach, Cond, Lock, Ruling, Sem};
 use super::program::*;
-use crate::workloads::calls::{Hold, must};
+use crate::workloads::calls::{LockMode, must};
 use crate::workloads::priority::{enquire, in_real_time};
 use crate::world::{Arg, Errno, Function, Object, Role, Violation, Word, World};
 
@@ -116,7 +116,7 @@ impl<'a, W: World> Runner<'a, W> {
     }
 
     /// Releases a hold. If the thread has no further use for the object, another may destroy it at once.
-    fn release(&self, object: u8, hold: Hold) {
+    fn release(&self, object: u8, hold: LockMode) {
         match self.later_uses(object).any(|step| step.thread == self.thread) {
             true => hold.release(self.world, self.handle(object)),
             false => hold.hand_over(self.world, self.handle(object)),
@@ -141,7 +141,7 @@ impl<'a, W: World> Runner<'a, W> {
     }
 
     /// Makes the call that asks for a hold. Gives its function, and its result unless it was refused.
-    fn attempt(&self, object: u8, hold: Hold, patience: Patience) -> (Function, Option<Errno>) {
+    fn attempt(&self, object: u8, hold: LockMode, patience: Patience) -> (Function, Option<Errno>) {
         let handle = self.handle(object);
         if self.later_uses(object).next().is_none() {
             self.world.approach(handle);
