@@ -9,7 +9,7 @@ use std::sync::Arc;
 use lockrattle::arch::Arch;
 use lockrattle::emulator::boot::{Library, ParkedThread, Setup, boot};
 use lockrattle::emulator::cpu::Access;
-use lockrattle::emulator::kernel::{Call, Fatal, Host, Syscall, SyscallEffect, ThreadId};
+use lockrattle::emulator::kernel::{Call, Fatal, HarnessEntry, Syscall, SyscallEffect, ThreadId};
 use lockrattle::emulator::memory::PAGE;
 use lockrattle::explore::schedule::{Coverage, Systematic};
 use lockrattle::explore::simulation::{
@@ -55,7 +55,7 @@ impl Subject for Litmus {
     type Thread = ();
     type Step = Infallible;
     type Fault = Outcome;
-    type Refusal = Infallible;
+    type Declined = Infallible;
     type Place = Infallible;
     type Event = Infallible;
 
@@ -71,7 +71,8 @@ impl Subject for Litmus {
         for (&ParkedThread { id, stack, .. }, &function) in
             subject.threads.iter().zip(&subject.functions[test])
         {
-            let call = Call { function, arguments: &[subject.locations], stack, return_to: Host::Return };
+            let call =
+                Call { function, arguments: &[subject.locations], stack, return_to: HarnessEntry::Return };
             machine.abi.call(&mut machine.threads[id].cpu, &mut machine.memory, call).unwrap();
             threads[id].next = Next::Guest;
         }

@@ -8,7 +8,7 @@ use object::{LittleEndian, Object, ObjectKind};
 use super::program;
 use crate::arch::elf;
 use crate::emulator::cpu::Model;
-use crate::emulator::kernel::{File, Host, Machine, VDSO};
+use crate::emulator::kernel::{File, HarnessEntry, Machine, VDSO};
 use crate::emulator::memory::{Backing, Memory, PAGE, Protection};
 
 /// Where the new process's parts are.
@@ -51,7 +51,7 @@ pub fn exec(
     let bias = machine.allocate(program::SIZE).context("no room for the program")?.start;
     machine.memory.write(bias, &image).ok().context("no room for the program")?;
     let (headers, header_count) = (bias + program::HEADERS, program::HEADER_COUNT);
-    let program = Mapped { bias, entry: Host::Start.address(), headers, header_count };
+    let program = Mapped { bias, entry: HarnessEntry::Start.address(), headers, header_count };
     let loader = Some(map(machine, loader)?);
     let arguments = &["/worker".into()];
     let stack = start(machine, model, &Start { arguments, environment, program, loader, announces_vdso })?;
@@ -60,7 +60,7 @@ pub fn exec(
 
 pub fn map_fixed_pages(machine: &mut Machine) {
     // An unwinder reads the code at a return address that it has no table for.
-    machine.memory.map(Host::Return.address() & !(PAGE - 1), PAGE, Protection::READ, Backing::Zero);
+    machine.memory.map(HarnessEntry::Return.address() & !(PAGE - 1), PAGE, Protection::READ, Backing::Zero);
     machine.map_vdso();
     machine.map_vsyscalls();
 }

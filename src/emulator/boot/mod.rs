@@ -15,7 +15,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 
 use super::cpu::Model;
-use super::kernel::{Forking, Host, Machine, ThreadId};
+use super::kernel::{Forking, HarnessEntry, Machine, ThreadId};
 use super::memory::{Owner, PAGE, Region};
 use crate::libc::{Flavour, Libc};
 pub use executable::{Command, Executable};
@@ -109,7 +109,7 @@ impl Process {
         libraries.check_preloads(&self.machine)?;
         if setup.libc.flavour == Flavour::Musl {
             // Only here does musl run constructors.
-            let arguments = [Host::Start.address(), 1, layout.stack + 8];
+            let arguments = [HarnessEntry::Start.address(), 1, layout.stack + 8];
             self.machine.call(0, self.stack, self.imports[1], &arguments).context("a constructor failed")?;
             self.stack = self.machine.threads[0].cpu.get(self.machine.abi.stack_pointer);
         }
@@ -187,7 +187,8 @@ impl Process {
         let ThreadFunctions([create, ..]) = functions;
         let machine = &mut self.machine;
         let first_new = machine.threads.len();
-        let error = machine.call(0, self.stack, create, &[self.scratch, 0, Host::Start.address(), 0])? as i32;
+        let error =
+            machine.call(0, self.stack, create, &[self.scratch, 0, HarnessEntry::Start.address(), 0])? as i32;
         if error != 0 {
             bail!("pthread_create failed with error {error}");
         }

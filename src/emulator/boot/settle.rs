@@ -4,7 +4,7 @@ use anyhow::{Result, anyhow, bail};
 
 use crate::emulator::cpu::Abort;
 use crate::emulator::cpu::{Stop, Trap};
-use crate::emulator::kernel::{Call, Fatal, Host, Machine, ThreadId};
+use crate::emulator::kernel::{Call, Fatal, HarnessEntry, Machine, ThreadId};
 
 /// How long one step of booting may take. Loading the C++ library takes a tenth of it.
 const PATIENCE: i64 = 40_000_000;
@@ -25,7 +25,7 @@ impl Machine {
         arguments: &[u64],
     ) -> Result<u64> {
         self.enter(thread);
-        let call = Call { function, arguments, stack, return_to: Host::Return };
+        let call = Call { function, arguments, stack, return_to: HarnessEntry::Return };
         let prepared = self.abi.call(&mut self.threads[thread].cpu, &mut self.memory, call);
         prepared.map_err(|fault| self.failure(thread, &fault.into()))?;
         self.settle(thread)

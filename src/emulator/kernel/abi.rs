@@ -45,7 +45,7 @@ numbered! {
 
 /// Addresses with no code at which the guest hands control to the harness.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Host {
+pub enum HarnessEntry {
     /// Where a function that the harness called returns to.
     Return,
     /// The program's entry point, its `main`, and the start of a parked thread.
@@ -58,7 +58,7 @@ pub enum Host {
     Handler,
 }
 
-impl Host {
+impl HarnessEntry {
     const ALL: [Self; 5] = [Self::Return, Self::Start, Self::Callback, Self::ThreadStart, Self::Handler];
 
     pub const fn address(self) -> u64 {
@@ -154,7 +154,7 @@ impl Abi {
     }
 
     /// Has such a function return to the harness instead.
-    pub fn divert_return(&self, cpu: &mut Cpu, memory: &mut Memory, to: Host) {
+    pub fn divert_return(&self, cpu: &mut Cpu, memory: &mut Memory, to: HarnessEntry) {
         let stack = cpu.get(self.stack_pointer);
         match self.link_register {
             Some(link) => cpu.set(link, to.address()),
@@ -231,5 +231,5 @@ pub struct Call<'a> {
     pub function: u64,
     pub arguments: &'a [u64],
     pub stack: u64,
-    pub return_to: Host,
+    pub return_to: HarnessEntry,
 }

@@ -32,7 +32,7 @@ mod vsyscall;
 
 use std::sync::Arc;
 
-pub use abi::{Abi, Call, Host, Syscall};
+pub use abi::{Abi, Call, HarnessEntry, Syscall};
 pub use attributes::{Forking, Process};
 pub use file_system::{File, FileSystem};
 pub use frame_layout::{FrameLayout, UnwindRules};

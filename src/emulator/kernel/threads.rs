@@ -3,7 +3,7 @@
 use super::attributes::{AlternateStack, PID, Pending, Scheduling};
 use super::descriptors::PipeEnd;
 use super::errno::{Answer, ETIMEDOUT, Failure, unsupported};
-use super::{Chooser, Fatal, Forking, Host, Machine, Process, Syscall, SyscallEffect};
+use super::{Chooser, Fatal, Forking, HarnessEntry, Machine, Process, Syscall, SyscallEffect};
 use crate::emulator::cpu::Cpu;
 use crate::emulator::memory::{Owner, PAGE, SpaceId};
 
@@ -257,7 +257,7 @@ impl Machine {
         if !self.threads[thread].task.may_exit {
             return Err(Failure::Fatal(Fatal::Exit(status)));
         }
-        self.threads[thread].cpu.jump(Host::Return.address());
+        self.threads[thread].cpu.jump(HarnessEntry::Return.address());
         Ok(status.into())
     }
 

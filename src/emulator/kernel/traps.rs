@@ -1,6 +1,6 @@
 //! What a thread's code can stop for, besides an access or a system call.
 
-use super::{Fatal, Host, Machine, SIGSEGV, ThreadId};
+use super::{Fatal, HarnessEntry, Machine, SIGSEGV, ThreadId};
 use crate::emulator::cpu::Abort;
 use crate::emulator::cpu::{TICKS, TRANSACTION_DEPTH, TRAP_OPERAND, Trap};
 
@@ -8,7 +8,10 @@ impl Machine {
     /// Whether a thread waits for the harness.
     #[inline]
     pub fn is_parked(&self, thread: ThreadId) -> bool {
-        matches!(Host::at(self.threads[thread].cpu.pc(&self.code)), Some(Host::Return | Host::Start))
+        matches!(
+            HarnessEntry::at(self.threads[thread].cpu.pc(&self.code)),
+            Some(HarnessEntry::Return | HarnessEntry::Start)
+        )
     }
 
     /// Makes the transaction that a thread is about to begin fail.
@@ -29,7 +32,7 @@ impl Machine {
     /// Deals with a trap that is neither a system call nor a transaction's.
     pub fn odd_trap(&mut self, thread: ThreadId, trap: Trap) -> Result<(), Fatal> {
         let pc = self.threads[thread].cpu.pc(&self.code);
-        match (trap, Host::at(pc)) {
+        match (trap, HarnessEntry::at(pc)) {
             (Trap::NotExecutable, Some(_)) => Ok(()),
             (Trap::NotExecutable, None) if self.pass_marker(thread, pc) => Ok(()),
             (Trap::NotExecutable, None) => {

@@ -5,11 +5,13 @@
 
 use object::elf;
 
-use super::{Host, Machine, Platform, UnwindRules};
+use gimli::{DW_CFA_advance_loc, DW_CFA_def_cfa_expression, DW_CFA_expression, DW_OP_breg0, DW_OP_deref};
+
+use super::{HarnessEntry, Machine, Platform, UnwindRules};
 use crate::arch::image::{Image, segment};
 use crate::emulator::memory::{Backing, PAGE, Protection};
 
-pub const VDSO: u64 = (Host::Return.address() & !(PAGE - 1)) + PAGE;
+pub const VDSO: u64 = (HarnessEntry::Return.address() & !(PAGE - 1)) + PAGE;
 pub(super) const TRAMPOLINE: u64 = VDSO + CODE;
 
 const DYNAMIC: u64 = 0x100;
@@ -61,7 +63,7 @@ fn image(platform: &Platform) -> Vec<u8> {
         program.push(0);
         program.extend(rules.program(0));
         // The trampoline's first instruction moves the stack pointer.
-        program.push(ADVANCE | 2);
+        program.push(DW_CFA_advance_loc.0 | 2);
         program.extend(rules.program(layout.stack_at_return));
         image.put_bytes(TABLE, &[common, entry(distance(own + 4, TABLE), &program)].concat());
         let index =
@@ -71,26 +73,22 @@ fn image(platform: &Platform) -> Vec<u8> {
     image.0
 }
 
-const ADVANCE: u8 = 0x40;
-
 impl UnwindRules {
     /// The call frame instructions that hold while the stack pointer is at this offset.
     fn program(&self, stack: u64) -> Vec<u8> {
-        const FRAME_ADDRESS_IS: u8 = 0x0f;
-        const REGISTER_IS_AT: u8 = 0x10;
-        const REGISTER_PLUS: u8 = 0x70;
-        const LOAD: u8 = 0x06;
         // Every offset takes two bytes of LEB128.
         let address = |offset: u64| {
             let offset = offset - stack;
-            [REGISTER_PLUS + self.stack_pointer.0, offset as u8 | 0x80, (offset >> 7) as u8]
+            [DW_OP_breg0.0 + self.stack_pointer.0, offset as u8 | 0x80, (offset >> 7) as u8]
         };
-        let mut program = [&[FRAME_ADDRESS_IS, 4], &address(self.stack_pointer.1)[..], &[LOAD]].concat();
+        let mut program =
+            [&[DW_CFA_def_cfa_expression.0, 4], &address(self.stack_pointer.1)[..], &[DW_OP_deref.0]]
+                .concat();
         let saved = self.saved.iter().flat_map(|(registers, first, distance)| {
             registers.clone().zip(0..).map(move |(register, index)| (register, first + distance * index))
         });
         for (register, offset) in saved.chain([self.pc]) {
-            program.extend([REGISTER_IS_AT, register, 3].into_iter().chain(address(offset)));
+            program.extend([DW_CFA_expression.0, register, 3].into_iter().chain(address(offset)));
         }
         program
     }

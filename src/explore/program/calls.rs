@@ -8,10 +8,10 @@ use super::heap::Heap;
 use super::hooks::{Action, Hook, Hooks, SyncFunction};
 use super::misuse::{Locks, mark};
 use crate::diagnose::evidence::Primitive;
-use crate::emulator::kernel::{Host, Machine, Syscall, SyscallEffect, ThreadId};
+use crate::emulator::kernel::{HarnessEntry, Machine, Syscall, SyscallEffect, ThreadId};
 
 /// Where a diverted call returns to.
-pub const RETURN_TRAMPOLINE: Host = Host::Callback;
+pub const RETURN_TRAMPOLINE: HarnessEntry = HarnessEntry::Callback;
 
 #[derive(Clone, Default)]
 pub struct Calls {

@@ -6,7 +6,7 @@ use super::failure::ProgramFault;
 use super::{Ending, ProgramSimulation, Refusal, UserProgram};
 use crate::arch::MemoryModel;
 use crate::explore::schedule::{Census, Priorities, Scheduler};
-use crate::explore::search::{Space, weak_eighths};
+use crate::explore::search::{Space, draws_weak};
 use crate::explore::simulation::ScheduleEnd;
 
 /// Of the random schedules, one in so many may switch at any shared access, in case a site is not known to be one.
@@ -82,7 +82,7 @@ impl Space for ProgramSpace {
     }
 
     fn random_scenario(&self, _: usize, _: u64, own_seed: u64) -> bool {
-        self.model.is_some_and(|model| own_seed % 8 < weak_eighths(model))
+        draws_weak(self.model, own_seed)
     }
 
     fn scheduler(&self, seed: u64) -> Option<Box<dyn Scheduler + '_>> {

@@ -32,7 +32,7 @@ impl Subject for UserProgram {
     type Step = Hook;
     type Fault = ProgramFault;
     /// A failure that `--ignore` matches.
-    type Refusal = ();
+    type Declined = ();
     type Place = u64;
     type Event = ProgramEvent;
 

@@ -2,7 +2,7 @@
 
 use super::world::{MAX_ARGUMENTS, RUN_ROUTINE};
 use super::{Call, Detail, Due, Flow, RoleEvent, RoleFault, RoleSimulation, RoleStep, loaded};
-use crate::emulator::kernel::{self, Forking, Host, ThreadId};
+use crate::emulator::kernel::{self, Forking, HarnessEntry, ThreadId};
 use crate::emulator::memory::{Fault, Memory};
 use crate::explore::schedule::Footprint;
 use crate::explore::simulation::{Control, EventKind, Next, ScheduleEnd, end};
@@ -69,8 +69,8 @@ impl RoleSimulation {
                     Memory::alias(object.0, self.machine.threads[thread].task.process.alias)
                 }
                 Arg::Function(function) => self.address_of(function),
-                Arg::Routine => Host::Callback.address(),
-                Arg::Handler => Host::Handler.address(),
+                Arg::Routine => HarnessEntry::Callback.address(),
+                Arg::Handler => HarnessEntry::Handler.address(),
                 Arg::Path(library) => {
                     let path = format!("{}\0", loaded::path_of(library));
                     let written = self.machine.memory.write(stack, path.as_bytes());
@@ -103,7 +103,7 @@ impl RoleSimulation {
             function: address,
             arguments: &arguments[..count],
             stack,
-            return_to: Host::Return,
+            return_to: HarnessEntry::Return,
         };
         let prepared = machine.abi.call(&mut machine.threads[thread].cpu, &mut machine.memory, call);
         prepared.or_else(|fault| self.fatal(thread, fault.into()))

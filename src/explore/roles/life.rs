@@ -139,7 +139,7 @@ impl RoleSimulation {
         Ok(())
     }
 
-    /// The thread has come to `Host::ThreadStart`, with a role's number as its argument.
+    /// The thread has come to `HarnessEntry::ThreadStart`, with a role's number as its argument.
     pub(super) fn start_created(&mut self, thread: ThreadId) -> Flow {
         let role = self.enter_callback(thread) as usize;
         let Some(history) = self.subject.created.take(role).filter(|_| self.role_of(thread).is_none()) else {

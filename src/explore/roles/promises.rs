@@ -6,7 +6,7 @@
 
 use super::{Flow, RoleEvent, RoleFault, RoleSimulation};
 use crate::emulator::cpu::Access;
-use crate::emulator::kernel::{Host, ThreadId};
+use crate::emulator::kernel::{HarnessEntry, ThreadId};
 use crate::explore::simulation::{Control, EventKind, ScheduleEnd, end};
 use crate::world::{Arg, Errno, Function, Kind, Violation};
 
@@ -134,7 +134,7 @@ impl RoleSimulation {
                 let phase = *arrival % 2;
                 self.write_datum(Channel::Barrier { object, phase });
             }
-            ThreadCreate if number(2) == Host::ThreadStart.address() => {
+            ThreadCreate if number(2) == HarnessEntry::ThreadStart.address() => {
                 let channel = Channel::Start { role: number(3) as usize };
                 self.subject.promises.data.retain(|datum| datum.channel != channel);
                 self.write_datum(channel);

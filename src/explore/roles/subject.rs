@@ -6,7 +6,7 @@ use super::{
 };
 use crate::emulator::cpu::Access;
 use crate::emulator::hash::absorb;
-use crate::emulator::kernel::{Fatal, Host, Syscall, SyscallEffect, ThreadId};
+use crate::emulator::kernel::{Fatal, HarnessEntry, Syscall, SyscallEffect, ThreadId};
 use crate::explore::schedule::Footprint;
 use crate::explore::simulation::{Control, Readiness, ScheduleEnd, Subject};
 use crate::world::Unsupported;
@@ -16,7 +16,7 @@ impl Subject for Roles {
     type Thread = Caller;
     type Step = RoleStep;
     type Fault = RoleFault;
-    type Refusal = Unsupported;
+    type Declined = Unsupported;
     type Place = Spot;
     type Event = RoleEvent;
 
@@ -61,9 +61,9 @@ impl Subject for Roles {
     }
 
     fn called_back(simulation: &mut RoleSimulation, thread: ThreadId) -> Flow {
-        match Host::at(simulation.machine.threads[thread].cpu.pc(&simulation.machine.code)) {
-            Some(Host::ThreadStart) => simulation.start_created(thread),
-            Some(Host::Handler) => simulation.enter_handler(thread),
+        match HarnessEntry::at(simulation.machine.threads[thread].cpu.pc(&simulation.machine.code)) {
+            Some(HarnessEntry::ThreadStart) => simulation.start_created(thread),
+            Some(HarnessEntry::Handler) => simulation.enter_handler(thread),
             _ => simulation.enter_routine(thread),
         }
     }

@@ -7,7 +7,7 @@ use rustc_hash::FxBuildHasher;
 
 use super::coroutine::{Coroutine, Suspender};
 use super::objects::MARGIN;
-use crate::emulator::kernel::{Host, Machine};
+use crate::emulator::kernel::{HarnessEntry, Machine};
 use crate::workloads::Round;
 use crate::world::{
     Arg, Ending, Errno, Function, Handler, Kind, Object, ObjectSpec, Primitive, Role, Shape, Storage,
@@ -256,7 +256,7 @@ impl World for Explored {
             world.report(Violation::returned(Function::ThreadExit))
         };
         self.ask(Request::Life(LifeRequest::Expect(role, Box::new(life))));
-        let start = Arg::Int(Host::ThreadStart.address() as i64);
+        let start = Arg::Int(HarnessEntry::ThreadStart.address() as i64);
         let result =
             self.call(Function::ThreadCreate, &[id.into(), attributes, start, Arg::Int(role.0.into())]);
         if result != Errno::OK {

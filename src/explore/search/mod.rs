@@ -10,8 +10,8 @@ mod workload;
 
 pub use counts::Hit;
 pub use dispatcher::Summary;
-pub use space::Space;
-pub use workload::{LONG_ROUNDS, WorkloadSpace, weak_eighths};
+pub use space::{Space, draws_weak};
+pub use workload::{LONG_ROUNDS, WorkloadSpace};
 
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};

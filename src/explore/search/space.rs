@@ -1,5 +1,6 @@
 //! What a search needs to know of its subject, besides how to run it.
 
+use crate::arch::MemoryModel;
 use crate::explore::schedule::Scheduler;
 use crate::explore::simulation::{End, Simulation, Subject};
 
@@ -50,4 +51,15 @@ pub trait Space: Sync {
 
     /// Adds the notes of later schedules. Units are added in the order of their numbers.
     fn add_notes(notes: &mut Self::Notes, later: Self::Notes);
+}
+
+/// Whether the random schedule with this seed has weak memory. The others are quicker to find any other fault, and TSO
+/// allows little more than they do.
+pub fn draws_weak(model: Option<MemoryModel>, seed: u64) -> bool {
+    let eighths = match model {
+        None => 0,
+        Some(MemoryModel::Tso) => 1,
+        Some(MemoryModel::Armv8 | MemoryModel::Power | MemoryModel::Rvwmo) => 3,
+    };
+    seed % 8 < eighths
 }

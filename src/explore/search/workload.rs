@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::draws_weak;
 use super::{Space, plan};
 use crate::arch::MemoryModel;
 use crate::explore::roles::{Driver, RoleFault, RoleSimulation, Roles, RoundEnd, Scenario};
@@ -15,15 +16,6 @@ pub const LONG_ROUNDS: u32 = 128;
 const ONE_LONG_IN: u64 = 256;
 /// How many of those a combination can expect, however soon its systematic search has seen everything.
 const LEAST_LONG: u64 = 16;
-
-/// Of eight random schedules, how many have weak memory. The others are quicker to find any other fault, and TSO
-/// allows little more than they do.
-pub fn weak_eighths(model: MemoryModel) -> u64 {
-    match model {
-        MemoryModel::Tso => 1,
-        MemoryModel::Armv8 | MemoryModel::Power | MemoryModel::Rvwmo => 3,
-    }
-}
 
 pub struct WorkloadSpace {
     driver: Driver,
@@ -75,7 +67,7 @@ impl Space for WorkloadSpace {
 
     fn random_scenario(&self, combination: usize, seed: u64, own_seed: u64) -> Scenario {
         let rounds = if self.has_preloads && seed.is_multiple_of(ONE_LONG_IN) { LONG_ROUNDS } else { 1 };
-        let is_weak = self.model.is_some_and(|model| own_seed % 8 < weak_eighths(model));
+        let is_weak = draws_weak(self.model, own_seed);
         let has_lse = self.model == Some(MemoryModel::Armv8) && own_seed & 8 != 0;
         plan::drawing(
             self.undrawn,

@@ -3,11 +3,11 @@
 use crate::emulator::cpu::Abort;
 
 #[derive(Clone, Debug)]
-pub enum ScheduleEnd<RoleFault, Refusal> {
+pub enum ScheduleEnd<RoleFault, Declined> {
     Clean,
     Fault(RoleFault),
     /// The library does not offer what the subject asks for.
-    Declined(Refusal),
+    Declined(Declined),
     /// The scheduler has seen all that could follow.
     Pruned,
     /// It did not end cleanly, but its weak accesses are not sure to be possible on the architecture.

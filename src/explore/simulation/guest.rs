@@ -6,7 +6,7 @@ use super::{Control, EventKind, Flow, Next, ScheduleEnd, Simulation, Subject, Th
 use crate::emulator::cpu::Abort;
 use crate::emulator::cpu::{Access, AccessKind, Stop, TRANSACTION_DEPTH, TRAP_OPERAND, Trap};
 use crate::emulator::hash::mix_all;
-use crate::emulator::kernel::{Fatal, Host, Machine, Syscall, ThreadId, ThreadSet};
+use crate::emulator::kernel::{Fatal, HarnessEntry, Machine, Syscall, ThreadId, ThreadSet};
 use crate::explore::schedule::{Footprint, Moment};
 
 /// How many instructions run between looks at the clock.
@@ -291,7 +291,9 @@ impl<S: Subject> Simulation<S> {
                 self.threads[thread].add_history(ticks);
             }
             Trap::Breakpoint => return S::at_breakpoint(self, thread),
-            Trap::NotExecutable if Host::at(cpu.pc(&self.machine.code)).is_some_and(Host::is_callback) => {
+            Trap::NotExecutable
+                if HarnessEntry::at(cpu.pc(&self.machine.code)).is_some_and(HarnessEntry::is_callback) =>
+            {
                 return S::called_back(self, thread);
             }
             _ => return self.machine.odd_trap(thread, trap).or_else(|fatal| self.fatal(thread, fatal)),

@@ -108,7 +108,7 @@ pub struct Control<'a> {
     pub must_stop: &'a dyn Fn() -> bool,
 }
 
-pub type End<S> = ScheduleEnd<<S as Subject>::Fault, <S as Subject>::Refusal>;
+pub type End<S> = ScheduleEnd<<S as Subject>::Fault, <S as Subject>::Declined>;
 
 /// A schedule goes on for as long as this is `Ok`.
 pub type Flow<S, T = ()> = Result<T, Box<End<S>>>;

@@ -17,7 +17,7 @@ pub trait Subject: Sized {
     /// A fault, before it is put into words.
     type Fault;
     /// Why the library cannot run a scenario.
-    type Refusal;
+    type Declined;
     /// A place in the memory that it watches.
     type Place: Copy;
     /// What it adds to a trace.
@@ -51,10 +51,10 @@ pub trait Subject: Sized {
         control: &mut Control<'_>,
     ) -> Flow<Self>;
 
-    /// A thread's guest code has come to `Host::Return` or `Host::Start`.
+    /// A thread's guest code has come to `HarnessEntry::Return` or `HarnessEntry::Start`.
     fn parked(simulation: &mut Simulation<Self>, thread: ThreadId) -> Flow<Self>;
 
-    /// A thread's guest code has come to a `Host` that `is_callback`.
+    /// A thread's guest code has come to a `HarnessEntry` that `is_callback`.
     fn called_back(simulation: &mut Simulation<Self>, thread: ThreadId) -> Flow<Self>;
 
     /// A thread's guest code has come to a breakpoint.

@@ -6,7 +6,7 @@ use std::convert::Infallible;
 use super::*;
 use crate::emulator::boot::{ParkedThread, Setup, boot};
 use crate::emulator::cpu::Access;
-use crate::emulator::kernel::{Call, Fatal, Host, Syscall, SyscallEffect};
+use crate::emulator::kernel::{Call, Fatal, HarnessEntry, Syscall, SyscallEffect};
 use crate::emulator::memory::PAGE;
 use crate::explore::schedule::{Coverage, Systematic};
 use crate::libc::Libc;
@@ -24,15 +24,19 @@ impl Subject for Lockers {
     type Step = Infallible;
     /// The threads that are asleep on the mutex.
     type Fault = Vec<ThreadId>;
-    type Refusal = Infallible;
+    type Declined = Infallible;
     type Place = Infallible;
     type Event = Infallible;
 
     fn start(simulation: &mut Simulation<Self>, (): ()) -> ThreadId {
         let Simulation { machine, subject, threads, .. } = simulation;
         for ParkedThread { id, stack, .. } in subject.threads {
-            let call =
-                Call { function: subject.lock, arguments: &[subject.mutex], stack, return_to: Host::Return };
+            let call = Call {
+                function: subject.lock,
+                arguments: &[subject.mutex],
+                stack,
+                return_to: HarnessEntry::Return,
+            };
             machine.abi.call(&mut machine.threads[id].cpu, &mut machine.memory, call).unwrap();
             threads[id].next = Next::Guest;
         }
