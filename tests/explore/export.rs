@@ -194,7 +194,7 @@ mod real {
             [("cond-lost-wakeup", Some("glibc-2.43-x86_64")), ("rwlock-delayed-write", None)]
         {
             let (scratch, libc) =
-                (Scratch::new(), format!("--libc {}", test_library("glibc-2.36-x86_64").display()));
+                (Scratch::new(), format!("--libc {}", test_library("glibc-2.39-x86_64").display()));
             let source = export(&scratch, &find(&scratch, &format!("{workload} {libc}")), "cc");
             reproduce(&scratch, &libc).exits(1).says("status 1");
             if let Some(fixed) = fixed {
