@@ -71,6 +71,22 @@ mod cores {
 
     #[test]
     #[ignore = "needs gdb"]
+    fn a_thread_that_wakes_another_is_in_no_cycle_and_a_breakpoint_is_suspected() {
+        let scratch = with(&["hand_over.c"]);
+        // Each system call stops twice. The first thread ends its wake, and the second begins its next wait.
+        let steps = "break hand_over; run; set scheduler-locking on; catch syscall futex; c; c; thread 2; c; c; c; \
+                     gcore trapped; thread apply all set $_siginfo.si_signo = 19; gcore core";
+        let mut gdb = Command::new("gdb");
+        gdb.args(["-nx", "-batch", "./hand_over"]).args(steps.split("; ").flat_map(|step| ["-ex", step]));
+        gdb.current_dir(scratch.path("")).env_remove("DEBUGINFOD_URLS").output().unwrap();
+        scratch.lockrattle("inspect trapped").says("stopped at a breakpoint");
+        let finding = finding(&scratch, "core");
+        assert_eq!(finding["kind"], "hang", "{finding:#}");
+        mentions(&finding["message"], &["mutex `second`"]);
+    }
+
+    #[test]
+    #[ignore = "needs gdb"]
     fn a_core_gets_the_diagnosis_of_a_run() {
         let (c, cpp) = (with(&["failures.c"]), with(&["failures.cpp"]));
         for (scratch, scene) in [(&c, "in_thread"), (&c, "double_free"), (&cpp, "uncaught")] {
