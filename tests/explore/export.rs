@@ -193,9 +193,14 @@ mod real {
         for (workload, fixed) in
             [("cond-lost-wakeup", Some("glibc-2.43-x86_64")), ("rwlock-delayed-write", None)]
         {
-            let (scratch, libc) =
-                (Scratch::new(), format!("--libc {}", test_library("glibc-2.39-x86_64").display()));
+            let (scratch, build) = (Scratch::new(), test_library("glibc-2.28-x86_64"));
+            let (libc, build) = (format!("--libc {}", build.display()), build.display());
             let source = export(&scratch, &find(&scratch, &format!("{workload} {libc}")), "cc");
+            // The build is older than the host's libc, so the program is linked against it.
+            let flags = format!(
+                "-nodefaultlibs -Wl,--allow-shlib-undefined {build}/lib/libpthread.so.0 {build}/lib/libc.so.6"
+            );
+            scratch.compile("reproducer", scratch.path("reproducer.c").to_str().unwrap(), &flags);
             reproduce(&scratch, &libc).exits(1).says("status 1");
             if let Some(fixed) = fixed {
                 reproduce(&scratch, &format!("--libc {}", test_library(fixed).display())).exits(0);

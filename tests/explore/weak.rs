@@ -72,7 +72,7 @@ mod real {
                 "glibc's unordered priority unlock",
                 Some("glibc-2.36-ppc64le"),
             ),
-            ("cond-lost-wakeup", "glibc-2.39-aarch64", "glibc bug 25847", Some("glibc-2.43-aarch64")),
+            ("cond-lost-wakeup", "glibc-2.28-aarch64", "glibc bug 25847", Some("glibc-2.43-aarch64")),
             ("rwlock-expiring --set held=read", "glibc-2.43-aarch64", "LR-20", None),
             ("cancel-once", "glibc-2.43-ppc64le", "LR-21", Some("glibc-2.43-aarch64")),
             ("barrier-contend", "musl-1.2.6-aarch64", "LR-22", Some("musl-1.2.6-x86_64")),
